@@ -1,0 +1,43 @@
+project(
+  'memtick',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'buildtype=release', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', language: 'c')
+
+# For the product's own source; tests keep the default warnings.
+strict = [
+  '-Wconversion',
+  '-Wformat=2',
+  '-Wmissing-prototypes',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wundef',
+  '-Wvla',
+  '-Wwrite-strings',
+]
+includes = include_directories('src', 'include')
+
+dw = dependency('libdw')
+elf = dependency('libelf')
+jansson = dependency('jansson')
+stb = dependency('stb', include_type: 'system')
+threads = dependency('threads')
+xxhash = dependency('libxxhash')
+zstd = dependency('libzstd')
+zydis = cc.find_library('Zydis')
+
+subdir('src')
+
+memtick = executable(
+  'memtick',
+  cli_sources,
+  c_args: [strict, '-DMEMTICK_VERSION="@0@"'.format(meson.project_version())],
+  include_directories: includes,
+  dependencies: cli_dependencies,
+  install: true,
+)

@@ -1,0 +1,11 @@
+/* Libraries describe a failure here and return it; only commands print. */
+#pragma once
+
+#include <stdbool.h>
+
+struct error {
+    char text[1024]; /* one line: the cause, then the remedy */
+};
+
+/* Always returns false, so that a caller can write `return fail(error, ...)`. */
+bool fail(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));

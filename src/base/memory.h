@@ -1,0 +1,10 @@
+/* Allocation that ends the process with a message when memory runs out. */
+#pragma once
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+void *allocate(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */
+void *reallocate(void *block, size_t count, size_t size) __attribute__((returns_nonnull));
+char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));

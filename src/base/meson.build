@@ -1,0 +1,8 @@
+base_lib = static_library(
+  'base',
+  files('error.c', 'memory.c'),
+  c_args: strict,
+  include_directories: includes,
+  dependencies: stb,
+)
+base_dep = declare_dependency(link_with: base_lib, include_directories: includes, dependencies: stb)

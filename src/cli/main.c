@@ -1,0 +1,59 @@
+/* Chooses the command. */
+#include "cli/commands.h"
+
+#include "base/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int command_help(int argc, char **argv);
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"help", command_help, "show this list"},
+};
+
+static void print_usage(FILE *out) {
+    fputs("Usage: memtick COMMAND [OPTION...]\n"
+          "Record every memory access of a program, from images translated once.\n\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nExample: memtick record -o ls.mtk -- ls -l\n"
+          "`memtick COMMAND --help` describes a command.\n",
+          out);
+}
+
+static int command_help(int argc, char **argv) {
+    (void)argc;
+    (void)argv;
+    print_usage(stdout);
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_BAD_USAGE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+        return command_help(argc, argv);
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("memtick " MEMTICK_VERSION);
+        return 0;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0) {
+            static char title[32];
+            snprintf(title, sizeof title, "memtick %s", commands[i].name);
+            argv[1] = title;
+            return commands[i].run(argc - 1, argv + 1);
+        }
+    }
+    fputs("memtick: no such command; `memtick --help` lists them\n", stderr);
+    return EXIT_BAD_USAGE;
+}

@@ -1,0 +1,6 @@
+cli_sources = files(
+  'main.c',
+)
+cli_dependencies = [
+  base_dep,
+]

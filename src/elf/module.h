@@ -1,0 +1,47 @@
+/* What the translator needs to know of one ELF file. Addresses are link-time virtual addresses. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct address_range {
+    uint64_t start, end;
+};
+
+struct elf_module;
+
+/* Quick: reads only the headers. `name` is for messages. The descriptor stays the caller's. Refuses what is
+ * not a whole x86-64 executable or shared object. */
+struct elf_module *elf_module_open(int fd, const char *name, struct error *error);
+struct elf_module *elf_module_from_memory(const void *bytes, size_t size, const char *name,
+                                          struct error *error); /* copies the bytes */
+void elf_module_close(struct elf_module *module);
+
+bool elf_module_is_fixed(const struct elf_module *module);             /* ET_EXEC */
+struct address_range elf_module_span(const struct elf_module *module); /* all loads, page-aligned */
+struct address_range elf_module_code(const struct elf_module *module); /* hull of the executable loads */
+
+/* The file's bytes from `address` to the end of its segment's contents, or NULL. */
+const uint8_t *elf_module_bytes(const struct elf_module *module, uint64_t address, size_t *available);
+
+/* The calls below build their tables at first use, and are safe from several threads. */
+
+/* The function around `address`, by .eh_frame and sized symbols. For code that neither covers, returns false
+ * and the stretch between the neighbouring functions. Never leaves the executable segment. */
+bool elf_module_function(struct elf_module *module, uint64_t address, struct address_range *function);
+
+/* Sorted, distinct addresses in `range` that are likely to be reached indirectly or from another function:
+ * function starts, symbols, the entry point, initialisers, PLT entries and their lazy-binding halves, landing
+ * pads, and code addresses held in data (relocated, or plain words in a fixed module). The module owns them.
+ */
+const uint64_t *elf_module_seeds(struct elf_module *module, struct address_range range, size_t *count);
+
+/* Calls `found` for each definition of `name` in .symtab or .dynsym. Quick where only .dynsym exists. */
+struct elf_symbol {
+    uint64_t address, size;
+    bool is_function, is_ifunc;
+};
+void elf_module_find_symbol(struct elf_module *module, const char *name,
+                            void (*found)(const struct elf_symbol *symbol, void *context), void *context);

@@ -1,0 +1,43 @@
+/* Runs a program under the engine and sends all that it does to a sink. */
+#pragma once
+
+#include "base/error.h"
+#include "trace/sink.h"
+
+enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+enum tool {
+    TOOL_RECORD, /* accesses and allocations; `sim` shares its images */
+    TOOL_HEAP,   /* allocations only */
+};
+
+/* Which part of the run is logged. All zero means the whole run. */
+struct window_options {
+    const char **only_in; /* functions; NULL-terminated */
+    const char **modules; /* shell patterns for file names; NULL-terminated */
+    uint64_t skip_instructions, instruction_limit;
+    bool start_paused;
+};
+
+struct run_options {
+    char *const *arguments; /* the program, found through PATH, and its arguments */
+    enum tool tool;
+    bool exact_time, reference;
+    struct window_options window;
+};
+
+struct run;
+
+/* Checks the program and the store and starts nothing, so that outputs can be opened afterwards.
+ * On failure, sets `exit_code` to one of the three above. */
+struct run *run_create(const struct run_options *options, int *exit_code, struct error *error);
+
+/* Returns when every process has ended and RECORD_RUN_END has been sent. It may be called from any thread,
+ * but other threads must block all signals and start no child process meanwhile. */
+bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct error *error);
+
+/* Only after the sink has released every piece. */
+void run_destroy(struct run *run);
+
+/* Ends this process as the program ended: with its status, or by the same signal. */
+_Noreturn void exit_like(int wait_status);

@@ -1,0 +1,3 @@
+# Each folder builds one static library and declares NAME_dep for it, in dependency order.
+subdir('base')
+subdir('cli')
