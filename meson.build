@@ -8,6 +8,9 @@ project(
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 
 # For the product's own source; tests keep the default warnings.
 strict = [
@@ -41,3 +44,5 @@ memtick = executable(
   dependencies: cli_dependencies,
   install: true,
 )
+
+subdir('tests')

@@ -1,0 +1,42 @@
+# 'NAME': [dependencies] builds unit/NAME.c, a cmocka program, as tests/NAME.
+# More source files go in as declare_dependency(sources: 'unit/helper.c').
+unit_tests = {
+  'base': [base_dep],
+}
+
+# 'NAME': [dependencies] builds fuzz/NAME.c, a libFuzzer target, as tests/fuzz_NAME.
+# Its starting inputs, if any, are the files in fuzz/seeds/NAME/.
+fuzz_targets = {
+}
+
+cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
+test_support = declare_dependency(
+  compile_args: ['-Wno-unused-parameter', '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures')],
+  include_directories: [includes, include_directories('.')],
+)
+
+unit_programs = []
+foreach name, parts : unit_tests
+  program = executable(
+    name,
+    'unit' / name + '.c',
+    dependencies: [cmocka, test_support, parts],
+    build_by_default: false,
+  )
+  test(name, program, timeout: 120)
+  unit_programs += program
+endforeach
+
+fuzz_programs = []
+foreach name, parts : fuzz_targets
+  program = executable(
+    'fuzz_' + name,
+    'fuzz' / name + '.c',
+    dependencies: [test_support, parts],
+    link_args: '-fsanitize=fuzzer',
+    build_by_default: false,
+  )
+  fuzz_programs += get_option('fuzz') ? [program] : []
+endforeach
+
+alias_target('test-programs', memtick, unit_programs, fuzz_programs)
