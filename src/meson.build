@@ -1,3 +1,5 @@
 # Each folder builds one static library and declares NAME_dep for it, in dependency order.
 subdir('base')
+subdir('elf')
+subdir('store')
 subdir('cli')

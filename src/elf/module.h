@@ -23,6 +23,9 @@ bool elf_module_is_fixed(const struct elf_module *module);             /* ET_EXE
 struct address_range elf_module_span(const struct elf_module *module); /* all loads, page-aligned */
 struct address_range elf_module_code(const struct elf_module *module); /* hull of the executable loads */
 
+/* The path in PT_INTERP, or NULL. The module owns it. */
+const char *elf_module_interpreter(const struct elf_module *module);
+
 /* The file's bytes from `address` to the end of its segment's contents, or NULL. */
 const uint8_t *elf_module_bytes(const struct elf_module *module, uint64_t address, size_t *available);
 

@@ -1,0 +1,80 @@
+/* Lists the sections, and with them tells code from the data that shares its segment. */
+#include "elf/internal.h"
+
+#include <libelf.h>
+#include <stb_ds.h>
+
+/* Far above any linked file; it keeps searches of the list short. */
+enum { MOST_SECTIONS = 4096 };
+
+__attribute__((constructor)) static void start_libelf(void) {
+    elf_version(EV_CURRENT);
+}
+
+static const char *string_at(struct bytes strings, size_t offset) {
+    bool is_whole = offset < strings.size && strings.data[strings.size - 1] == 0;
+    return is_whole ? (const char *)strings.data + offset : "";
+}
+
+static void list_sections(struct elf_module *module) {
+    Elf *elf = elf_memory((char *)module->file.data, module->file.size);
+    size_t count = 0, names = 0;
+    if (elf_getshdrnum(elf, &count) != 0 || elf_getshdrstrndx(elf, &names) != 0 || count > MOST_SECTIONS)
+        count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const void *header = elf64_getshdr(elf_getscn(elf, i));
+        struct section section = {.name = ""};
+        if (header)
+            memcpy(&section.header, header, sizeof section.header);
+        if (section.header.sh_type != SHT_NOBITS)
+            section.contents = bytes_slice(module->file, section.header.sh_offset, section.header.sh_size);
+        arrput(module->sections, section);
+    }
+    for (size_t i = 0; i < count && names < count; i++)
+        module->sections[i].name =
+            string_at(module->sections[names].contents, module->sections[i].header.sh_name);
+    elf_end(elf);
+}
+
+static void add_text(struct elf_module *module, uint64_t start, uint64_t size) {
+    for (size_t i = 0; i < module->header.e_phnum; i++) {
+        const Elf64_Phdr *load = &module->segments[i];
+        uint64_t offset = start - load->p_vaddr;
+        if (load->p_type == PT_LOAD && (load->p_flags & PF_X) && offset < load->p_memsz && size &&
+            size <= load->p_memsz - offset) {
+            arrput(module->text, ((struct address_range){start, start + size}));
+            return;
+        }
+    }
+}
+
+static void build_sections(struct elf_module *module) {
+    list_sections(module);
+    size_t count = arrlenu(module->sections);
+    for (size_t i = 0; i < count; i++) {
+        const Elf64_Shdr *header = &module->sections[i].header;
+        if (header->sh_flags & SHF_EXECINSTR)
+            add_text(module, header->sh_addr, header->sh_size);
+        if (header->sh_type == SHT_SYMTAB && header->sh_link < count)
+            module->full_table = (struct symbol_table){module->sections[i].contents,
+                                                       module->sections[header->sh_link].contents};
+    }
+    if (module->text)
+        return;
+    for (size_t i = 0; i < module->header.e_phnum; i++)
+        if (module->segments[i].p_type == PT_LOAD)
+            add_text(module, module->segments[i].p_vaddr, module->segments[i].p_memsz);
+}
+
+void module_need_sections(struct elf_module *module) {
+    module_need(module, TABLE_SECTIONS, build_sections);
+}
+
+const struct address_range *module_text_at(const struct elf_module *module, uint64_t address) {
+    if (!range_holds(module->code, address))
+        return NULL;
+    for (size_t i = 0; i < arrlenu(module->text); i++)
+        if (range_holds(module->text[i], address))
+            return &module->text[i];
+    return NULL;
+}
