@@ -2,11 +2,15 @@
 # More source files go in as declare_dependency(sources: 'unit/helper.c').
 unit_tests = {
   'base': [base_dep],
+  'elf': [elf_dep],
+  'store': [store_dep],
 }
 
 # 'NAME': [dependencies] builds fuzz/NAME.c, a libFuzzer target, as tests/fuzz_NAME.
 # Its starting inputs, if any, are the files in fuzz/seeds/NAME/.
 fuzz_targets = {
+  'elf': [elf_dep],
+  'size': [base_dep],
 }
 
 cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)

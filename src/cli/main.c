@@ -14,6 +14,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"store", command_store, "show or trim the translated images"},
     {"help", command_help, "show this list"},
 };
 
