@@ -2,4 +2,5 @@
 subdir('base')
 subdir('elf')
 subdir('store')
+subdir('names')
 subdir('cli')

@@ -2,6 +2,7 @@
 # More source files go in as declare_dependency(sources: 'unit/helper.c').
 unit_tests = {
   'base': [base_dep],
+  'names': [names_dep, declare_dependency(compile_args: ['-g', '-Wno-missing-field-initializers'])],
   'elf': [elf_dep],
   'store': [store_dep],
 }

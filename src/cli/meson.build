@@ -7,5 +7,6 @@ cli_sources = files(
 cli_dependencies = [
   base_dep,
   jansson,
+  names_dep,
   store_dep,
 ]

@@ -1,7 +1,8 @@
 /*
  * Names for code and data, as they were at each moment of a run.
  *
- * Feed it every record and event in time order. A look-up answers for the moment reached so far, with a
+ * Feed it every record and event in time order; of two threads' claims on one block, the later time wins.
+ * A look-up answers for the moment reached so far, with a
  * handle: a small, dense integer that means the same for ever, whatever is unloaded or freed later. Handles
  * are cheap. Describing one reads symbols and DWARF, once, and can wait until the report.
  *
@@ -10,7 +11,7 @@
  */
 #pragma once
 
-#include "trace/sink.h"
+#include "memtick/memtick.h"
 
 struct names;
 
@@ -22,9 +23,8 @@ struct names *names_create(const struct names_options *options); /* NULL for the
 void names_destroy(struct names *names);
 
 /* Both ignore what does not concern them, and withstand damaged input. Modules' names need only records. */
-void names_record(struct names *names, const struct record *record);
-void names_event(struct names *names, uint32_t thread, uint64_t tsc, unsigned kind, const void *payload,
-                 size_t size);
+void names_record(struct names *names, const struct memtick_record *record);
+void names_event(struct names *names, uint32_t thread, const struct memtick_event *event);
 
 /* What could not be named and why, such as a binary rebuilt since the recording. NULL past the last.
  * Describing adds to them, so print them at the end. */
@@ -95,6 +95,13 @@ struct object_name {
 /* Some tens of nanoseconds: call it for a miss, not for every access. */
 struct data_place names_data_at(struct names *names, uint32_t space, uint64_t address);
 const struct object_name *names_describe_object(struct names *names, object_handle object);
+
+/* Counters that move whenever a place that was looked up may be wrong. The pointer stays valid. */
+struct data_epochs {
+    uint64_t blocks; /* concerns heap blocks, and whatever a new block may lie in */
+    uint64_t layout; /* modules, mappings and threads */
+};
+const struct data_epochs *names_data_epochs(const struct names *names);
 
 /* The innermost field or element that holds all `size` bytes at `offset`: "stats.hits" or "slots[3]". With
  * no type to go by, the object's name and "+24". */

@@ -1,0 +1,140 @@
+/*
+ * Follows heap and pool blocks. They are kept apart, since a pool's first block often has the address of
+ * the heap block that it was cut from. A pool's blocks end with the memory that they lie in.
+ */
+#include "names/state.h"
+
+void names_observe(struct names *names, struct block_observer *observer) {
+    names->observer = observer;
+}
+
+static bool is_observed(const struct names *names, const struct block *block) {
+    return names->observer && block && !block->is_backing && !block->is_inherited;
+}
+
+void announce_birth(struct names *names, struct block *block, const struct block *replaced) {
+    if (is_observed(names, block))
+        names->observer->born(names->observer, block, replaced);
+}
+
+void announce_end(struct names *names, const struct block *block, enum block_end end, uint64_t tsc) {
+    if (is_observed(names, block))
+        names->observer->ended(names->observer, block, end, tsc);
+}
+
+struct ending {
+    struct names *names;
+    enum block_end end;
+    uint64_t tsc;
+};
+
+static void end_block(struct block *block, void *context) {
+    const struct ending *ending = context;
+    announce_end(ending->names, block, ending->end, ending->tsc);
+}
+
+void clear_pool(struct names *names, struct space *space, uint64_t tsc, uint64_t start, uint64_t size) {
+    names->data_epochs.blocks++;
+    if (space->pool.count)
+        blocks_remove_range(&space->pool, start, start + size, end_block,
+                            &(struct ending){names, END_FREED, tsc});
+}
+
+static struct blocks *blocks_for(struct space *space, bool is_pool) {
+    return is_pool ? &space->pool : &space->heap;
+}
+
+/* False if a younger block has the address. */
+static bool free_block(struct names *names, struct space *space, struct blocks *blocks, uint64_t start,
+                       uint64_t tsc) {
+    struct block block;
+    names->data_epochs.blocks++;
+    enum removal removal = blocks_remove(blocks, start, tsc, &block);
+    if (removal != REMOVAL_DONE)
+        return removal == REMOVAL_NONE;
+    if (block.kind == BLOCK_HEAP)
+        clear_pool(names, space, tsc, block.start, block.size);
+    announce_end(names, &block, END_FREED, tsc);
+    return true;
+}
+
+void on_free(struct names *names, struct space *space, uint64_t tsc, uint64_t address) {
+    free_block(names, space, blocks_for(space, address & FREE_FROM_POOL), address & ~FREE_FROM_POOL, tsc);
+}
+
+/* An address that is handed out again was freed, even if in a way that the hooks do not see. */
+static struct block *place(struct names *names, struct space *space, const struct block *block,
+                           uint64_t tsc) {
+    struct blocks *blocks = blocks_for(space, block->kind == BLOCK_POOL);
+    return free_block(names, space, blocks, block->start, tsc) ? blocks_add(blocks, block) : NULL;
+}
+
+static void add_block(struct names *names, struct thread *thread, uint64_t tsc,
+                      const struct event_allocate *event, const struct block *replaced) {
+    if (event->address >= ADDRESS_LIMIT || event->size >= ADDRESS_LIMIT)
+        return;
+    struct block block = {.start = event->address,
+                          .size = event->size,
+                          .born = tsc,
+                          .stack = resolve_stack(names, thread, event->stack),
+                          .kind = event->family == FAMILY_POOL ? BLOCK_POOL : BLOCK_HEAP,
+                          .is_backing = event->flags & ALLOCATION_BACKING};
+    announce_birth(names, place(names, thread->space, &block, tsc), replaced);
+}
+
+void on_allocate(struct names *names, struct thread *thread, uint64_t tsc,
+                 const struct event_allocate *event) {
+    add_block(names, thread, tsc, event, NULL);
+}
+
+/* From here on another thread may be given the old address, so the block waits with this one. */
+void on_resize(struct names *names, struct thread *thread, uint64_t tsc, uint64_t address) {
+    names->data_epochs.blocks++;
+    struct block block;
+    struct blocks *blocks = blocks_for(thread->space, address & FREE_FROM_POOL);
+    if (blocks_remove(blocks, address & ~FREE_FROM_POOL, tsc, &block) == REMOVAL_DONE)
+        thread->resized[block.kind] = block;
+}
+
+void on_resized(struct names *names, struct thread *thread, uint64_t tsc,
+                const struct event_allocate *event) {
+    struct block *waiting = &thread->resized[event->family == FAMILY_POOL], old = *waiting;
+    waiting->start = 0;
+    if (old.start && !event->address && event->size) {
+        place(names, thread->space, &old, tsc);
+        return;
+    }
+    if (old.start && old.kind == BLOCK_HEAP && old.start != event->address)
+        clear_pool(names, thread->space, tsc, old.start, old.size);
+    if (old.start)
+        announce_end(names, &old, event->address ? END_RESIZED : END_FREED, tsc);
+    if (event->address)
+        add_block(names, thread, tsc, event, old.start ? &old : NULL);
+}
+
+static void inherit_block(struct block *block, void *blocks) {
+    struct block *copy = blocks_add(blocks, block);
+    copy->is_inherited = true;
+    copy->note = 0;
+}
+
+void inherit_blocks(struct space *child, const struct space *parent) {
+    blocks_visit(&parent->heap, inherit_block, &child->heap);
+    blocks_visit(&parent->pool, inherit_block, &child->pool);
+}
+
+void leak_blocks(struct names *names, struct space *space, uint64_t tsc) {
+    struct ending ending = {names, END_LEAKED, tsc};
+    blocks_visit(&space->pool, end_block, &ending);
+    blocks_visit(&space->heap, end_block, &ending);
+    blocks_free(&space->pool);
+    blocks_free(&space->heap);
+}
+
+const struct block *names_block_at(struct names *names, uint32_t number, uint64_t address) {
+    const struct space *space = space_of(names, number);
+    if (!space)
+        return NULL;
+    const struct block *block = blocks_find(&space->pool, address);
+    return block ? block : blocks_find(&space->heap, address);
+}

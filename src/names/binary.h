@@ -1,0 +1,67 @@
+/* One ELF file of a run, read only as far as names are asked of it. Addresses are as linked. */
+#pragma once
+
+#include "base/int_map.h"
+#include "names/names.h"
+#include "names/texts.h"
+
+#include <elfutils/libdw.h>
+
+struct symbol {
+    uint64_t start, size;
+    const char *name; /* as the linker has it */
+    uint8_t merit;    /* decides between aliases */
+};
+
+enum symbol_kind { SYMBOL_CODE, SYMBOL_DATA, SYMBOL_TLS, SYMBOL_SECTION, SYMBOL_KINDS };
+
+struct die_span {
+    uint64_t start, end;
+    Dwarf_Die die;
+    struct die_span *functions; /* of a compilation unit, once it has been asked about */
+};
+
+struct binary {
+    const char *path;
+    uint8_t content_hash[16];
+    int held_fd;    /* opened when it was loaded, in case it is deleted later; or -1 */
+    void *contents; /* of a module without a file */
+    size_t contents_size;
+    bool may_download;
+
+    bool is_opened, has_symbols, has_dwarf, has_variables;
+    char *problem; /* why it cannot be used */
+    Elf *elf, *debug_elf;
+    Dwarf *dwarf;
+    struct elf_module *layout;
+    struct symbol *symbols[SYMBOL_KINDS]; /* stb_ds arrays, sorted, like those below */
+    struct die_span *units;
+    struct int_map indexed_units;  /* from a Dwarf_CU to the span that holds its functions */
+    struct die_span *variables[2]; /* ordinary, thread-local */
+};
+
+struct binary *binary_create(const struct memtick_record *module, const char *path, bool hold);
+void binary_destroy(struct binary *binary);
+
+/* Checks that the file is the one that ran, and finds its debug file. If not, sets `problem`. */
+bool binary_open(struct binary *binary);
+Dwarf *binary_dwarf(struct binary *binary);
+
+/* The room that its thread-local variables take below the thread pointer. */
+uint64_t binary_tls_size(struct binary *binary);
+
+/* symbols.c */
+const struct symbol *binary_symbol(struct binary *binary, enum symbol_kind kind, uint64_t address);
+
+/* lines.c: a new stb_ds array, innermost first, never empty. */
+struct source_frame *binary_frames(struct binary *binary, struct texts *texts, uint64_t address);
+void die_spans_sort(struct die_span *spans);
+struct die_span *die_spans_find(struct die_span *spans, uint64_t address);
+const char *source_path(struct texts *texts, Dwarf_Die *unit, const char *file);
+bool binary_next_unit(struct binary *binary, Dwarf_CU **cursor, Dwarf_Die *unit);
+
+/* variables.c */
+Dwarf_Die *binary_variable(struct binary *binary, uint64_t address, bool is_thread_local);
+
+/* Such as ".slots[3].hits"; empty for the whole variable. The caller frees it. */
+char *variable_part(Dwarf_Die *variable, uint64_t offset, uint64_t size);

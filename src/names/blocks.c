@@ -1,0 +1,159 @@
+/*
+ * Blocks are sorted into levels by size. Each level divides memory into cells no smaller than its blocks, so
+ * a block that holds an address starts in that address's cell or the one before. A cell is a short sorted
+ * array, which keeps neighbours together in the cache as the allocator does.
+ */
+#include "names/blocks.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct cell {
+    uint32_t count, capacity;
+    struct block blocks[];
+};
+
+static unsigned cell_shift(unsigned level) {
+    return 10 + 6 * level;
+}
+
+static uint64_t cell_key(unsigned level, uint64_t address) {
+    return (address >> cell_shift(level)) * BLOCK_LEVELS + level;
+}
+
+static struct cell *cell_at(const struct blocks *blocks, uint64_t key) {
+    return (struct cell *)int_map_get(&blocks->cells, key);
+}
+
+static bool level_may_hold(const struct blocks *blocks, unsigned level, uint64_t address) {
+    return address >= blocks->levels[level].start && address < blocks->levels[level].end;
+}
+
+/* How many of the cell's blocks start at or before `address`. */
+static uint32_t rank(const struct cell *cell, uint64_t address) {
+    uint32_t low = 0;
+    for (uint32_t left = cell->count; left;) {
+        uint32_t half = left / 2;
+        bool above = cell->blocks[low + half].start <= address;
+        low += above ? left - half : 0;
+        left = half;
+    }
+    return low;
+}
+
+static struct cell *cell_with_room(struct blocks *blocks, uint64_t key) {
+    struct cell *cell = cell_at(blocks, key);
+    uint32_t count = cell ? cell->count : 0;
+    if (cell && count < cell->capacity)
+        return cell;
+    uint32_t capacity = count ? 2 * count : 4;
+    cell = reallocate(cell, 1, sizeof *cell + capacity * sizeof *cell->blocks);
+    *cell = (struct cell){count, capacity};
+    int_map_put(&blocks->cells, key, (uintptr_t)cell);
+    return cell;
+}
+
+struct block *blocks_add(struct blocks *blocks, const struct block *block) {
+    unsigned level = 0;
+    while (level + 1 < BLOCK_LEVELS && block->size > UINT64_C(1) << cell_shift(level))
+        level++;
+    if (!blocks->levels[level].end || block->start < blocks->levels[level].start)
+        blocks->levels[level].start = block->start;
+    if (block->start + block->size >= blocks->levels[level].end)
+        blocks->levels[level].end = block->start + block->size + 1;
+
+    struct cell *cell = cell_with_room(blocks, cell_key(level, block->start));
+    uint32_t index = rank(cell, block->start);
+    memmove(&cell->blocks[index + 1], &cell->blocks[index], (cell->count - index) * sizeof *block);
+    cell->count++;
+    blocks->count++;
+    cell->blocks[index] = *block;
+    return &cell->blocks[index];
+}
+
+static struct block *last_up_to(struct cell *cell, uint64_t address) {
+    uint32_t index = cell ? rank(cell, address) : 0;
+    return index ? &cell->blocks[index - 1] : NULL;
+}
+
+struct block *blocks_find(const struct blocks *blocks, uint64_t address) {
+    for (unsigned level = 0; blocks->count && level < BLOCK_LEVELS; level++) {
+        if (!level_may_hold(blocks, level, address))
+            continue;
+        uint64_t key = cell_key(level, address);
+        struct block *block = last_up_to(cell_at(blocks, key), address);
+        if (!block)
+            block = last_up_to(cell_at(blocks, key - BLOCK_LEVELS), address);
+        if (block && address - block->start < block->size)
+            return block;
+    }
+    return NULL;
+}
+
+enum removal blocks_remove(struct blocks *blocks, uint64_t start, uint64_t tsc, struct block *removed) {
+    for (unsigned level = 0; level < BLOCK_LEVELS; level++) {
+        if (!level_may_hold(blocks, level, start))
+            continue;
+        struct cell *cell = cell_at(blocks, cell_key(level, start));
+        struct block *block = last_up_to(cell, start);
+        if (block && block->start == start) {
+            if (block->born > tsc)
+                return REMOVAL_TOO_YOUNG;
+            *removed = *block;
+            cell->count--;
+            blocks->count--;
+            memmove(block, block + 1, (size_t)(&cell->blocks[cell->count] - block) * sizeof *block);
+            return REMOVAL_DONE;
+        }
+    }
+    return REMOVAL_NONE;
+}
+
+static void sweep(struct blocks *blocks, struct cell *cell, uint64_t start, uint64_t end,
+                  block_visitor *removed, void *context) {
+    if (!cell)
+        return;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < cell->count; i++) {
+        if (cell->blocks[i].start >= start && cell->blocks[i].start < end)
+            removed(&cell->blocks[i], context);
+        else
+            cell->blocks[kept++] = cell->blocks[i];
+    }
+    blocks->count -= cell->count - kept;
+    cell->count = kept;
+}
+
+void blocks_remove_range(struct blocks *blocks, uint64_t start, uint64_t end, block_visitor *removed,
+                         void *context) {
+    if (!blocks->count || start >= end)
+        return;
+    if ((end - start) >> cell_shift(0) > blocks->cells.capacity) {
+        for (size_t i = 0; i < blocks->cells.capacity; i++)
+            sweep(blocks, (struct cell *)blocks->cells.slots[i].value, start, end, removed, context);
+        return;
+    }
+    for (unsigned level = 0; level < BLOCK_LEVELS && blocks->count; level++) {
+        if (!blocks->levels[level].end)
+            continue;
+        for (uint64_t key = cell_key(level, start); key <= cell_key(level, end - 1); key += BLOCK_LEVELS)
+            sweep(blocks, cell_at(blocks, key), start, end, removed, context);
+    }
+}
+
+void blocks_visit(const struct blocks *blocks, block_visitor *visit, void *context) {
+    for (size_t i = 0; i < blocks->cells.capacity; i++) {
+        struct cell *cell = (struct cell *)blocks->cells.slots[i].value;
+        for (uint32_t j = 0; cell && j < cell->count; j++)
+            visit(&cell->blocks[j], context);
+    }
+}
+
+void blocks_free(struct blocks *blocks) {
+    for (size_t i = 0; i < blocks->cells.capacity; i++)
+        free((void *)blocks->cells.slots[i].value);
+    int_map_free(&blocks->cells);
+    *blocks = (struct blocks){0};
+}

@@ -1,0 +1,44 @@
+/* The live blocks of one allocator, found by their start or by any address inside them. */
+#pragma once
+
+#include "base/int_map.h"
+
+#include <stdbool.h>
+
+enum block_kind { BLOCK_HEAP, BLOCK_POOL, BLOCK_MAPPING, BLOCK_KINDS };
+
+struct block {
+    uint64_t start, size;
+    uint64_t born;  /* tsc */
+    uint32_t stack; /* a stack_handle */
+    uint32_t note;  /* the observer's own; 0 at first */
+    uint8_t kind;   /* enum block_kind */
+    bool is_backing, is_inherited;
+    bool is_part; /* of a mapping that has other parts left */
+};
+
+enum { BLOCK_LEVELS = 8 };
+
+struct blocks {
+    struct int_map cells;
+    size_t count;
+    struct {
+        uint64_t start, end; /* around every block that the level has held */
+    } levels[BLOCK_LEVELS];
+};
+
+typedef void block_visitor(struct block *block, void *context);
+
+/* Pointers to blocks last until the next addition or removal. No block may have the same start. */
+struct block *blocks_add(struct blocks *blocks, const struct block *block);
+struct block *blocks_find(const struct blocks *blocks, uint64_t address);
+/* Leaves a block that was born after `tsc`. */
+enum removal { REMOVAL_NONE, REMOVAL_DONE, REMOVAL_TOO_YOUNG };
+enum removal blocks_remove(struct blocks *blocks, uint64_t start, uint64_t tsc, struct block *removed);
+
+/* Removes those that start in [start, end), and shows each to `removed`. */
+void blocks_remove_range(struct blocks *blocks, uint64_t start, uint64_t end, block_visitor *removed,
+                         void *context);
+
+void blocks_visit(const struct blocks *blocks, block_visitor *visit, void *context);
+void blocks_free(struct blocks *blocks);

@@ -1,0 +1,184 @@
+/* Handles for instructions and call stacks. */
+#include "names/state.h"
+
+#include "base/memory.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stb_ds.h>
+#include <string.h>
+
+static code_handle add_code(struct names *names, struct code code) {
+    arrput(names->codes, code);
+    return (code_handle)arrlen(names->codes) - 1;
+}
+
+static code_handle intern_code(struct names *names, struct int_map *map, uint64_t key, struct code code) {
+    code_handle handle = (code_handle)int_map_get(map, key);
+    if (!handle)
+        int_map_put(map, key, handle = add_code(names, code));
+    return handle;
+}
+
+/* JIT names come first, since code may be generated inside a module's own data. */
+static code_handle code_in_space(struct names *names, struct space *space, uint64_t pc) {
+    const struct range *range = space ? ranges_find(&space->jit, pc) : NULL;
+    if (range) {
+        uint64_t offset = pc - range->origin;
+        struct code code = {names->jit_symbols[range->item].start + offset, .jit_symbol = range->item + 1};
+        return intern_code(names, &names->code_in_jit, (uint64_t)range->item << 32 ^ offset, code);
+    }
+    range = space ? ranges_find(&space->modules, pc) : NULL;
+    if (range) {
+        struct code code = {pc - range->origin, .binary = names->binaries[range->item]};
+        return intern_code(names, &names->code_in_binary, (uint64_t)range->item << 40 ^ code.address, code);
+    }
+    return intern_code(names, &names->code_elsewhere, pc, (struct code){.address = pc});
+}
+
+code_handle names_code_at(struct names *names, uint32_t space, uint64_t pc) {
+    return code_in_space(names, space_of(names, space), pc);
+}
+
+const uint64_t *names_code_epoch(const struct names *names) {
+    return &names->code_epoch;
+}
+
+void forget_code(struct names *names, struct ranges *code, uint64_t start, uint64_t end) {
+    names->code_epoch += ranges_remove(code, start, end, NULL, NULL);
+}
+
+static struct code_name *new_name(const char *module, uint64_t address, struct source_frame *frames) {
+    struct code_name *name = allocate(1, sizeof *name);
+    *name = (struct code_name){module, address, frames, (uint32_t)arrlen(frames)};
+    return name;
+}
+
+static struct code_name *plain_name(struct names *names, const char *module, uint64_t address,
+                                    struct source_frame frame) {
+    struct source_frame *frames = NULL;
+    arrput(frames, frame);
+    return new_name(texts_keep(&names->texts, module), address, frames);
+}
+
+code_handle names_code_called(struct names *names, const char *module, struct source_frame frame) {
+    frame.function = texts_keep(&names->texts, frame.function);
+    frame.file = texts_keep(&names->texts, frame.file);
+    return add_code(names, (struct code){.name = plain_name(names, module, 0, frame)});
+}
+
+static struct source_frame jit_frame(const struct jit_symbol *symbol, uint64_t address) {
+    const struct jit_line *best = NULL;
+    for (size_t i = 0; i < arrlenu(symbol->lines); i++)
+        if (symbol->lines[i].address <= address && (!best || symbol->lines[i].address >= best->address))
+            best = &symbol->lines[i];
+    return (struct source_frame){symbol->name, best ? best->file : NULL, best ? best->line : 0};
+}
+
+static struct code_name *look_up(struct names *names, const struct code *code) {
+    if (code->jit_symbol)
+        return plain_name(names, "[jit]", code->address,
+                          jit_frame(&names->jit_symbols[code->jit_symbol - 1], code->address));
+    if (code->binary) {
+        warn_if_unusable(names, code->binary);
+        return new_name(code->binary->path, code->address,
+                        binary_frames(code->binary, &names->texts, code->address));
+    }
+    char *text = code->address ? format_text("%#" PRIx64, code->address) : format_text("[unknown]");
+    return plain_name(names, "[anonymous]", code->address,
+                      (struct source_frame){.function = texts_take(&names->texts, text)});
+}
+
+const struct code_name *names_describe_code(struct names *names, code_handle handle) {
+    struct code *code = &names->codes[handle];
+    if (!code->name)
+        code->name = look_up(names, code);
+    return code->name;
+}
+
+stack_handle names_stack_push(struct names *names, stack_handle callers, code_handle code) {
+    uint64_t key = (uint64_t)callers << 32 | code;
+    stack_handle stack = (stack_handle)int_map_get(&names->stack_by_top, key);
+    if (!stack) {
+        stack = (stack_handle)arrlen(names->stacks);
+        arrput(names->stacks, ((struct stack_node){callers, code}));
+        int_map_put(&names->stack_by_top, key, stack);
+    }
+    return stack;
+}
+
+code_handle names_stack_top(const struct names *names, stack_handle stack) {
+    return names->stacks[stack].code;
+}
+
+stack_handle names_stack_callers(const struct names *names, stack_handle stack) {
+    return names->stacks[stack].callers;
+}
+
+void define_frames(struct thread *thread, const struct event_frame *frames, size_t count) {
+    for (size_t i = 0; i < count && frames[i].id < FRAME_ID_LIMIT; i++) {
+        while (arrlenu(thread->frames) <= frames[i].id)
+            arrput(thread->frames, (struct frame){0});
+        struct frame *frame = &thread->frames[frames[i].id];
+        if (frame->pc != frames[i].pc)
+            *frame = (struct frame){.pc = frames[i].pc};
+        frame->caller = frames[i].caller;
+        frame->stack = 0;
+    }
+}
+
+stack_handle resolve_stack(struct names *names, struct thread *thread, uint32_t id) {
+    struct frame *unresolved[STACK_DEPTH_LIMIT];
+    size_t count = 0;
+    stack_handle stack = 0;
+    for (; id && id < arrlenu(thread->frames) && count < COUNT_OF(unresolved);
+         id = thread->frames[id].caller) {
+        struct frame *frame = &thread->frames[id];
+        if (frame->stack && frame->epoch == names->code_epoch) {
+            stack = frame->stack;
+            break;
+        }
+        unresolved[count++] = frame;
+    }
+    while (count--) {
+        struct frame *frame = unresolved[count];
+        if (frame->epoch != names->code_epoch)
+            frame->code = code_in_space(names, thread->space, frame->pc);
+        frame->epoch = names->code_epoch;
+        stack = frame->stack = names_stack_push(names, stack, frame->code);
+    }
+    return stack;
+}
+
+void names_set_wrappers(struct names *names, const char *const *patterns) {
+    names->wrappers = patterns;
+}
+
+static bool matches_any(const char *const *patterns, const char *text) {
+    for (; text && patterns && *patterns; patterns++)
+        if (fnmatch(*patterns, text, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_wrapper(const struct names *names, const struct source_frame *frame) {
+    static const char *const functions[] = {
+        "mmap",          "mmap64",    "__mmap*",          "mremap",
+        "__mremap",      "syscall",   "std::*",           "__gnu_cxx::*",
+        "alloc::*",      "<alloc::*", "__r[dg]l_*alloc*", "__rust_*alloc*",
+        "__rustc::__r*", NULL};
+    static const char *const files[] = {"*/include/c++/*", "/rustc/*", NULL};
+    return matches_any(names->wrappers, frame->function) || matches_any(functions, frame->function) ||
+           matches_any(files, frame->file);
+}
+
+struct call_site names_call_site(struct names *names, stack_handle stack) {
+    for (stack_handle rest = stack; rest; rest = names_stack_callers(names, rest)) {
+        const struct code_name *code = names_describe_code(names, names_stack_top(names, rest));
+        for (uint32_t i = 0; i < code->frame_count; i++)
+            if (!is_wrapper(names, &code->frames[i]))
+                return (struct call_site){code, &code->frames[i]};
+    }
+    const struct code_name *code = names_describe_code(names, names_stack_top(names, stack));
+    return (struct call_site){code, code->frames};
+}

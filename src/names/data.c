@@ -1,0 +1,221 @@
+/* From an address to the variable, block, stack or mapping that it lies in. */
+#include "names/state.h"
+
+#include "base/memory.h"
+
+#include <dwarf.h>
+#include <inttypes.h>
+#include <stb_ds.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    THREAD_CONTROL_BLOCK = 2304, /* glibc's struct pthread, which lies above the thread pointer */
+    FIRST_STACK_DEPTH = 1 << 30,
+    FIRST_STACK_ARGUMENTS = 4 << 20,
+    STATIC_TLS_LIMIT = 1 << 30,
+};
+
+/* Several stacks may be cut from one mapping, so each takes only the room that is still free below it. */
+void add_thread_areas(struct thread *thread) {
+    struct space *space = thread->space;
+    uint64_t top = thread->stack_pointer, pointer = thread->thread_pointer;
+    const struct range *mapping = ranges_find(&space->mappings, top - 1), *below;
+    if (!space->first_stack.end)
+        space->first_stack = (struct range){top > FIRST_STACK_DEPTH ? top - FIRST_STACK_DEPTH : 0,
+                                            top + FIRST_STACK_ARGUMENTS, .item = thread->index};
+    if (!mapping || ranges_find(&space->stacks, top - 1))
+        return;
+    uint64_t bottom = mapping->start;
+    while ((below = ranges_overlap(&space->stacks, bottom, top)))
+        bottom = below->end;
+    ranges_add(&space->stacks, (struct range){bottom, top, .item = thread->index});
+    if (pointer >= top && pointer < mapping->end)
+        ranges_add(&space->tls, (struct range){top, pointer + THREAD_CONTROL_BLOCK, pointer, thread->index});
+}
+
+static void remove_own(struct ranges *areas, const struct thread *thread, uint64_t address) {
+    const struct range *area = ranges_find(areas, address);
+    if (area && area->item == thread->index)
+        ranges_remove(areas, area->start, area->end, NULL, NULL);
+}
+
+void remove_thread_areas(struct thread *thread) {
+    remove_own(&thread->space->stacks, thread, thread->stack_pointer - 1);
+    remove_own(&thread->space->tls, thread, thread->thread_pointer);
+}
+
+/* `identity` is a pointer, a stack or a thread: whatever tells the object from others of its kind. */
+static struct data_place place(struct names *names, struct object object, uint64_t identity, uint64_t start,
+                               uint64_t size) {
+    uint64_t key = identity << 4 | object.kind;
+    object_handle handle = (object_handle)int_map_get(&names->object_by_key, key);
+    if (!handle) {
+        handle = (object_handle)arrlen(names->objects);
+        arrput(names->objects, object);
+        int_map_put(&names->object_by_key, key, handle);
+    }
+    return (struct data_place){handle, start, size};
+}
+
+static struct data_place place_symbol(struct names *names, enum object_kind kind, struct binary *binary,
+                                      const struct symbol *symbol, uint64_t base) {
+    return place(names, (struct object){kind, .binary = binary, .symbol = symbol}, (uintptr_t)symbol,
+                 base + symbol->start, symbol->size);
+}
+
+static struct data_place place_in_module(struct names *names, const struct range *module, uint64_t address) {
+    struct binary *binary = names->binaries[module->item];
+    const struct symbol *symbol = binary_symbol(binary, SYMBOL_DATA, address - module->origin);
+    if (symbol)
+        return place_symbol(names, OBJECT_GLOBAL, binary, symbol, module->origin);
+    if ((symbol = binary_symbol(binary, SYMBOL_SECTION, address - module->origin)))
+        return place_symbol(names, OBJECT_MODULE, binary, symbol, module->origin);
+    return place(names, (struct object){OBJECT_MODULE, .binary = binary}, (uintptr_t)binary, module->start,
+                 module->end - module->start);
+}
+
+static struct data_place place_in_thread(struct names *names, enum object_kind kind,
+                                         const struct range *area) {
+    return place(names, (struct object){kind, .tid = names->threads[area->item]->tid}, area->item,
+                 area->start, area->end - area->start);
+}
+
+/* The ABI fixes only where the executable's own variables lie: just below the thread pointer. */
+static struct data_place place_in_tls(struct names *names, struct space *space, const struct range *area,
+                                      uint64_t address) {
+    struct binary *binary = space->executable;
+    uint64_t base = area->origin - (binary ? binary_tls_size(binary) : 0);
+    const struct symbol *symbol = binary ? binary_symbol(binary, SYMBOL_TLS, address - base) : NULL;
+    return symbol ? place_symbol(names, OBJECT_TLS, binary, symbol, base)
+                  : place_in_thread(names, OBJECT_TLS, area);
+}
+
+struct tls_total {
+    struct names *names;
+    uint64_t size;
+};
+
+static void add_tls_size(const struct range *module, void *context) {
+    struct tls_total *total = context;
+    total->size += binary_tls_size(total->names->binaries[module->item]);
+}
+
+static bool find_first_tls(struct names *names, struct space *space, uint64_t address, struct range *area) {
+    uint64_t pointer = space->first_tls, end = pointer + THREAD_CONTROL_BLOCK;
+    if (!pointer || address >= end || end - address > STATIC_TLS_LIMIT || !space->first_stack.end)
+        return false;
+    if (!space->tls_size) {
+        struct tls_total total = {names, THREAD_CONTROL_BLOCK};
+        ranges_visit(&space->modules, add_tls_size, &total);
+        space->tls_size = total.size;
+    }
+    *area = (struct range){end - space->tls_size, end, pointer, space->first_stack.item};
+    return address >= area->start;
+}
+
+static struct data_place place_in_mapping(struct names *names, const struct mapping *mapping) {
+    struct object object = {OBJECT_MAPPING, mapping->block.stack, .path = mapping->path};
+    return place(names, object, mapping->path ? (uintptr_t)mapping->path : mapping->block.stack,
+                 mapping->block.start, mapping->block.size);
+}
+
+struct data_place names_data_at(struct names *names, uint32_t number, uint64_t address) {
+    const struct block *block = names_block_at(names, number, address);
+    if (block)
+        return place(names, (struct object){OBJECT_HEAP, .stack = block->stack}, block->stack, block->start,
+                     block->size);
+    struct space *space = space_of(names, number);
+    const struct range *range;
+    struct range first_tls;
+    if (!space)
+        return (struct data_place){0};
+    if ((range = ranges_find(&space->modules, address)))
+        return place_in_module(names, range, address);
+    if ((range = ranges_find(&space->stacks, address)))
+        return place_in_thread(names, OBJECT_STACK, range);
+    if ((range = ranges_find(&space->tls, address)))
+        return place_in_tls(names, space, range, address);
+    if (find_first_tls(names, space, address, &first_tls))
+        return place_in_tls(names, space, &first_tls, address);
+    if ((range = ranges_find(&space->mappings, address)))
+        return place_in_mapping(names, &space->mapping_table[range->item]);
+    if (address >= space->first_stack.start && address < space->first_stack.end)
+        return place_in_thread(names, OBJECT_STACK, &space->first_stack);
+    return (struct data_place){0};
+}
+
+const struct data_epochs *names_data_epochs(const struct names *names) {
+    return &names->data_epochs;
+}
+
+static Dwarf_Die *variable_of(const struct object *object) {
+    if (!object->symbol || object->kind == OBJECT_MODULE)
+        return NULL;
+    return binary_variable(object->binary, object->symbol->start, object->kind == OBJECT_TLS);
+}
+
+static void describe_variable(struct names *names, const struct object *object, struct object_name *name) {
+    name->name = texts_symbol(&names->texts, object->symbol->name);
+    Dwarf_Die *variable = variable_of(object), unit;
+    int line;
+    if (variable && dwarf_diecu(variable, &unit, NULL, NULL) && dwarf_decl_line(variable, &line) == 0) {
+        name->file = source_path(&names->texts, &unit, dwarf_decl_file(variable));
+        name->line = (uint32_t)line;
+    }
+}
+
+static char *describe_allocation(struct names *names, const char *what, struct object_name *name) {
+    struct call_site site = names_call_site(names, name->stack);
+    name->module = site.code->module;
+    name->file = site.frame->file;
+    name->line = site.frame->line;
+    return format_text("%s from %s", what, site.frame->function);
+}
+
+static char *describe_other(struct names *names, const struct object *object, struct object_name *name) {
+    switch (object->kind) {
+    case OBJECT_MODULE:
+        return format_text("%s of %s", object->symbol ? object->symbol->name : "data",
+                           basename(name->module));
+    case OBJECT_HEAP:
+        return describe_allocation(names, "heap block", name);
+    case OBJECT_STACK:
+    case OBJECT_TLS:
+        return format_text("%s of thread %" PRIu32, object->kind == OBJECT_TLS ? "TLS" : "stack",
+                           object->tid);
+    case OBJECT_MAPPING:
+        return object->path ? format_text("mapping of %s", object->path)
+                            : describe_allocation(names, "mapping", name);
+    default:
+        return format_text("other memory");
+    }
+}
+
+const struct object_name *names_describe_object(struct names *names, object_handle handle) {
+    struct object *object = &names->objects[handle];
+    if (object->name)
+        return object->name;
+    struct object_name *name = object->name = allocate(1, sizeof *name);
+    *name = (struct object_name){object->kind, .module = object->binary ? object->binary->path : NULL,
+                                 .stack = object->stack};
+    if (object->binary)
+        warn_if_unusable(names, object->binary);
+    if (object->symbol && object->kind != OBJECT_MODULE)
+        describe_variable(names, object, name);
+    else
+        name->name = texts_take(&names->texts, describe_other(names, object, name));
+    return name;
+}
+
+const char *names_describe_part(struct names *names, object_handle handle, uint64_t offset, uint64_t size) {
+    const char *whole = names_describe_object(names, handle)->name;
+    Dwarf_Die *variable = variable_of(&names->objects[handle]);
+    if (!variable)
+        return offset && handle ? texts_take(&names->texts, format_text("%s+%" PRIu64, whole, offset))
+                                : whole;
+    char *part = variable_part(variable, offset, size);
+    const char *text = texts_take(&names->texts, format_text("%s%s", whole, part));
+    free(part);
+    return text;
+}

@@ -1,0 +1,22 @@
+names_parts = [base_dep, elf_dep, dw, elf, xxhash, dependency('zlib'), cc.find_library('iberty')]
+names_lib = static_library(
+  'names',
+  files(
+    'allocations.c',
+    'binary.c',
+    'blocks.c',
+    'code.c',
+    'data.c',
+    'jit.c',
+    'lines.c',
+    'mappings.c',
+    'names.c',
+    'ranges.c',
+    'symbols.c',
+    'texts.c',
+    'variables.c',
+  ),
+  c_args: strict,
+  dependencies: names_parts,
+)
+names_dep = declare_dependency(link_with: names_lib, dependencies: names_parts)
