@@ -1,0 +1,39 @@
+// Per-CPU counters add up: through rseq where libc could register it, and through its fallback where not.
+#include "check.h"
+
+#include <sys/rseq.h>
+
+enum { THREADS = 6, ROUNDS = 100000 };
+static long counters[4096];
+
+/* Returns whether the increment was committed. */
+bool increment_on_cpu(struct rseq *area, long *table);
+// clang-format off
+__asm__(FUNCTION(increment_on_cpu) "lea 4f(%rip), %rax; mov %rax, 8(%rdi)\n"
+        "1: mov 4(%rdi), %eax; mov (%rsi, %rax, 8), %rdx; inc %rdx; mov %rdx, (%rsi, %rax, 8)\n"
+        "2: mov $1, %eax; ret; .long 0x53053053; 3: xor %eax, %eax; ret" END(increment_on_cpu)
+        ".data; .balign 32; 4: .long 0, 0; .quad 1b, 2b - 1b, 3b; .text");
+// clang-format on
+
+static void *count(void *unused) {
+    struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
+    for (int done = 0; done < ROUNDS;) {
+        if (__rseq_size)
+            done += increment_on_cpu(area, counters);
+        else
+            done += __atomic_add_fetch(&counters[sched_getcpu()], 1, __ATOMIC_RELAXED) > 0;
+    }
+    return NULL;
+}
+
+int main(void) {
+    pthread_t threads[THREADS];
+    long total = 0;
+    for (int i = 0; i < THREADS; i++)
+        threads[i] = start_thread(count, NULL);
+    for (int i = 0; i < THREADS; i++)
+        join(threads[i]);
+    for (size_t i = 0; i < COUNT_OF(counters); i++)
+        total += counters[i];
+    CHECK(total == THREADS * ROUNDS);
+}
