@@ -2,6 +2,9 @@
 # More source files go in as declare_dependency(sources: 'unit/helper.c').
 unit_tests = {
   'base': [base_dep],
+  'cachesim_config': [cachesim_dep],
+  'cachesim_random': [cachesim_dep, declare_dependency(sources: 'unit/plain_machine.c')],
+  'cachesim_textbook': [cachesim_dep],
   'names': [names_dep, declare_dependency(compile_args: ['-g', '-Wno-missing-field-initializers'])],
   'elf': [elf_dep],
   'store': [store_dep],
@@ -10,6 +13,7 @@ unit_tests = {
 # 'NAME': [dependencies] builds fuzz/NAME.c, a libFuzzer target, as tests/fuzz_NAME.
 # Its starting inputs, if any, are the files in fuzz/seeds/NAME/.
 fuzz_targets = {
+  'geometry': [cachesim_dep],
   'elf': [elf_dep],
   'size': [base_dep],
 }

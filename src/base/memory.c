@@ -1,8 +1,11 @@
 #include "base/memory.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static void *checked(void *block) {
@@ -15,6 +18,19 @@ static void *checked(void *block) {
 
 void *allocate(size_t count, size_t size) {
     return checked(calloc(count ? count : 1, size));
+}
+
+void *allocate_aligned(size_t count, size_t size) {
+    enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
+        return checked(NULL);
+    size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE;
+    bytes = bytes ? (bytes + alignment - 1) & -alignment : alignment;
+    void *block = checked(aligned_alloc(alignment, bytes));
+    if (alignment == HUGE_PAGE)
+        madvise(block, bytes, MADV_HUGEPAGE);
+    return memset(block, 0, bytes);
 }
 
 void *reallocate(void *block, size_t count, size_t size) {

@@ -6,5 +6,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */
+/* Zeroed too, and on a cache line's boundary; in huge pages if it is large. */
+void *allocate_aligned(size_t count, size_t size) __attribute__((returns_nonnull));
 void *reallocate(void *block, size_t count, size_t size) __attribute__((returns_nonnull));
 char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));

@@ -1,0 +1,70 @@
+/* What is known of each line that was ever touched: four bytes, and more once a second core has used it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* 0 is an untouched line, N + 1 one that only core N has used, and the rest index the shared lines. */
+typedef uint32_t line_state;
+enum { LINE_UNTOUCHED = 0, FIRST_SHARED_STATE = 512 };
+
+enum { NO_CORE = 0xffff };
+
+enum copy_state {
+    COPY_HELD, /* unless it has been evicted since: evictions are silent */
+    COPY_GONE,
+    COPY_LOST, /* to another core's write */
+};
+
+struct copy {
+    uint64_t written; /* by other cores, since it was lost */
+    uint16_t core;
+    enum copy_state state;
+};
+
+struct shared_line {
+    void *note;           /* the observer's */
+    uint32_t watch;       /* how many more accesses are watched */
+    uint16_t owner;       /* the core that has it Exclusive or Modified, or NO_CORE */
+    uint16_t last_writer; /* or NO_CORE */
+    uint16_t copy_count;  /* one for each core that has ever used it */
+    struct copy copies[];
+};
+
+enum { DIRECTORY_BLOCK_LINES = 512, DIRECTORY_RECENT_BLOCKS = 1024 };
+
+struct directory_block {
+    uint64_t key; /* line / DIRECTORY_BLOCK_LINES */
+    line_state *value;
+};
+
+/* All zero but `space_shift` is an empty directory. */
+struct directory {
+    unsigned space_shift; /* a line's bits from here up tell its address space, and are never all 0 */
+    struct directory_space *spaces;
+    struct shared_line **shared; /* an stb_ds array, with NULL at the indices in `vacant` */
+    uint32_t *vacant;
+    struct directory_block recent[DIRECTORY_RECENT_BLOCKS];
+};
+
+void directory_load_block(struct directory *directory, uint64_t key);
+
+static inline line_state *directory_state(struct directory *directory, uint64_t line) {
+    uint64_t key = line / DIRECTORY_BLOCK_LINES;
+    const struct directory_block *block = &directory->recent[key % DIRECTORY_RECENT_BLOCKS];
+    if (__builtin_expect(block->key != key, 0))
+        directory_load_block(directory, key);
+    return &block->value[line % DIRECTORY_BLOCK_LINES];
+}
+
+/* NULL unless several cores have used the line. */
+static inline struct shared_line *directory_shared(const struct directory *directory, line_state state) {
+    return state >= FIRST_SHARED_STATE ? directory->shared[state - FIRST_SHARED_STATE] : NULL;
+}
+
+/* Adds a held copy for a core that is new to a line that others have used. The shared line may move. */
+struct shared_line *directory_add_copy(struct directory *directory, line_state *state, uint16_t core);
+
+void directory_forget(struct directory *directory, uint64_t space);
+void directory_free(struct directory *directory);

@@ -1,0 +1,85 @@
+/*
+ * Cores with private caches and TLBs, kept coherent under one shared cache. It does no I/O and knows no
+ * names or times: the caller chooses the order. docs/sim.md defines the model.
+ */
+#pragma once
+
+#include "cachesim/geometry.h"
+#include "cachesim/request.h"
+
+enum cause {
+    CAUSE_COLD,
+    CAUSE_CAPACITY, /* includes conflicts, unless the geometry asks for them */
+    CAUSE_CONFLICT,
+    CAUSE_TRUE_SHARING,
+    CAUSE_FALSE_SHARING,
+    CAUSE_COUNT,
+};
+
+static inline bool is_sharing(enum cause cause) {
+    return cause >= CAUSE_TRUE_SHARING;
+}
+
+/* After another core has lost a line, this many accesses to it are watched, byte by byte. */
+enum { WATCH_LENGTH = 1024 };
+
+struct machine_counts {
+    uint64_t misses[LEVEL_COUNT][CAUSE_COUNT]; /* a TLB's are all under CAUSE_CAPACITY */
+    uint64_t invalidations;                    /* copies removed by another core's write */
+    uint64_t upgrades;                         /* writes that hit a line in the Shared state */
+    uint64_t prefetches, useful_prefetches;
+};
+
+/* What became of the part of a request that lies in one line. */
+struct outcome {
+    request part;
+    uint32_t site;
+    uint8_t missed; /* a bit for each enum level */
+    uint8_t cause;  /* of the first level's miss */
+    void **note;    /* if the line is contended: a word that the observer may keep with it; else NULL */
+};
+
+struct machine_observer {
+    void *context;
+    /* Called for each miss, and for each access to a watched line. */
+    void (*observe)(void *context, const struct outcome *outcome);
+    /* Asked once machine_remap has been called: whether the 4 KiB page at `address` is shared between
+     * spaces. If so, it gives a small number for what is mapped, and the page's offset in that. */
+    bool (*locate)(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset);
+};
+
+/* Requests of one thread. `sites` tell instructions apart, for the observer and the stride prefetcher. */
+struct strand {
+    const request *requests;
+    const uint32_t *sites;
+    uint32_t core, space;
+};
+
+enum { RUN_LIMIT = 1 << 20 };
+
+struct machine;
+
+/* The geometry must have passed geometry_finish. */
+struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer);
+void machine_destroy(struct machine *machine);
+
+/* Carries out the strand's first `due` requests. It then goes on, up to `count` (at most RUN_LIMIT), while
+ * they are first-level hits on lines that are not contended. Returns how many it carried out. */
+size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count);
+
+/* Says that the answers of `locate` have changed. */
+void machine_remap(struct machine *machine);
+
+/* Frees what is known of a space that will not be used again. */
+void machine_forget(struct machine *machine, uint32_t space);
+
+/* The caller may reset them. */
+struct machine_counts *machine_counts(struct machine *machine);
+
+/* A bit for each byte of its line that the part covers; for lines above 64 bytes, for each 64th of it. */
+static inline uint64_t line_mask(request part, unsigned line_bits) {
+    unsigned grain = line_bits > 6 ? line_bits - 6 : 0;
+    uint64_t offset = request_address(part) & ((UINT64_C(1) << line_bits) - 1);
+    uint64_t first = offset >> grain, last = (offset + request_size(part) - 1) >> grain;
+    return UINT64_MAX >> (63 - (last - first)) << first;
+}

@@ -1,0 +1,24 @@
+cachesim_avx2 = static_library(
+  'cachesim_avx2',
+  files('step.c'),
+  c_args: [strict, '-DSTEP=step_avx2', '-mavx2', '-mbmi', '-mbmi2'],
+  dependencies: base_dep,
+)
+cachesim_lib = static_library(
+  'cachesim',
+  files(
+    'cache.c',
+    'coherence.c',
+    'config.c',
+    'directory.c',
+    'geometry.c',
+    'lru_stack.c',
+    'machine.c',
+    'reuse.c',
+    'step.c',
+  ),
+  c_args: strict,
+  link_whole: cachesim_avx2,
+  dependencies: base_dep,
+)
+cachesim_dep = declare_dependency(link_with: cachesim_lib, dependencies: base_dep)

@@ -1,0 +1,39 @@
+/* A configuration file is refused with a reason, or gives a machine that runs. */
+#include "cachesim/config.h"
+#include "cachesim/machine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void ignore(void *context, const struct outcome *outcome) {}
+
+static bool is_small(const struct geometry *geometry) {
+    for (enum level level = 0; level < LEVEL_COUNT; level++)
+        if (geometry_capacity(geometry, level) > 1 << 16)
+            return false;
+    return true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct geometry geometry = geometry_generic();
+    struct extent extent = {0};
+    struct config_notes notes;
+    struct error error = {0};
+    if (!config_parse((const char *)data, size, &geometry, &extent, &notes, &error) ||
+        !geometry_finish(&geometry, &error)) {
+        if (!error.text[0])
+            abort();
+        return 0;
+    }
+    if (!is_small(&geometry))
+        return 0;
+    struct machine *machine = machine_create(&geometry, &(struct machine_observer){.observe = ignore});
+    for (size_t i = 0; i + sizeof(uint64_t) <= size; i++) {
+        uint64_t address;
+        memcpy(&address, data + i, sizeof address);
+        request what = request_make(i % REQUEST_KINDS, address, 1 + i % REQUEST_SIZE_LIMIT);
+        machine_run(machine, &(struct strand){&what, &(uint32_t){0}, i % 2, 1}, 1, 1);
+    }
+    machine_destroy(machine);
+    return 0;
+}

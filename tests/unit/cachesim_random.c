@@ -1,0 +1,162 @@
+/* The tuned model against the plain one, on random geometries and streams. */
+#include "unit.h"
+
+#include "base/memory.h"
+#include "cachesim/core.h"
+#include "cachesim/reuse.h"
+#include "plain_machine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { BURST_LIMIT = 1500 };
+
+static unsigned short dice[3];
+
+static uint32_t roll(uint32_t sides) {
+    return (uint32_t)nrand48(dice) % sides;
+}
+
+static void seed_dice(unsigned seed) {
+    memcpy(dice, (unsigned short[]){0x330e, seed, 0}, sizeof dice);
+}
+
+static struct geometry random_geometry(void) {
+    static const uint32_t ways[] = {1, 2, 3, 4, 8, 8, 12, 16, 70};
+    static const uint32_t most_sets[LEVEL_COUNT] = {8, 70, 32, 48, 2, 4, 4};
+    struct geometry geometry = {.line_size = roll(2) ? 64 : 8 << roll(6), .page_size = 4096 << roll(3)};
+    bool all_lru = roll(3) == 0;
+    for (enum level level = 0; level < LEVEL_COUNT; level++) {
+        struct shape *shape = &geometry.levels[level];
+        shape->ways = ways[roll(COUNT_OF(ways))];
+        shape->size = shape->ways * (1 + roll(most_sets[level])) * (is_tlb(level) ? 1 : geometry.line_size);
+        shape->policy = all_lru || roll(2) ? POLICY_LRU : roll(POLICY_COUNT);
+        shape->inclusive = (level == LEVEL_L2 || level == LEVEL_LL) && roll(2);
+        if ((level == LEVEL_L2 || level == LEVEL_L2TLB) && roll(4) == 0)
+            shape->size = 0;
+    }
+    geometry.prefetcher = roll(2) ? PREFETCH_NONE : roll(PREFETCHER_COUNT);
+    geometry.coherent = roll(8);
+    geometry.classify_conflicts = roll(8) == 0;
+    return geometry;
+}
+
+/* Sweeps, hot spots and noise, so that there are hits as well as every kind of miss. */
+static size_t random_burst(request *requests, uint32_t *sites) {
+    size_t count = 1 + roll(roll(60) ? 30 : BURST_LIMIT);
+    uint32_t base = roll(3) ? roll(8) * (PLAIN_BYTES / 8) : roll(PLAIN_BYTES), site = roll(1000);
+    uint32_t spread = count > 1000 ? 24 : 16 << roll(9), stride = roll(4) ? 0 : 8 << roll(6);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t address = (base + (stride ? i * stride : roll(spread))) % (PLAIN_BYTES - 64);
+        requests[i] = request_make(roll(REQUEST_KINDS), address, roll(10) ? 1U << roll(4) : 1 + roll(64));
+        sites[i] = stride ? site : roll(1000);
+    }
+    return count;
+}
+
+static void tally_misses(void *context, const struct outcome *outcome) {
+    for (enum level level = 0; level < LEVEL_COUNT; level++)
+        ((uint64_t *)context)[level] += outcome->missed >> level & 1;
+}
+
+static bool locate(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset) {
+    *backing = 0;
+    *offset = address - PLAIN_SHARED_FROM;
+    return address >= PLAIN_SHARED_FROM;
+}
+
+static void compare(unsigned seed, struct machine_counts *seen) {
+    seed_dice(seed);
+    struct geometry geometry = random_geometry();
+    uint64_t observed[LEVEL_COUNT] = {0};
+    struct machine *tuned =
+        machine_create(&geometry, &(struct machine_observer){observed, tally_misses, locate});
+    struct plain_machine *plain = plain_create(&geometry);
+    uint32_t cores = 1 + roll(PLAIN_CORES), spaces = 1 + roll(PLAIN_SPACES), sites[BURST_LIMIT];
+    request requests[BURST_LIMIT];
+    machine_remap(tuned);
+    if (seed % 4 == 0)
+        tuned->step = step_plain;
+    for (int burst = 0; burst < 400; burst++) {
+        struct strand strand = {requests, sites, roll(cores), 1 + roll(spaces)};
+        size_t count = random_burst(requests, sites), due = roll(2) ? count : roll(count);
+        size_t done = machine_run(tuned, &strand, due, count);
+        assert_in_range(done, due, count);
+        for (size_t i = 0; i < done; i++)
+            plain_access(plain, strand.core, strand.space, requests[i], sites[i]);
+        if (memcmp(&tuned->counts, plain_counts(plain), sizeof tuned->counts) != 0)
+            fail_msg("the models differ with seed %u, at burst %d", seed, burst);
+        if (burst == 200)
+            tuned->clock = UINT32_MAX - 1;
+    }
+    for (enum level level = 0; level < LEVEL_COUNT; level++) {
+        for (enum cause cause = 0; cause < CAUSE_COUNT; cause++) {
+            observed[level] -= tuned->counts.misses[level][cause];
+            seen->misses[level][cause] += tuned->counts.misses[level][cause];
+        }
+        assert_int_equal(observed[level], 0);
+    }
+    seen->upgrades += tuned->counts.upgrades;
+    seen->useful_prefetches += tuned->counts.useful_prefetches;
+    machine_destroy(tuned);
+    plain_destroy(plain);
+}
+
+static void the_tuned_model_counts_as_the_plain_one(void **state) {
+    struct machine_counts seen = {0};
+    for (unsigned seed = 0; seed < 200; seed++)
+        compare(seed, &seen);
+    for (enum cause cause = 0; cause < CAUSE_COUNT; cause++)
+        assert_true(seen.misses[LEVEL_L1D][cause] > 100 && seen.misses[LEVEL_L2][cause] > 10);
+    assert_true(seen.upgrades > 100 && seen.useful_prefetches > 100);
+}
+
+static void exact_distances_match_a_list(void **state) {
+    enum { LINES = 700, ACCESSES = 30000 };
+    uint64_t list[LINES], misses[12] = {0};
+    size_t length = 0;
+    struct reuse *reuse = reuse_create(64, true);
+    seed_dice(1);
+    for (uint64_t time = 0; time < ACCESSES; time++) {
+        uint64_t line = roll(1 + roll(LINES));
+        size_t depth = 0;
+        while (depth < length && list[depth] != line)
+            depth++;
+        for (unsigned bits = 0; bits < COUNT_OF(misses); bits++)
+            misses[bits] += depth == length || depth >= 1U << bits;
+        length += depth == length;
+        memmove(list + 1, list, depth * sizeof *list);
+        list[0] = line;
+        reuse_add(reuse, 1, time, &(request){request_make(REQUEST_READ, line * 64, 8)}, 1);
+    }
+    for (unsigned bits = 0; bits < COUNT_OF(misses); bits++)
+        assert_int_equal(reuse_misses(reuse, bits), misses[bits]);
+    reuse_destroy(reuse);
+}
+
+/* Uniform reads of N lines miss an LRU cache of C lines with probability 1 - C/N. */
+static void sampled_distances_are_close(void **state) {
+    enum { LINES = 1 << 14, BURST = 1 << 10, ACCESSES = 1 << 24 };
+    struct reuse *reuse = reuse_create(64, false);
+    request requests[BURST];
+    seed_dice(2);
+    for (uint64_t time = 0; time < ACCESSES; time += BURST) {
+        for (size_t i = 0; i < BURST; i++)
+            requests[i] = request_make(REQUEST_READ, roll(LINES) * 64, 8);
+        reuse_add(reuse, 1, time, requests, BURST);
+    }
+    assert_int_equal(reuse->sampling_bits, 6);
+    for (unsigned bits = reuse_resolution_bits(reuse); bits <= 14; bits++)
+        assert_float_equal((double)reuse_misses(reuse, bits) / ACCESSES, 1 - (double)(1 << bits) / LINES,
+                           0.02);
+    reuse_destroy(reuse);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_tuned_model_counts_as_the_plain_one),
+        cmocka_unit_test(exact_distances_match_a_list),
+        cmocka_unit_test(sampled_distances_are_close),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
