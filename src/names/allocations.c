@@ -17,27 +17,25 @@ void announce_birth(struct names *names, struct block *block, const struct block
         names->observer->born(names->observer, block, replaced);
 }
 
-void announce_end(struct names *names, const struct block *block, enum block_end end, uint64_t tsc) {
+void announce_end(struct names *names, const struct block *block, enum block_end end) {
     if (is_observed(names, block))
-        names->observer->ended(names->observer, block, end, tsc);
+        names->observer->ended(names->observer, block, end);
 }
 
 struct ending {
     struct names *names;
     enum block_end end;
-    uint64_t tsc;
 };
 
 static void end_block(struct block *block, void *context) {
     const struct ending *ending = context;
-    announce_end(ending->names, block, ending->end, ending->tsc);
+    announce_end(ending->names, block, ending->end);
 }
 
-void clear_pool(struct names *names, struct space *space, uint64_t tsc, uint64_t start, uint64_t size) {
+void clear_pool(struct names *names, struct space *space, uint64_t start, uint64_t size) {
     names->data_epochs.blocks++;
     if (space->pool.count)
-        blocks_remove_range(&space->pool, start, start + size, end_block,
-                            &(struct ending){names, END_FREED, tsc});
+        blocks_remove_range(&space->pool, start, start + size, end_block, &(struct ending){names, END_FREED});
 }
 
 static struct blocks *blocks_for(struct space *space, bool is_pool) {
@@ -53,8 +51,8 @@ static bool free_block(struct names *names, struct space *space, struct blocks *
     if (removal != REMOVAL_DONE)
         return removal == REMOVAL_NONE;
     if (block.kind == BLOCK_HEAP)
-        clear_pool(names, space, tsc, block.start, block.size);
-    announce_end(names, &block, END_FREED, tsc);
+        clear_pool(names, space, block.start, block.size);
+    announce_end(names, &block, END_FREED);
     return true;
 }
 
@@ -63,15 +61,14 @@ void on_free(struct names *names, struct space *space, uint64_t tsc, uint64_t ad
 }
 
 /* An address that is handed out again was freed, even if in a way that the hooks do not see. */
-static struct block *place(struct names *names, struct space *space, const struct block *block,
-                           uint64_t tsc) {
+static struct block *place(struct names *names, struct space *space, const struct block *block) {
     struct blocks *blocks = blocks_for(space, block->kind == BLOCK_POOL);
-    return free_block(names, space, blocks, block->start, tsc) ? blocks_add(blocks, block) : NULL;
+    return free_block(names, space, blocks, block->start, block->born) ? blocks_add(blocks, block) : NULL;
 }
 
 static void add_block(struct names *names, struct thread *thread, uint64_t tsc,
                       const struct event_allocate *event, const struct block *replaced) {
-    if (event->address >= ADDRESS_LIMIT || event->size >= ADDRESS_LIMIT)
+    if (!event->address || event->address >= ADDRESS_LIMIT || event->size >= ADDRESS_LIMIT)
         return;
     struct block block = {.start = event->address,
                           .size = event->size,
@@ -79,7 +76,7 @@ static void add_block(struct names *names, struct thread *thread, uint64_t tsc,
                           .stack = resolve_stack(names, thread, event->stack),
                           .kind = event->family == FAMILY_POOL ? BLOCK_POOL : BLOCK_HEAP,
                           .is_backing = event->flags & ALLOCATION_BACKING};
-    announce_birth(names, place(names, thread->space, &block, tsc), replaced);
+    announce_birth(names, place(names, thread->space, &block), replaced);
 }
 
 void on_allocate(struct names *names, struct thread *thread, uint64_t tsc,
@@ -87,29 +84,40 @@ void on_allocate(struct names *names, struct thread *thread, uint64_t tsc,
     add_block(names, thread, tsc, event, NULL);
 }
 
+static void put_back(struct names *names, struct space *space, struct block *waiting) {
+    if (waiting->start && !place(names, space, waiting))
+        announce_end(names, waiting, END_FREED);
+    waiting->start = 0;
+}
+
+/* A realloc that never returns leaves the block as one that fails does. */
+void abandon_resizes(struct names *names, struct thread *thread) {
+    put_back(names, thread->space, &thread->resized[BLOCK_HEAP]);
+    put_back(names, thread->space, &thread->resized[BLOCK_POOL]);
+}
+
 /* From here on another thread may be given the old address, so the block waits with this one. */
 void on_resize(struct names *names, struct thread *thread, uint64_t tsc, uint64_t address) {
     names->data_epochs.blocks++;
     struct block block;
     struct blocks *blocks = blocks_for(thread->space, address & FREE_FROM_POOL);
-    if (blocks_remove(blocks, address & ~FREE_FROM_POOL, tsc, &block) == REMOVAL_DONE)
-        thread->resized[block.kind] = block;
+    if (blocks_remove(blocks, address & ~FREE_FROM_POOL, tsc, &block) != REMOVAL_DONE)
+        return;
+    put_back(names, thread->space, &thread->resized[block.kind]);
+    thread->resized[block.kind] = block;
 }
 
 void on_resized(struct names *names, struct thread *thread, uint64_t tsc,
                 const struct event_allocate *event) {
     struct block *waiting = &thread->resized[event->family == FAMILY_POOL], old = *waiting;
+    if (!event->address && event->size)
+        return put_back(names, thread->space, waiting);
     waiting->start = 0;
-    if (old.start && !event->address && event->size) {
-        place(names, thread->space, &old, tsc);
-        return;
-    }
     if (old.start && old.kind == BLOCK_HEAP && old.start != event->address)
-        clear_pool(names, thread->space, tsc, old.start, old.size);
+        clear_pool(names, thread->space, old.start, old.size);
     if (old.start)
-        announce_end(names, &old, event->address ? END_RESIZED : END_FREED, tsc);
-    if (event->address)
-        add_block(names, thread, tsc, event, old.start ? &old : NULL);
+        announce_end(names, &old, event->address ? END_RESIZED : END_FREED);
+    add_block(names, thread, tsc, event, old.start ? &old : NULL);
 }
 
 static void inherit_block(struct block *block, void *blocks) {
@@ -123,8 +131,8 @@ void inherit_blocks(struct space *child, const struct space *parent) {
     blocks_visit(&parent->pool, inherit_block, &child->pool);
 }
 
-void leak_blocks(struct names *names, struct space *space, uint64_t tsc) {
-    struct ending ending = {names, END_LEAKED, tsc};
+void leak_blocks(struct names *names, struct space *space) {
+    struct ending ending = {names, END_LEAKED};
     blocks_visit(&space->pool, end_block, &ending);
     blocks_visit(&space->heap, end_block, &ending);
     blocks_free(&space->pool);

@@ -13,14 +13,13 @@ enum block_end {
 /* It is not told of backing blocks, nor of the copies that a forked child inherits. */
 struct block_observer {
     void (*born)(struct block_observer *observer, struct block *block, const struct block *replaced);
-    void (*ended)(struct block_observer *observer, const struct block *block, enum block_end end,
-                  uint64_t tsc);
+    void (*ended)(struct block_observer *observer, const struct block *block, enum block_end end);
 };
 
 void names_observe(struct names *names, struct block_observer *observer);
 
 /* Ends the spaces that a trace left open, as one that was cut short does. */
-void names_end_spaces(struct names *names, uint64_t tsc);
+void names_end_spaces(struct names *names);
 
 /* The pool block or else the heap block around the address, until the next event; or NULL. */
 const struct block *names_block_at(struct names *names, uint32_t space, uint64_t address);

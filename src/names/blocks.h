@@ -5,13 +5,16 @@
 
 #include <stdbool.h>
 
+/* Keeps sums of addresses and sizes from wrapping, whatever a damaged trace holds. */
+#define ADDRESS_LIMIT (UINT64_C(1) << 57)
+
 enum block_kind { BLOCK_HEAP, BLOCK_POOL, BLOCK_MAPPING, BLOCK_KINDS };
 
 struct block {
     uint64_t start, size;
     uint64_t born;  /* tsc */
+    uint64_t note;  /* the observer's own; 0 at first */
     uint32_t stack; /* a stack_handle */
-    uint32_t note;  /* the observer's own; 0 at first */
     uint8_t kind;   /* enum block_kind */
     bool is_backing, is_inherited;
     bool is_part; /* of a mapping that has other parts left */

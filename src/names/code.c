@@ -64,6 +64,7 @@ static struct code_name *plain_name(struct names *names, const char *module, uin
 code_handle names_code_called(struct names *names, const char *module, struct source_frame frame) {
     frame.function = texts_keep(&names->texts, frame.function);
     frame.file = texts_keep(&names->texts, frame.file);
+    frame.symbol = texts_keep(&names->texts, frame.symbol);
     return add_code(names, (struct code){.name = plain_name(names, module, 0, frame)});
 }
 
@@ -72,7 +73,7 @@ static struct source_frame jit_frame(const struct jit_symbol *symbol, uint64_t a
     for (size_t i = 0; i < arrlenu(symbol->lines); i++)
         if (symbol->lines[i].address <= address && (!best || symbol->lines[i].address >= best->address))
             best = &symbol->lines[i];
-    return (struct source_frame){symbol->name, best ? best->file : NULL, best ? best->line : 0};
+    return (struct source_frame){symbol->name, best ? best->file : NULL, best ? best->line : 0, NULL};
 }
 
 static struct code_name *look_up(struct names *names, const struct code *code) {
@@ -94,6 +95,16 @@ const struct code_name *names_describe_code(struct names *names, code_handle han
     if (!code->name)
         code->name = look_up(names, code);
     return code->name;
+}
+
+const char *names_function(struct names *names, code_handle handle) {
+    const struct code *code = &names->codes[handle];
+    const struct symbol *symbol =
+        code->binary && !code->name ? binary_symbol(code->binary, SYMBOL_CODE, code->address) : NULL;
+    if (symbol)
+        return texts_symbol(&names->texts, symbol->name);
+    const struct code_name *name = names_describe_code(names, handle);
+    return name->frames[name->frame_count - 1].function;
 }
 
 stack_handle names_stack_push(struct names *names, stack_handle callers, code_handle code) {

@@ -113,12 +113,13 @@ const char *source_path(struct texts *texts, Dwarf_Die *unit, const char *file) 
 }
 
 /* In C, a linkage name is an internal alias such as __GI_memcpy. */
-static const char *function_name(struct texts *texts, Dwarf_Die *function) {
+static struct source_frame frame_of(struct texts *texts, Dwarf_Die *function) {
     Dwarf_Attribute attribute;
     const char *linkage = dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
     if (linkage && linkage[0] == '_' && (linkage[1] == 'Z' || linkage[1] == 'R'))
-        return texts_symbol(texts, linkage);
-    return texts_keep(texts, dwarf_diename(function));
+        return (struct source_frame){texts_symbol(texts, linkage), .symbol = texts_keep(texts, linkage)};
+    const char *name = texts_keep(texts, dwarf_diename(function));
+    return (struct source_frame){name ? name : texts_keep(texts, "[unnamed]"), .symbol = name};
 }
 
 static void locate_call(struct texts *texts, Dwarf_Die *unit, Dwarf_Die *call, struct source_frame *caller) {
@@ -142,13 +143,13 @@ static void read_dwarf(struct binary *binary, struct texts *texts, uint64_t addr
     struct die_span *function = die_spans_find(functions_of(binary, unit), address);
     if (function) {
         Dwarf_Die scope = function->die;
-        (*frames)->function = function_name(texts, &scope);
+        **frames = frame_of(texts, &scope);
         while (arrlen(*frames) < NESTING_LIMIT && find_inlined(&scope, address, &scope, 0)) {
-            const char *name = function_name(texts, &scope);
+
             locate_call(texts, &unit->die, &scope, *frames);
             arrput(*frames, (struct source_frame){0});
             memmove(*frames + 1, *frames, (arrlenu(*frames) - 1) * sizeof **frames);
-            **frames = (struct source_frame){name ? name : texts_keep(texts, "?"), NULL, 0};
+            **frames = frame_of(texts, &scope);
         }
     }
     Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
@@ -173,9 +174,13 @@ struct source_frame *binary_frames(struct binary *binary, struct texts *texts, u
     if (binary_dwarf(binary))
         read_dwarf(binary, texts, address, &frames);
     const struct symbol *symbol = binary_symbol(binary, SYMBOL_CODE, address);
-    if (symbol)
-        arrlast(frames).function = texts_symbol(texts, symbol->name);
-    else if (!arrlast(frames).function)
-        arrlast(frames).function = name_by_address(binary, texts, address);
+    struct source_frame *outermost = &arrlast(frames);
+    if (symbol) {
+        outermost->function = texts_symbol(texts, symbol->name);
+        outermost->symbol =
+            texts_take(texts, format_text("%.*s", (int)strcspn(symbol->name, "@"), symbol->name));
+    } else if (!outermost->function) {
+        outermost->function = name_by_address(binary, texts, address);
+    }
     return frames;
 }

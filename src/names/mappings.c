@@ -10,7 +10,6 @@ struct unmapping {
     struct names *names;
     struct space *space;
     enum block_end end;
-    uint64_t tsc;
 };
 
 static void end_part(const struct range *part, void *context) {
@@ -23,7 +22,7 @@ static void end_part(const struct range *part, void *context) {
     block.is_part = mapping->bytes_left;
     if (!block.is_part)
         arrput(unmapping->space->free_mappings, part->item);
-    announce_end(unmapping->names, &block, unmapping->end, unmapping->tsc);
+    announce_end(unmapping->names, &block, unmapping->end);
 }
 
 static void unmap(struct unmapping unmapping, uint64_t start, uint64_t size) {
@@ -35,9 +34,9 @@ static void unmap(struct unmapping unmapping, uint64_t start, uint64_t size) {
     forget_code(unmapping.names, &space->jit, start, start + size);
 }
 
-void on_unmap(struct names *names, struct space *space, uint64_t tsc, uint64_t start, uint64_t size) {
-    clear_pool(names, space, tsc, start, size);
-    unmap((struct unmapping){names, space, END_FREED, tsc}, start, size);
+void on_unmap(struct names *names, struct space *space, uint64_t start, uint64_t size) {
+    clear_pool(names, space, start, size);
+    unmap((struct unmapping){names, space, END_FREED}, start, size);
 }
 
 static void add_mapping(struct names *names, struct space *space, struct mapping mapping,
@@ -45,7 +44,7 @@ static void add_mapping(struct names *names, struct space *space, struct mapping
     uint64_t start = mapping.block.start, size = mapping.bytes_left = mapping.block.size;
     if (start >= ADDRESS_LIMIT || size >= ADDRESS_LIMIT || !size)
         return;
-    unmap((struct unmapping){names, space, END_FREED, mapping.block.born}, start, size);
+    unmap((struct unmapping){names, space, END_FREED}, start, size);
     uint32_t item = (uint32_t)arrlen(space->mapping_table);
     if (arrlen(space->free_mappings))
         space->mapping_table[item = arrpop(space->free_mappings)] = mapping;
@@ -93,7 +92,7 @@ void on_remap(struct names *names, struct thread *thread, uint64_t tsc, const st
     mapping.block = new_block(names, thread, tsc, event->stack, event->flags);
     mapping.block.start = event->address;
     mapping.block.size = event->size;
-    unmap((struct unmapping){names, space, END_RESIZED, tsc}, event->old_address, event->old_size);
+    unmap((struct unmapping){names, space, END_RESIZED}, event->old_address, event->old_size);
     add_mapping(names, space, mapping, old.block.size ? &old.block : NULL);
 }
 
@@ -105,8 +104,8 @@ void inherit_mappings(struct space *child, const struct space *parent) {
     }
 }
 
-void leak_mappings(struct names *names, struct space *space, uint64_t tsc) {
-    ranges_visit(&space->mappings, end_part, &(struct unmapping){names, space, END_LEAKED, tsc});
+void leak_mappings(struct names *names, struct space *space) {
+    ranges_visit(&space->mappings, end_part, &(struct unmapping){names, space, END_LEAKED});
     ranges_free(&space->mappings);
     arrfree(space->mapping_table);
     arrfree(space->free_mappings);

@@ -68,11 +68,11 @@ static void start_space(struct names *names, const struct memtick_record *record
     int_map_put(&names->space_by_number, record->space, (uintptr_t)space);
 }
 
-static void end_space(struct names *names, struct space *space, uint64_t tsc) {
+static void end_space(struct names *names, struct space *space) {
     if (!space || space->has_ended)
         return;
-    leak_blocks(names, space, tsc);
-    leak_mappings(names, space, tsc);
+    leak_blocks(names, space);
+    leak_mappings(names, space);
     ranges_free(&space->modules);
     ranges_free(&space->stacks);
     ranges_free(&space->tls);
@@ -83,9 +83,12 @@ static void end_space(struct names *names, struct space *space, uint64_t tsc) {
     space->has_ended = true;
 }
 
-void names_end_spaces(struct names *names, uint64_t tsc) {
+void names_end_spaces(struct names *names) {
+    for (size_t i = 0; i < arrlenu(names->threads); i++)
+        if (!names->threads[i]->space->has_ended)
+            abandon_resizes(names, names->threads[i]);
     for (size_t i = 0; i < arrlenu(names->spaces); i++)
-        end_space(names, names->spaces[i], tsc);
+        end_space(names, names->spaces[i]);
 }
 
 static void start_thread(struct names *names, const struct memtick_record *record) {
@@ -108,13 +111,11 @@ static struct thread *thread_of(const struct names *names, uint32_t number) {
     return thread && !thread->space->has_ended ? thread : NULL;
 }
 
-static void end_thread(struct names *names, uint32_t number, uint64_t tsc) {
+static void end_thread(struct names *names, uint32_t number) {
     struct thread *thread = thread_of(names, number);
     if (!thread)
         return;
-    /* A thread that dies inside realloc leaves the block as a failed call does. */
-    on_resized(names, thread, tsc, &(struct event_allocate){.size = 1, .family = FAMILY_MALLOC});
-    on_resized(names, thread, tsc, &(struct event_allocate){.size = 1, .family = FAMILY_POOL});
+    abandon_resizes(names, thread);
     remove_thread_areas(thread);
     arrfree(thread->frames);
 }
@@ -154,11 +155,11 @@ void names_record(struct names *names, const struct memtick_record *record) {
     if (record->kind == MEMTICK_SPACE_START)
         start_space(names, record);
     else if (record->kind == MEMTICK_SPACE_END)
-        end_space(names, space_of(names, record->space), record->tsc);
+        end_space(names, space_of(names, record->space));
     else if (record->kind == MEMTICK_THREAD_START)
         start_thread(names, record);
     else if (record->kind == MEMTICK_THREAD_END)
-        end_thread(names, record->thread, record->tsc);
+        end_thread(names, record->thread);
     else if (record->kind == MEMTICK_MODULE_LOAD || record->kind == MEMTICK_MODULE_UNLOAD)
         change_module(names, record, record->kind == MEMTICK_MODULE_LOAD);
 }
@@ -213,11 +214,11 @@ void names_event(struct names *names, uint32_t number, const struct memtick_even
     case EVENT_MAP:
         return on_map(names, thread, tsc, payload, size);
     case EVENT_UNMAP:
-        return on_unmap(names, thread->space, tsc, range->address, range->size);
+        return on_unmap(names, thread->space, range->address, range->size);
     case EVENT_REMAP:
         return on_remap(names, thread, tsc, payload);
     case EVENT_POOL_CLEAR:
-        return clear_pool(names, thread->space, tsc, range->address, range->size);
+        return clear_pool(names, thread->space, range->address, range->size);
     default:
         if (jit->size <= size - sizeof *jit)
             on_jit_bytes(names, thread->space, jit);
@@ -247,7 +248,7 @@ void names_destroy(struct names *names) {
     if (!names)
         return;
     names->observer = NULL;
-    names_end_spaces(names, 0);
+    names_end_spaces(names);
     for (size_t i = 0; i < arrlenu(names->spaces); i++)
         free(names->spaces[i]);
     for (size_t i = 0; i < arrlenu(names->threads); i++) {

@@ -38,6 +38,7 @@ struct source_frame {
     const char *function; /* demangled, without parameters; else like "libz.so.1+0x3a10", or "0x7f00c0de" */
     const char *file;     /* NULL if unknown */
     uint32_t line;        /* 0 if unknown */
+    const char *symbol;   /* the function as the linker knows it; NULL if unknown */
 };
 
 /* Equal texts are the same pointer, so they can be compared and hashed as pointers. */
@@ -50,6 +51,9 @@ struct code_name {
 
 code_handle names_code_at(struct names *names, uint32_t space, uint64_t pc);
 const struct code_name *names_describe_code(struct names *names, code_handle code);
+
+/* The function of the last of those frames. Much cheaper, since a symbol spares it reading DWARF. */
+const char *names_function(struct names *names, code_handle code);
 
 /* A counter that moves whenever a pc that was looked up may have a new handle. The pointer stays valid. */
 const uint64_t *names_code_epoch(const struct names *names);

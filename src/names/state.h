@@ -6,9 +6,6 @@
 #include "names/binary.h"
 #include "names/ranges.h"
 
-/* Keeps sums of addresses and sizes from wrapping, whatever a damaged trace holds. */
-#define ADDRESS_LIMIT (UINT64_C(1) << 57)
-
 struct space {
     struct ranges modules;  /* item: a binary; origin: its bias */
     struct ranges mappings; /* item: a mapping */
@@ -120,19 +117,20 @@ void on_allocate(struct names *names, struct thread *thread, uint64_t tsc,
 void on_free(struct names *names, struct space *space, uint64_t tsc, uint64_t address);
 void on_resize(struct names *names, struct thread *thread, uint64_t tsc, uint64_t address);
 void on_resized(struct names *names, struct thread *thread, uint64_t tsc, const struct event_allocate *event);
-void clear_pool(struct names *names, struct space *space, uint64_t tsc, uint64_t start, uint64_t size);
+void abandon_resizes(struct names *names, struct thread *thread);
+void clear_pool(struct names *names, struct space *space, uint64_t start, uint64_t size);
 void inherit_blocks(struct space *child, const struct space *parent);
-void leak_blocks(struct names *names, struct space *space, uint64_t tsc);
+void leak_blocks(struct names *names, struct space *space);
 void announce_birth(struct names *names, struct block *block, const struct block *replaced);
-void announce_end(struct names *names, const struct block *block, enum block_end end, uint64_t tsc);
+void announce_end(struct names *names, const struct block *block, enum block_end end);
 
 /* mappings.c */
 void on_map(struct names *names, struct thread *thread, uint64_t tsc, const struct event_map *event,
             size_t size);
-void on_unmap(struct names *names, struct space *space, uint64_t tsc, uint64_t start, uint64_t size);
+void on_unmap(struct names *names, struct space *space, uint64_t start, uint64_t size);
 void on_remap(struct names *names, struct thread *thread, uint64_t tsc, const struct event_remap *event);
 void inherit_mappings(struct space *child, const struct space *parent);
-void leak_mappings(struct names *names, struct space *space, uint64_t tsc);
+void leak_mappings(struct names *names, struct space *space);
 
 /* jit.c */
 void on_jit_bytes(struct names *names, struct space *space, const struct event_jit_bytes *event);
