@@ -1,3 +1,5 @@
+frame_rules_dep = declare_dependency(sources: files('../src/runtime/frame_records.c', '../src/runtime/frame_rules.c'))
+
 # 'NAME': [dependencies] builds unit/NAME.c, a cmocka program, as tests/NAME.
 # More source files go in as declare_dependency(sources: 'unit/helper.c').
 unit_tests = {
@@ -5,6 +7,7 @@ unit_tests = {
   'cachesim_config': [cachesim_dep],
   'cachesim_random': [cachesim_dep, declare_dependency(sources: 'unit/plain_machine.c')],
   'cachesim_textbook': [cachesim_dep],
+  'frame_rules': [frame_rules_dep, dw, elf],
   'names': [names_dep, declare_dependency(compile_args: ['-g', '-Wno-missing-field-initializers'])],
   'elf': [elf_dep],
   'store': [store_dep],
@@ -14,6 +17,9 @@ unit_tests = {
 # Its starting inputs, if any, are the files in fuzz/seeds/NAME/.
 fuzz_targets = {
   'geometry': [cachesim_dep],
+  'frame_rules': [frame_rules_dep],
+  'heap_events': [heap_dep],
+  'memprof': [heap_dep],
   'elf': [elf_dep],
   'size': [base_dep],
 }
