@@ -3,7 +3,7 @@ project(
   'c',
   version: '0.1.0',
   meson_version: '>=1.0',
-  default_options: ['c_std=gnu11', 'buildtype=release', 'warning_level=2'],
+  default_options: ['c_std=gnu11', 'buildtype=release', 'warning_level=2', 'pkgconfig.relocatable=true'],
 )
 
 cc = meson.get_compiler('c')
@@ -45,4 +45,5 @@ memtick = executable(
   install: true,
 )
 
+subdir('packaging')
 subdir('tests')

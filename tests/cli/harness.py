@@ -4,6 +4,7 @@ import contextlib
 import csv
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -54,6 +55,12 @@ def run(*command, status=0, input=None, timeout=TIMEOUT, **options):
     result = finish(start(command, fed=input is not None, **options), input, timeout)
     assert status in (None, result.status), f"{command} ended with {result.status}:\n{result.stderr}"
     return result
+
+
+def commands():
+    """The names that `memtick --help` lists."""
+    listed = re.findall(r"^  (\w+) ", run(MEMTICK, "--help").stdout, re.MULTILINE)
+    return [name for name in listed if name != "help"]
 
 
 def wait_until(condition, timeout=TIMEOUT):

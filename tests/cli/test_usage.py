@@ -4,12 +4,7 @@ import re
 
 import pytest
 
-from harness import MEMTICK, run
-
-
-def commands():
-    listed = re.findall(r"^  (\w+) ", run(MEMTICK, "--help").stdout, re.MULTILINE)
-    return [name for name in listed if name != "help"]
+from harness import commands
 
 
 def test_version(memtick):

@@ -1,5 +1,6 @@
 // The program finds its own notes, the list of modules, endbr64 marks and return addresses as they were
-// built. flags: -fcf-protection=full -Wl,-z,ibt -Wl,--build-id
+// built.
+// flags: -fcf-protection=full -Wl,-z,ibt -Wl,--build-id
 // builds: no-pie static-pie
 #include "check.h"
 

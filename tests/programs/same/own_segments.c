@@ -1,5 +1,6 @@
 // The program has a GS base of its own, set by system call or instruction, and inherited by threads and
-// children. needs: fsgsbase
+// children.
+// needs: fsgsbase
 // flags: -mfsgsbase
 #include "check.h"
 

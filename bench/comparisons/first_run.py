@@ -1,0 +1,20 @@
+"""the first recording, with an empty store, against Valgrind with no tool"""
+
+import os
+import shutil
+from collections.abc import Iterator
+
+from measure import NULGRIND, Bench, Row, record, run
+from workloads import short_runs
+
+
+def compare(bench: Bench) -> Iterator[Row]:
+    for name, program in bench.chosen(short_runs()):
+        native = min(run(program).seconds for _ in range(bench.repeats + 1))
+        shutil.rmtree(os.environ["MEMTICK_STORE"], ignore_errors=True)
+        first = run(record(program)).seconds
+        yield name, {
+            "memtick, s": first,
+            "memtick, x": first / native,
+            **bench.peer("Valgrind, x", NULGRIND + program, native),
+        }

@@ -1,0 +1,86 @@
+"""The programs that comparisons run, and their inputs."""
+
+import random
+from pathlib import Path
+
+from measure import Command, build, run
+
+QUERIES = """
+    CREATE TABLE sale(item, price, note);
+    INSERT INTO sale SELECT value * 613 % 5000, value * 31 % 997, hex(value * value)
+        FROM generate_series(1, {});
+    CREATE INDEX by_note ON sale(note);
+    SELECT item, sum(price) AS total, max(note) FROM sale GROUP BY item ORDER BY total DESC, item LIMIT 3;
+"""
+WORD_PAIRS = """
+import collections, sys
+words = open(sys.argv[1]).read().split()
+pairs = collections.Counter((one[:3], other[:3]) for one, other in zip(words, words[1:]))
+print(sorted(pairs.items(), key=lambda pair: (-pair[1], pair[0]))[:3])
+"""
+TREES = """
+local function tree(depth) return depth > 0 and {tree(depth - 1), tree(depth - 1)} or {} end
+local function size(node) return node[1] and 1 + size(node[1]) + size(node[2]) or 1 end
+local total = 0
+for _ = 1, 200 do total = total + size(tree(13)) end
+print(total)
+"""
+TEMPLATES = """
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+std::map<std::string, int> rank(std::vector<std::string> names) {
+    std::sort(names.begin(), names.end());
+    std::map<std::string, int> ranks;
+    for (auto &name : names) ranks.emplace(name, ranks.size());
+    return ranks;
+}
+"""
+
+
+def write_inputs() -> None:
+    dice = random.Random(3)
+    vocabulary = ["".join(dice.choices("aeioutnsrhldcmpg", k=dice.randint(2, 10))) for _ in range(10_000)]
+    words = [vocabulary[int(len(vocabulary) ** dice.random()) - 1] for _ in range(800_000)]
+    text = "".join(" ".join(words[start : start + 12]) + "\n" for start in range(0, len(words), 12))
+    Path("large.txt").write_text(text)
+    Path("small.txt").write_text(text[: len(text) // 20])
+    Path("line.c").write_text("long square(long x) { return x * x; }\n")
+    Path("templates.cpp").write_text(TEMPLATES)
+
+
+def compiler(name: str) -> str:
+    return run(["gcc", f"-print-prog-name={name}"]).stdout.decode().strip()
+
+
+def long_runs(small: bool = False) -> dict[str, Command]:
+    """Up to a second each natively, or a twentieth of that."""
+    text = "small.txt" if small else "large.txt"
+    return {
+        "gzip": ["gzip", "-c", text],
+        "sqlite": ["sqlite3", ":memory:", QUERIES.format(15_000 if small else 300_000)],
+        "python": ["/usr/bin/python3", "-c", WORD_PAIRS, text],
+        "xz -T2": ["xz", "-T2", "-3", "--block-size=1MiB", "-c", text],
+    }
+
+
+def other_kinds() -> dict[str, Command]:
+    """A JIT, a C++ compiler, a floating-point kernel and threads that contend for a lock."""
+    preprocessed = run(["g++", "-E", "templates.cpp"]).stdout
+    Path("templates.ii").write_bytes(preprocessed)
+    return {
+        "luajit": ["luajit", "-e", TREES],
+        "cc1plus": [compiler("cc1plus"), "-quiet", "-fpreprocessed", "-O2", "templates.ii", "-o", "-"],
+        "stencil": build("stencil", "-O3"),
+        "locks": build("locks"),
+    }
+
+
+def short_runs() -> dict[str, Command]:
+    """Large programs that do next to nothing."""
+    return {
+        "python": ["/usr/bin/python3", "-c", ""],
+        "clang": ["clang", "--version"],
+        "cc1": [compiler("cc1"), "-quiet", "-nostdinc", "-O2", "line.c", "-o", "-"],
+    }
