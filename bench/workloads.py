@@ -15,7 +15,7 @@ QUERIES = """
 WORD_PAIRS = """
 import collections, sys
 words = open(sys.argv[1]).read().split()
-pairs = collections.Counter((one[:3], other[:3]) for one, other in zip(words, words[1:]))
+pairs = collections.Counter((one[:2], other[:1]) for one, other in zip(words, words[1:]))
 print(sorted(pairs.items(), key=lambda pair: (-pair[1], pair[0]))[:3])
 """
 TREES = """
