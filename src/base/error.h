@@ -9,3 +9,7 @@ struct error {
 
 /* Always returns false, so that a caller can write `return fail(error, ...)`. */
 bool fail(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#ifdef __clang_analyzer__ /* which sees one file at a time */
+#define fail(...) (fail(__VA_ARGS__), false)
+#endif
