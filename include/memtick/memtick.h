@@ -45,6 +45,9 @@ struct memtick_options {
     uint64_t from_tsc, to_tsc;
     /* Reads only one share, counted from 0, of the logs, so that several readers can divide a file. */
     uint32_t share, share_count;
+    /* Leaves out reads and writes that start outside this range, whose end is excluded. Not for batches. */
+    uint64_t from_address, to_address;
+    uint64_t tid; /* reads only this thread's logs */
 };
 
 /* Returns NULL, with the reason, if the file cannot be read at all. `options` may be NULL. */

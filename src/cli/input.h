@@ -29,7 +29,7 @@ int input_failure_code(const struct input *input);
  * calling thread's signals blocked, and threads that it starts inherit that. Start no process meanwhile. */
 struct memtick_reader *input_open(struct input *input);
 
-/* Shows how far reading has got, on a terminal. Call it every few thousand items. */
+/* Shows how far reading has got, on a terminal. It is cheap enough to call for every item. */
 void input_progress(struct input *input);
 
 /* Call when reading has ended, before reporting: prints the warnings, and exits if the result is void. */

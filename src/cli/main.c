@@ -14,6 +14,8 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"info", command_info, "say what a trace holds, and how its run ended"},
+    {"dump", command_dump, "list the accesses of a trace, in time order"},
     {"store", command_store, "show or trim the translated images"},
     {"help", command_help, "show this list"},
 };

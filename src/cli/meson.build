@@ -1,5 +1,9 @@
 cli_sources = files(
+  'dump.c',
+  'filter.c',
+  'info.c',
   'main.c',
+  'reading.c',
   'output.c',
   'store.c',
   'terminal.c',
@@ -7,6 +11,9 @@ cli_sources = files(
 cli_dependencies = [
   base_dep,
   jansson,
+  formats_dep,
+  library_dep,
   names_dep,
+  report_dep,
   store_dep,
 ]

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <stdarg.h>
@@ -125,4 +126,11 @@ struct short_text in_bytes(uint64_t number) {
     struct short_text result;
     snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, value, units[unit]);
     return result;
+}
+
+bool flush_stdout(void) {
+    bool flushed = fflush(stdout) == 0 && !ferror(stdout);
+    if (!flushed && errno != EPIPE)
+        say("cannot write the output: %s", strerror(errno));
+    return flushed;
 }

@@ -28,3 +28,6 @@ struct short_text {
 };
 struct short_text grouped(uint64_t number);  /* 1,234,567 */
 struct short_text in_bytes(uint64_t number); /* 1.2 MiB */
+
+/* False, after saying why, if what was printed did not all get out. */
+bool flush_stdout(void);

@@ -6,9 +6,16 @@
 
 struct live;
 
-/* Closing the reader makes the sink SINK_FULL, waits for live_end, and then calls `closed`, if given. */
-struct memtick_reader *live_open(const struct memtick_options *options, void (*closed)(void *context),
-                                 void *context, struct live **live, struct error *error);
+/* Each is optional, and is called once, on the thread that reads or closes. */
+struct live_hooks {
+    void (*ended)(void *context);  /* after live_end */
+    void (*closed)(void *context); /* after that, when every piece has been released */
+    void *context;
+};
+
+/* Closing the reader makes the sink SINK_FULL, and waits for live_end. */
+struct memtick_reader *live_open(const struct memtick_options *options, struct live_hooks hooks,
+                                 struct live **live, struct error *error);
 struct sink *live_sink(struct live *live);
 
 /* The feeder's last call. `failure` is NULL unless the run could not be followed. */

@@ -1,0 +1,253 @@
+/* memtick dump: lists the accesses of a trace. */
+#include "cli/commands.h"
+
+#include "base/memory.h"
+#include "cli/filter.h"
+#include "cli/reading.h"
+#include "cli/terminal.h"
+#include "formats/happenings.h"
+#include "formats/line.h"
+#include "formats/rows.h"
+#include "names/names.h"
+
+#include <inttypes.h>
+#include <stb_ds.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { OPTION_FORMAT = 256, OPTION_INSTRUCTIONS, OPTION_EVENTS };
+enum format { FORMAT_TEXT, FORMAT_CSV, FORMAT_MEMTRACE, FORMAT_LACKEY };
+
+static const struct {
+    const char *name;
+    row_writer *write;
+} formats[] = {
+    [FORMAT_TEXT] = {"text", NULL},
+    [FORMAT_CSV] = {"csv", write_csv_row},
+    [FORMAT_MEMTRACE] = {"memtrace", write_memtrace_row},
+    [FORMAT_LACKEY] = {"lackey", write_lackey_row},
+};
+
+struct dump {
+    const char *path;
+    enum format format;
+    bool shows_instructions, shows_events;
+    struct filter filter;
+    struct memtick_summary clock;
+    struct names *names;            /* NULL unless needed */
+    struct memtick_access *fetches; /* for Lackey: each thread's latest, until it is printed; an stb array */
+    uint64_t shown;
+};
+
+static const struct argp_option options[] = {
+    {"format", OPTION_FORMAT, "NAME", 0, "text (the default), csv, memtrace or lackey", 0},
+    {"instructions", OPTION_INSTRUCTIONS, NULL, 0, "also list each instruction, as kind i (text and csv)", 0},
+    {"events", OPTION_EVENTS, NULL, 0, "also list system calls, signals, allocations and loads (text)", 0},
+    {0},
+};
+
+static enum format parse_format(const char *name, struct argp_state *state) {
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (strcasecmp(name, formats[i].name) == 0)
+            return (enum format)i;
+    argp_error(state, "--format takes text, csv, memtrace or lackey; `memtick export` has others");
+    return FORMAT_TEXT;
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state) {
+    struct dump *dump = state->input;
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &dump->filter;
+    else if (key == OPTION_FORMAT)
+        dump->format = parse_format(value, state);
+    else if (key == OPTION_INSTRUCTIONS)
+        dump->shows_instructions = true;
+    else if (key == OPTION_EVENTS)
+        dump->shows_events = true;
+    else if (key == ARGP_KEY_ARG && !dump->path)
+        dump->path = value;
+    else if (key == ARGP_KEY_ARG || key == ARGP_KEY_NO_ARGS)
+        argp_error(state, "name one trace file");
+    else if (key == ARGP_KEY_END && dump->shows_events && dump->format != FORMAT_TEXT)
+        argp_error(state, "--events goes with --format=text");
+    else if (key == ARGP_KEY_END && dump->shows_instructions && dump->format == FORMAT_MEMTRACE)
+        argp_error(state, "memtrace has no lines for instructions; use another --format");
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static const struct argp parser = {
+    .options = options,
+    .parser = parse_option,
+    .args_doc = "FILE",
+    .doc =
+        "List the accesses of a trace, in time order across threads.\v"
+        "In text, ~ marks a time that was interpolated, and * an atomic access. `memtick export` writes the "
+        "formats of simulators and viewers.\n\n"
+        "Example: memtick dump --function='str*' --time=0-5ms ls.mtk",
+    .children = (const struct argp_child[]){{&filter_parser, 0, "Keep only:", 1}, {0}},
+};
+
+static void print_time(const struct dump *dump, uint64_t tsc, bool is_interpolated) {
+    const struct memtick_summary *clock = &dump->clock;
+    if (clock->ticks_per_second > 0)
+        printf("%13.9f", (double)(tsc - clock->first_tsc) / clock->ticks_per_second);
+    else
+        printf("%13" PRIu64, tsc);
+    putchar(is_interpolated ? '~' : ' ');
+}
+
+static void print_source(const struct dump *dump, uint32_t space, uint64_t pc) {
+    const struct source_frame *frame =
+        names_describe_code(dump->names, names_code_at(dump->names, space, pc))->frames;
+    put_safe(stdout, frame->function);
+    if (frame->file) {
+        putchar(' ');
+        put_safe(stdout, frame->file);
+        printf(":%u", frame->line);
+    }
+}
+
+static void print_access(const struct dump *dump, const struct memtick_thread *thread,
+                         const struct memtick_access *access) {
+    char operand[LINE_SIZE], *end = operand;
+    for (uint32_t i = 0; access->code && i < access->size; i++)
+        end = put_hex(end, access->code[i], 2);
+    *(access->code ? end : put_address(end, access->address)) = 0;
+    print_time(dump, access->tsc, access->flags & MEMTICK_INTERPOLATED);
+    printf(" %7u  %c%c %3u  %-14s  %#-14" PRIx64 "  ", thread->tid, access_letter(access),
+           access->flags & MEMTICK_ATOMIC ? '*' : ' ', access->size, operand, access->pc);
+    if (!(dump->clock.flags & MEMTICK_RUN_IMPORTED))
+        print_source(dump, thread->space, access->pc);
+    putchar('\n');
+}
+
+static void print_happening(const struct dump *dump, uint64_t tsc, uint32_t tid, const char *text) {
+    if (!*text || !filter_passes_time(&dump->filter, tsc))
+        return;
+    print_time(dump, tsc, false);
+    printf(" %7.0u  -- ", tid);
+    put_safe(stdout, text);
+    putchar('\n');
+}
+
+static void print_fetch(struct dump *dump, uint32_t thread, bool is_wanted) {
+    if (thread >= arrlenu(dump->fetches))
+        return;
+    if (is_wanted && dump->fetches[thread].size)
+        write_lackey_row(stdout, NULL, &dump->fetches[thread]);
+    dump->fetches[thread].size = 0;
+}
+
+static bool lists_idle_instructions(const struct dump *dump) {
+    return dump->shows_instructions || !dump->filter.options.to_address;
+}
+
+/* Lackey's lines name no thread, so an instruction is printed only when its accesses can follow it. */
+static void print_as_lackey(struct dump *dump, const struct memtick_thread *thread,
+                            const struct memtick_access *access) {
+    bool is_fetch = access->kind == MEMTICK_FETCH;
+    print_fetch(dump, thread->number, !is_fetch || lists_idle_instructions(dump));
+    while (arrlenu(dump->fetches) <= thread->number)
+        arrput(dump->fetches, (struct memtick_access){0});
+    if (is_fetch)
+        dump->fetches[thread->number] = *access;
+    else
+        write_lackey_row(stdout, thread, access);
+}
+
+static void take_accesses(struct dump *dump, const struct memtick_item *item) {
+    for (size_t i = 0; i < item->access_count; i++) {
+        const struct memtick_access *access = &item->accesses[i];
+        if (!filter_passes_time(&dump->filter, access->tsc) ||
+            !filter_passes_code(&dump->filter, dump->names, item->thread->space, access->pc))
+            continue;
+        dump->shown++;
+        if (dump->format == FORMAT_TEXT)
+            print_access(dump, item->thread, access);
+        else if (dump->format == FORMAT_LACKEY)
+            print_as_lackey(dump, item->thread, access);
+        else
+            formats[dump->format].write(stdout, item->thread, access);
+    }
+}
+
+static void take_record(struct dump *dump, const struct memtick_record *record) {
+    if (dump->names)
+        names_record(dump->names, record);
+    if (record->kind == MEMTICK_THREAD_END)
+        print_fetch(dump, record->thread, lists_idle_instructions(dump));
+    if (dump->shows_events && (!record->tid || filter_passes_thread(&dump->filter, record->pid, record->tid)))
+        print_happening(dump, record->tsc, record->tid, describe_record(record).text);
+}
+
+static void take_item(struct dump *dump, const struct memtick_item *item) {
+    if (item->record) {
+        take_record(dump, item->record);
+        return;
+    }
+    if (item->event && dump->names)
+        names_event(dump->names, item->thread->number, item->event);
+    if (!filter_passes_thread(&dump->filter, item->thread->pid, item->thread->tid))
+        return;
+    if (item->event && dump->shows_events)
+        print_happening(dump, item->event->tsc, item->thread->tid, describe_event(item->event).text);
+    take_accesses(dump, item);
+}
+
+static struct memtick_reader *open_filtered(struct dump *dump) {
+    struct memtick_options wanted = dump->filter.options;
+    if (dump->shows_instructions || dump->format == FORMAT_LACKEY)
+        wanted.detail = MEMTICK_DETAIL_INSTRUCTIONS;
+    if (dump->format == FORMAT_TEXT || dump->filter.function) {
+        dump->names = names_create(NULL);
+        wanted.tid = 0; /* another thread may have named the generated code that this one runs */
+    }
+    return open_or_exit(dump->path, &wanted);
+}
+
+static bool list(struct dump *dump, struct memtick_reader *reader) {
+    bool is_watched = isatty(STDOUT_FILENO);
+    if (dump->format == FORMAT_CSV)
+        fputs(CSV_HEADER, stdout);
+    else if (dump->format == FORMAT_TEXT)
+        printf("%13s  %7s  %-6s  %-14s  %-14s  %s\n", dump->clock.ticks_per_second > 0 ? "seconds" : "tsc",
+               "tid", "access", "address", "pc", "function");
+    for (const struct memtick_item *item; !ferror_unlocked(stdout) && (item = memtick_next(reader));) {
+        take_item(dump, item);
+        if (!is_watched)
+            show_reading(reader);
+    }
+    for (uint32_t thread = 0; thread < arrlenu(dump->fetches); thread++)
+        print_fetch(dump, thread, lists_idle_instructions(dump));
+    if (!flush_stdout() || !report_reading(reader))
+        return false;
+    if (dump->names)
+        report_naming(dump->names);
+    if (!dump->shown && dump->filter.function)
+        say("no access was made in a function that matches %s; try a pattern such as '*%s*'",
+            dump->filter.function, dump->filter.function);
+    return true;
+}
+
+int command_dump(int argc, char **argv) {
+    static char buffer[1 << 16];
+    struct dump dump = {0};
+    argp_err_exit_status = EXIT_BAD_USAGE;
+    argp_parse(&parser, argc, argv, 0, NULL, &dump);
+    if (dump.format == FORMAT_TEXT || dump.filter.has_seconds)
+        dump.clock = read_ahead(dump.path);
+    if (!filter_prepare(&dump.filter, &dump.clock))
+        return EXIT_BAD_USAGE;
+    setvbuf(stdout, buffer, isatty(STDOUT_FILENO) ? _IOLBF : _IOFBF, sizeof buffer);
+    struct memtick_reader *reader = open_filtered(&dump);
+    bool listed = list(&dump, reader);
+    memtick_close(reader);
+    if (dump.names)
+        names_destroy(dump.names);
+    filter_free(&dump.filter);
+    arrfree(dump.fetches);
+    return listed ? 0 : EXIT_BAD_FILE;
+}

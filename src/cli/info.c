@@ -1,0 +1,283 @@
+/* memtick info: says what a trace holds. */
+#include "cli/commands.h"
+
+#include "cli/output.h"
+#include "cli/reading.h"
+#include "cli/terminal.h"
+#include "formats/happenings.h"
+#include "report/census.h"
+
+#include <argp.h>
+#include <stb_ds.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+
+enum { OPTION_JSON = 256, OPTION_ALL };
+enum { ROWS_SHOWN = 8 };
+
+struct request {
+    const char *path, *json;
+    size_t rows;
+};
+
+static const struct argp_option options[] = {
+    {"json", OPTION_JSON, "OUT", 0, "also write everything as JSON to OUT; - prints it in place of the text",
+     0},
+    {"all", OPTION_ALL, NULL, 0, "list every process, module, gap and system call", 0},
+    {0},
+};
+
+static error_t parse_option(int key, char *value, struct argp_state *state) {
+    struct request *request = state->input;
+    if (key == OPTION_JSON)
+        request->json = value;
+    else if (key == OPTION_ALL)
+        request->rows = SIZE_MAX;
+    else if (key == ARGP_KEY_ARG && !request->path)
+        request->path = value;
+    else if (key == ARGP_KEY_ARG || key == ARGP_KEY_NO_ARGS)
+        argp_error(state, "name one trace file");
+    else if (key == ARGP_KEY_END && is_same_file(request->json, request->path))
+        argp_error(state, "--json would replace the trace; name another file");
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static const struct argp parser = {
+    .options = options,
+    .parser = parse_option,
+    .args_doc = "FILE",
+    .doc = "Say what a trace holds, and how its run ended.\vExample: memtick info --json=ls.json ls.mtk",
+};
+
+static double in_seconds(const struct memtick_summary *summary, uint64_t ticks) {
+    return summary->ticks_per_second > 0 ? (double)ticks / summary->ticks_per_second : 0;
+}
+
+static const char *time_mode(const struct memtick_summary *summary) {
+    if (summary->flags & MEMTICK_RUN_IMPORTED)
+        return "imported";
+    return summary->flags & MEMTICK_RUN_EXACT_TIME ? "exact" : "interpolated";
+}
+
+static void print_run(const struct census *census, const struct memtick_summary *summary) {
+    printf("Command       ");
+    for (size_t i = 0; i < arrlenu(census->arguments); i++) {
+        putchar(' ');
+        put_safe(stdout, census->arguments[i]);
+    }
+    char date[32] = "";
+    struct tm local;
+    if (summary->realtime_ns && localtime_r(&(time_t){(time_t)(summary->realtime_ns / 1000000000)}, &local))
+        strftime(date, sizeof date, "%F %T, ", &local);
+    printf("\nRecorded       %s%.3f s, %s times", date,
+           in_seconds(summary, summary->last_tsc - summary->first_tsc), time_mode(summary));
+    printf("\nTrace          %s%s%s\n", summary->complete ? "complete" : "INCOMPLETE",
+           summary->flags & MEMTICK_RUN_WINDOWED || summary->capped || summary->tail_only
+               ? ", of part of the run"
+               : "",
+           summary->flags & MEMTICK_RUN_NO_ACCESSES ? ", events only" : "");
+}
+
+static void print_totals(const struct census *census, const struct memtick_summary *summary) {
+    uint64_t accesses = census->counts.reads + census->counts.writes;
+    printf("Size           %s", in_bytes(summary->bytes_in_all).text);
+    if (accesses)
+        printf(", %.2f bytes an access", (double)summary->bytes_in_all / (double)accesses);
+    printf("\nInstructions   %s\n", grouped(census->counts.instructions).text);
+    printf("Reads          %s\n", grouped(census->counts.reads).text);
+    printf("Writes         %s\n", grouped(census->counts.writes).text);
+    printf("Threads        %s\n", grouped(arrlenu(census->threads)).text);
+    printf("Signals        %s handled\n", grouped(census->events.signals).text);
+    printf("Translated     %s blocks during the run\n", grouped(census->blocks_translated).text);
+    printf("Waited         %.3f s for memtick, over all threads\n",
+           in_seconds(summary, census->events.stalled_ticks));
+}
+
+/* Prints a list's heading, and returns how many of its rows to show. */
+static size_t begin_list(const char *title, size_t count, size_t rows) {
+    if (count > rows)
+        printf("\n%s (%zu of %s; --all lists them)\n", title, rows, grouped(count).text);
+    else if (count)
+        printf("\n%s (%s)\n", title, grouped(count).text);
+    return count < rows ? count : rows;
+}
+
+static struct words ending_of(const struct census_process *process) {
+    return process->has_ended ? describe_ending(process->wait_status) : (struct words){"had not ended"};
+}
+
+static void print_line_ending_with(const char *text) {
+    put_safe(stdout, text ? text : "");
+    putchar('\n');
+}
+
+static void print_lists(const struct census *census, size_t rows) {
+    for (size_t i = 0, shown = begin_list("Processes", arrlenu(census->processes), rows); i < shown; i++) {
+        const struct census_process *process = &census->processes[i];
+        printf("  %7u  %-22s %15s accesses  ", process->pid, ending_of(process).text,
+               grouped(process->counts.reads + process->counts.writes).text);
+        print_line_ending_with(process->program);
+    }
+    for (size_t i = 0, shown = begin_list("Gaps", arrlenu(census->gaps), rows); i < shown; i++) {
+        printf("  %7u  ", census->gaps[i].pid);
+        print_line_ending_with(census->gaps[i].reason);
+    }
+    for (size_t i = 0, shown = begin_list("Modules", shlenu(census->modules), rows); i < shown; i++) {
+        printf("  ");
+        print_line_ending_with(census->modules[i].key);
+    }
+}
+
+struct syscall_row {
+    uint64_t number, calls;
+};
+
+static int most_called_first(const void *one, const void *other) {
+    const struct syscall_row *a = one, *b = other;
+    return a->calls != b->calls ? (a->calls < b->calls) - (a->calls > b->calls)
+                                : (int)a->number - (int)b->number;
+}
+
+static size_t rank_syscalls(const struct census *census, struct syscall_row *ranked) {
+    size_t count = 0;
+    for (uint64_t number = 0; number < SYSCALL_NUMBER_LIMIT; number++)
+        if (census->events.syscalls[number])
+            ranked[count++] = (struct syscall_row){number, census->events.syscalls[number]};
+    qsort(ranked, count, sizeof *ranked, most_called_first);
+    return count;
+}
+
+static struct words row_name(const struct syscall_row *row) {
+    return row->number == SYSCALL_NUMBER_LIMIT - 1 ? (struct words){"other"} : syscall_name(row->number);
+}
+
+static void print_census(const struct census *census, const struct memtick_summary *summary, size_t rows) {
+    print_run(census, summary);
+    print_totals(census, summary);
+    print_lists(census, rows);
+    struct syscall_row ranked[SYSCALL_NUMBER_LIMIT];
+    for (size_t i = 0, shown = begin_list("System calls", rank_syscalls(census, ranked), rows); i < shown;
+         i++)
+        printf("  %11s  %s\n", grouped(ranked[i].calls).text, row_name(&ranked[i]).text);
+    puts("\n`memtick dump FILE` lists the accesses, and `memtick sim FILE` simulates caches on them.");
+}
+
+static json_t *with_counts(json_t *object, const struct counts *counts) {
+    json_object_set_new(object, "instructions", json_count(counts->instructions));
+    json_object_set_new(object, "reads", json_count(counts->reads));
+    json_object_set_new(object, "writes", json_count(counts->writes));
+    return object;
+}
+
+static json_t *process_json(const struct census_process *process) {
+    int status = process->wait_status;
+    return with_counts(
+        json_pack(
+            "{sI so sI sb so so}", "pid", (json_int_t)process->pid, "program", json_text(process->program),
+            "threads", (json_int_t)process->thread_count, "ended", process->has_ended, "exit_code",
+            status != -1 && WIFEXITED(status) ? json_integer(WEXITSTATUS(status)) : json_null(), "signal",
+            status != -1 && WIFSIGNALED(status) ? json_integer(WTERMSIG(status)) : json_null()),
+        &process->counts);
+}
+
+static json_t *add_list(json_t *object, const char *key) {
+    json_t *list = json_array();
+    json_object_set_new(object, key, list);
+    return list;
+}
+
+static void add_lists(json_t *object, const struct census *census) {
+    json_t *list = add_list(object, "command");
+    for (size_t i = 0; i < arrlenu(census->arguments); i++)
+        json_array_append_new(list, json_text(census->arguments[i]));
+    list = add_list(object, "process_list");
+    for (size_t i = 0; i < arrlenu(census->processes); i++)
+        json_array_append_new(list, process_json(&census->processes[i]));
+    list = add_list(object, "thread_list");
+    for (size_t i = 0; i < arrlenu(census->threads); i++) {
+        const struct census_thread *thread = &census->threads[i];
+        json_t *ids = json_pack("{sI sI}", "pid", (json_int_t)thread->pid, "tid", (json_int_t)thread->tid);
+        json_array_append_new(list, with_counts(ids, &thread->counts));
+    }
+    list = add_list(object, "modules");
+    for (size_t i = 0; i < shlenu(census->modules); i++)
+        json_array_append_new(list, json_pack("{so so}", "path", json_text(census->modules[i].key), "loads",
+                                              json_count(census->modules[i].value)));
+    list = add_list(object, "gaps");
+    for (size_t i = 0; i < arrlenu(census->gaps); i++)
+        json_array_append_new(list, json_pack("{sI sI so}", "pid", (json_int_t)census->gaps[i].pid, "tid",
+                                              (json_int_t)census->gaps[i].tid, "reason",
+                                              json_text(census->gaps[i].reason)));
+}
+
+static json_t *syscalls_json(const struct census *census) {
+    struct syscall_row ranked[SYSCALL_NUMBER_LIMIT];
+    json_t *syscalls = json_object();
+    for (size_t i = 0, count = rank_syscalls(census, ranked); i < count; i++)
+        json_object_set_new(syscalls, row_name(&ranked[i]).text, json_count(ranked[i].calls));
+    return syscalls;
+}
+
+static json_t *census_json(const struct census *census, struct memtick_reader *reader) {
+    const struct memtick_summary *summary = memtick_summary(reader);
+    json_t *object =
+        json_pack("{sb so so so}", "complete", summary->complete, "processes",
+                  json_count(arrlenu(census->processes)), "threads", json_count(arrlenu(census->threads)),
+                  "blocks_translated", json_count(census->blocks_translated));
+    json_object_update_new(
+        with_counts(object, &census->counts),
+        json_pack("{ss sb sb sb so so so so sf sf sf so so so}", "time", time_mode(summary), "windowed",
+                  (summary->flags & MEMTICK_RUN_WINDOWED) != 0, "capped", summary->capped, "tail_only",
+                  summary->tail_only, "file_bytes", json_count(summary->bytes_in_all), "log_bytes",
+                  json_count(summary->log_bytes), "first_tsc", json_count(summary->first_tsc), "last_tsc",
+                  json_count(summary->last_tsc), "ticks_per_second", summary->ticks_per_second, "seconds",
+                  in_seconds(summary, summary->last_tsc - summary->first_tsc), "stalled_seconds",
+                  in_seconds(summary, census->events.stalled_ticks), "clamped_stamps",
+                  json_count(summary->clamped_stamps), "signals", json_count(census->events.signals),
+                  "syscalls", syscalls_json(census)));
+    add_lists(object, census);
+    json_t *warnings = add_list(object, "warnings");
+    const char *warning;
+    for (size_t i = 0; (warning = memtick_warning(reader, i)); i++)
+        json_array_append_new(warnings, json_text(warning));
+    return object;
+}
+
+static int refuse(const struct error *error) {
+    say("%s", error->text);
+    return EXIT_BAD_FILE;
+}
+
+static int present(const struct request *request, const struct census *census, struct memtick_reader *reader,
+                   struct output *json) {
+    struct error error;
+    if (!report_reading(reader))
+        return EXIT_BAD_FILE;
+    bool prints_json = json->file == stdout;
+    if (request->json && !output_commit_json(json, census_json(census, reader), &error))
+        return refuse(&error);
+    if (!prints_json)
+        print_census(census, memtick_summary(reader), request->rows);
+    return flush_stdout() ? 0 : EXIT_BAD_FILE;
+}
+
+int command_info(int argc, char **argv) {
+    struct request request = {.rows = ROWS_SHOWN};
+    argp_err_exit_status = EXIT_BAD_USAGE;
+    argp_parse(&parser, argc, argv, 0, NULL, &request);
+    struct error error;
+    struct output json = {0};
+    if (request.json && !output_open(&json, request.json, &error))
+        return refuse(&error);
+    struct census census;
+    struct memtick_reader *reader = census_take(&census, request.path, show_reading, &error);
+    int code = reader ? present(&request, &census, reader, &json) : refuse(&error);
+    output_abandon(&json);
+    census_free(&census);
+    memtick_close(reader);
+    return code;
+}

@@ -1,0 +1,58 @@
+#include "cli/reading.h"
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "library/open.h"
+#include "names/names.h"
+
+#include <stdlib.h>
+
+enum { CALLS_PER_LOOK = 256 };
+
+struct memtick_reader *open_or_exit(const char *path, const struct memtick_options *options) {
+    struct error error;
+    struct memtick_reader *reader = reader_open(path, options, &error);
+    if (!reader) {
+        say("%s", error.text);
+        exit(EXIT_BAD_FILE);
+    }
+    return reader;
+}
+
+void show_reading(struct memtick_reader *reader) {
+    static unsigned calls;
+    if (calls++ % CALLS_PER_LOOK)
+        return;
+    const struct memtick_summary *summary = memtick_summary(reader);
+    if (summary->bytes_in_all)
+        progress_show("Reading", summary->bytes_read, summary->bytes_in_all);
+    else
+        progress_show("Log read:", summary->log_bytes, 0);
+}
+
+bool report_reading(struct memtick_reader *reader) {
+    progress_clear();
+    const char *failure = memtick_summary(reader)->failure, *warning;
+    if (failure)
+        say("%s", failure);
+    for (size_t i = 0; !failure && (warning = memtick_warning(reader, i)); i++)
+        say("warning: %s", warning);
+    return !failure;
+}
+
+void report_naming(const struct names *names) {
+    const char *warning;
+    for (size_t i = 0; (warning = names_warning(names, i)); i++)
+        say("warning: %s", warning);
+}
+
+struct memtick_summary read_ahead(const char *path) {
+    struct memtick_options options = {.size = sizeof options, .detail = MEMTICK_DETAIL_RECORDS};
+    struct memtick_reader *reader = open_or_exit(path, &options);
+    while (memtick_next(reader))
+        continue;
+    struct memtick_summary summary = *memtick_summary(reader);
+    summary.failure = NULL;
+    memtick_close(reader);
+    return summary;
+}

@@ -1,0 +1,15 @@
+/* Events and records in words. */
+#pragma once
+
+#include "memtick/memtick.h"
+
+struct words {
+    char text[512]; /* may hold the program's own text, so escape it on output */
+};
+
+struct words syscall_name(uint64_t number);
+struct words describe_ending(int wait_status); /* "exited with 0", "was killed by SIGSEGV" */
+struct words describe_event(const struct memtick_event *event);
+
+/* Empty for a record of no interest to people. */
+struct words describe_record(const struct memtick_record *record);

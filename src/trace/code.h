@@ -1,0 +1,79 @@
+/*
+ * The units of a run, and the routes through their blocks, worked out when a log first takes them.
+ *
+ * A route is a chain of legs. Each leg reads a fixed number of log bytes and gives at most one step. A leg
+ * ends where the route does, or at whatever does not fit that form: a stamp, a string or a vector.
+ */
+#pragma once
+
+#include "memtick/batches.h"
+#include "trace/descriptor.h"
+
+#include <obstack.h>
+
+/* OP_VALUE, OP_ACCESS or a computation. */
+struct action {
+    uint8_t code;
+    uint8_t target;
+    uint8_t size; /* bytes of the log for a value; of the result for a computation */
+    uint8_t a, b, shift;
+    uint64_t constant;
+};
+
+struct leg {
+    struct memtick_path path;
+    const struct action *actions;
+    uint32_t action_count, log_size;
+    bool has_step;
+    uint8_t ending;      /* OP_EXIT, OP_STAMP, OP_STRING or OP_VECTOR */
+    struct leg *next;    /* unless it ends in OP_EXIT */
+    struct block *block; /* after OP_EXIT; NULL for outside */
+    struct elements *elements;
+};
+
+/* The accesses of a string or a vector. */
+struct elements {
+    struct memtick_path path;
+    struct memtick_site sites[2];
+    struct operation operation;
+};
+
+struct block {
+    struct unit *unit;
+    uint64_t address;
+    const uint8_t *operations;
+    uint8_t exit_count, instruction_count;
+    struct leg **exits, **cuts; /* each made at first use, like its members */
+};
+
+struct entry {
+    struct unit *unit;
+    struct leg *leg; /* made at first use */
+    uint32_t edge;   /* its offset in the descriptor */
+};
+
+struct unit {
+    const uint8_t *descriptor, *end;
+    uint32_t block_count, entry_count;
+    bool is_damaged;
+    struct block *blocks;
+    struct entry entries[];
+};
+
+struct code {
+    struct obstack memory;
+    struct unit **units; /* stb array by number; NULL where one was lost */
+    uint32_t path_count, site_count;
+};
+
+void code_init(struct code *code);
+void code_free(struct code *code);
+void *code_allocate(struct code *code, size_t size); /* zeroed */
+void *code_copy(struct code *code, const void *bytes, size_t size);
+
+bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, size_t size);
+struct unit *code_unit(const struct code *code, uint32_t number); /* or NULL */
+
+/* Each returns NULL if the descriptor or the tag is not sound. */
+struct leg *code_enter(struct code *code, struct entry *entry);
+struct leg *code_route(struct code *code, struct block *block, uint8_t tag);

@@ -1,0 +1,176 @@
+#include "trace/decoder.h"
+
+#include "base/memory.h"
+#include "trace/replay.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum outcome { GO_ON, BATCH_ENDED, DAMAGED };
+
+enum { READABLE_VALUES = 8 };
+
+static void advance_clock(struct decoder *decoder, uint64_t tsc) {
+    uint64_t kept = tsc > decoder->last_tsc ? decoder->last_tsc : tsc;
+    decoder->now = kept > decoder->now ? kept : decoder->now;
+    if (decoder->now != tsc) {
+        uint64_t step = tsc > decoder->now ? tsc - decoder->now : decoder->now - tsc;
+        decoder->summary->clamped_stamps++;
+        if (step > decoder->summary->worst_step)
+            decoder->summary->worst_step = step;
+    }
+}
+
+static enum outcome read_stamp(struct decoder *decoder) {
+    uint64_t tsc;
+    if (!take_log(decoder, &tsc, sizeof tsc))
+        return DAMAGED;
+    advance_clock(decoder, tsc);
+    return BATCH_ENDED;
+}
+
+static enum outcome read_sync(struct decoder *decoder) {
+    struct log_sync sync;
+    if (!take_log(decoder, &sync, sizeof sync))
+        return DAMAGED;
+    decoder->registers[4] = sync.stack_pointer;
+    decoder->registers[REGISTER_FS] = sync.fs_base;
+    decoder->registers[REGISTER_GS] = sync.gs_base;
+    decoder->batch.cpu = sync.cpu;
+    advance_clock(decoder, sync.tsc);
+    return BATCH_ENDED;
+}
+
+static enum outcome read_event(struct decoder *decoder) {
+    uint8_t head[3];
+    if (!take_log(decoder, head, sizeof head))
+        return DAMAGED;
+    size_t size = (size_t)(head[1] | head[2] << 8), count = (size + 7) / 8;
+    if (count + READABLE_VALUES > decoder->value_capacity) {
+        decoder->value_capacity = count + READABLE_VALUES;
+        decoder->values = reallocate(decoder->values, decoder->value_capacity, sizeof *decoder->values);
+    }
+    memset(decoder->values + size / 8, 0, READABLE_VALUES * sizeof *decoder->values);
+    if (!take_log(decoder, decoder->values, size))
+        return DAMAGED;
+    decoder->event = (struct memtick_event){decoder->now, head[0], (uint32_t)count, decoder->values};
+    decoder->batch.event = &decoder->event;
+    return BATCH_ENDED;
+}
+
+static enum outcome read_tagged(struct decoder *decoder, uint8_t tag) {
+    if (tag == LOG_EVENT && decoder->step != decoder->steps)
+        return BATCH_ENDED; /* an event has a batch to itself */
+    decoder->at++;
+    switch (tag) {
+    case LOG_STAMP:
+        return read_stamp(decoder);
+    case LOG_SYNC:
+        return read_sync(decoder);
+    case LOG_EVENT:
+        return read_event(decoder);
+    default:
+        return DAMAGED;
+    }
+}
+
+static struct leg *read_entry(struct decoder *decoder) {
+    uint32_t word;
+    if (!take_log(decoder, &word, sizeof word) || word & 1)
+        return NULL;
+    const struct bound_entry *bound = entries_find(decoder->entries, word >> 1);
+    if (!bound)
+        return NULL;
+    decoder->registers[REGISTER_BIAS] = bound->bias;
+    return bound->entry->leg ? bound->entry->leg : code_enter(decoder->code, bound->entry);
+}
+
+static struct leg *read_route(struct decoder *decoder, uint8_t tag) {
+    struct block *block = decoder->block;
+    decoder->at++;
+    if (!(tag & 1) && block->exits && tag >> 1 < block->exit_count && block->exits[tag >> 1])
+        return block->exits[tag >> 1];
+    return code_route(decoder->code, block, tag);
+}
+
+static enum outcome follow_leg(struct decoder *decoder, struct leg *leg) {
+    if (!leg || !replay_leg(decoder, leg))
+        return DAMAGED;
+    decoder->leg = leg->next;
+    decoder->block = leg->block;
+    switch (leg->ending) {
+    case OP_STAMP:
+        return read_stamp(decoder);
+    case OP_STRING:
+        return replay_string(decoder, leg->elements) ? GO_ON : DAMAGED;
+    case OP_VECTOR:
+        return replay_vector(decoder, leg->elements) ? GO_ON : DAMAGED;
+    default:
+        return GO_ON;
+    }
+}
+
+static enum outcome advance(struct decoder *decoder) {
+    struct leg *leg = decoder->leg;
+    if (!leg) {
+        if (decoder->at == decoder->end) { /* the thread was killed before it could stamp */
+            decoder->now = decoder->last_tsc > decoder->now ? decoder->last_tsc : decoder->now;
+            return BATCH_ENDED;
+        }
+        uint8_t tag = *(const volatile uint8_t *)decoder->at;
+        if (tag & 1 && tag > 0x80)
+            return read_tagged(decoder, tag);
+        leg = decoder->block ? read_route(decoder, tag) : read_entry(decoder);
+    }
+    return follow_leg(decoder, leg);
+}
+
+static void empty_batch(struct decoder *decoder) {
+    decoder->step = decoder->steps;
+    decoder->address = decoder->addresses;
+    decoder->batch.instruction_count = 0;
+    decoder->batch.event = NULL;
+}
+
+static void give_up_piece(struct decoder *decoder) {
+    decoder->summary->lost_logs++;
+    decoder->at = decoder->end;
+    decoder->leg = NULL;
+    empty_batch(decoder);
+}
+
+void decoder_start(struct decoder *decoder, const uint8_t *bytes, size_t size, uint64_t last_tsc) {
+    memset(decoder->registers, 0, sizeof decoder->registers);
+    decoder->at = bytes;
+    decoder->end = bytes + size;
+    decoder->block = NULL;
+    decoder->leg = NULL;
+    decoder->last_tsc = last_tsc;
+    if (!decoder->steps)
+        replay_grow_batch(decoder, 1, 1);
+    uint8_t tag;
+    if (!take_log(decoder, &tag, 1) || tag != LOG_SYNC || read_sync(decoder) == DAMAGED)
+        give_up_piece(decoder);
+}
+
+void decoder_next(struct decoder *decoder) {
+    struct memtick_batch *batch = &decoder->batch;
+    empty_batch(decoder);
+    batch->begin_tsc = decoder->now;
+    enum outcome outcome = GO_ON;
+    while (outcome == GO_ON)
+        outcome = advance(decoder);
+    if (outcome == DAMAGED)
+        give_up_piece(decoder);
+    batch->end_tsc = decoder->now;
+    batch->steps = decoder->steps;
+    batch->step_count = (size_t)(decoder->step - decoder->steps);
+    batch->addresses = decoder->addresses;
+    batch->address_count = (size_t)(decoder->address - decoder->addresses);
+}
+
+void decoder_free(struct decoder *decoder) {
+    free(decoder->steps);
+    free(decoder->addresses);
+    free(decoder->values);
+}

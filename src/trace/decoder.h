@@ -1,0 +1,36 @@
+/* Turns one thread's pieces of log into batches. It trusts no byte, and withstands bytes that change. */
+#pragma once
+
+#include "trace/entries.h"
+
+/* Far above what lies between two stamps of a sound log. */
+enum { BATCH_SIZE_LIMIT = 1 << 22 };
+
+struct decoder {
+    uint64_t registers[REGISTER_COUNT];
+    const uint8_t *at, *end;
+    struct block *block; /* NULL outside any unit */
+    struct leg *leg;     /* the rest of a route, or NULL */
+    struct memtick_step *steps, *step, *steps_end;
+    uint64_t *addresses, *address, *addresses_end;
+    const struct entry_table *entries;
+    struct code *code;
+    struct memtick_summary *summary;
+    uint64_t now, last_tsc; /* the latest stamp, and the piece's last */
+    struct memtick_batch batch;
+    struct memtick_event event;
+    uint64_t *values;
+    size_t value_capacity;
+};
+
+/* Stamps are kept from `decoder->now` to `last_tsc`. */
+void decoder_start(struct decoder *decoder, const uint8_t *bytes, size_t size, uint64_t last_tsc);
+
+/* Fills in `batch`. Damage gives an empty one, is counted, and ends the piece. */
+void decoder_next(struct decoder *decoder);
+
+static inline bool decoder_is_done(const struct decoder *decoder) {
+    return decoder->at == decoder->end && !decoder->leg;
+}
+
+void decoder_free(struct decoder *decoder);

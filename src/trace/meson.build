@@ -1,0 +1,28 @@
+trace_lib = static_library(
+  'trace',
+  files(
+    'agenda.c',
+    'bundle.c',
+    'chunk_file.c',
+    'code.c',
+    'compressors.c',
+    'decoder.c',
+    'descriptor.c',
+    'entries.c',
+    'expand.c',
+    'file_source.c',
+    'format.c',
+    'intake.c',
+    'lane.c',
+    'live.c',
+    'merge.c',
+    'reader.c',
+    'records.c',
+    'replay.c',
+    'route.c',
+    'writer.c',
+  ),
+  c_args: strict,
+  dependencies: [base_dep, threads, xxhash, zstd],
+)
+trace_dep = declare_dependency(link_with: trace_lib, dependencies: [base_dep, threads, xxhash, zstd])

@@ -1,0 +1,14 @@
+/* Sees each record and event just before a reader's client does. */
+#pragma once
+
+#include "memtick/memtick.h"
+
+struct observer {
+    void (*record)(struct observer *observer, const struct memtick_record *record);
+    void (*event)(struct observer *observer, const struct memtick_thread *thread,
+                  const struct memtick_event *event);
+    void (*close)(struct observer *observer);
+};
+
+void reader_set_observer(struct memtick_reader *reader, struct observer *observer);
+struct observer *reader_observer(const struct memtick_reader *reader);

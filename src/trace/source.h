@@ -1,0 +1,47 @@
+/* Where a reader's input comes from: a file, a live run, or another tool's text. */
+#pragma once
+
+#include "memtick/memtick.h"
+#include "trace/sink.h"
+
+/* A piece that waits to be decoded. */
+struct queued_piece {
+    struct queued_piece *next;
+    struct piece piece; /* without `bytes` until the source has loaded it */
+    uint64_t offset;    /* for the source's own use */
+    uint64_t floor_tsc; /* the last time of the thread's earlier pieces */
+    uint8_t copy[];
+};
+
+struct source {
+    /* Passes a little more to the reader. False once there is none. */
+    bool (*fetch)(struct source *source, struct memtick_reader *reader);
+    /* For a piece that came without its bytes: sets them, `release` and `owner`. False if they are damaged.
+     */
+    bool (*load)(struct source *source, struct queued_piece *queued);
+    /* Before the reader gives up its pieces, and after. Only `close` is required. */
+    void (*stop)(struct source *source);
+    void (*close)(struct source *source);
+};
+
+/* Fills in the defaults. False if `given` sets members that this version does not know. */
+bool reader_options(const struct memtick_options *given, struct memtick_options *options,
+                    struct error *error);
+
+/* The reader takes the source over. */
+struct memtick_reader *reader_create(struct source *source, const struct memtick_options *options);
+
+/* The calls of a source's `fetch`. */
+void reader_take_record(struct memtick_reader *reader, const struct record *record);
+void reader_take_piece(struct memtick_reader *reader, struct queued_piece *queued); /* from malloc */
+void reader_take_watermark(struct memtick_reader *reader, uint64_t tsc);
+void reader_fail(struct memtick_reader *reader, const char *reason);
+bool reader_wants_times(const struct memtick_reader *reader, uint64_t first_tsc, uint64_t last_tsc);
+
+/* What a source knows of its own state. */
+struct memtick_summary *reader_summary(struct memtick_reader *reader);
+void reader_note_whole(struct memtick_reader *reader);
+
+struct queued_piece *queued_piece_holding(const struct piece *piece);
+struct queued_piece *queued_piece_copying(const struct piece *piece); /* leaves the original unreleased */
+void queued_piece_free(struct queued_piece *queued);
