@@ -1,4 +1,5 @@
 frame_rules_dep = declare_dependency(sources: files('../src/runtime/frame_records.c', '../src/runtime/frame_rules.c'))
+trace_kit_dep = declare_dependency(sources: 'unit/trace_kit.c', dependencies: trace_dep)
 
 # 'NAME': [dependencies] builds unit/NAME.c, a cmocka program, as tests/NAME.
 # More source files go in as declare_dependency(sources: 'unit/helper.c').
@@ -11,6 +12,7 @@ unit_tests = {
   'names': [names_dep, declare_dependency(compile_args: ['-g', '-Wno-missing-field-initializers'])],
   'elf': [elf_dep],
   'store': [store_dep],
+  'trace_decode': [trace_kit_dep],
 }
 
 # 'NAME': [dependencies] builds fuzz/NAME.c, a libFuzzer target, as tests/fuzz_NAME.
