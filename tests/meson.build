@@ -12,6 +12,7 @@ unit_tests = {
   'names': [names_dep, declare_dependency(compile_args: ['-g', '-Wno-missing-field-initializers'])],
   'elf': [elf_dep],
   'store': [store_dep],
+  'sim_order': [sim_dep, trace_kit_dep],
   'trace_decode': [trace_kit_dep],
 }
 

@@ -1,0 +1,153 @@
+#include "sim/blame.h"
+
+#include "base/memory.h"
+
+#include <stb_ds.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define extend_to(array, index)       \
+    while (arrlenu(array) <= (index)) \
+    memset(arraddnptr(array, 1), 0, sizeof *(array))
+
+uint64_t misses_by(const struct misses *misses, enum cause cause) {
+    if (cause != CAUSE_CAPACITY)
+        return misses->by[cause];
+    uint64_t rest = misses->at[LEVEL_L1I] + misses->at[LEVEL_L1D];
+    for (enum cause other = 0; other < CAUSE_COUNT; other++)
+        rest -= other == CAUSE_CAPACITY ? 0 : misses->by[other];
+    return rest;
+}
+
+void misses_add(struct misses *sum, const struct misses *more) {
+    for (enum level level = 0; level < LEVEL_COUNT; level++)
+        sum->at[level] += more->at[level];
+    for (enum cause cause = 0; cause < CAUSE_COUNT; cause++)
+        sum->by[cause] += more->by[cause];
+}
+
+void blame_define_path(struct blame *blame, const struct cue *cue) {
+    const struct memtick_path *path = cue->pattern.path;
+    uint64_t bias = cue->pattern.bias, pc = path->address + bias;
+    uint32_t space = cue->pattern.space, first = (uint32_t)arrlenu(blame->instruction_codes), at = 0;
+    for (uint32_t i = 0; i < path->instruction_count; i++)
+        arrput(blame->instruction_codes,
+               names_code_at(blame->names, space, path->instructions[i].address + bias));
+    /* A fetch is charged to the instruction that holds its first byte. */
+    for (uint32_t i = 0; i < cue->pattern.fetch_count; i++, pc = (pc / FETCH_SIZE + 1) * FETCH_SIZE) {
+        while (at + 1 < path->instruction_count && path->instructions[at + 1].address + bias <= pc)
+            at++;
+        arrput(blame->site_codes, path->instruction_count ? blame->instruction_codes[first + at]
+                                                          : names_code_at(blame->names, space, pc));
+    }
+    arrput(blame->paths, ((struct traced_path){path, first, (uint32_t)arrlenu(blame->site_codes)}));
+    for (const struct memtick_site *site = path->sites; site < path->sites + path->site_count; site++)
+        arrput(blame->site_codes, site->after && site->after <= path->instruction_count
+                                      ? blame->instruction_codes[first + site->after - 1]
+                                      : names_code_at(blame->names, space, site->instruction + bias));
+}
+
+struct thread_tally *blame_thread(struct blame *blame, uint32_t thread) {
+    extend_to(blame->threads, thread);
+    return &blame->threads[thread];
+}
+
+__attribute__((noinline)) static struct code_tally *add_code(struct blame *blame, code_handle code) {
+    extend_to(blame->codes, code);
+    return blame->codes[code] = allocate_aligned(1, sizeof(struct code_tally));
+}
+
+__attribute__((noinline)) static void look_up_place(struct blame *blame, struct code_tally *tally,
+                                                    uint32_t space, uint64_t address) {
+    tally->place = names_data_at(blame->names, space, address);
+    tally->epoch = blame->epochs->blocks + blame->epochs->layout;
+    tally->space = space;
+    extend_to(blame->objects, tally->place.object);
+    struct object_tally *object = &blame->objects[tally->place.object];
+    if (tally->place.size > object->size)
+        object->size = tally->place.size;
+    if (!object->kind)
+        object->kind = names_describe_object(blame->names, tally->place.object)->kind;
+    /* A range may have other objects in it, as a mapping has blocks, unless it is one variable or block. */
+    if (object->kind != OBJECT_GLOBAL && object->kind != OBJECT_HEAP)
+        tally->epoch = UINT64_MAX;
+}
+
+static void count_field(struct object_tally *object, uint64_t offset, uint32_t size) {
+    if (offset >= FIELD_BYTES)
+        return;
+    extend_to(object->fields, offset);
+    object->fields[offset].misses++;
+    object->fields[offset].size = size;
+}
+
+static inline void count_misses(struct misses *misses, const struct outcome *outcome) {
+    if (__builtin_expect(outcome->missed == 1 << LEVEL_L1D && outcome->cause == CAUSE_CAPACITY, 1)) {
+        misses->at[LEVEL_L1D]++;
+        return;
+    }
+    for (unsigned levels = outcome->missed; levels; levels &= levels - 1)
+        misses->at[__builtin_ctz(levels)]++;
+    misses->by[outcome->cause] += (outcome->missed & (1 << LEVEL_L1I | 1 << LEVEL_L1D)) != 0;
+}
+
+void blame_outcome(struct blame *blame, const struct outcome *outcome) {
+    bool is_contended = outcome->note && (*outcome->note || is_sharing(outcome->cause));
+    if (!outcome->missed && !is_contended)
+        return;
+    const struct lane *lane = blame->interleaver->current;
+    code_handle code = blame->site_codes[outcome->site];
+    struct code_tally *tally = code < arrlenu(blame->codes) ? blame->codes[code] : NULL;
+    if (!tally)
+        tally = add_code(blame, code);
+    count_misses(&tally->misses, outcome);
+    count_misses(&blame->threads[lane->thread].misses, outcome);
+    bool is_data = request_kind(outcome->part) != REQUEST_FETCH;
+    if (!is_data && !is_contended)
+        return;
+
+    uint64_t address = request_address(outcome->part);
+    if (address - tally->place.start >= tally->place.size || tally->space != lane->strand.space ||
+        tally->epoch != blame->epochs->blocks + blame->epochs->layout)
+        look_up_place(blame, tally, lane->strand.space, address);
+    struct object_tally *object = &blame->objects[tally->place.object];
+    if (is_data)
+        count_misses(&object->misses, outcome);
+    if (outcome->missed & 1 << LEVEL_L1D && (object->kind == OBJECT_GLOBAL || object->kind == OBJECT_TLS))
+        count_field(object, address - tally->place.start, request_size(outcome->part));
+    if (outcome->missed & 1 << LEVEL_L1D && blame->timeline)
+        timeline_add_miss(blame->timeline, lane->thread, lane->strand.space, address, tally->place.object,
+                          is_sharing(outcome->cause));
+    if (is_contended)
+        contention_add(&blame->contention, outcome,
+                       &(struct culprit){lane->thread, lane->strand.core, code, tally->place});
+}
+
+void blame_restart(struct blame *blame) {
+    for (size_t i = 0; i < arrlenu(blame->codes); i++)
+        if (blame->codes[i])
+            blame->codes[i]->misses = (struct misses){0};
+    for (size_t i = 0; i < arrlenu(blame->objects); i++) {
+        blame->objects[i].misses = (struct misses){0};
+        arrfree(blame->objects[i].fields);
+    }
+    for (size_t i = 0; i < arrlenu(blame->threads); i++) {
+        blame->threads[i].misses = (struct misses){0};
+        blame->threads[i].work = (struct work){0};
+    }
+    contention_restart(&blame->contention);
+}
+
+void blame_free(struct blame *blame) {
+    for (size_t i = 0; i < arrlenu(blame->codes); i++)
+        free(blame->codes[i]);
+    for (size_t i = 0; i < arrlenu(blame->objects); i++)
+        arrfree(blame->objects[i].fields);
+    arrfree(blame->codes);
+    arrfree(blame->objects);
+    arrfree(blame->threads);
+    arrfree(blame->site_codes);
+    arrfree(blame->instruction_codes);
+    arrfree(blame->paths);
+    contention_free(&blame->contention);
+}

@@ -1,0 +1,71 @@
+/* Charges each miss to its thread, its instruction and its data, by the names that hold at that moment. */
+#pragma once
+
+#include "sim/contention.h"
+#include "sim/interleaver.h"
+#include "sim/timeline.h"
+
+struct misses {
+    uint64_t at[LEVEL_COUNT];
+    uint64_t by[CAUSE_COUNT]; /* of the first level's, data or code; capacity is left to misses_by */
+};
+
+uint64_t misses_by(const struct misses *misses, enum cause cause);
+void misses_add(struct misses *sum, const struct misses *more);
+
+struct code_tally {
+    struct data_place place; /* where its last miss was, while `epoch` holds */
+    uint64_t epoch;
+    uint32_t space;
+    struct misses misses;
+};
+
+/* Misses are counted by offset in the first so many bytes of a variable. */
+enum { FIELD_BYTES = 4096 };
+
+struct field_tally {
+    uint64_t misses;
+    uint32_t size; /* of the latest access */
+};
+
+struct object_tally {
+    struct misses misses;
+    uint64_t size;              /* of the largest instance that missed */
+    struct field_tally *fields; /* an stb_ds array, by offset; for variables only */
+    enum object_kind kind;
+};
+
+struct thread_tally {
+    uint32_t pid, tid;
+    uint32_t counted_as; /* itself, or the thread that it was before an execve */
+    struct work work;
+    struct misses misses;
+};
+
+struct traced_path {
+    const struct memtick_path *path;
+    uint32_t first_instruction, first_operand; /* indices of `instruction_codes` and `site_codes` */
+};
+
+/* All arrays are stb_ds's. */
+struct blame {
+    struct names *names;
+    const struct data_epochs *epochs;
+    const struct interleaver *interleaver; /* knows whose turn it is */
+    struct timeline *timeline;             /* or NULL */
+    code_handle *site_codes, *instruction_codes;
+    struct traced_path *paths;    /* in the order of their patterns */
+    struct code_tally **codes;    /* by handle; NULL until it misses */
+    struct object_tally *objects; /* by handle */
+    struct thread_tally *threads; /* by number */
+    struct contention contention;
+};
+
+void blame_define_path(struct blame *blame, const struct cue *cue);
+struct thread_tally *blame_thread(struct blame *blame, uint32_t thread);
+
+/* The machine's observer. */
+void blame_outcome(struct blame *blame, const struct outcome *outcome);
+
+void blame_restart(struct blame *blame);
+void blame_free(struct blame *blame);

@@ -1,0 +1,181 @@
+#include "sim/contention.h"
+
+#include "base/memory.h"
+
+#include <stb_ds.h>
+#include <stdlib.h>
+
+enum { USE_LIMIT = 2048 };
+
+static struct line_use *find_use(struct contended_line *line, const struct culprit *culprit) {
+    uint32_t count = (uint32_t)arrlenu(line->uses), at = line->last_use;
+    /* Threads in step come round in the order in which they first came. */
+    for (uint32_t tried = 0; tried < count; tried++) {
+        at = at + 1 < count ? at + 1 : 0;
+        const struct line_use *use = &line->uses[at];
+        if (use->thread == culprit->thread && use->code == culprit->code &&
+            use->object == culprit->place.object)
+            return &line->uses[line->last_use = at];
+    }
+    return count > USE_LIMIT ? &line->uses[USE_LIMIT] : NULL;
+}
+
+static struct line_use *add_use(struct contended_line *line, const struct culprit *culprit, request part) {
+    line->last_use = (uint32_t)arrlenu(line->uses);
+    struct line_use use = {line->last_use < USE_LIMIT ? culprit->thread : 0, culprit->code,
+                           culprit->place.object, request_size(part),
+                           .first_offset = request_address(part) - culprit->place.start};
+    arrput(line->uses, use);
+    return &arrlast(line->uses);
+}
+
+/* Keeps the line coherent byte by byte. Returns whether the core needed bytes that another had written. */
+static bool needs_transfer(struct contended_line *line, uint32_t core, uint64_t mask, bool writes) {
+    bool is_known = false, needed = false;
+    for (struct stale_bytes *stale = line->stale; stale < line->stale + arrlenu(line->stale); stale++) {
+        if (stale->core == core) {
+            is_known = true;
+            needed = stale->mask & mask;
+            stale->mask &= ~mask;
+        } else if (writes) {
+            stale->mask |= mask;
+        }
+    }
+    if (!is_known)
+        arrput(line->stale, (struct stale_bytes){.core = core});
+    return needed;
+}
+
+void contention_add(struct contention *contention, const struct outcome *outcome,
+                    const struct culprit *culprit) {
+    struct contended_line *line = *outcome->note;
+    if (!line) {
+        line = *outcome->note = allocate(1, sizeof *line);
+        line->address = request_address(outcome->part) >> contention->line_bits << contention->line_bits;
+        arrsetcap(line->stale, 2);
+        arrput(contention->lines, line);
+    }
+    struct line_use *use = find_use(line, culprit);
+    if (!use)
+        use = add_use(line, culprit, outcome->part);
+    uint64_t mask = line_mask(outcome->part, contention->line_bits);
+    bool writes = request_kind(outcome->part) == REQUEST_WRITE;
+    bool reads = !writes || request_reads(outcome->part);
+    use->reads += reads;
+    use->writes += writes;
+    use->read_mask |= reads ? mask : 0;
+    use->write_mask |= writes ? mask : 0;
+    use->true_misses += outcome->cause == CAUSE_TRUE_SHARING;
+    use->false_misses += outcome->cause == CAUSE_FALSE_SHARING;
+    use->transfers +=
+        needs_transfer(line, culprit->core, mask, writes) || outcome->cause == CAUSE_TRUE_SHARING;
+}
+
+void contention_restart(struct contention *contention) {
+    for (size_t i = 0; i < arrlenu(contention->lines); i++) {
+        arrfree(contention->lines[i]->uses);
+        contention->lines[i]->last_use = 0;
+    }
+}
+
+void contention_free(struct contention *contention) {
+    for (size_t i = 0; i < arrlenu(contention->lines); i++) {
+        arrfree(contention->lines[i]->uses);
+        arrfree(contention->lines[i]->stale);
+        free(contention->lines[i]);
+    }
+    arrfree(contention->lines);
+}
+
+static int descending(uint64_t one, uint64_t other) {
+    return (one < other) - (one > other);
+}
+
+static int compare_uses(const void *left, const void *right) {
+    const struct line_use *one = left, *other = right;
+    int order = descending(one->true_misses + one->false_misses, other->true_misses + other->false_misses);
+    order = order ? order : descending(one->reads + one->writes, other->reads + other->writes);
+    return order ? order : descending(other->thread, one->thread);
+}
+
+static int compare_findings(const void *left, const void *right) {
+    const struct finding *one = left, *other = right;
+    int order = descending(one->true_misses + one->false_misses, other->true_misses + other->false_misses);
+    return order ? order : descending(other->address, one->address);
+}
+
+static uint64_t bytes_of(const struct line_use *uses, object_handle object) {
+    uint64_t mask = 0;
+    for (size_t i = 0; i < arrlenu(uses); i++)
+        if (uses[i].object == object)
+            mask |= uses[i].read_mask | uses[i].write_mask;
+    return mask;
+}
+
+static bool has_object(const struct finding *finding, object_handle object) {
+    for (size_t i = 0; i < arrlenu(finding->objects); i++)
+        if (finding->objects[i] == object)
+            return true;
+    return false;
+}
+
+/* Objects that used the same bytes cannot have been there together, so they go to different findings. Takes
+ * the worst use's object and those that fit beside it out of `*uses`. */
+static struct finding take_finding(struct line_use **uses, uint64_t address) {
+    struct finding finding = {.address = address};
+    struct line_use *others = NULL;
+    uint64_t taken = 0, transfers = 0;
+    for (struct line_use *use = *uses; use < *uses + arrlenu(*uses); use++) {
+        if (!has_object(&finding, use->object)) {
+            uint64_t bytes = bytes_of(*uses, use->object);
+            if (bytes & taken) {
+                arrput(others, *use);
+                continue;
+            }
+            taken |= bytes;
+            arrput(finding.objects, use->object);
+        }
+        arrput(finding.uses, *use);
+        finding.true_misses += use->true_misses;
+        finding.false_misses += use->false_misses;
+        transfers += use->transfers;
+    }
+    uint64_t misses = finding.true_misses + finding.false_misses;
+    finding.misses_if_padded = transfers < misses ? transfers : misses;
+    arrfree(*uses);
+    *uses = others;
+    return finding;
+}
+
+static void finding_free(struct finding *finding) {
+    arrfree(finding->uses);
+    arrfree(finding->objects);
+}
+
+struct finding *contention_findings(const struct contention *contention) {
+    struct finding *findings = NULL;
+    for (size_t i = 0; i < arrlenu(contention->lines); i++) {
+        const struct contended_line *line = contention->lines[i];
+        struct line_use *uses = NULL;
+        for (size_t j = 0; j < arrlenu(line->uses); j++)
+            arrput(uses, line->uses[j]);
+        if (uses)
+            qsort(uses, arrlenu(uses), sizeof *uses, compare_uses);
+        while (uses) {
+            struct finding finding = take_finding(&uses, line->address);
+            if (finding.true_misses + finding.false_misses)
+                arrput(findings, finding);
+            else
+                finding_free(&finding);
+        }
+    }
+    if (findings)
+        qsort(findings, arrlenu(findings), sizeof *findings, compare_findings);
+    return findings;
+}
+
+void findings_free(struct finding *findings) {
+    for (size_t i = 0; i < arrlenu(findings); i++)
+        finding_free(&findings[i]);
+    arrfree(findings);
+}

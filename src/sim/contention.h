@@ -1,0 +1,61 @@
+/* Who did what to each line that cores fought over. */
+#pragma once
+
+#include "cachesim/machine.h"
+#include "names/names.h"
+
+/* The accesses of one instruction, in one thread, to one object in the line. */
+struct line_use {
+    uint32_t thread; /* 0 gathers whatever did not fit in a line's list */
+    code_handle code;
+    object_handle object;
+    uint32_t first_size;
+    uint64_t first_offset; /* of the first access, in the object */
+    uint64_t read_mask, write_mask;
+    uint64_t reads, writes;
+    uint64_t true_misses, false_misses;
+    uint64_t
+        transfers; /* accesses to bytes that another core had changed: the misses that padding would leave */
+};
+
+struct stale_bytes {
+    uint64_t mask;
+    uint32_t core;
+};
+
+struct contended_line {
+    uint64_t address;
+    struct line_use *uses; /* stb_ds arrays */
+    struct stale_bytes *stale;
+    uint32_t last_use;
+};
+
+struct contention {
+    unsigned line_bits;
+    struct contended_line **lines; /* an stb_ds array */
+};
+
+struct culprit {
+    uint32_t thread, core;
+    code_handle code;
+    struct data_place place;
+};
+
+/* For an outcome with a note. A line is followed from its first coherence miss. */
+void contention_add(struct contention *contention, const struct outcome *outcome,
+                    const struct culprit *culprit);
+
+void contention_restart(struct contention *contention);
+void contention_free(struct contention *contention);
+
+/* A line, for as long as it held one set of objects. */
+struct finding {
+    uint64_t address;
+    uint64_t true_misses, false_misses, misses_if_padded;
+    struct line_use *uses; /* stb_ds arrays, the worst first */
+    object_handle *objects;
+};
+
+/* An stb_ds array, the worst first. */
+struct finding *contention_findings(const struct contention *contention);
+void findings_free(struct finding *findings);

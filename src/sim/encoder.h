@@ -1,0 +1,37 @@
+/* Writes the script. Each path is worked out once, as a pattern that only lacks its addresses. */
+#pragma once
+
+#include "cachesim/config.h"
+#include "sim/script.h"
+
+struct pattern;
+
+struct encoder {
+    struct script *script;
+    struct page *page;
+    struct extent extent;
+    uint64_t references;       /* seen so far, if the extent is not the whole run */
+    bool is_counting;          /* the warm-up is over */
+    struct pattern **patterns; /* an stb_ds array, in the order of their cues */
+    uint32_t site_count;
+};
+
+void encoder_init(struct encoder *encoder, struct script *script, struct extent extent);
+void encoder_end_script(struct encoder *encoder);
+void encoder_free(struct encoder *encoder);
+
+/* For the parallel order. Returns how long the batch lasts. If no other thread can run meanwhile
+ * (`is_alone`), it may be joined to the one before. */
+uint64_t encode_from(struct encoder *encoder, const struct memtick_batch *batch, uint64_t begin,
+                     bool is_alone);
+
+/* For the observed order. */
+void encode_between(struct encoder *encoder, const struct memtick_batch *batch, uint64_t begin, uint64_t end);
+
+void encode_event(struct encoder *encoder, uint32_t thread, uint64_t time, const struct memtick_event *event);
+
+/* Takes over a record_copy. */
+void encode_record(struct encoder *encoder, uint64_t time, struct memtick_record *copy);
+
+/* How often the `index`th pattern ran; or, if it repeats, how many elements it had in all. */
+uint64_t encoder_runs(const struct encoder *encoder, size_t index);

@@ -1,0 +1,111 @@
+/*
+ * The parallel order: threads advance in step, as on an ideal machine with a core each.
+ *
+ * Each thread has a clock that counts its instructions, and the running thread with the lowest clock goes
+ * next. A thread that waits leaves the running set, and comes back with the clock of whatever ended its wait.
+ * When that cannot be told, it comes back once every other thread has passed the real time at which it went
+ * on. So a thread only ever waits for something in its real past, and the order cannot deadlock.
+ *
+ * actors.c takes in threads and records, wakes.c matches waits to their causes, and parallel.c is the loop.
+ */
+#pragma once
+
+#include "sim/calls.h"
+#include "sim/order.h"
+
+/* In ticks of a nominal 3 GHz, so that a trace gives the same order on any machine. */
+#define MILLISECONDS(count) (UINT64_C(3000000) * (count))
+#define BLOCKING_TIME MILLISECONDS(2)     /* a call that may block, and takes longer, did */
+#define WAKING_TIME MILLISECONDS(10)      /* a thread that was perhaps woken has run by then */
+#define PREEMPTION_TIME MILLISECONDS(250) /* a thread that was surely runnable has run by then */
+
+#define UNKNOWN_TSC UINT64_MAX
+
+struct process {
+    struct memtick_record **records; /* an stb_ds array; those from `next_record` on are still to be sent */
+    size_t next_record;
+    struct memtick_record *end; /* held back while it has threads */
+    uint32_t thread_count;
+    struct open_files files;
+};
+
+enum actor_state { ACTOR_UNBORN, ACTOR_RUNNING, ACTOR_WAITING };
+
+/* A thread, until it has been simulated to its end. */
+struct actor {
+    uint32_t number, space, tid, creator;
+    uint64_t thread_pointer;
+    struct process *process;
+    struct memtick_record *start, *end; /* not yet sent; NULL if not yet fetched */
+    enum actor_state state;
+    uint64_t clock;
+    uint64_t reached_tsc;
+    const struct memtick_batch *next; /* read but not simulated; NULL if not yet fetched, or if `is_done` */
+    bool is_done, has_exited;
+
+    bool is_in_call;
+    enum call_role role;
+    uint64_t call_tsc, call_clock, futex;
+    uint64_t call_debt; /* ticks spent in calls, less instructions run since */
+
+    uint32_t clones, children; /* calls that made a thread, and threads fetched that it made */
+    uint32_t awaited;          /* the thread whose exit it waits for, or 0 */
+    uint64_t joined_until;     /* its next batch may go ahead, if it ends at this time */
+    uint64_t last_allocation;
+};
+
+/* A call that may have ended other threads' waits. */
+struct wake {
+    uint32_t sender;
+    uint32_t tokens; /* how many more */
+    uint64_t futex;  /* 0 for a write to a channel */
+    uint64_t begin_tsc, end_tsc;
+};
+
+enum { WAKE_MEMORY = 64 };
+
+struct schedule {
+    struct memtick_reader *reader;
+    struct encoder *encoder;
+    bool is_exhausted;
+    uint64_t horizon;
+    uint64_t now;
+    struct {
+        uint32_t key;
+        struct process *value;
+    } * processes;
+    struct actor **running, **waiting; /* stb_ds arrays; the second has the unborn too */
+    struct actor **ended;              /* those that have really ended, but not yet here */
+    struct actor *earliest;            /* of the waiting, by real time; or NULL */
+    bool has_unknown_waits, waiting_changed;
+    struct wake wakes[WAKE_MEMORY];
+    size_t wake_count;
+};
+
+/* ---- actors.c ---- */
+
+/* Takes in more of the run. False if there is no more. */
+bool schedule_fetch(struct schedule *schedule);
+
+/* Sets `next` or `is_done`, if either can be told yet. */
+void actor_look_ahead(struct schedule *schedule, struct actor *actor);
+
+/* The real time of what the thread does next, or UNKNOWN_TSC. */
+uint64_t actor_next_tsc(const struct actor *actor);
+
+void actor_wait(struct schedule *schedule, struct actor *actor);
+void actor_resume(struct schedule *schedule, struct actor *actor);
+void actor_finish(struct schedule *schedule, struct actor *actor);
+void remove_actor(struct actor **list, const struct actor *actor);
+
+void send_records_until(struct schedule *schedule, struct process *process, uint64_t tsc);
+void schedule_free(struct schedule *schedule);
+
+/* ---- wakes.c ---- */
+
+void on_call(struct schedule *schedule, struct actor *actor, const struct memtick_event *event);
+void on_call_end(struct schedule *schedule, struct actor *actor, const struct memtick_event *event);
+void on_exit_reached(struct schedule *schedule, struct actor *actor);
+
+/* A thread that has really ended, and must end here too before the actor's next batch; or NULL. */
+const struct actor *predecessor_of(const struct schedule *schedule, const struct actor *actor);

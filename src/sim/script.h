@@ -1,0 +1,101 @@
+/*
+ * What passes between the simulator's two threads.
+ *
+ *   reader -> order.c -> encoder.c  ==script==>  replay.c -> interleaver.c -> machine -> blame.c
+ *
+ * The first decodes the run, puts its batches in order and packs them as requests. The second owns the
+ * machines and the names. A script is a row of pages, each with some requests and the cues that explain them.
+ */
+#pragma once
+
+#include "cachesim/request.h"
+#include "memtick/batches.h"
+
+#include <pthread.h>
+
+/* The encoder may write past a full page's end by up to the slack. */
+enum { PAGE_REQUESTS = 1 << 15, PAGE_SLACK = 256, PAGE_CUES = 1 << 12, SCRIPT_PAGES = 24 };
+
+struct work {
+    uint64_t instructions, reads, writes;
+};
+
+static inline void work_add(struct work *sum, const struct work *more) {
+    sum->instructions += more->instructions;
+    sum->reads += more->reads;
+    sum->writes += more->writes;
+}
+
+/* Requests that one thread made between two times. The first `head` of them were made at `begin`, the last
+ * `tail` at `end`, and the rest at even intervals. */
+struct stretch {
+    uint32_t space;
+    uint32_t first, count, head, tail;
+    double begin, end;
+    struct work work;
+};
+
+enum cue_kind {
+    CUE_STRETCH,
+    CUE_EVENT,
+    CUE_RECORD,
+    CUE_PATTERN, /* a path that has not run before */
+    CUE_RESTART, /* the warm-up is over */
+};
+
+/* Times count from the run's start: instructions of the ideal machine, or ticks. Stretches and events come in
+ * order of their beginnings. */
+struct cue {
+    enum cue_kind kind;
+    uint32_t thread;
+    union {
+        struct stretch stretch;
+        struct {
+            double time;
+            uint64_t tsc;
+            uint32_t kind, first_value, value_count;
+        } event;
+        struct {
+            double time;
+            struct memtick_record *copy; /* the receiver frees it */
+        } record;
+        struct {
+            const struct memtick_path *path;
+            uint64_t bias;
+            uint32_t space, fetch_count; /* its fetches, then its operands, are the next sites */
+        } pattern;
+    };
+};
+
+struct page {
+    request requests[PAGE_REQUESTS + PAGE_SLACK];
+    uint32_t sites[PAGE_REQUESTS + PAGE_SLACK];
+    size_t request_count;
+    struct cue *cues; /* stb_ds arrays */
+    uint64_t *values;
+};
+
+struct script {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct page *pages[SCRIPT_PAGES];
+    uint64_t written, read;
+    bool ended;
+};
+
+void script_init(struct script *script);
+void script_free(struct script *script);
+
+/* For the writer. The first waits for an empty page, and the second hands it on. */
+struct page *script_blank_page(struct script *script);
+void script_send(struct script *script, bool is_last);
+
+/* For the reader. The first waits for a page, and gives NULL after the last. The second hands it back. */
+const struct page *script_next_page(struct script *script);
+void script_release(struct script *script);
+
+/* One block that also holds the record's text and data. */
+struct memtick_record *record_copy(const struct memtick_record *record);
+
+/* Fetches are cut where the smallest common line ends, so that few of them straddle lines. */
+enum { FETCH_SIZE = 64 };

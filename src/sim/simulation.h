@@ -1,0 +1,42 @@
+/* Simulates a run, stored or live, on one or more machines, and holds what was counted. */
+#pragma once
+
+#include "sim/blame.h"
+#include "sim/order.h"
+
+enum { GEOMETRY_LIMIT = 16 };
+
+enum reuse_mode { REUSE_SAMPLED, REUSE_EXACT };
+
+struct simulation_options {
+    struct geometry geometries[GEOMETRY_LIMIT]; /* misses are blamed for the first alone */
+    size_t geometry_count;
+    enum order order;
+    struct extent extent;
+    enum reuse_mode reuse;
+    bool wants_timeline;
+    const uint64_t *live_heap_bytes; /* kept by an observer of the names; or NULL */
+};
+
+struct simulation {
+    struct simulation_options options;
+    struct names *names;
+    struct script script;
+    struct encoder encoder;
+    struct interleaver interleavers[GEOMETRY_LIMIT];
+    struct blame blame;
+    struct reuse *reuse;
+    struct timeline *timeline; /* or NULL */
+    double now;
+    char *command;           /* NULL if the input does not say */
+    struct int_map backings; /* small numbers for what shared mappings map, by identity */
+    bool has_shared_mappings;
+};
+
+/* The names stay the caller's. */
+struct simulation *simulation_create(const struct simulation_options *options, struct names *names);
+void simulation_destroy(struct simulation *simulation);
+
+/* Reads to the end. The reader was opened with MEMTICK_DETAIL_BATCHES, and must outlast the simulation. */
+bool simulation_run(struct simulation *simulation, struct memtick_reader *reader, struct progress progress,
+                    struct error *error);

@@ -1,0 +1,128 @@
+#include "sim/tables.h"
+
+#include <stb_ds.h>
+#include <stdlib.h>
+
+struct row_key {
+    const char *module, *text;
+    uint64_t line;
+};
+
+struct table {
+    struct row *rows;
+    struct {
+        struct row_key key;
+        size_t value;
+    } * indices;
+};
+
+uint64_t misses_weight(const struct misses *misses) {
+    return misses->at[LEVEL_L1I] + misses->at[LEVEL_L1D] + 3 * misses->at[LEVEL_L2] +
+           15 * misses->at[LEVEL_LL] + 5 * (misses->by[CAUSE_TRUE_SHARING] + misses->by[CAUSE_FALSE_SHARING]);
+}
+
+static int compare_rows(const void *left, const void *right) {
+    const struct row *one = left, *other = right;
+    uint64_t weight = misses_weight(&one->misses), other_weight = misses_weight(&other->misses);
+    if (weight != other_weight)
+        return weight < other_weight ? 1 : -1;
+    return (one->item > other->item) - (one->item < other->item);
+}
+
+static struct row *sorted(struct row *rows) {
+    if (rows)
+        qsort(rows, arrlenu(rows), sizeof *rows, compare_rows);
+    return rows;
+}
+
+static void add_row(struct row *sum, const struct row *more) {
+    work_add(&sum->work, &more->work);
+    misses_add(&sum->misses, &more->misses);
+}
+
+static void add_under(struct table *table, struct row_key key, const struct row *more) {
+    ptrdiff_t at = hmgeti(table->indices, key);
+    if (at >= 0) {
+        add_row(&table->rows[table->indices[at].value], more);
+    } else {
+        hmput(table->indices, key, arrlenu(table->rows));
+        arrput(table->rows, *more);
+    }
+}
+
+static struct work *work_of(struct work **by_code, code_handle code) {
+    while (arrlenu(*by_code) <= code)
+        arrput(*by_code, (struct work){0});
+    return &(*by_code)[code];
+}
+
+static struct work *work_by_code(const struct simulation *simulation) {
+    const struct blame *blame = &simulation->blame;
+    struct work *by_code = NULL;
+    for (size_t i = 0; i < arrlenu(blame->paths); i++) {
+        const struct traced_path *traced = &blame->paths[i];
+        uint64_t runs = encoder_runs(&simulation->encoder, i);
+        for (uint32_t j = 0; j < traced->path->instruction_count; j++)
+            work_of(&by_code, blame->instruction_codes[traced->first_instruction + j])->instructions += runs;
+        for (uint32_t j = 0; j < traced->path->site_count; j++) {
+            struct work *work = work_of(&by_code, blame->site_codes[traced->first_operand + j]);
+            work->reads += traced->path->sites[j].flags & MEMTICK_SITE_READS ? runs : 0;
+            work->writes += traced->path->sites[j].flags & MEMTICK_SITE_WRITES ? runs : 0;
+        }
+    }
+    return by_code;
+}
+
+void tabulate_code(const struct simulation *simulation, bool with_work, struct row **functions,
+                   struct row **lines) {
+    struct code_tally *const *tallies = simulation->blame.codes;
+    struct work *work = with_work ? work_by_code(simulation) : NULL;
+    struct table by_function = {0}, by_line = {0};
+    for (code_handle code = 1; code < arrlenu(work) || code < arrlenu(tallies); code++) {
+        struct row row = {.item = code};
+        if (code < arrlenu(work))
+            row.work = work[code];
+        if (code < arrlenu(tallies) && tallies[code])
+            row.misses = tallies[code]->misses;
+        else if (!row.work.instructions && !row.work.reads && !row.work.writes)
+            continue;
+        const struct code_name *name = names_describe_code(simulation->names, code);
+        const struct source_frame *innermost = name->frames,
+                                  *outermost = name->frames + name->frame_count - 1;
+        add_under(&by_function, (struct row_key){name->module, outermost->function, 0}, &row);
+        if (innermost->file)
+            add_under(&by_line, (struct row_key){NULL, innermost->file, innermost->line}, &row);
+    }
+    arrfree(work);
+    hmfree(by_function.indices);
+    hmfree(by_line.indices);
+    *functions = sorted(by_function.rows);
+    *lines = sorted(by_line.rows);
+}
+
+struct row *tabulate_objects(const struct simulation *simulation) {
+    const struct object_tally *objects = simulation->blame.objects;
+    struct row *rows = NULL;
+    for (object_handle object = 0; object < arrlenu(objects); object++)
+        if (objects[object].misses.at[LEVEL_L1D] || objects[object].misses.at[LEVEL_DTLB])
+            arrput(rows, ((struct row){object, .misses = objects[object].misses}));
+    return sorted(rows);
+}
+
+struct row *tabulate_threads(const struct simulation *simulation) {
+    const struct thread_tally *threads = simulation->blame.threads;
+    struct table table = {0};
+    for (uint32_t i = 0; i < arrlenu(threads); i++)
+        if (threads[i].counted_as)
+            add_under(&table, (struct row_key){.line = threads[i].counted_as},
+                      &(struct row){threads[i].counted_as, threads[i].work, threads[i].misses});
+    hmfree(table.indices);
+    return sorted(table.rows);
+}
+
+struct work total_work(const struct simulation *simulation) {
+    struct work sum = {0};
+    for (size_t i = 0; i < arrlenu(simulation->blame.threads); i++)
+        work_add(&sum, &simulation->blame.threads[i].work);
+    return sum;
+}

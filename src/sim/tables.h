@@ -1,0 +1,22 @@
+/* A finished simulation's counts, added up by function, line, object or thread. Arrays are stb_ds's. */
+#pragma once
+
+#include "sim/simulation.h"
+
+struct row {
+    uint32_t item; /* a code handle in the function or line, an object handle, or a thread number */
+    struct work work;
+    struct misses misses;
+};
+
+/* Ranks rows: roughly, the time that the misses take, in first-level misses. */
+uint64_t misses_weight(const struct misses *misses);
+
+/* Each is sorted, the worst first. Without `with_work`, only code that missed is named, which is quicker, and
+ * the rows' work is 0. */
+void tabulate_code(const struct simulation *simulation, bool with_work, struct row **functions,
+                   struct row **lines);
+struct row *tabulate_objects(const struct simulation *simulation);
+struct row *tabulate_threads(const struct simulation *simulation);
+
+struct work total_work(const struct simulation *simulation);

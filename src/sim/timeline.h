@@ -1,0 +1,48 @@
+/* The run against time and address, in a fixed amount of memory: both axes grow coarser as they fill. */
+#pragma once
+
+#include "base/int_map.h"
+#include "cachesim/reuse.h"
+#include "names/names.h"
+#include "sim/script.h"
+
+enum { HEAT_ROW_LIMIT = 1536, THREAD_ROW_LIMIT = 64, HEAT_SAMPLING_INTERVAL = 61 };
+
+/* An aligned range of one space's addresses. */
+struct heat_row {
+    uint64_t key;                    /* the space above the address, shifted down by `row_bits` */
+    object_handle object;            /* the one with most of its misses, if any has most */
+    uint64_t lead;                   /* of that object over all others */
+    uint64_t accesses[WINDOW_LIMIT]; /* estimated from one request in HEAT_SAMPLING_INTERVAL */
+    uint64_t misses[WINDOW_LIMIT];
+};
+
+struct thread_row {
+    uint64_t instructions[WINDOW_LIMIT], misses[WINDOW_LIMIT], coherence_misses[WINDOW_LIMIT];
+};
+
+/* All zero is an empty one. */
+struct timeline {
+    unsigned window_bits, row_bits;
+    size_t window;
+    size_t until_sample;
+    struct heat_row *rows; /* an stb_ds array */
+    struct int_map row_numbers;
+    struct thread_row threads[THREAD_ROW_LIMIT]; /* by number; 0 has those that do not fit */
+    uint64_t heap_bytes[WINDOW_LIMIT];           /* the most in each window */
+    uint64_t live_heap_bytes;
+};
+
+/* Moves on to the window that `reuse` has reached. */
+void timeline_follow(struct timeline *timeline, const struct reuse *reuse);
+
+void timeline_add_stretch(struct timeline *timeline, uint32_t thread, const struct stretch *stretch,
+                          const request *requests);
+void timeline_add_miss(struct timeline *timeline, uint32_t thread, uint32_t space, uint64_t address,
+                       object_handle object, bool is_coherence);
+void timeline_set_heap(struct timeline *timeline, uint64_t live_bytes);
+
+/* The address, with its space above it, at which the row begins. */
+uint64_t timeline_row_start(const struct timeline *timeline, const struct heat_row *row);
+
+void timeline_free(struct timeline *timeline);
