@@ -17,7 +17,7 @@ enum heap_event {
     EVENT_RESIZE = 19,   /* struct event_free: realloc was entered, and EVENT_RESIZED will follow */
     EVENT_RESIZED = 20,  /* struct event_allocate; address 0 frees the block if size is 0, or else keeps it */
     EVENT_MAP = 21,      /* struct event_map */
-    EVENT_UNMAP = 22,    /* struct event_range */
+    EVENT_UNMAP = 22,    /* struct event_range; size 0 for the whole mapping at that address */
     EVENT_REMAP = 23,    /* struct event_remap */
     EVENT_POOL_CLEAR = 24, /* struct event_range: frees every pool block that starts in it */
     EVENT_JIT_BYTES = 25,  /* struct event_jit_bytes */
@@ -28,6 +28,8 @@ enum heap_event {
  * piece of log defines the frames that it uses, callers first, so it needs no other piece.
  */
 enum { FRAME_ID_LIMIT = 1 << 18, STACK_DEPTH_LIMIT = 256 };
+
+enum { PC_TRUNCATED = 1 }; /* stands for the outer frames of a stack that is too deep */
 
 struct __attribute__((packed)) event_frame {
     uint32_t id, caller;

@@ -20,7 +20,7 @@ enum source { SOURCE_INTERNAL = 1, SOURCE_LUA, SOURCE_C, SOURCE_TRACE };
 struct symbol {
     char *name;       /* a chunk's, a C function's, or where a trace starts */
     uint64_t address; /* a C function's, or a trace's code's in the versions that give it */
-    uint64_t line;    /* where a Lua function is defined */
+    uint64_t line;    /* where a Lua function or a trace starts */
 };
 
 struct parser {
@@ -170,9 +170,8 @@ static char *name_location(const struct symbol *symbol, const struct location *l
         return format_text("TRACE [%" PRIu64 "] started at %s:%" PRIu32, location->number, frame->file,
                            frame->line);
     }
-    /* Line 0 is the function's own header. */
-    *frame = (struct source_frame){.file = chunk_file(symbol),
-                                   .line = (uint32_t)(location->line ? location->line : symbol->line)};
+
+    *frame = (struct source_frame){.file = chunk_file(symbol), .line = (uint32_t)location->line};
     return format_text("%s:%" PRIu32, frame->file, frame->line);
 }
 

@@ -85,7 +85,8 @@ static struct code_name *look_up(struct names *names, const struct code *code) {
         return new_name(code->binary->path, code->address,
                         binary_frames(code->binary, &names->texts, code->address));
     }
-    char *text = code->address ? format_text("%#" PRIx64, code->address) : format_text("[unknown]");
+    char *text = code->address > PC_TRUNCATED ? format_text("%#" PRIx64, code->address)
+                                              : format_text("[%s]", code->address ? "truncated" : "unknown");
     return plain_name(names, "[anonymous]", code->address,
                       (struct source_frame){.function = texts_take(&names->texts, text)});
 }

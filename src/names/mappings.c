@@ -35,6 +35,9 @@ static void unmap(struct unmapping unmapping, uint64_t start, uint64_t size) {
 }
 
 void on_unmap(struct names *names, struct space *space, uint64_t start, uint64_t size) {
+    const struct range *whole = size ? NULL : ranges_find(&space->mappings, start);
+    if (whole)
+        size = whole->end - start;
     clear_pool(names, space, start, size);
     unmap((struct unmapping){names, space, END_FREED}, start, size);
 }

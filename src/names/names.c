@@ -58,6 +58,7 @@ static void start_space(struct names *names, const struct memtick_record *record
         space->jit = ranges_copy(&parent->jit);
         space->stacks = ranges_copy(&parent->stacks);
         space->tls = ranges_copy(&parent->tls);
+        space->jitdump_stage = parent->jitdump_stage;
         space->executable = parent->executable;
         space->first_stack = parent->first_stack;
         space->first_tls = parent->first_tls;
