@@ -14,6 +14,8 @@ unit_tests = {
   'store': [store_dep],
   'sim_order': [sim_dep, trace_kit_dep],
   'trace_decode': [trace_kit_dep],
+  'trace_file': [trace_kit_dep],
+  'trace_merge': [trace_kit_dep],
 }
 
 # 'NAME': [dependencies] builds fuzz/NAME.c, a libFuzzer target, as tests/fuzz_NAME.
