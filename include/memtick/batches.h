@@ -87,8 +87,26 @@ struct memtick_batch {
     uint32_t cpu;                      /* as last seen */
 };
 
+struct memtick_counts {
+    uint64_t reads, writes;
+};
+
+static inline struct memtick_counts memtick_count(const struct memtick_batch *batch) {
+    struct memtick_counts counts = {0, 0};
+    const uint64_t *addresses = batch->addresses;
+    for (size_t i = 0; i < batch->step_count; i++) {
+        const struct memtick_path *path = batch->steps[i].path;
+        uint64_t times = __builtin_expect(path->repeats, false) ? addresses[path->site_count] : 1;
+        counts.reads += path->reads * times;
+        counts.writes += path->writes * times;
+        addresses += path->address_count;
+    }
+    return counts;
+}
+
 /* The time of the `index`th of `count` things spread over a batch: strictly inside it, if there is room. */
-static inline uint64_t memtick_interpolate(const struct memtick_batch *batch, uint64_t index, uint64_t count) {
+static inline uint64_t memtick_interpolate(const struct memtick_batch *batch, uint64_t index,
+                                           uint64_t count) {
     uint64_t span = batch->end_tsc - batch->begin_tsc;
     if (span < 2)
         return batch->begin_tsc;

@@ -37,6 +37,11 @@ enum memtick_detail {
     MEMTICK_DETAIL_RECORDS,      /* no logs at all, so neither accesses nor events */
 };
 
+enum memtick_option_flags {
+    MEMTICK_WITH_NAMES = 1,      /* for memtick_locate and memtick_identify */
+    MEMTICK_WITH_EXACT_TIME = 2, /* a live run reads the clock at every access */
+};
+
 /* Zero is the default of every member but `size`. */
 struct memtick_options {
     size_t size; /* sizeof(struct memtick_options) */
@@ -47,12 +52,20 @@ struct memtick_options {
     uint32_t share, share_count;
     /* Leaves out reads and writes that start outside this range, whose end is excluded. Not for batches. */
     uint64_t from_address, to_address;
-    uint64_t tid; /* reads only this thread's logs */
+    uint64_t tid;   /* reads only this thread's logs */
+    uint64_t flags; /* enum memtick_option_flags */
 };
 
-/* Returns NULL, with the reason, if the file cannot be read at all. `options` may be NULL. */
+/* Opens a trace, or another tool's text. Returns NULL, with the reason, if it cannot be read at all.
+ * `options` and `error` may be NULL. */
 struct memtick_reader *memtick_open(const char *path, const struct memtick_options *options,
                                     struct memtick_error *error);
+
+/* Starts a program, found through PATH, and reads it as it runs. `arguments` ends with NULL and outlives the
+ * reader. The calling thread's signals are blocked until the stream ends. Meanwhile the client's other
+ * threads must block all signals too, and none may start or wait for a process. */
+struct memtick_reader *memtick_run(char *const *arguments, const struct memtick_options *options,
+                                   struct memtick_error *error);
 
 /* After a live run, waits for the program, which goes on unlogged. */
 void memtick_close(struct memtick_reader *reader);
@@ -62,6 +75,7 @@ void memtick_close(struct memtick_reader *reader);
 /* Numbers count from 1 and are never reused. An execve ends one thread and starts another. */
 struct memtick_thread {
     uint32_t number, space, pid, tid;
+    uint32_t cpu; /* where it was last seen running */
 };
 
 enum memtick_access_kind { MEMTICK_READ = 1, MEMTICK_WRITE = 2, MEMTICK_FETCH = 3 };
@@ -164,6 +178,29 @@ struct memtick_item {
 
 /* Returns NULL at the end. Times never go back. Damaged parts are left out, and reported as warnings. */
 const struct memtick_item *memtick_next(struct memtick_reader *reader);
+
+/* ---- Names ------------------------------------------------------------------------------------------ */
+
+/* Both calls answer for the moment that the stream has reached, and return NULL without MEMTICK_WITH_NAMES.
+ * An answer is valid until the next, and its texts until the reader is closed. */
+
+struct memtick_location {
+    const char *module;   /* a path, "[vdso]", "[jit]" or "[anonymous]" */
+    const char *function; /* the innermost, even if inlined; without a symbol, like "libz.so.1+0x3a10" */
+    const char *file;     /* NULL if unknown */
+    uint32_t line;        /* 0 if unknown */
+};
+
+const struct memtick_location *memtick_locate(struct memtick_reader *reader, uint32_t space, uint64_t pc);
+
+struct memtick_object {
+    uint32_t number;      /* dense; 0 if unknown; the same for all blocks allocated from one call stack */
+    const char *name;     /* "stats", "heap block from make_table", "stack of thread 4711" */
+    uint64_t start, size; /* of this variable, block or mapping */
+};
+
+const struct memtick_object *memtick_identify(struct memtick_reader *reader, uint32_t space,
+                                              uint64_t address);
 
 /* ---- How it went ------------------------------------------------------------------------------------ */
 

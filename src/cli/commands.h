@@ -4,5 +4,6 @@
 /* For commands that read a file; those that run a program use the codes in host/run.h. */
 enum { EXIT_BAD_FILE = 1, EXIT_BAD_USAGE = 2 };
 int command_dump(int argc, char **argv);
+int command_export(int argc, char **argv);
 int command_info(int argc, char **argv);
 int command_store(int argc, char **argv);

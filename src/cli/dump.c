@@ -175,8 +175,6 @@ static void take_accesses(struct dump *dump, const struct memtick_item *item) {
 }
 
 static void take_record(struct dump *dump, const struct memtick_record *record) {
-    if (dump->names)
-        names_record(dump->names, record);
     if (record->kind == MEMTICK_THREAD_END)
         print_fetch(dump, record->thread, lists_idle_instructions(dump));
     if (dump->shows_events && (!record->tid || filter_passes_thread(&dump->filter, record->pid, record->tid)))
@@ -184,12 +182,12 @@ static void take_record(struct dump *dump, const struct memtick_record *record) 
 }
 
 static void take_item(struct dump *dump, const struct memtick_item *item) {
+    if (dump->names)
+        name_item(dump->names, item);
     if (item->record) {
         take_record(dump, item->record);
         return;
     }
-    if (item->event && dump->names)
-        names_event(dump->names, item->thread->number, item->event);
     if (!filter_passes_thread(&dump->filter, item->thread->pid, item->thread->tid))
         return;
     if (item->event && dump->shows_events)

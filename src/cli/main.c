@@ -16,6 +16,7 @@ static const struct command {
 } commands[] = {
     {"info", command_info, "say what a trace holds, and how its run ended"},
     {"dump", command_dump, "list the accesses of a trace, in time order"},
+    {"export", command_export, "write a trace in a simulator's or viewer's format"},
     {"store", command_store, "show or trim the translated images"},
     {"help", command_help, "show this list"},
 };

@@ -1,5 +1,6 @@
 cli_sources = files(
   'dump.c',
+  'export.c',
   'filter.c',
   'info.c',
   'main.c',

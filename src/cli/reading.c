@@ -30,6 +30,13 @@ void show_reading(struct memtick_reader *reader) {
         progress_show("Log read:", summary->log_bytes, 0);
 }
 
+void name_item(struct names *names, const struct memtick_item *item) {
+    if (item->record)
+        names_record(names, item->record);
+    else if (item->event)
+        names_event(names, item->thread->number, item->event);
+}
+
 bool report_reading(struct memtick_reader *reader) {
     progress_clear();
     const char *failure = memtick_summary(reader)->failure, *warning;
@@ -47,6 +54,8 @@ void report_naming(const struct names *names) {
 }
 
 struct memtick_summary read_ahead(const char *path) {
+    if (!is_trace_file(path))
+        return (struct memtick_summary){.flags = MEMTICK_RUN_IMPORTED};
     struct memtick_options options = {.size = sizeof options, .detail = MEMTICK_DETAIL_RECORDS};
     struct memtick_reader *reader = open_or_exit(path, &options);
     while (memtick_next(reader))

@@ -11,10 +11,13 @@ struct memtick_reader *open_or_exit(const char *path, const struct memtick_optio
 /* Shows how far reading has got, on a terminal. It is cheap enough to call for every item. */
 void show_reading(struct memtick_reader *reader);
 
+/* Shows `names` the item, if it is a record or an event. */
+void name_item(struct names *names, const struct memtick_item *item);
+
 /* At the end: prints the warnings, or the failure. False if the result is void. */
 bool report_reading(struct memtick_reader *reader);
 void report_naming(const struct names *names);
 
-/* The summary of a trace's records alone, which gives its clock before its logs are read. All zero for
- * another tool's text, which has no clock. */
+/* The summary of a trace's records alone, which gives its clock before its logs are read. Another tool's text
+ * has none. */
 struct memtick_summary read_ahead(const char *path);

@@ -1,15 +1,11 @@
 /* Words for the user. Text that came from a program or a file never reaches a terminal as control codes. */
 #pragma once
 
+#include "base/safe_text.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
-
-/* Writes the text with control characters and invalid UTF-8 as \xNN. */
-void put_safe(FILE *out, const char *text);
-
-/* The same as a string, which the caller frees. It is valid UTF-8, so it also suits JSON. */
-char *safe_text(const char *text);
 
 /* Prints "memtick: ", the message made safe, and a newline to stderr. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -6,9 +6,20 @@ syscall_names = custom_target(
 
 formats_lib = static_library(
   'formats',
-  files('happenings.c', 'rows.c'),
+  files(
+    'champsim.c',
+    'drmemtrace.c',
+    'happenings.c',
+    'import.c',
+    'import_log.c',
+    'instruction.c',
+    'line_reader.c',
+    'perfetto.c',
+    'rows.c',
+    'text_rows.c',
+  ),
   syscall_names,
   c_args: strict,
-  dependencies: trace_dep,
+  dependencies: [jansson, trace_dep, zydis],
 )
-formats_dep = declare_dependency(link_with: formats_lib, dependencies: trace_dep)
+formats_dep = declare_dependency(link_with: formats_lib, dependencies: [jansson, trace_dep, zydis])

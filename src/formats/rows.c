@@ -1,5 +1,6 @@
 #include "formats/rows.h"
 
+#include "formats/exporter.h"
 #include "formats/line.h"
 
 static char *put_access(char *end, const struct memtick_access *access) {
@@ -36,16 +37,29 @@ void write_lackey_row(FILE *out, const struct memtick_thread *thread, const stru
     write_line(out, line, put_decimal(end, access->size));
 }
 
-void write_dinero_row(FILE *out, const struct memtick_thread *thread, const struct memtick_access *access) {
-    (void)thread;
-    char line[LINE_SIZE], *end = put_char(put_char(line, access_letter(access)), ' ');
-    end = put_char(put_hex(end, access->address, 1), ' ');
-    write_line(out, line, put_hex(end, access->size, 1));
+static void take_for_dinero(struct export *export, const struct memtick_item *item) {
+    for (size_t i = 0; i < item->access_count; i++) {
+        const struct memtick_access *access = &item->accesses[i];
+        char line[LINE_SIZE], *end = put_char(put_char(line, access_letter(access)), ' ');
+        end = put_char(put_hex(end, access->address, 1), ' ');
+        write_line(export->out, line, put_hex(end, access->size, 1));
+    }
 }
 
-void write_ramulator_row(FILE *out, const struct memtick_thread *thread,
-                         const struct memtick_access *access) {
-    (void)thread;
-    char line[LINE_SIZE], *end = put_char(put_address(line, access->address), ' ');
-    write_line(out, line, put_char(end, access->kind == MEMTICK_WRITE ? 'W' : 'R'));
+static void take_for_ramulator(struct export *export, const struct memtick_item *item) {
+    for (size_t i = 0; i < item->access_count; i++) {
+        char line[LINE_SIZE], *end = put_char(put_address(line, item->accesses[i].address), ' ');
+        write_line(export->out, line, put_char(end, item->accesses[i].kind == MEMTICK_WRITE ? 'W' : 'R'));
+    }
 }
+
+static void take_for_ramulator2(struct export *export, const struct memtick_item *item) {
+    for (size_t i = 0; i < item->access_count; i++) {
+        char line[LINE_SIZE], *end = stpcpy(line, item->accesses[i].kind == MEMTICK_WRITE ? "ST " : "LD ");
+        write_line(export->out, line, put_address(end, item->accesses[i].address));
+    }
+}
+
+const struct exporter dinero_exporter = {.detail = MEMTICK_DETAIL_INSTRUCTIONS, .take = take_for_dinero};
+const struct exporter ramulator_exporter = {.detail = MEMTICK_DETAIL_ACCESSES, .take = take_for_ramulator};
+const struct exporter ramulator2_exporter = {.detail = MEMTICK_DETAIL_ACCESSES, .take = take_for_ramulator2};

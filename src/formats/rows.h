@@ -9,7 +9,7 @@ typedef void row_writer(FILE *out, const struct memtick_thread *thread, const st
 
 #define CSV_HEADER "tsc,pid,tid,pc,kind,size,addr,interpolated,atomic\n"
 
-row_writer write_csv_row, write_memtrace_row, write_lackey_row, write_dinero_row, write_ramulator_row;
+row_writer write_csv_row, write_memtrace_row, write_lackey_row;
 
 static inline char access_letter(const struct memtick_access *access) {
     return "?rwi"[access->kind];

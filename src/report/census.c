@@ -45,15 +45,8 @@ static void count_event(struct event_counts *counts, const struct memtick_event 
 }
 
 static void count_batch(struct share *share, const struct memtick_batch *batch) {
-    struct counts counts = {.instructions = batch->instruction_count};
-    const uint64_t *addresses = batch->addresses;
-    for (size_t i = 0; i < batch->step_count; i++) {
-        const struct memtick_path *path = batch->steps[i].path;
-        uint64_t times = __builtin_expect(path->repeats, false) ? addresses[path->site_count] : 1;
-        counts.reads += path->reads * times;
-        counts.writes += path->writes * times;
-        addresses += path->address_count;
-    }
+    struct memtick_counts accesses = memtick_count(batch);
+    struct counts counts = {batch->instruction_count, accesses.reads, accesses.writes};
     while (arrlenu(share->by_thread) <= batch->thread->number)
         arrput(share->by_thread, (struct counts){0});
     add_counts(&share->by_thread[batch->thread->number], counts);
@@ -152,7 +145,8 @@ static void add_troubles(struct memtick_summary *sum, const struct memtick_summa
 
 static uint32_t count_shares(const char *path) {
     struct stat status;
-    uint64_t wanted = stat(path, &status) == 0 ? (uint64_t)status.st_size / BYTES_PER_SHARE + 1 : 1;
+    uint64_t wanted =
+        is_trace_file(path) && stat(path, &status) == 0 ? (uint64_t)status.st_size / BYTES_PER_SHARE + 1 : 1;
     uint32_t most = usable_cores() < SHARE_LIMIT ? usable_cores() : SHARE_LIMIT;
     return wanted < most ? (uint32_t)wanted : most;
 }

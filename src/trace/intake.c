@@ -61,7 +61,7 @@ static bool start_thread(struct memtick_reader *reader, const struct record *rec
     if (!space || !NUMBERED_MAKE_ROOM(reader->lanes, start->thread))
         return false;
     struct lane *lane = allocate(1, sizeof *lane);
-    lane->thread = (struct memtick_thread){start->thread, start->space, start->pid, start->tid};
+    lane->thread = (struct memtick_thread){start->thread, start->space, start->pid, start->tid, 0};
     lane->space = space;
     space->users++;
     lane->decoder.entries = &space->entries;

@@ -86,6 +86,7 @@ const struct memtick_batch *lane_read(struct memtick_reader *reader, struct lane
             return batch;
         }
     }
+    lane->thread.cpu = batch->cpu;
     if (decoder_is_done(decoder))
         drop_oldest(lane);
     if (batch->event && reader->observer)

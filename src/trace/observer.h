@@ -7,6 +7,7 @@ struct observer {
     void (*record)(struct observer *observer, const struct memtick_record *record);
     void (*event)(struct observer *observer, const struct memtick_thread *thread,
                   const struct memtick_event *event);
+    const char *(*warning)(struct observer *observer, size_t index); /* NULL past the last */
     void (*close)(struct observer *observer);
 };
 

@@ -23,8 +23,9 @@ bool reader_options(const struct memtick_options *given, struct memtick_options 
     options->size = sizeof *options;
     options->to_tsc = options->to_tsc ? options->to_tsc : UINT64_MAX;
     options->share_count = options->share_count ? options->share_count : 1;
-    if (options->detail > MEMTICK_DETAIL_RECORDS || options->share >= options->share_count)
-        return fail(error, "memtick_options.detail or .share is out of range");
+    if (options->detail > MEMTICK_DETAIL_RECORDS || options->share >= options->share_count ||
+        options->flags >= 2 * MEMTICK_WITH_EXACT_TIME)
+        return fail(error, "memtick_options.detail, .share or .flags is out of range");
     return true;
 }
 
@@ -83,6 +84,10 @@ void reader_fail(struct memtick_reader *reader, const char *reason) {
     reader->summary.failure = reader->failure.text;
 }
 
+void reader_warn(struct memtick_reader *reader, const char *warning) {
+    fail(&reader->source_warning, "%s", warning);
+}
+
 void reader_note_whole(struct memtick_reader *reader) {
     reader->is_whole = true;
 }
@@ -119,6 +124,8 @@ static void gather_warnings(struct memtick_reader *reader) {
         WARN(reader, "pieces of log did not decode in full (%" PRIu64 "), so accesses are missing%s",
              summary->lost_logs,
              summary->damaged_chunks ? "" : "; the program may have written over memtick's memory");
+    if (*reader->source_warning.text)
+        WARN(reader, "%s", reader->source_warning.text);
     if (summary->capped)
         WARN(reader, "logging stopped at the size limit, so the end of the run is missing");
     if (summary->tail_only)
@@ -127,6 +134,11 @@ static void gather_warnings(struct memtick_reader *reader) {
         WARN(reader,
              "the trace has gaps (%" PRIu64 "), where something ran untraced; `memtick info` names them",
              reader->gap_count);
+    if (summary->flags & MEMTICK_RUN_IMPORTED && (summary->clamped_stamps || summary->late_batches))
+        WARN(reader,
+             "some lines have earlier times than those before them, and were read in the file's order");
+    if (summary->flags & MEMTICK_RUN_IMPORTED)
+        return;
     if (summary->clamped_stamps)
         WARN(
             reader,
@@ -145,5 +157,8 @@ const char *memtick_warning(struct memtick_reader *reader, size_t index) {
             free(reader->warnings[--reader->warning_count]);
         gather_warnings(reader);
     }
-    return index < reader->warning_count ? reader->warnings[index] : NULL;
+    if (index < reader->warning_count)
+        return reader->warnings[index];
+    return reader->observer ? reader->observer->warning(reader->observer, index - reader->warning_count)
+                            : NULL;
 }

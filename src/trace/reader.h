@@ -27,7 +27,7 @@ struct lane {
     struct expansion expansion;
 };
 
-enum { ACCESS_RUN_LIMIT = 256, WARNING_LIMIT = 8 };
+enum { ACCESS_RUN_LIMIT = 256, WARNING_LIMIT = 9 };
 
 struct memtick_reader {
     struct source *source;
@@ -53,7 +53,7 @@ struct memtick_reader {
     struct memtick_item item;
     struct memtick_access accesses[ACCESS_RUN_LIMIT];
 
-    struct error failure;
+    struct error failure, source_warning;
     char *warnings[WARNING_LIMIT];
     size_t warning_count;
     struct observer *observer;

@@ -36,6 +36,7 @@ void reader_take_record(struct memtick_reader *reader, const struct record *reco
 void reader_take_piece(struct memtick_reader *reader, struct queued_piece *queued); /* from malloc */
 void reader_take_watermark(struct memtick_reader *reader, uint64_t tsc);
 void reader_fail(struct memtick_reader *reader, const char *reason);
+void reader_warn(struct memtick_reader *reader, const char *warning); /* replaces the last one */
 bool reader_wants_times(const struct memtick_reader *reader, uint64_t first_tsc, uint64_t last_tsc);
 
 /* What a source knows of its own state. */

@@ -1,0 +1,227 @@
+#include "formats/text_rows.h"
+
+#include "trace/descriptor.h"
+
+#include <string.h>
+#include <strings.h>
+
+enum { FIELD_LIMIT = 32, TITLE_LIMIT = 64 };
+
+struct fields {
+    struct span spans[FIELD_LIMIT];
+    unsigned count;
+};
+
+static bool separates(char character) {
+    return character == ' ' || character == ',' || character == '\t' || character == ';' ||
+           character == '|' || character == '"';
+}
+
+static void split(struct span line, struct fields *fields) {
+    for (fields->count = 0; fields->count < FIELD_LIMIT; fields->count++) {
+        while (line.at < line.end && separates(*line.at))
+            line.at++;
+        if (line.at == line.end)
+            return;
+        fields->spans[fields->count].at = line.at;
+        while (line.at < line.end && !separates(*line.at))
+            line.at++;
+        fields->spans[fields->count].end = line.at;
+    }
+}
+
+static bool is_word(struct span field, const char *word) {
+    size_t size = (size_t)(field.end - field.at);
+    return size == strlen(word) && strncasecmp(field.at, word, size) == 0;
+}
+
+/* In lower case, or 0 unless the field is one character. */
+static char letter_of(struct span field) {
+    return field.end - field.at == 1 ? (char)(*field.at | 0x20) : 0;
+}
+
+static bool is_letter_in(struct span field, const char *letters) {
+    return letter_of(field) && strchr(letters, letter_of(field));
+}
+
+static bool parse_number(struct span field, unsigned base, uint64_t *value) {
+    if (field.end - field.at > 2 && field.at[0] == '0' && (field.at[1] | 0x20) == 'x') {
+        field.at += 2;
+        base = 16;
+    }
+    for (*value = 0; field.at < field.end; field.at++) {
+        unsigned digit = (unsigned)(*field.at - '0'), letter = (unsigned)((*field.at | 0x20) - 'a');
+        digit = digit < 10 ? digit : letter < 6 ? letter + 10 : base;
+        if (digit >= base || __builtin_mul_overflow(*value, base, value) ||
+            __builtin_add_overflow(*value, digit, value))
+            return false;
+    }
+    return true;
+}
+
+static bool is_hex(struct span field) {
+    uint64_t value;
+    return parse_number(field, 16, &value);
+}
+
+static bool is_remark(const struct fields *fields) {
+    if (!fields->count)
+        return true;
+    struct span first = fields->spans[0];
+    bool is_valgrinds =
+        first.end - first.at > 2 && first.at[0] == first.at[1] && strchr("=-*", *first.at) && *first.at;
+    return is_valgrinds || *first.at == '#' || is_word(first, "SB") || is_word(first, "Format:");
+}
+
+static bool read_header(const struct fields *fields, struct layout *layout) {
+    static const char *const names[COLUMN_COUNT][3] = {
+        {"kind", "type", "rw"},
+        {"size"},
+        {"addr", "address"},
+        {"pc"},
+        {"tsc", "time", "timestamp"},
+        {"pid"},
+        {"tid"},
+        {"interpolated"},
+        {"atomic"},
+    };
+    *layout = (struct layout){.dialect = DIALECT_TABLE};
+    for (unsigned place = fields->count; place > 0; place--)
+        for (unsigned column = 0; column < COLUMN_COUNT; column++)
+            for (unsigned i = 0; i < 3 && names[column][i]; i++)
+                if (is_word(fields->spans[place - 1], names[column][i]))
+                    layout->places[column] = (uint8_t)place;
+    return layout->places[COLUMN_KIND] && layout->places[COLUMN_SIZE] && layout->places[COLUMN_ADDRESS];
+}
+
+/* A table without a header is known by where its kind stands. */
+static struct layout headless_table(const struct fields *fields) {
+    static const struct layout tables[] = {
+        {DIALECT_TABLE, {2, 3, 4, 1}, 4, false},
+        {DIALECT_TABLE, {2, 3, 4, 1, 5}, 5, false},
+        {DIALECT_TABLE, {3, 4, 5, 2, 1}, 5, false},
+        {DIALECT_TABLE, {5, 6, 7, 4, 1, 2, 3}, 7, false},
+        {DIALECT_TABLE, {5, 6, 7, 4, 1, 2, 3, 8, 9}, 9, false},
+    };
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
+        if (fields->count == tables[i].field_count && is_hex(fields->spans[0]) &&
+            is_letter_in(fields->spans[tables[i].places[COLUMN_KIND] - 1], "rwi"))
+            return tables[i];
+    return (struct layout){0};
+}
+
+static struct layout lettered(enum dialect dialect) {
+    return (struct layout){dialect, {1, dialect == DIALECT_OLD_DINERO ? 0 : 3, 2}, 0, false};
+}
+
+struct layout recognise_layout(struct span start) {
+    struct layout layout, likely = {0};
+    struct fields fields;
+    unsigned titles = 0;
+    for (struct span line; titles < TITLE_LIMIT && take_line(&start, &line);) {
+        split(line, &fields);
+        if (is_remark(&fields))
+            continue;
+        if (!likely.dialect && (read_header(&fields, &layout) || (layout = headless_table(&fields)).dialect))
+            return layout;
+        bool has_address = fields.count >= 2 && is_hex(fields.spans[1]),
+             has_size = has_address && fields.count >= 3;
+        if (has_size && is_letter_in(fields.spans[0], "ls"))
+            return lettered(DIALECT_LACKEY);
+        if (has_size && is_letter_in(fields.spans[0], "rwcv"))
+            return lettered(DIALECT_DINERO);
+        if (has_size && is_letter_in(fields.spans[0], "im")) /* in both: only Lackey has a comma */
+            likely = lettered(*fields.spans[1].end == ',' ? DIALECT_LACKEY : DIALECT_DINERO);
+        else if (has_address && !likely.dialect && is_letter_in(fields.spans[0], "012"))
+            return lettered(DIALECT_OLD_DINERO);
+        else
+            titles++;
+    }
+    return likely;
+}
+
+static enum row_kind kind_of(enum dialect dialect, struct span field) {
+    /* In the order of enum row_kind. */
+    static const char letters[][7] = {
+        [DIALECT_LACKEY] = "lsmi",
+        [DIALECT_DINERO] = "rw\1icv",
+        [DIALECT_OLD_DINERO] = "01\0012"
+                               "4",
+        [DIALECT_TABLE] = "rw\1i",
+    };
+    char letter = letter_of(field);
+    if ((dialect == DIALECT_DINERO && letter == 'm') || (dialect == DIALECT_OLD_DINERO && letter == '3'))
+        return ROW_READ; /* "miscellaneous", which Dinero simulates as one */
+    for (unsigned i = 0; letter && letters[dialect][i]; i++)
+        if (letters[dialect][i] == letter)
+            return i + 1 < ROW_FLUSH ? i + 1 : ROW_FLUSH;
+    return ROW_BAD;
+}
+
+static const char *parse_values(const struct layout *layout, const struct fields *fields, uint64_t *values) {
+    static const char *const problems[COLUMN_COUNT] = {
+        NULL,
+        "the size is not a number",
+        "the address is not a 64-bit hex number",
+        "the pc is not a 64-bit hex number",
+        "the time is not a whole number",
+        "the pid is not a number",
+        "the tid is not a number",
+        "`interpolated` is not a number",
+        "`atomic` is not a number",
+    };
+    for (unsigned column = COLUMN_SIZE; column < COLUMN_COUNT; column++) {
+        bool is_in_hex = column == COLUMN_ADDRESS || column == COLUMN_PC || layout->dialect == DIALECT_DINERO;
+        unsigned place = layout->places[column];
+        if (place > fields->count)
+            return "a column is missing";
+        if (place && !parse_number(fields->spans[place - 1], is_in_hex ? 16 : 10, &values[column]))
+            return problems[column];
+    }
+    bool has_more = layout->dialect == DIALECT_LACKEY
+                        ? fields->count > 3
+                        : layout->field_count && fields->count > layout->field_count;
+    return has_more ? "it has too many columns" : NULL;
+}
+
+static const char *check_values(const struct text_row *row) {
+    uint64_t size = row->values[COLUMN_SIZE];
+    if (row->kind != ROW_FLUSH &&
+        (!size || size > (row->kind == ROW_FETCH ? FETCH_SIZE_LIMIT : ACCESS_SIZE_LIMIT)))
+        return "the size is 0, or above 65536 (512 for an instruction)";
+    if (row->values[COLUMN_TSC] > INT64_MAX ||
+        (row->values[COLUMN_PID] | row->values[COLUMN_TID]) > UINT32_MAX)
+        return "the time, pid or tid is too large";
+    return NULL;
+}
+
+/* A header may come again where files were joined. A title does not start as a row does. */
+static bool is_heading(const struct layout *layout, const struct fields *fields) {
+    struct layout header;
+    if (layout->dialect == DIALECT_TABLE && read_header(fields, &header))
+        return memcmp(header.places, layout->places, sizeof header.places) == 0;
+    return !layout->has_rows && !is_hex(fields->spans[0]) &&
+           !(letter_of(fields->spans[0]) && fields->count == 3);
+}
+
+void parse_row(struct layout *layout, struct span line, struct text_row *row) {
+    struct fields fields;
+    split(line, &fields);
+    *row = (struct text_row){.kind = ROW_NONE};
+    if (is_remark(&fields))
+        return;
+    unsigned place = layout->places[COLUMN_KIND];
+    row->kind = place <= fields.count ? kind_of(layout->dialect, fields.spans[place - 1]) : ROW_BAD;
+    row->problem =
+        row->kind == ROW_BAD ? "it names no kind of access" : parse_values(layout, &fields, row->values);
+    if (layout->dialect == DIALECT_OLD_DINERO) { /* as Dinero reads it */
+        row->values[COLUMN_SIZE] = 4;
+        row->values[COLUMN_ADDRESS] &= ~UINT64_C(3);
+    }
+    if (!row->problem)
+        row->problem = check_values(row);
+    if (row->problem)
+        row->kind = is_heading(layout, &fields) ? ROW_NONE : ROW_BAD;
+    else
+        layout->has_rows = true;
+}
