@@ -42,6 +42,7 @@ memtick = executable(
   c_args: [strict, '-DMEMTICK_VERSION="@0@"'.format(meson.project_version())],
   include_directories: includes,
   dependencies: cli_dependencies,
+  link_depends: runtime,
   install: true,
 )
 

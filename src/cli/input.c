@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/reading.h"
+#include "cli/running.h"
 #include "cli/terminal.h"
 #include "library/open.h"
 
@@ -41,6 +42,7 @@ struct memtick_reader *input_open(struct input *input) {
         return input->reader = open_or_exit(input->path, &input->options);
     struct error error;
     int exit_code = EXIT_OWN_FAILURE;
+    input->run.warn = warn_user;
     input->reader = reader_run(&input->run, &input->options, &exit_code, &error);
     if (!input->reader) {
         say("%s", error.text);

@@ -14,6 +14,9 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"record", command_record, "run a program and store its memory accesses"},
+    {"prepare", command_prepare, "translate programs ahead of time"},
+    {"window", command_window, "start or stop the logging of a running program"},
     {"info", command_info, "say what a trace holds, and how its run ended"},
     {"dump", command_dump, "list the accesses of a trace, in time order"},
     {"export", command_export, "write a trace in a simulator's or viewer's format"},

@@ -6,13 +6,18 @@ cli_sources = files(
   'main.c',
   'reading.c',
   'output.c',
+  'prepare.c',
+  'record.c',
+  'running.c',
   'store.c',
+  'window.c',
   'terminal.c',
 )
 cli_dependencies = [
   base_dep,
   jansson,
   formats_dep,
+  host_dep,
   library_dep,
   names_dep,
   report_dep,

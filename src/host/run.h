@@ -17,6 +17,7 @@ struct window_options {
     const char **modules; /* shell patterns for file names; NULL-terminated */
     uint64_t skip_instructions, instruction_limit;
     bool start_paused;
+    bool may_stop; /* the sink may become full */
 };
 
 struct run_options {
@@ -24,7 +25,13 @@ struct run_options {
     enum tool tool;
     bool exact_time, reference;
     struct window_options window;
+    void (*warn)(const char *text); /* for gaps and other shortfalls; called from the thread in run_execute */
 };
+
+/* Another process opens or closes a run's window by queueing this signal to it, with one of these values. */
+#define WINDOW_THREAD_NAME "memtick-signals"
+#define WINDOW_SIGNAL (SIGRTMAX - 1)
+enum window_command { WINDOW_COMMAND_START = 0x4d540001, WINDOW_COMMAND_STOP, WINDOW_COMMAND_QUIT };
 
 struct run;
 

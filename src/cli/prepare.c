@@ -1,0 +1,104 @@
+/* memtick prepare: translates programs ahead of time. */
+#include "cli/commands.h"
+
+#include "base/memory.h"
+#include "cli/running.h"
+#include "cli/terminal.h"
+#include "host/prepare.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OPTION_TOOL = 256 };
+
+struct request {
+    struct run_options run;
+    char **programs;
+};
+
+static const struct {
+    const char *name;
+    enum tool tool;
+} tools[] = {
+    {"record", TOOL_RECORD},
+    {"sim", TOOL_RECORD},
+    {"heap", TOOL_HEAP},
+};
+
+static enum tool parse_tool(const char *name, struct argp_state *state) {
+    for (size_t i = 0; i < COUNT_OF(tools); i++)
+        if (strcasecmp(name, tools[i].name) == 0)
+            return tools[i].tool;
+    argp_error(state, "no such tool; --help lists them");
+    return TOOL_RECORD;
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state) {
+    struct request *request = state->input;
+    switch (key) {
+    case OPTION_TOOL:
+        request->run.tool = parse_tool(value, state);
+        return 0;
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &request->run;
+        return 0;
+    case ARGP_KEY_ARGS:
+        request->programs = &state->argv[state->next];
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "name a program, as in `memtick prepare python3`");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp parser = {
+    .options =
+        (const struct argp_option[]){{"tool", OPTION_TOOL, "TOOL", 0, "record (the default), sim or heap", 0},
+                                     {0}},
+    .parser = parse_option,
+    .args_doc = "PROGRAM...",
+    .doc = "Translate programs and the libraries that they link to, so that even their first runs are fast.\v"
+           "This is optional: a run translates what it meets, and keeps it. Name a library's path to prepare "
+           "one "
+           "that is loaded with dlopen.\n\n"
+           "Example: memtick prepare python3",
+    .children = (const struct argp_child[]){{&time_parser, 0, NULL, 0}, {0}},
+};
+
+static void show_progress(const char *module, uint64_t done, uint64_t total) {
+    progress_show(basename(module), done, total);
+}
+
+static bool prepare(struct preparation *preparation, char **programs, int *exit_code, struct error *error) {
+    for (char **program = programs; *program; program++)
+        if (!prepare_add(preparation, *program, exit_code, error))
+            return false;
+    struct prepare_totals totals;
+    *exit_code = EXIT_OWN_FAILURE;
+    bool prepared = prepare_all(preparation, show_progress, &totals, error);
+    progress_clear();
+    if (prepared)
+        say("translated %s blocks; the images of %s modules take %s. Next, `memtick record -- %s`",
+            grouped(totals.blocks_translated).text, grouped(totals.modules).text,
+            in_bytes(totals.image_bytes).text, programs[0]);
+    return prepared;
+}
+
+int command_prepare(int argc, char **argv) {
+    struct request request = {.run.tool = TOOL_RECORD};
+    argp_err_exit_status = EXIT_BAD_USAGE;
+    argp_parse(&parser, argc, argv, 0, NULL, &request);
+    signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and is reported */
+    struct error error;
+    int exit_code = EXIT_OWN_FAILURE;
+    struct preparation *preparation = prepare_open(&request.run, &error);
+    bool prepared = preparation && prepare(preparation, request.programs, &exit_code, &error);
+    if (preparation)
+        prepare_close(preparation);
+    if (!prepared)
+        say("%s", error.text);
+    return prepared ? 0 : exit_code;
+}

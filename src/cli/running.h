@@ -1,0 +1,16 @@
+/* Options that every command that runs a program can take, as argp children whose input is a struct
+ * run_options. */
+#pragma once
+
+#include "host/run.h"
+
+#include <argp.h>
+
+extern const struct argp time_parser;   /* --time */
+extern const struct argp window_parser; /* --only-in and the like */
+
+/* For run_options.warn. */
+void warn_user(const char *text);
+
+/* Frees what window_parser has gathered. */
+void free_window_options(struct window_options *window);

@@ -1,0 +1,97 @@
+/* memtick window: starts or stops the logging of a run, from another shell. */
+#include "cli/commands.h"
+
+#include "base/memory.h"
+#include "cli/terminal.h"
+#include "host/run.h"
+
+#include <argp.h>
+#include <errno.h>
+#include <glob.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct request {
+    pid_t pid;
+    enum window_command command;
+};
+
+static error_t parse_operand(int key, char *value, struct argp_state *state) {
+    struct request *request = state->input;
+    char *end = NULL;
+    if (key == ARGP_KEY_ARG && state->arg_num == 0) {
+        long pid = strtol(value, &end, 10);
+        if (*end || pid <= 0 || pid > INT_MAX)
+            argp_error(state, "give the process id first, then start or stop");
+        request->pid = (pid_t)pid;
+    } else if (key == ARGP_KEY_ARG && state->arg_num == 1 && strcasecmp(value, "start") == 0) {
+        request->command = WINDOW_COMMAND_START;
+    } else if (key == ARGP_KEY_ARG && state->arg_num == 1 && strcasecmp(value, "stop") == 0) {
+        request->command = WINDOW_COMMAND_STOP;
+    } else if (key == ARGP_KEY_ARG || (key == ARGP_KEY_END && !request->command)) {
+        argp_error(state, "give a process id, then start or stop");
+    } else {
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp parser = {
+    .parser = parse_operand,
+    .args_doc = "PID start|stop",
+    .doc = "Start or stop the logging of a running program.\v"
+           "PID is that of memtick or of any process that it traces.\n\n"
+           "Example: memtick record --start-paused -- ./server & memtick window $! start",
+};
+
+/* The signal would kill a process that does not wait for it. A host is known by its waiting thread's name. */
+static bool is_host(pid_t pid) {
+    char *pattern = format_text("/proc/%d/task/*/comm", pid), name[32];
+    glob_t threads = {0};
+    bool found = false;
+    glob(pattern, GLOB_NOSORT, NULL, &threads);
+    for (size_t i = 0; i < threads.gl_pathc && !found; i++) {
+        FILE *file = fopen(threads.gl_pathv[i], "re");
+        found = file && fgets(name, sizeof name, file) && strcmp(name, WINDOW_THREAD_NAME "\n") == 0;
+        if (file)
+            fclose(file);
+    }
+    globfree(&threads);
+    free(pattern);
+    return found;
+}
+
+static pid_t parent_of(pid_t pid) {
+    char *path = format_text("/proc/%d/status", pid), line[256];
+    FILE *file = fopen(path, "re");
+    pid_t parent = 0;
+    while (file && !parent && fgets(line, sizeof line, file))
+        if (strncmp(line, "PPid:", 5) == 0)
+            parent = (pid_t)strtol(line + 5, NULL, 10);
+    if (file)
+        fclose(file);
+    free(path);
+    return parent;
+}
+
+int command_window(int argc, char **argv) {
+    struct request request = {0};
+    argp_err_exit_status = EXIT_BAD_USAGE;
+    argp_parse(&parser, argc, argv, 0, NULL, &request);
+    pid_t host = request.pid;
+    while (host && !is_host(host))
+        host = parent_of(host);
+    if (!host) {
+        say("process %d is neither memtick running a program, nor traced by it; `pgrep -a memtick` lists "
+            "runs",
+            request.pid);
+        return EXIT_FAILURE;
+    }
+    if (sigqueue(host, WINDOW_SIGNAL, (union sigval){.sival_int = (int)request.command}) != 0) {
+        say("cannot reach process %d: %s; run this as the same user", host, strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return 0;
+}

@@ -1,0 +1,116 @@
+#include "host/modules.h"
+
+#include "abi/session.h"
+#include "base/memory.h"
+#include "engine_version.h"
+#include "x86/instruction.h"
+
+#include <errno.h>
+#include <stb_ds.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+/* The kernel's own pages lie right below the vDSO, and the first libraries below them. */
+enum { VDSO_GAP = 1 << 30 };
+
+bool modules_open(struct modules *modules, struct error *error) {
+    char *path = store_default_path(error);
+    *modules = (struct modules){.store = path ? store_open(path, error) : NULL};
+    free(path);
+    return modules->store;
+}
+
+void modules_close(struct modules *modules, bool store_grew) {
+    for (size_t i = 0; i < arrlenu(modules->images); i++) {
+        image_close(modules->images[i].image);
+        int_map_free(&modules->images[i].trace_units);
+    }
+    for (size_t i = 0; i < arrlenu(modules->all); i++) {
+        elf_module_close(modules->all[i].elf);
+        free(modules->all[i].path);
+        arrfree(modules->all[i].hooks);
+    }
+    arrfree(modules->images);
+    arrfree(modules->all);
+    if (modules->store)
+        store_close(modules->store, store_grew);
+}
+
+/* By content as well, since a file can be rewritten within one tick of its timestamps. */
+static int32_t find_module(const struct modules *modules, const struct module *wanted) {
+    for (int32_t i = 0; i < arrlen(modules->all); i++) {
+        const struct module *module = &modules->all[i];
+        if (module->status.st_ino == wanted->status.st_ino &&
+            module->status.st_dev == wanted->status.st_dev &&
+            memcmp(&module->hash, &wanted->hash, sizeof module->hash) == 0)
+            return i;
+    }
+    return -1;
+}
+
+static int32_t add_module(struct modules *modules, struct module module, const char *path) {
+    if (!module.elf)
+        return -1;
+    module.path = format_text("%s", path);
+    arrput(modules->all, module);
+    return (int32_t)arrlen(modules->all) - 1;
+}
+
+int32_t module_from_file(struct modules *modules, int fd, const char *path, struct error *error) {
+    struct module module = {0};
+    if (fstat(fd, &module.status) != 0) {
+        fail(error, "cannot read %s: %s", path, strerror(errno));
+        return -1;
+    }
+    if (!store_hash_file(modules->store, fd, path, &module.hash, error))
+        return -1;
+    int32_t known = find_module(modules, &module);
+    if (known >= 0)
+        return known;
+    module.elf = elf_module_open(fd, path, error);
+    return add_module(modules, module, path);
+}
+
+int32_t module_from_vdso(struct modules *modules, const void *bytes, size_t size, struct error *error) {
+    static const char name[] = "[vdso]";
+    struct module module = {0};
+    XXH128_canonicalFromHash((XXH128_canonical_t *)module.hash.bytes, XXH3_128bits(bytes, size));
+    int32_t known = find_module(modules, &module);
+    if (known >= 0)
+        return known;
+    module.elf = elf_module_from_memory(bytes, size, name, error);
+    return add_module(modules, module, name);
+}
+
+int32_t module_image(struct modules *modules, int32_t number, uint32_t flavour, struct error *error) {
+    for (int32_t i = (int32_t)arrlen(modules->images); i-- > 0;) {
+        const struct module_image *known = &modules->images[i];
+        if (known->module == number && known->flavour == flavour && image_is_in_place(known->image))
+            return i;
+    }
+    const struct module *module = &modules->all[number];
+    char *name = format_text("%s-%lx-%x", ENGINE_VERSION, x86_decoder_version() >> 32, flavour);
+    char *path = store_image_path(modules->store, &module->hash, name, module->path);
+    struct image *image = image_open(path, module->elf, flavour, module->status.st_ino ? 0 : VDSO_GAP, error);
+    free(name);
+    free(path);
+    if (!image)
+        return -1;
+    arrput(modules->images, ((struct module_image){.image = image, .module = number, .flavour = flavour}));
+    return (int32_t)arrlen(modules->images) - 1;
+}
+
+bool has_windows(const struct window_options *window) {
+    return window->only_in || window->skip_instructions || window->instruction_limit || window->start_paused;
+}
+
+void choose_flavours(const struct run_options *options, uint32_t *flavours) {
+    uint32_t logging = FLAVOUR_LOGGING | (options->exact_time ? FLAVOUR_EXACT_TIME : 0U) |
+                       (options->reference ? FLAVOUR_REFERENCE : 0U) |
+                       (options->window.instruction_limit ? FLAVOUR_COUNTED : 0U) |
+                       (options->window.modules ? FLAVOUR_SYNC_STACK : 0U);
+    flavours[FOR_CHOSEN_MODULES] = options->tool == TOOL_RECORD ? logging : 0;
+    flavours[FOR_OTHER_MODULES] = 0;
+    flavours[OUTSIDE_WINDOWS] = FLAVOUR_QUIET;
+}

@@ -1,0 +1,44 @@
+/* The ELF files that a run or `prepare` has met, and their images. Arrays are stb_ds arrays. */
+#pragma once
+
+#include "abi/hooks.h"
+#include "base/int_map.h"
+#include "host/run.h"
+#include "store/image.h"
+#include "store/store.h"
+
+#include <sys/stat.h>
+
+struct module {
+    struct stat status; /* all zero for the vDSO */
+    char *path;
+    struct elf_module *elf;
+    struct content_hash hash;
+    bool is_chosen, is_surveyed, was_warned_of;
+    struct hook *hooks;
+};
+
+struct module_image {
+    struct image *image;
+    int32_t module;
+    uint32_t flavour;
+    struct int_map trace_units; /* from a unit's offset to its number in the trace + 1 */
+};
+
+struct modules {
+    struct store *store;
+    struct module *all;
+    struct module_image *images;
+};
+
+/* These return a number, or -1. */
+int32_t module_from_file(struct modules *modules, int fd, const char *path, struct error *error);
+int32_t module_from_vdso(struct modules *modules, const void *bytes, size_t size, struct error *error);
+int32_t module_image(struct modules *modules, int32_t module, uint32_t flavour, struct error *error);
+
+bool modules_open(struct modules *modules, struct error *error);
+void modules_close(struct modules *modules, bool store_grew);
+
+/* The flavours that these options call for, by enum run_flavour. */
+void choose_flavours(const struct run_options *options, uint32_t *flavours);
+bool has_windows(const struct window_options *window);

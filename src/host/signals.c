@@ -1,0 +1,91 @@
+/* The host stands in for the program: signals meant for one reach the other, and it ends as the program did.
+ */
+#include "host/host.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Those for job control stay open, so that Ctrl-Z stops memtick with the program, and so do real faults. */
+static sigset_t handled_signals(void) {
+    static const int left_alone[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+    sigset_t set;
+    sigfillset(&set);
+    for (size_t i = 0; i < sizeof left_alone / sizeof *left_alone; i++)
+        sigdelset(&set, left_alone[i]);
+    return set;
+}
+
+void block_all_signals(void) {
+    sigset_t set = handled_signals();
+    pthread_sigmask(SIG_SETMASK, &set, NULL);
+}
+
+/* A terminal's signals, and those that the program sends to its own group, have reached it already. */
+static void forward(struct run *run, const siginfo_t *info) {
+    bool is_sent = info->si_code <= 0;
+    if (is_sent && info->si_pid == getpid())
+        return;
+    if (run->first_has_ended) {
+        run->signal_to_spread = info->si_signo;
+    } else if (is_sent ? info->si_pid != run->first_process : info->si_signo == SIGALRM) {
+        if (info->si_code == SI_QUEUE)
+            sigqueue(run->first_process, info->si_signo, info->si_value);
+        else
+            kill(run->first_process, info->si_signo);
+    }
+}
+
+static void *wait_for_signals(void *argument) {
+    struct run *run = argument;
+    sigset_t set = handled_signals();
+    prctl(PR_SET_NAME, WINDOW_THREAD_NAME);
+    for (;;) {
+        siginfo_t info;
+        int number = sigwaitinfo(&set, &info);
+        bool is_command = number == WINDOW_SIGNAL && info.si_code == SI_QUEUE;
+        if (is_command && info.si_value.sival_int == WINDOW_COMMAND_QUIT)
+            return NULL;
+        if (is_command)
+            __atomic_store_n(&run->session->paused, info.si_value.sival_int == WINDOW_COMMAND_STOP,
+                             __ATOMIC_RELAXED);
+        else if (number == SIGCHLD)
+            run->child_has_changed = true;
+        else if (number > 0)
+            forward(run, &info);
+        ring_doorbell(run->session);
+    }
+}
+
+bool start_signal_thread(struct run *run, pthread_t *thread, struct error *error) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 256 << 10);
+    int cause = pthread_create(thread, &attributes, wait_for_signals, run);
+    pthread_attr_destroy(&attributes);
+    return !cause || fail(error, "cannot start a thread: %s; raise `ulimit -u`", strerror(cause));
+}
+
+void stop_signal_thread(pthread_t thread) {
+    pthread_sigqueue(thread, WINDOW_SIGNAL, (union sigval){.sival_int = WINDOW_COMMAND_QUIT});
+    pthread_join(thread, NULL);
+}
+
+void exit_like(int wait_status) {
+    if (WIFEXITED(wait_status))
+        exit(WEXITSTATUS(wait_status));
+    int number = WTERMSIG(wait_status);
+    sigset_t set;
+    fflush(NULL);
+    prctl(PR_SET_DUMPABLE, 0); /* a core file is the program's to leave */
+    signal(number, SIG_DFL);
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    raise(number);
+    exit(128 + number);
+}

@@ -1,0 +1,50 @@
+/* To the kernel, the process's executable is the runtime. The program must find itself there instead. */
+#include "runtime/guarded.h"
+#include "runtime/syscalls.h"
+
+#include <fcntl.h>
+
+bool names_own_executable(const struct thread *thread, uint64_t path) {
+    char text[32], by_number[32];
+    if (!read_text(text, path, sizeof text) || memcmp(text, "/proc/", 6) != 0)
+        return false;
+    append_text(append_number(append_text(by_number, "/proc/"), thread->pid, 10), "/exe");
+    return texts_equal(text, "/proc/self/exe") || texts_equal(text, "/proc/thread-self/exe") ||
+           texts_equal(text, by_number);
+}
+
+long emulate_readlink(struct thread *thread, struct syscall *call) {
+    const uint64_t *arguments = &call->arguments[call->number == SYS_readlinkat];
+    char probe;
+    /* Without /proc, the call fails as it would natively. */
+    if (!names_own_executable(thread, arguments[0]) || (int)arguments[2] <= 0 ||
+        SYSCALL(readlink, arguments[0], &probe, 1) < 0)
+        return pass_on(thread, call);
+    size_t length = lesser(strlen(process.program_path), (uint32_t)arguments[2]);
+    return write_program(arguments[1], process.program_path, length) ? (long)length : -EFAULT;
+}
+
+static bool follows_links(const struct syscall *call) {
+    switch (call->number) {
+    case SYS_newfstatat:
+        return !(call->arguments[3] & AT_SYMLINK_NOFOLLOW);
+    case SYS_statx:
+        return !(call->arguments[2] & AT_SYMLINK_NOFOLLOW);
+    case SYS_open:
+        return !(call->arguments[1] & O_NOFOLLOW);
+    case SYS_openat:
+        return !(call->arguments[2] & O_NOFOLLOW);
+    default:
+        return true;
+    }
+}
+
+long emulate_path_call(struct thread *thread, struct syscall *call) {
+    bool has_directory = call->number != SYS_open && call->number != SYS_stat && call->number != SYS_access;
+    uint64_t *path = &call->arguments[has_directory];
+    if (follows_links(call) && names_own_executable(thread, *path))
+        *path = (uint64_t)process.program_path;
+    if (call->number == SYS_open || call->number == SYS_openat)
+        thread->last_opened_path = *path;
+    return pass_on(thread, call);
+}

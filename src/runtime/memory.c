@@ -1,0 +1,216 @@
+#include "runtime/memory.h"
+
+#include "runtime/code.h"
+#include "runtime/syscalls.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/shm.h>
+
+struct range_map code_map;
+
+/* Memory that can change without a store to it or a system call on it: through another view, or its file. */
+static struct range_map aliased;
+
+void release_room(struct thread *thread) {
+    if (thread->room.end)
+        SYSCALL(munmap, thread->room.start, thread->room.end - thread->room.start);
+    thread->room = (struct range){0};
+}
+
+uint64_t reserve_with_room(struct thread *thread, uint64_t hint, uint64_t size) {
+    release_room(thread);
+    uint64_t room = room_for_arenas(size);
+    long start = SYSCALL(mmap, hint > room ? hint - room : 0, room + size, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (is_error(start))
+        return 0;
+    thread->room = (struct range){(uint64_t)start, (uint64_t)start + room};
+    return thread->room.end;
+}
+
+static void forget_code(struct thread *thread, uint64_t start, uint64_t end, bool is_unmapped) {
+    bool held_code = first_overlap(&code_map, start, end);
+    assign_range(&code_map, start, end, 0);
+    for (struct module *module = modules, *next; module; module = next) {
+        next = module->next;
+        if (is_unmapped && start <= module->code.start && end >= module->code.end) {
+            for (const struct range_value *range;
+                 (range = first_overlap(&code_map, module->span.start, module->span.end));)
+                assign_range(&code_map, range->start, range->end, 0);
+            unload_module(thread, module);
+        } else if (held_code && start < module->code.end && end > module->code.start) {
+            alter_module(module);
+        }
+    }
+    if (held_code)
+        withdraw_anonymous(start, end);
+}
+
+static uint64_t anonymous_kind(uint64_t start, uint64_t end, int protection) {
+    return (protection & PROT_WRITE) || first_overlap(&aliased, start, end) ? CODE_CHANGEABLE
+                                                                            : CODE_ANONYMOUS;
+}
+
+static struct module *mapped_module(struct thread *thread, const struct mapping *mapping) {
+    struct elf_headers headers;
+    if ((mapping->flags & MAP_ANONYMOUS) || !read_elf_headers(mapping->fd, &headers))
+        return NULL;
+    for (unsigned i = 0; i < headers.file.e_phnum; i++) {
+        const Elf64_Phdr *segment = &headers.segments[i];
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+            page_down(segment->p_offset) == mapping->offset) {
+            uint64_t bias = mapping->start - page_down(segment->p_vaddr);
+            return load_module(thread, mapping->fd, mapping->path, &headers, bias);
+        }
+    }
+    return NULL;
+}
+
+void note_mapping(struct thread *thread, const struct mapping *mapping) {
+    uint64_t start = mapping->start, end = start + page_up(mapping->size);
+    bool is_shared = mapping->flags & MAP_SHARED;
+    acquire(&process.lock);
+    forget_code(thread, start, end, true);
+    assign_range(&aliased, start, end, is_shared || !(mapping->flags & (MAP_ANONYMOUS | MAP_DENYWRITE)));
+    if (mapping->protection & PROT_EXEC) {
+        struct module *module = is_shared ? NULL : mapped_module(thread, mapping);
+        if (module && (mapping->protection & PROT_WRITE))
+            alter_module(module);
+        assign_range(&code_map, start, end,
+                     module && !module->is_altered ? (uint64_t)module
+                                                   : anonymous_kind(start, end, mapping->protection));
+    }
+    release(&process.lock);
+}
+
+void note_vdso(struct thread *thread, uint64_t address) {
+    struct elf_headers headers;
+    if (!parse_elf_headers((const void *)address, PAGE, &headers))
+        return;
+    acquire(&process.lock);
+    struct module *module = load_module(thread, -1, 0, &headers, address - headers.span.start);
+    assign_range(&code_map, address, address + headers.span.end - headers.span.start,
+                 module ? (uint64_t)module : CODE_ANONYMOUS);
+    release(&process.lock);
+}
+
+/* A loader's first mapping of a library covers all of it, or is a bare reservation if it needs aligning. */
+static bool starts_library(const struct thread *thread, const struct mapping *mapping) {
+    bool from_loader = thread->pc >= process.interpreter.start && thread->pc < process.interpreter.end;
+    if (mapping->flags & (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_SHARED) || mapping->offset || !mapping->size)
+        return false;
+    if (mapping->flags & MAP_ANONYMOUS)
+        return from_loader && mapping->protection == PROT_NONE;
+    return from_loader || (mapping->flags & MAP_DENYWRITE);
+}
+
+/* With protection keys, code that is only executable could not be read for translation. */
+static void keep_code_readable(uint64_t *protection) {
+    if (*protection & PROT_EXEC)
+        *protection |= PROT_READ;
+}
+
+long emulate_mmap(struct thread *thread, struct syscall *call) {
+    uint64_t *arguments = call->arguments;
+    keep_code_readable(&arguments[2]);
+    struct mapping mapping = {arguments[0],      arguments[1], (int)arguments[2],       (int)arguments[3],
+                              (int)arguments[4], arguments[5], thread->last_opened_path};
+    uint64_t reserved = starts_library(thread, &mapping)
+                            ? reserve_with_room(thread, mapping.start, page_up(mapping.size))
+                            : 0;
+    long result = reserved ? SYSCALL(mmap, reserved, mapping.size, mapping.protection,
+                                     mapping.flags | MAP_FIXED, mapping.fd, 0)
+                           : pass_on(thread, call);
+    if (is_error(result) && reserved)
+        SYSCALL(munmap, reserved, mapping.size);
+    if (!is_error(result)) {
+        mapping.start = (uint64_t)result;
+        note_mapping(thread, &mapping);
+    }
+    return result;
+}
+
+static void forget_mapping(struct thread *thread, uint64_t start, uint64_t end) {
+    forget_code(thread, start, end, true);
+    assign_range(&aliased, start, end, 0);
+}
+
+/* Noted beforehand, since another thread may map something there as soon as it is free. */
+long emulate_munmap(struct thread *thread, struct syscall *call) {
+    uint64_t start = call->arguments[0], end = start + page_up(call->arguments[1]);
+    if (start % PAGE == 0 && end > start && !(end >> 56)) {
+        acquire(&process.lock);
+        forget_mapping(thread, start, end);
+        release(&process.lock);
+    }
+    return SYSCALL(munmap, start, call->arguments[1]);
+}
+
+static void change_protection(struct thread *thread, uint64_t start, uint64_t end, int protection) {
+    while (start < end) {
+        const struct range_value *range = first_overlap(&code_map, start, end);
+        bool is_code = range && range->start <= start;
+        uint64_t part_end = range ? lesser(is_code ? range->end : range->start, end) : end;
+        uint64_t kind = protection & PROT_EXEC ? anonymous_kind(start, part_end, protection) : 0;
+        bool stays =
+            is_code && (range->value == kind || (module_of(range) && kind && !(protection & PROT_WRITE)));
+        if (is_code && !stays)
+            forget_code(thread, start, part_end, false);
+        if (!stays)
+            assign_range(&code_map, start, part_end, kind);
+        start = part_end;
+    }
+}
+
+long emulate_mprotect(struct thread *thread, struct syscall *call) {
+    keep_code_readable(&call->arguments[2]);
+    long result = pass_on(thread, call);
+    if (result == 0) {
+        uint64_t start = call->arguments[0], end = start + page_up(call->arguments[1]);
+        int protection = (int)call->arguments[2];
+        acquire(&process.lock);
+        /* That is how a loader makes the stack executable, down to wherever it may grow. */
+        change_protection(thread, protection & PROT_GROWSDOWN ? start - stack_limit() : start, end,
+                          protection);
+        release(&process.lock);
+    }
+    return result;
+}
+
+uint64_t stack_limit(void) {
+    struct rlimit limit = {0};
+    SYSCALL(getrlimit, RLIMIT_STACK, &limit);
+    return page_down(lesser(limit.rlim_cur, 1ULL << 30));
+}
+
+long emulate_mremap(struct thread *thread, struct syscall *call) {
+    uint64_t start = call->arguments[0], size = page_up(call->arguments[1]),
+             new_size = page_up(call->arguments[2]);
+    acquire(&process.lock);
+    long result = pass_on(thread, call);
+    if (!is_error(result)) {
+        const struct range_value *range = first_overlap(&code_map, start, start + 1);
+        uint64_t kind = module_of(range) ? CODE_ANONYMOUS : range ? range->value : 0;
+        bool is_aliased = first_overlap(&aliased, start, start + 1);
+        uint64_t new_start = (uint64_t)result;
+        if (!(call->arguments[3] & MREMAP_DONTUNMAP))
+            forget_mapping(thread, start, start + size);
+        forget_mapping(thread, new_start, new_start + new_size);
+        assign_range(&aliased, new_start, new_start + new_size, is_aliased);
+        assign_range(&code_map, new_start, new_start + new_size, kind);
+    }
+    release(&process.lock);
+    return result;
+}
+
+long emulate_shmat(struct thread *thread, struct syscall *call) {
+    struct shmid_ds segment = {0};
+    long result = pass_on(thread, call);
+    if (!is_error(result) && !SYSCALL(shmctl, call->arguments[0], IPC_STAT, &segment)) {
+        int protection = call->arguments[2] & SHM_EXEC ? PROT_EXEC : PROT_NONE;
+        note_mapping(
+            thread, &(struct mapping){(uint64_t)result, segment.shm_segsz, protection, MAP_SHARED, -1, 0, 0});
+    }
+    return result;
+}

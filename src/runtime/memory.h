@@ -1,0 +1,23 @@
+/* Keeps `code_map` in step with the program's mappings. These take the process's lock. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+/* Maps `size` bytes without access, and keeps the space below them free for arenas until the thread next maps
+ * code. Returns their address, or 0. */
+uint64_t reserve_with_room(struct thread *thread, uint64_t hint, uint64_t size);
+
+void release_room(struct thread *thread);
+
+struct mapping {
+    uint64_t start, size;
+    int protection, flags, fd;
+    uint64_t offset;
+    uint64_t path; /* where the name that the file was opened by may be */
+};
+
+void note_mapping(struct thread *thread, const struct mapping *mapping);
+void note_vdso(struct thread *thread, uint64_t address);
+
+/* How far the first thread's stack can grow. */
+uint64_t stack_limit(void);

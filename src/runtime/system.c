@@ -1,0 +1,118 @@
+#include "runtime/system.h"
+
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+void *memcpy(void *restrict to, const void *restrict from, size_t size) {
+    void *cursor = to;
+    __asm__ volatile("rep movsb" : "+D"(cursor), "+S"(from), "+c"(size) : : "memory");
+    return to;
+}
+
+void *memmove(void *to, const void *from, size_t size) {
+    uint8_t *target = to;
+    const uint8_t *source = from;
+    if (target <= source)
+        return memcpy(to, from, size);
+    for (; size >= 8; size -= 8)
+        __builtin_memcpy(target + size - 8, &(uint64_t){*(const volatile uint64_t *)(source + size - 8)}, 8);
+    while (size--)
+        ((volatile uint8_t *)target)[size] = source[size];
+    return to;
+}
+
+void *memset(void *to, int byte, size_t size) {
+    void *cursor = to;
+    __asm__ volatile("rep stosb" : "+D"(cursor), "+c"(size) : "a"(byte) : "memory");
+    return to;
+}
+
+int memcmp(const void *left, const void *right, size_t size) {
+    const uint8_t *a = left, *b = right;
+    size_t i = 0;
+    for (uint64_t x, y; i + 8 <= size; i += 8) {
+        __builtin_memcpy(&x, a + i, 8);
+        __builtin_memcpy(&y, b + i, 8);
+        if (x != y)
+            break;
+    }
+    for (; i < size; i++)
+        if (a[i] != b[i])
+            return a[i] - b[i];
+    return 0;
+}
+
+size_t strlen(const char *text) {
+    size_t length = 0;
+    while (((const volatile char *)text)[length])
+        length++;
+    return length;
+}
+
+bool texts_equal(const char *left, const char *right) {
+    size_t length = strlen(left);
+    return length == strlen(right) && memcmp(left, right, length) == 0;
+}
+
+char *append_text(char *end, const char *text) {
+    size_t length = strlen(text);
+    memcpy(end, text, length + 1);
+    return end + length;
+}
+
+char *append_number(char *end, uint64_t number, unsigned base) {
+    char digits[24] = {0}, *first = &digits[sizeof digits - 1];
+    do
+        *--first = "0123456789abcdef"[number % base];
+    while (number /= base);
+    return append_text(end, first);
+}
+
+void *map_pages(size_t size) {
+    long start =
+        SYSCALL(mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return is_error(start) ? NULL : (void *)start;
+}
+
+bool grow_pages(struct pages *pages, size_t size) {
+    if (size <= pages->size)
+        return true;
+    size = page_up(greater(size, 2 * pages->size));
+    long start = pages->start ? SYSCALL(mremap, pages->start, pages->size, size, MREMAP_MAYMOVE)
+                              : (long)map_pages(size);
+    if (!start || is_error(start))
+        return false;
+    *pages = (struct pages){(void *)start, size};
+    return true;
+}
+
+enum { UNLOCKED, LOCKED, CONTENDED };
+
+void acquire(uint32_t *lock) {
+    uint32_t expected = UNLOCKED;
+    if (__atomic_compare_exchange_n(lock, &expected, LOCKED, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        return;
+    while (__atomic_exchange_n(lock, CONTENDED, __ATOMIC_ACQUIRE) != UNLOCKED)
+        SYSCALL(futex, lock, FUTEX_WAIT_PRIVATE, CONTENDED);
+}
+
+void release(uint32_t *lock) {
+    if (__atomic_exchange_n(lock, UNLOCKED, __ATOMIC_RELEASE) == CONTENDED)
+        SYSCALL(futex, lock, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void warn(const char *text) {
+    static const char prefix[] = "memtick: ";
+    const struct {
+        const char *start;
+        size_t size;
+    } parts[] = {{prefix, sizeof prefix - 1}, {text, strlen(text)}, {"\n", 1}};
+    SYSCALL(writev, 2, parts, COUNT_OF(parts));
+}
+
+void give_up(int exit_code, const char *text) {
+    warn(text);
+    for (;;)
+        SYSCALL(exit_group, exit_code);
+}

@@ -1,0 +1,75 @@
+/* The little that the runtime needs of a C library. */
+#pragma once
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { PAGE = 4096, EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126 };
+
+static inline long raw_syscall(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
+                               uint64_t f) {
+    register uint64_t r10 __asm__("r10") = d;
+    register uint64_t r8 __asm__("r8") = e;
+    register uint64_t r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+/* SYSCALL(close, fd) returns the result, or a negated errno. */
+#define SYSCALL(name, ...) PADDED_SYSCALL(SYS_##name, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define PADDED_SYSCALL(number, a, b, c, d, e, f, ...)                                              \
+    raw_syscall(number, (uint64_t)(a), (uint64_t)(b), (uint64_t)(c), (uint64_t)(d), (uint64_t)(e), \
+                (uint64_t)(f))
+
+static inline bool is_error(long result) {
+    return result < 0 && result > -4096;
+}
+
+static inline uint64_t page_down(uint64_t address) {
+    return address & ~(uint64_t)(PAGE - 1);
+}
+
+static inline uint64_t page_up(uint64_t address) {
+    return page_down(address + PAGE - 1);
+}
+
+static inline uint64_t lesser(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static inline uint64_t greater(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+void *memcpy(void *restrict to, const void *restrict from, size_t size);
+void *memmove(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);
+int memcmp(const void *left, const void *right, size_t size);
+size_t strlen(const char *text);
+bool texts_equal(const char *left, const char *right);
+char *append_text(char *end, const char *text); /* returns the new end, where it puts a NUL */
+char *append_number(char *end, uint64_t number, unsigned base);
+
+void *map_pages(size_t size); /* zeroed and private; NULL without memory */
+
+struct pages {
+    void *start;
+    size_t size;
+};
+
+/* Keeps the contents, but may move them. */
+bool grow_pages(struct pages *pages, size_t size);
+
+void acquire(uint32_t *lock);
+void release(uint32_t *lock);
+
+void warn(const char *text);
+_Noreturn void give_up(int exit_code, const char *text);

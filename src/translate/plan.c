@@ -1,0 +1,159 @@
+/*
+ * Chooses which register values go into the log.
+ *
+ * The decoder always knows the stack pointer. Any other register is logged when an address first needs it,
+ * unless it can be derived from registers that are known. Knowledge carries across the edges of a unit. A
+ * loop takes as known whatever it keeps known, and the edges into it log the difference, so bases and
+ * induction variables cost nothing per iteration.
+ */
+#include "translate/graph.h"
+
+#include <stb_ds.h>
+
+#define ALWAYS_KNOWN only(RSP)
+
+struct knowledge {
+    register_set known;
+    struct widths widths;
+};
+
+static register_set without(register_set set, register_set removed) {
+    return set & (register_set)~removed;
+}
+
+static register_set derived_register(const struct instruction *instruction) {
+    return only(instruction->derivation.destination & ~(unsigned)RESULT_32_BITS);
+}
+
+static register_set address_inputs(const struct graph *graph, const struct instruction *instruction) {
+    bool is_reference = graph->source->flavour & FLAVOUR_REFERENCE;
+    register_set inputs = 0;
+    for (uint32_t i = 0; i < instruction->step_count; i++) {
+        const struct step *step = &graph->steps[instruction->first_step + i];
+        if (!is_reference || !is_plain_access(step))
+            inputs |= step_inputs(step);
+    }
+    return inputs;
+}
+
+/* With `prune`, also drops the logging and derivations that nothing uses. */
+static register_set needed_across(const struct graph *graph, struct edge *edge, bool prune) {
+    if (edge->block == OUTSIDE)
+        return ALWAYS_KNOWN;
+    register_set needed = graph->blocks[edge->block].needed;
+    if (prune)
+        edge->logged.registers &= needed;
+    return without(needed, edge->logged.registers);
+}
+
+static register_set needed_into(struct graph *graph, const struct block *block, bool prune) {
+    struct edge *edge = &graph->edges[block->first_edge + block->edge_count - 1];
+    register_set needed = needed_across(graph, edge, prune);
+    for (uint32_t i = block->node_count; i-- > 0;) {
+        struct node *node = &graph->nodes[block->first_node + i];
+        const struct instruction *instruction = &node->instruction;
+        if (instruction->branch == BRANCH_CONDITIONAL)
+            needed |= needed_across(graph, --edge, prune);
+        bool derives = node->derives && (needed & derived_register(instruction));
+        if (prune)
+            node->derives = derives;
+        needed = without(needed, instruction->written) | address_inputs(graph, instruction) | ALWAYS_KNOWN;
+        if (derives)
+            needed |= step_inputs(&instruction->derivation);
+        needed = without(needed, node->logged.registers);
+    }
+    return needed;
+}
+
+static void find_needed(struct graph *graph) {
+    for (size_t i = 0; i < arrlenu(graph->blocks); i++)
+        graph->blocks[i].needed = ALWAYS_KNOWN;
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (size_t i = arrlenu(graph->order); i-- > 0;) {
+            struct block *block = &graph->blocks[graph->order[i]];
+            register_set needed = needed_into(graph, block, false);
+            changed |= needed != block->needed;
+            block->needed = needed;
+        }
+    }
+}
+
+static void pass_instruction(const struct graph *graph, struct node *node, struct knowledge *state) {
+    const struct instruction *instruction = &node->instruction;
+    node->logged = (struct values){without(address_inputs(graph, instruction), state->known), state->widths};
+    state->known |= node->logged.registers;
+    node->derives =
+        instruction->has_derivation && !without(step_inputs(&instruction->derivation), state->known);
+    state->known = without(state->known, instruction->written);
+    if (node->derives)
+        state->known |= derived_register(instruction);
+    node->logs_stack_pointer = !(state->known & ALWAYS_KNOWN);
+    state->known |= ALWAYS_KNOWN;
+    for (unsigned width = 0; width < 3; width++) {
+        register_set *fits = &state->widths.fits[width];
+        *fits = without(*fits, instruction->written);
+        if (instruction->result_width <= width)
+            *fits |= instruction->zero_extended;
+    }
+}
+
+/* Returns whether the target turns out to know less than was assumed. */
+static bool pass_edge(struct graph *graph, struct edge *edge, const struct knowledge *state) {
+    if (edge->block == OUTSIDE)
+        return false;
+    struct block *target = &graph->blocks[edge->block];
+    register_set assumed = target->known;
+    if (edge->closes_loop || !target->is_loop_head)
+        target->known &= state->known;
+    for (unsigned width = 0; width < 3; width++)
+        target->widths.fits[width] &= state->widths.fits[width];
+    edge->logged = (struct values){without(target->known, state->known), state->widths};
+    return target->known != assumed;
+}
+
+static bool pass_block(struct graph *graph, const struct block *block) {
+    struct knowledge state = {block->known, block->widths};
+    struct edge *edge = &graph->edges[block->first_edge];
+    bool changed = false;
+    for (uint32_t i = 0; i < block->node_count; i++) {
+        struct node *node = &graph->nodes[block->first_node + i];
+        pass_instruction(graph, node, &state);
+        if (node->instruction.branch == BRANCH_CONDITIONAL)
+            changed |= pass_edge(graph, edge++, &state);
+    }
+    return pass_edge(graph, edge, &state) || changed;
+}
+
+static void find_known(struct graph *graph) {
+    for (size_t i = 0; i < arrlenu(graph->blocks); i++) {
+        struct block *block = &graph->blocks[i];
+        block->known = block->is_called && !block->is_loop_head ? ALWAYS_KNOWN : block->needed;
+        /* Whoever enters from outside may bring any values. */
+        register_set narrow = has_entry(block) ? 0 : UINT16_MAX;
+        block->widths = (struct widths){{narrow, narrow, narrow}};
+    }
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (size_t i = 0; i < arrlenu(graph->order); i++)
+            changed |= pass_block(graph, &graph->blocks[graph->order[i]]);
+    }
+}
+
+void plan_log(struct graph *graph) {
+    bool is_reference = graph->source->flavour & FLAVOUR_REFERENCE;
+    for (size_t i = 0; i < arrlenu(graph->nodes); i++) {
+        struct node *node = &graph->nodes[i];
+        if (is_reference)
+            node->logged.registers = address_inputs(graph, &node->instruction);
+        else
+            node->derives = node->instruction.has_derivation;
+    }
+    if (is_reference)
+        return;
+    find_needed(graph); /* at best, if everything could be derived */
+    find_known(graph);
+    find_needed(graph); /* in fact */
+    for (size_t i = 0; i < arrlenu(graph->blocks); i++)
+        graph->blocks[i].known &= needed_into(graph, &graph->blocks[i], true);
+}

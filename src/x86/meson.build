@@ -1,0 +1,16 @@
+# Built into the translator.
+x86_sources = files(
+  'accesses.c',
+  'assemble.c',
+  'copy.c',
+  'decode.c',
+  'entries.c',
+  'exits.c',
+  'generate.c',
+  'jump_tables.c',
+  'logging.c',
+  'references.c',
+  'results.c',
+  'vector.c',
+)
+x86_headers = files('assemble.h', 'decoded.h', 'generator.h', 'instruction.h')
