@@ -8,5 +8,10 @@ int command_export(int argc, char **argv);
 int command_info(int argc, char **argv);
 int command_prepare(int argc, char **argv);
 int command_record(int argc, char **argv);
+int command_report(int argc, char **argv);
+int command_sim(int argc, char **argv);
 int command_window(int argc, char **argv);
 int command_store(int argc, char **argv);
+
+/* The one export that needs the simulator. Prints its own errors, and ends as a command does. */
+int export_callgrind(const char *trace, const char *output);

@@ -22,10 +22,11 @@ enum { OPTION_FORMAT = 256 };
 
 static const struct format {
     const char *name;
-    const struct exporter *exporter;
+    const struct exporter *exporter; /* NULL for callgrind, which is the simulator's */
     bool needs_code;   /* so it is binary, takes no filter on addresses, and cannot come from text */
     bool is_whole_run; /* not a list of accesses */
 } formats[] = {
+    {"callgrind", NULL, .is_whole_run = true},
     {"champsim", &champsim_exporter, .needs_code = true},
     {"dinero", &dinero_exporter, .needs_code = false},
     {"drmemtrace", &drmemtrace_exporter, .needs_code = true},
@@ -55,8 +56,8 @@ struct job {
 };
 
 static const struct argp_option options[] = {
-    {"format", OPTION_FORMAT, "NAME", 0, "champsim, dinero, drmemtrace, perfetto, ramulator or ramulator2",
-     0},
+    {"format", OPTION_FORMAT, "NAME", 0,
+     "callgrind, champsim, dinero, drmemtrace, perfetto, ramulator or ramulator2", 0},
     {"output", 'o', "OUT", 0, "a file, - for stdout, or a folder (ending in /) for a file per thread", 0},
     {0},
 };
@@ -81,6 +82,9 @@ static const char *misuse(struct job *job) {
         return "this format is one file about the whole run, so it takes neither a folder nor --function";
     if ((job->format->is_whole_run || job->format->needs_code) && job->filter.options.to_address)
         return "--addr does not go with this format";
+    if (!job->format->exporter && (job->filter.from_tsc || job->filter.to_tsc || job->filter.has_seconds ||
+                                   job->filter.pid || job->filter.options.tid))
+        return "callgrind takes no filter; `memtick sim --callgrind=OUT` has -skip_refs and -sim_refs";
     if (job->format->needs_code && strcmp(job->target, "-") == 0 && isatty(STDOUT_FILENO))
         return "this format is binary; send it to a file or a pipe";
     return NULL;
@@ -231,6 +235,8 @@ int command_export(int argc, char **argv) {
     struct job job = {0};
     argp_err_exit_status = EXIT_BAD_USAGE;
     argp_parse(&parser, argc, argv, 0, NULL, &job);
+    if (!job.format->exporter)
+        return export_callgrind(job.path, job.target);
     job.clock = read_ahead(job.path);
     if (!filter_prepare(&job.filter, &job.clock))
         return EXIT_BAD_USAGE;

@@ -17,6 +17,8 @@ static const struct command {
     {"record", command_record, "run a program and store its memory accesses"},
     {"prepare", command_prepare, "translate programs ahead of time"},
     {"window", command_window, "start or stop the logging of a running program"},
+    {"sim", command_sim, "simulate caches, and name the data that misses or is shared"},
+    {"report", command_report, "draw a run's caches, sharing and heap on one page"},
     {"info", command_info, "say what a trace holds, and how its run ended"},
     {"dump", command_dump, "list the accesses of a trace, in time order"},
     {"export", command_export, "write a trace in a simulator's or viewer's format"},

@@ -3,6 +3,7 @@ cli_sources = files(
   'export.c',
   'filter.c',
   'info.c',
+  'input.c',
   'main.c',
   'reading.c',
   'output.c',
@@ -23,3 +24,4 @@ cli_dependencies = [
   report_dep,
   store_dep,
 ]
+subdir('sim')

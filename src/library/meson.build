@@ -1,7 +1,7 @@
 library_lib = static_library(
   'library',
-  files('open.c'),
+  files('open.c', 'run.c'),
   c_args: strict,
-  dependencies: formats_dep,
+  dependencies: [formats_dep, host_dep],
 )
-library_dep = declare_dependency(link_with: library_lib, dependencies: formats_dep)
+library_dep = declare_dependency(link_with: library_lib, dependencies: [formats_dep, host_dep])

@@ -35,7 +35,7 @@ static struct row *sorted(struct row *rows) {
     return rows;
 }
 
-static void add_row(struct row *sum, const struct row *more) {
+void row_add(struct row *sum, const struct row *more) {
     work_add(&sum->work, &more->work);
     misses_add(&sum->misses, &more->misses);
 }
@@ -43,7 +43,7 @@ static void add_row(struct row *sum, const struct row *more) {
 static void add_under(struct table *table, struct row_key key, const struct row *more) {
     ptrdiff_t at = hmgeti(table->indices, key);
     if (at >= 0) {
-        add_row(&table->rows[table->indices[at].value], more);
+        row_add(&table->rows[table->indices[at].value], more);
     } else {
         hmput(table->indices, key, arrlenu(table->rows));
         arrput(table->rows, *more);
@@ -73,11 +73,10 @@ static struct work *work_by_code(const struct simulation *simulation) {
     return by_code;
 }
 
-void tabulate_code(const struct simulation *simulation, bool with_work, struct row **functions,
-                   struct row **lines) {
+struct row *tabulate_instructions(const struct simulation *simulation, bool with_work) {
     struct code_tally *const *tallies = simulation->blame.codes;
     struct work *work = with_work ? work_by_code(simulation) : NULL;
-    struct table by_function = {0}, by_line = {0};
+    struct row *rows = NULL;
     for (code_handle code = 1; code < arrlenu(work) || code < arrlenu(tallies); code++) {
         struct row row = {.item = code};
         if (code < arrlenu(work))
@@ -86,14 +85,25 @@ void tabulate_code(const struct simulation *simulation, bool with_work, struct r
             row.misses = tallies[code]->misses;
         else if (!row.work.instructions && !row.work.reads && !row.work.writes)
             continue;
-        const struct code_name *name = names_describe_code(simulation->names, code);
-        const struct source_frame *innermost = name->frames,
-                                  *outermost = name->frames + name->frame_count - 1;
-        add_under(&by_function, (struct row_key){name->module, outermost->function, 0}, &row);
-        if (innermost->file)
-            add_under(&by_line, (struct row_key){NULL, innermost->file, innermost->line}, &row);
+        arrput(rows, row);
     }
     arrfree(work);
+    return rows;
+}
+
+void tabulate_code(const struct simulation *simulation, bool with_work, struct row **functions,
+                   struct row **lines) {
+    struct row *rows = tabulate_instructions(simulation, with_work);
+    struct table by_function = {0}, by_line = {0};
+    for (const struct row *row = rows; row < rows + arrlenu(rows); row++) {
+        const struct code_name *name = names_describe_code(simulation->names, row->item);
+        const struct source_frame *innermost = name->frames,
+                                  *outermost = name->frames + name->frame_count - 1;
+        add_under(&by_function, (struct row_key){name->module, outermost->function, 0}, row);
+        if (innermost->file)
+            add_under(&by_line, (struct row_key){NULL, innermost->file, innermost->line}, row);
+    }
+    arrfree(rows);
     hmfree(by_function.indices);
     hmfree(by_line.indices);
     *functions = sorted(by_function.rows);

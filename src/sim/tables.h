@@ -12,8 +12,13 @@ struct row {
 /* Ranks rows: roughly, the time that the misses take, in first-level misses. */
 uint64_t misses_weight(const struct misses *misses);
 
-/* Each is sorted, the worst first. Without `with_work`, only code that missed is named, which is quicker, and
- * the rows' work is 0. */
+void row_add(struct row *sum, const struct row *more);
+
+/* In the order in which they first ran. Without `with_work` there are only those that missed, which is
+ * quicker to name, and the rows' work is 0. */
+struct row *tabulate_instructions(const struct simulation *simulation, bool with_work);
+
+/* These are sorted, the worst first. */
 void tabulate_code(const struct simulation *simulation, bool with_work, struct row **functions,
                    struct row **lines);
 struct row *tabulate_objects(const struct simulation *simulation);

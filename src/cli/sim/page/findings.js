@@ -1,0 +1,77 @@
+// What to change: contended lines, with a picture of each, and the data that misses most.
+const NOTABLE_MISSES = 100;
+const OPEN_FINDINGS = 3;
+
+function byteStrip(uses, cells, grain) {
+  const covers = (key, byte) => uses.some((use) => use[key].some(([first, last]) => byte >= first && byte <= last));
+  const cell = (byte) => {
+    if (covers("bytes_written", byte)) return html("span", { class: "written", title: `byte ${byte}: written` }, "w");
+    return covers("bytes_read", byte) ? html("span", { class: "read", title: `byte ${byte}: read` }, "r") : html("span");
+  };
+  return html("div", { class: "strip" }, Array.from({ length: cells }, (_, index) => cell(index * grain)));
+}
+
+const threadName = (tid) => (tid ? `thread ${tid}` : "other threads");
+
+function bytePicture(finding) {
+  const cells = Math.min(results.geometry.line_size, 64);
+  const grain = results.geometry.line_size / cells;
+  const tids = [...new Set(finding.uses.map((use) => use.tid))].sort((one, other) => one - other);
+  const scale = Array.from({ length: cells / 8 }, (_, index) => html("span", {}, index * 8 * grain));
+  return html("div", { class: "bytes", role: "img", "aria-label": "The line's bytes, by thread; the table below lists them" },
+    html("span", { class: "note" }, "byte"), html("div", { class: "strip scale" }, scale),
+    tids.map((tid) => [html("span", {}, threadName(tid)),
+      byteStrip(finding.uses.filter((use) => use.tid === tid), cells, grain)]));
+}
+
+function usesTable(finding) {
+  const ranges = (list) => list.map(([first, last]) => `${first}–${last}`).join(", ");
+  return sortableTable(finding.uses, [
+    textColumn("Data", (use) => use.part),
+    textColumn("Code", (use) => withPlace(use.function, use)),
+    textColumn("Thread", (use) => String(use.tid || "others")),
+    textColumn("Bytes read", (use) => ranges(use.bytes_read)),
+    textColumn("Bytes written", (use) => ranges(use.bytes_written)),
+    countColumn("Reads", (use) => use.reads),
+    countColumn("Writes", (use) => use.writes),
+    countColumn("Misses", (use) => use.coherence_misses),
+  ]);
+}
+
+function sharingFinding(finding, isOpen) {
+  const title = `${finding.kind === "false" ? "False" : "True"} sharing on ` +
+    `${withPlace(finding.object, finding.declared)}: ${grouped(finding.coherence_misses)} misses`;
+  const details = html("details", { class: `finding ${finding.kind}` },
+    html("summary", {}, html("strong", {}, title)),
+    html("p", {}, finding.remedy, " ", html("span", { class: "note" },
+      `Padded, line ${finding.line} would have ${grouped(finding.misses_if_padded)} coherence misses.`)),
+    bytePicture(finding), usesTable(finding),
+    finding.uses_omitted > 0 && note(`${plural(finding.uses_omitted, "smaller use")} not listed.`));
+  details.open = isOpen;
+  return details;
+}
+
+function plainFinding(row, name, verb) {
+  const share = percent(row.misses.L1D, results.levels.L1D.misses);
+  return html("p", { class: "finding plain" }, html("strong", {}, name),
+    ` ${verb} ${share} of L1D misses and ${percent(row.misses.LL, results.levels.LL.misses)} of last-level misses.`);
+}
+
+function findings() {
+  const notable = results.sharing.filter((finding) => finding.coherence_misses >= NOTABLE_MISSES);
+  const minor = results.sharing.slice(notable.length);
+  return [
+    results.warnings.map((warning) => html("p", { class: "warning" }, warning)),
+    notable.map((finding, index) => sharingFinding(finding, index < OPEN_FINDINGS)),
+    results.what_if_padded.map((padding) => html("p", { class: "finding plain" },
+      `With ${padding.object} padded, ${grouped(padding.misses_after)} of its ` +
+      `${grouped(padding.misses_before)} coherence misses would remain.`)),
+    results.objects.slice(0, 1).map((row) => plainFinding(row, withPlace(row.object, row), "takes")),
+    results.functions.slice(0, 1).map((row) => plainFinding(row, row.function, "makes")),
+    !notable.length && note(`No line has ${NOTABLE_MISSES} coherence misses.`),
+    minor.length > 0 && html("details", {},
+      html("summary", { class: "note" }, `${plural(minor.length, "line")} with little contention`),
+      minor.map((finding) => sharingFinding(finding, false))),
+    results.omitted.sharing > 0 && note(`${plural(results.omitted.sharing, "less contended line")} not shown.`),
+  ];
+}

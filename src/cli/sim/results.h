@@ -1,0 +1,60 @@
+/* A simulation's results as JSON, from which the terminal summary and the page are both made. */
+#pragma once
+
+#include "cli/output.h"
+#include "cli/sim/settings.h"
+#include "sim/tables.h"
+
+struct result_limits {
+    size_t rows;     /* of each table */
+    size_t findings; /* contended lines */
+    bool with_work;  /* count instructions and accesses by function and line */
+};
+
+json_t *sim_results(const struct sim_settings *settings, const struct simulation *simulation,
+                    struct result_limits limits);
+
+/* Parts of the above, in files of their own. */
+void add_tables(json_t *results, const struct simulation *simulation, struct result_limits limits);
+void add_sharing(json_t *results, const struct simulation *simulation, const char **padded, size_t limit);
+
+void sim_write_callgrind(const struct simulation *simulation, FILE *out);
+
+enum { SUMMARY_ROWS = 3 };
+
+/* `rows` is 0 for one screen. */
+void sim_print_summary(const json_t *results, size_t rows, FILE *out);
+
+static inline void put_count(json_t *object, const char *key, uint64_t count) {
+    json_object_set_new(object, key, json_count(count));
+}
+
+static inline void put_text(json_t *object, const char *key, const char *text) {
+    json_object_set_new(object, key, json_text(text));
+}
+
+/* Returns the value, which the object takes over. */
+static inline json_t *put_value(json_t *object, const char *key, json_t *value) {
+    json_object_set_new(object, key, value);
+    return value;
+}
+
+static inline json_t *append_object(json_t *list) {
+    json_t *object = json_object();
+    json_array_append_new(list, object);
+    return object;
+}
+
+static inline uint64_t count_at(const json_t *object, const char *key) {
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+/* "" if there is none. */
+static inline const char *text_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+/* Sets "function", "file" and `line_key`. */
+void put_frame(json_t *object, const struct source_frame *frame, const char *line_key);
+
+extern const char *const cause_keys[CAUSE_COUNT];
