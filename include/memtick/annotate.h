@@ -11,6 +11,9 @@
 
 #define MEMTICK_REQUEST_START 1
 #define MEMTICK_REQUEST_STOP 2
+#define MEMTICK_REQUEST_POOL_ALLOCATED 16
+#define MEMTICK_REQUEST_POOL_FREED 17
+#define MEMTICK_REQUEST_POOL_CLEARED 18
 
 #if defined __x86_64__ && defined __GNUC__
 /* nopl 0x4d54NNNN(%rax), spelt in bytes to suit either assembler syntax. */
@@ -24,5 +27,13 @@
 /* Starts or stops the logging of accesses, in every thread. */
 #define MEMTICK_START() MEMTICK_MARKER(MEMTICK_REQUEST_START, "i"(0))
 #define MEMTICK_STOP() MEMTICK_MARKER(MEMTICK_REQUEST_STOP, "i"(0))
+
+#define MEMTICK_RANGE_MARKER(request, start, size) \
+    MEMTICK_MARKER(request, "D"((const volatile void *)(start)), "S"((size) + 0UL))
+
+/* Tell `memtick heap` and `memtick sim` of a pool's blocks. The last frees all that start in a range. */
+#define MEMTICK_POOL_ALLOCATED(block, size) MEMTICK_RANGE_MARKER(MEMTICK_REQUEST_POOL_ALLOCATED, block, size)
+#define MEMTICK_POOL_FREED(block) MEMTICK_RANGE_MARKER(MEMTICK_REQUEST_POOL_FREED, block, 0)
+#define MEMTICK_POOL_CLEARED(start, size) MEMTICK_RANGE_MARKER(MEMTICK_REQUEST_POOL_CLEARED, start, size)
 
 #endif

@@ -4,7 +4,9 @@
 #include <stdint.h>
 
 enum hook_kind {
-    HOOK_WINDOW, /* --only-in */
+    HOOK_WINDOW,    /* --only-in */
+    HOOK_ALLOCATOR, /* the argument is a union allocator_signature */
+    HOOK_STDIO,     /* fwrite, which may be writing a JIT's names */
     HOOK_KINDS,
 };
 

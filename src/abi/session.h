@@ -86,6 +86,7 @@ struct module_request {
     /* The reply. */
     int32_t module; /* or -1 */
     uint32_t hook_count;
+    uint64_t frames; /* .eh_frame's link-time address, or 0 */
     bool is_chosen;
 };
 

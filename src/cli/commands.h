@@ -5,6 +5,7 @@
 enum { EXIT_BAD_FILE = 1, EXIT_BAD_USAGE = 2 };
 int command_dump(int argc, char **argv);
 int command_export(int argc, char **argv);
+int command_heap(int argc, char **argv);
 int command_info(int argc, char **argv);
 int command_prepare(int argc, char **argv);
 int command_record(int argc, char **argv);

@@ -21,6 +21,7 @@ static const struct command {
     {"report", command_report, "draw a run's caches, sharing and heap on one page"},
     {"info", command_info, "say what a trace holds, and how its run ended"},
     {"dump", command_dump, "list the accesses of a trace, in time order"},
+    {"heap", command_heap, "show who allocates, who leaks and what makes the peak"},
     {"export", command_export, "write a trace in a simulator's or viewer's format"},
     {"store", command_store, "show or trim the translated images"},
     {"help", command_help, "show this list"},

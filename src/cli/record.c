@@ -46,7 +46,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
             argp_error(state, "--max-size and --keep-last take a size, such as 64M or 2G");
         return 0;
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = state->child_inputs[1] = &request->run;
+        state->child_inputs[0] = state->child_inputs[1] = state->child_inputs[2] = &request->run;
         return 0;
     case ARGP_KEY_ARG:
         request->run.arguments = &state->argv[state->next - 1];
@@ -70,6 +70,7 @@ static const struct argp parser = {
            "run and 127 if it is not found.\n\n"
            "Example: memtick record -o xz.mtk -- xz -T2 -k FILE",
     .children = (const struct argp_child[]){{&time_parser, 0, NULL, 0},
+                                            {&pool_parser, 0, NULL, 0},
                                             {&window_parser, 0, "Logging only a part:", 0},
                                             {0}},
 };
@@ -109,6 +110,7 @@ int command_record(int argc, char **argv) {
     if (run)
         run_destroy(run);
     free_window_options(&request.run.window);
+    free(request.run.pools);
     if (recorded)
         exit_like(wait_status);
     say("%s", error.text);

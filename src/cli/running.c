@@ -2,12 +2,21 @@
 
 #include "base/memory.h"
 #include "cli/terminal.h"
+#include "host/allocators.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { OPTION_TIME = 0x4000, OPTION_ONLY_IN, OPTION_MODULE, OPTION_SKIP, OPTION_MOST, OPTION_PAUSED };
+enum {
+    OPTION_TIME = 0x4000,
+    OPTION_ONLY_IN,
+    OPTION_MODULE,
+    OPTION_SKIP,
+    OPTION_MOST,
+    OPTION_PAUSED,
+    OPTION_POOL
+};
 
 void warn_user(const char *text) {
     say("%s", text);
@@ -99,3 +108,24 @@ static const struct argp_option window_options[] = {
 };
 
 const struct argp window_parser = {.options = window_options, .parser = parse_window_option};
+
+static error_t parse_pool_option(int key, char *value, struct argp_state *state) {
+    union allocator_signature signature;
+    struct error error;
+    if (key != OPTION_POOL)
+        return ARGP_ERR_UNKNOWN;
+    if (!parse_pool(value, &signature, &error))
+        argp_error(state, "%s", error.text);
+    add_text(&((struct run_options *)state->input)->pools, value, state);
+    return 0;
+}
+
+static const struct argp_option pool_options[] = {
+    {"pool", OPTION_POOL, "FUNCTION[:ARGUMENTS]", 0,
+     "treat FUNCTION as an allocator whose arguments are each size, block or _, as in get:_,size and "
+     "put:_,block; may be repeated",
+     0},
+    {0},
+};
+
+const struct argp pool_parser = {.options = pool_options, .parser = parse_pool_option};

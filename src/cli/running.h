@@ -9,6 +9,8 @@
 extern const struct argp time_parser;   /* --time */
 extern const struct argp window_parser; /* --only-in and the like */
 
+extern const struct argp pool_parser; /* --pool; free `pools` afterwards */
+
 /* For run_options.warn. */
 void warn_user(const char *text);
 

@@ -31,6 +31,9 @@ const uint8_t *elf_module_bytes(const struct elf_module *module, uint64_t addres
 
 /* The calls below build their tables at first use, and are safe from several threads. */
 
+/* The address of the section with this name, or 0. */
+uint64_t elf_module_section(struct elf_module *module, const char *name);
+
 /* The function around `address`, by .eh_frame and sized symbols. For code that neither covers, returns false
  * and the stretch between the neighbouring functions. Never leaves the executable segment. */
 bool elf_module_function(struct elf_module *module, uint64_t address, struct address_range *function);

@@ -70,6 +70,14 @@ void module_need_sections(struct elf_module *module) {
     module_need(module, TABLE_SECTIONS, build_sections);
 }
 
+uint64_t elf_module_section(struct elf_module *module, const char *name) {
+    module_need_sections(module);
+    for (size_t i = 0; i < arrlenu(module->sections); i++)
+        if (strcmp(module->sections[i].name, name) == 0)
+            return module->sections[i].header.sh_addr;
+    return 0;
+}
+
 const struct address_range *module_text_at(const struct elf_module *module, uint64_t address) {
     if (!range_holds(module->code, address))
         return NULL;

@@ -58,6 +58,7 @@ void load_module(struct run *run, struct link *link) {
     send_record(run, record);
     survey_module(run, module);
     mailbox->module.is_chosen = module->is_chosen;
+    mailbox->module.frames = elf_module_section(module->elf, ".eh_frame");
     mailbox->module.hook_count = (uint32_t)arrlenu(module->hooks);
     if (module->hooks)
         memcpy(mailbox->bytes, module->hooks, arrlenu(module->hooks) * sizeof *module->hooks);

@@ -1,4 +1,5 @@
 /* Decides, once for each module, whether it is logged and which of its functions the runtime steps in at. */
+#include "host/allocators.h"
 #include "host/host.h"
 
 #include <fnmatch.h>
@@ -56,10 +57,12 @@ void survey_module(struct run *run, struct module *module) {
             module->is_chosen = run->pattern_seen[i] = true;
     for (size_t i = 0; window->only_in && window->only_in[i]; i++)
         run->function_seen[i] |= hook_function(module, window->only_in[i], HOOK_WINDOW, 0);
+    hook_allocators(run, module);
 }
 
 void report_unmatched(struct run *run) {
     const struct window_options *window = &run->options.window;
+    report_unmatched_pools(run);
     for (size_t i = 0; window->modules && window->modules[i]; i++)
         if (!run->pattern_seen[i])
             notify(run, "no module matched %s; `memtick info` lists those that were loaded",

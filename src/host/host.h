@@ -59,8 +59,8 @@ struct run {
     uint32_t thread_count, space_count, unit_count;
     uint64_t blocks_translated, watermark;
     bool store_grew;
-    char **notices;                     /* those already given */
-    bool *function_seen, *pattern_seen; /* for each --only-in and --module */
+    char **notices;                                 /* those already given */
+    bool *function_seen, *pattern_seen, *pool_seen; /* for each --only-in, --module and --pool */
 
     sigset_t inherited_mask;
     pid_t first_process;

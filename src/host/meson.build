@@ -3,6 +3,7 @@ host_lib = static_library(
   'host',
   files(
     '../store/image.c',
+    'allocators.c',
     'code.c',
     'hooks.c',
     'modules.c',

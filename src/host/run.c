@@ -40,6 +40,7 @@ struct run *run_create(const struct run_options *options, int *exit_code, struct
     run->options = *options;
     run->function_seen = allocate(count_texts(options->window.only_in), sizeof(bool));
     run->pattern_seen = allocate(count_texts(options->window.modules), sizeof(bool));
+    run->pool_seen = allocate(count_texts(options->pools), sizeof(bool));
     run->process_watch = epoll_create1(EPOLL_CLOEXEC);
     pthread_sigmask(SIG_SETMASK, NULL, &run->inherited_mask);
     if (find_program(options->arguments, &run->program, exit_code, error)) {
@@ -63,6 +64,7 @@ void run_destroy(struct run *run) {
     close(run->process_watch);
     free(run->function_seen);
     free(run->pattern_seen);
+    free(run->pool_seen);
     free(run->runtime);
     free(run);
 }

@@ -25,6 +25,7 @@ struct run_options {
     enum tool tool;
     bool exact_time, reference;
     struct window_options window;
+    const char **pools;             /* as parse_pool reads them; NULL-terminated */
     void (*warn)(const char *text); /* for gaps and other shortfalls; called from the thread in run_execute */
 };
 

@@ -55,7 +55,7 @@ static struct data_place place(struct names *names, struct object object, uint64
         arrput(names->objects, object);
         int_map_put(&names->object_by_key, key, handle);
     }
-    return (struct data_place){handle, start, size};
+    return (struct data_place){handle, object.kind, start, size};
 }
 
 static struct data_place place_symbol(struct names *names, enum object_kind kind, struct binary *binary,

@@ -85,6 +85,7 @@ enum object_kind {
 
 struct data_place {
     object_handle object;
+    enum object_kind kind;
     uint64_t start, size; /* this variable, block or mapping; offsets count from `start` */
 };
 

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "runtime/frame_rules.h"
 #include "runtime/ranges.h"
 #include "runtime/runtime.h"
 
@@ -22,7 +23,9 @@ struct module {
     int32_t number;     /* the host's */
     uint64_t device, inode, bias;
     struct range span, code;
-    uint64_t frame_header; /* PT_GNU_EH_FRAME's address, or 0 */
+    uint64_t frame_header;          /* PT_GNU_EH_FRAME's address, or 0 */
+    uint64_t frames;                /* .eh_frame's */
+    struct frame_index frame_index; /* made when a stack first leads here */
     bool is_chosen;
     bool is_altered; /* its code may differ from the file, and so runs as anonymous code */
     struct arena arenas[IMAGE_ARENAS];

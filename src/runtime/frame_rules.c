@@ -217,7 +217,7 @@ static struct frame_rule rule_of(const struct row *row) {
                                .kind = is_plain ? RULE_PLAIN : RULE_GENERAL,
                                .flags = flags & 0x1f,
                                .base = row->base & 0xf,
-                               .link = (is_held ? link.value : DWARF_RSP) & 0xf,
+                               .link = (unsigned)(is_held ? link.value : DWARF_RSP) & 0xf,
                                .rbp_slot = slot_of(row->places[KEPT_RBP], saves),
                                .rbx_slot = slot_of(row->places[KEPT_RBX], saves)};
 }

@@ -1,6 +1,7 @@
 #include "runtime/hooks.h"
 
 #include "memtick/annotate.h"
+#include "runtime/allocations.h"
 #include "runtime/guarded.h"
 #include "runtime/log.h"
 #include "runtime/signals.h"
@@ -8,6 +9,8 @@
 
 static const struct hook_handler *const handlers[HOOK_KINDS] = {
     [HOOK_WINDOW] = &window_hook,
+    [HOOK_ALLOCATOR] = &allocator_hook,
+    [HOOK_STDIO] = &stdio_hook,
 };
 
 static void return_to_caller(struct thread *thread, const struct hook_call *call) {
@@ -61,6 +64,9 @@ void run_annotation(struct thread *thread) {
     case MEMTICK_REQUEST_START:
     case MEMTICK_REQUEST_STOP:
         set_paused(request == MEMTICK_REQUEST_STOP);
+        break;
+    case MEMTICK_REQUEST_POOL_ALLOCATED ... MEMTICK_REQUEST_POOL_CLEARED:
+        log_pool_marker(thread, request);
         break;
     default:
         break;

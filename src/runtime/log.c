@@ -84,10 +84,11 @@ static bool start_chunk(struct thread *thread) {
     return stalled;
 }
 
-static void write_event(struct log *log, unsigned kind, const void *payload, size_t size) {
+static void *start_event(struct log *log, unsigned kind, size_t size) {
     const uint8_t header[EVENT_HEADER_SIZE] = {LOG_EVENT, (uint8_t)kind, (uint8_t)size, (uint8_t)(size >> 8)};
     append(log, header, sizeof header);
-    append(log, payload, size);
+    log->cursor += size;
+    return log->cursor - size;
 }
 
 static void open_log(struct thread *thread, size_t size, bool stalled) {
@@ -101,7 +102,7 @@ static void open_log(struct thread *thread, size_t size, bool stalled) {
     log->pieces++;
     write_sync(thread);
     if (stalled)
-        write_event(log, EVENT_STALL, &since, sizeof since);
+        __builtin_memcpy(start_event(log, EVENT_STALL, sizeof since), &since, sizeof since);
 }
 
 void log_reserve(struct thread *thread, size_t size) {
@@ -137,9 +138,13 @@ void log_poll(struct thread *thread) {
     log_reserve(thread, 0);
 }
 
-void log_event(struct thread *thread, unsigned kind, const void *payload, size_t size) {
+void *log_payload(struct thread *thread, unsigned kind, size_t size) {
     log_reserve(thread, EVENT_HEADER_SIZE + size);
-    write_event(&thread->log, kind, payload, size);
+    return start_event(&thread->log, kind, size);
+}
+
+void log_event(struct thread *thread, unsigned kind, const void *payload, size_t size) {
+    memcpy(log_payload(thread, kind, size), payload, size);
 }
 
 void log_cut(struct thread *thread, unsigned completed, size_t size) {

@@ -25,6 +25,9 @@ void log_poll(struct thread *thread);
 /* It happened at the latest stamp. */
 void log_event(struct thread *thread, unsigned kind, const void *payload, size_t size);
 
+/* The same for a payload that the caller writes, at the result, before it logs anything else. */
+void *log_payload(struct thread *thread, unsigned kind, size_t size);
+
 #define LOG_WORDS(thread, kind, ...) \
     log_event(thread, kind, (const uint64_t[]){__VA_ARGS__}, sizeof((const uint64_t[]){__VA_ARGS__}))
 

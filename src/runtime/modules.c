@@ -120,6 +120,7 @@ static struct module *add_module(const struct mailbox *mailbox, const struct elf
         .span = {reply->start, reply->end},
         .code = {headers->code.start + reply->bias, headers->code.end + reply->bias},
         .frame_header = frames ? frames->p_vaddr + reply->bias : 0,
+        .frames = reply->frames ? reply->frames + reply->bias : 0,
         .is_chosen = reply->is_chosen,
         .hook_count = reply->hook_count,
     };

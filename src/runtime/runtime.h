@@ -11,7 +11,9 @@
 
 #include "abi/session.h"
 #include "runtime/offsets.h"
+#include "runtime/stack_ids.h"
 #include "runtime/system.h"
+#include "runtime/unwind.h"
 
 #include <signal.h>
 
@@ -48,7 +50,8 @@ struct hook_call {
 struct log {
     uint8_t *cursor, *start, *end;
     uint32_t sequence, touched_slots;
-    uint32_t pieces; /* moves on wherever the host may start a new piece */
+    uint32_t pieces;            /* moves on wherever the host may start a new piece */
+    uint32_t piece_with_frames; /* the value of `pieces` when a stack was last logged */
     bool is_open;
 };
 
@@ -110,6 +113,8 @@ struct thread {
 
     /* The rest survives the struct's reuse. */
     struct pages exec_arguments;
+    struct rule_cache rules;
+    struct stack_ids stack_ids;
     struct task_group own_group;
     uint8_t counter[QUIET_POLL_INTERVAL + 4096]; /* the cursor of quiet code wanders here */
 };

@@ -39,6 +39,7 @@ static const struct {
     {SYS_munmap, {0}},
     {SYS_openat, {0, 0, O_RDONLY | O_CLOEXEC}},
     {SYS_pread64, {0}},
+    {SYS_readlink, {0}},
     {SYS_rt_sigaction, {0}},
     {SYS_rt_sigprocmask, {0}},
     {SYS_rt_sigreturn, {0}},

@@ -1,6 +1,7 @@
 /* The one gate for the program's system calls. Most pass straight through. */
 #include "runtime/syscalls.h"
 
+#include "runtime/allocations.h"
 #include "runtime/guarded.h"
 #include "runtime/log.h"
 #include "runtime/signals.h"
@@ -130,6 +131,8 @@ void run_syscall(struct thread *thread) {
         LOG_WORDS(thread, EVENT_SYSCALL, number, call.arguments[0], call.arguments[1], call.arguments[2],
                   call.arguments[3], call.arguments[4], call.arguments[5]);
     }
+    if (logs_allocations())
+        log_unmapping(thread, &call);
     log_park(thread);
     long result =
         (number < COUNT_OF(handlers) && handlers[number] ? handlers[number] : pass_on)(thread, &call);
@@ -137,6 +140,10 @@ void run_syscall(struct thread *thread) {
         set_syscall_result(thread, result);
     if (is_logged && !call.starts_thread)
         LOG_WORDS(thread, EVENT_SYSCALL_END, number, (uint64_t)result);
+    if (logs_allocations()) {
+        log_mapping(thread, &call, result);
+        follow_jit_files(thread, &call, result);
+    }
     if (is_logged && number == SYS_rt_sigreturn && call.sets_registers)
         LOG_WORDS(thread, EVENT_SIGNAL_RETURN, thread->pc);
 }

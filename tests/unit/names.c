@@ -136,7 +136,7 @@ static void globals_are_named_down_to_the_field(void **state) {
     assert_string_equal(part_at(*state, &statistics.either.bytes[2], 1), "statistics.either+2");
     assert_string_equal(part_at(*state, &statistics, sizeof statistics), "statistics");
     struct data_place place = names_data_at(*state, 1, (uintptr_t)&statistics.either);
-    assert_int_equal(place.size, sizeof statistics);
+    assert_int_equal(place.start, (uintptr_t)&statistics);
     assert_int_equal(names_describe_object(*state, place.object)->line, statistics_line);
 }
 

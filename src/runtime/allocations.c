@@ -1,0 +1,127 @@
+/* The hooks on allocators. A block is logged at the return of the outermost call that made it. */
+#include "runtime/allocations.h"
+
+#include "abi/allocators.h"
+#include "abi/heap_events.h"
+#include "memtick/annotate.h"
+#include "runtime/guarded.h"
+#include "runtime/log.h"
+
+enum { SAVED_SIZE, SAVED_OLD_BLOCK, SAVED_RESULT_PLACE, SAVED_FLAGS };
+
+static uint64_t argument(const struct thread *thread, unsigned number) {
+    static const uint8_t registers[ARGUMENT_LIMIT] = {RDI, RSI, RDX, RCX, R8, R9};
+    return thread->registers[registers[number - 1]];
+}
+
+static union allocator_signature signature_of(const struct hook_call *call) {
+    return (union allocator_signature){call->hook.argument};
+}
+
+static const struct hook_call *innermost_allocator(const struct thread *thread) {
+    for (uint32_t i = thread->watch_count; i--;)
+        if (thread->watches[i].hook.kind == HOOK_ALLOCATOR)
+            return &thread->watches[i];
+    return NULL;
+}
+
+bool is_in_allocator(const struct thread *thread) {
+    return innermost_allocator(thread);
+}
+
+/* Stamps order the threads that pass an address on, and time the accesses between them. With neither, the
+ * clock is a good part of an event's cost. */
+static void stamp(struct thread *thread) {
+    if (thread->logging || process.threads->next)
+        log_stamp(thread);
+}
+
+static void log_free(struct thread *thread, enum heap_event kind, uint64_t block, unsigned family) {
+    stamp(thread);
+    struct event_free *event = log_payload(thread, kind, sizeof *event);
+    event->address = family == FAMILY_POOL ? block | FREE_FROM_POOL : block;
+}
+
+static void log_block(struct thread *thread, enum heap_event kind, struct event_allocate event,
+                      bool is_at_marker) {
+    stamp(thread);
+    if (event.address)
+        event.stack = log_stack(thread, thread->pc - is_at_marker, is_at_marker, sizeof event);
+    *(struct event_allocate *)log_payload(thread, kind, sizeof event) = event;
+}
+
+/* A product that overflows is a size that must fail. */
+static uint64_t size_asked(const struct thread *thread, union allocator_signature signature) {
+    uint64_t size = signature.size && signature.size != SIZE_OF_TEXT ? argument(thread, signature.size)
+                                                                     : signature.fixed_size;
+    return signature.count && __builtin_mul_overflow(size, argument(thread, signature.count), &size)
+               ? UINT64_MAX
+               : size;
+}
+
+/* A free is logged however it is nested: the second time, readers find no block there. */
+static enum hook_verdict enter_allocator(struct thread *thread, struct hook_call *call) {
+    union allocator_signature signature = signature_of(call);
+    uint64_t block = signature.block ? argument(thread, signature.block) : 0;
+    if (!logs_allocations())
+        return HOOK_CONTINUE;
+    if (!signature.size && !signature.fixed_size) {
+        if (block)
+            log_free(thread, EVENT_FREE, block, signature.family);
+        return HOOK_CONTINUE;
+    }
+    const struct hook_call *outer = innermost_allocator(thread);
+    if (outer && (signature_of(outer).family != FAMILY_POOL || signature.family == FAMILY_POOL))
+        return HOOK_CONTINUE;
+    call->saved[SAVED_SIZE] = size_asked(thread, signature);
+    call->saved[SAVED_OLD_BLOCK] = block;
+    call->saved[SAVED_RESULT_PLACE] = argument(thread, 1);
+    call->saved[SAVED_FLAGS] = outer ? ALLOCATION_BACKING : 0;
+    if (block)
+        log_free(thread, EVENT_RESIZE, block, signature.family);
+    return HOOK_WATCH;
+}
+
+static uint64_t text_size(uint64_t text) {
+    uint64_t size = 0;
+    for (char letter = 1; letter && read_program(&letter, text + size, 1);)
+        size++;
+    return size;
+}
+
+static uint64_t block_returned(const struct thread *thread, const struct hook_call *call) {
+    uint64_t block = thread->registers[RAX];
+    if (signature_of(call).stores_result &&
+        ((int)block != 0 || !read_word(call->saved[SAVED_RESULT_PLACE], &block)))
+        return 0;
+    return block;
+}
+
+static void leave_allocator(struct thread *thread, const struct hook_call *call, bool returned) {
+    union allocator_signature signature = signature_of(call);
+    struct event_allocate event = {.address = returned ? block_returned(thread, call) : 0,
+                                   .size = returned ? call->saved[SAVED_SIZE] : UINT64_MAX,
+                                   .family = signature.family,
+                                   .flags = (uint16_t)call->saved[SAVED_FLAGS]};
+    if (event.address && signature.size == SIZE_OF_TEXT)
+        event.size = text_size(event.address);
+    if (event.address || call->saved[SAVED_OLD_BLOCK])
+        log_block(thread, call->saved[SAVED_OLD_BLOCK] ? EVENT_RESIZED : EVENT_ALLOCATE, event, false);
+}
+
+const struct hook_handler allocator_hook = {enter_allocator, leave_allocator};
+
+void log_pool_marker(struct thread *thread, unsigned request) {
+    uint64_t address = argument(thread, 1), size = argument(thread, 2);
+    if (!logs_allocations() || !address)
+        return;
+    if (request == MEMTICK_REQUEST_POOL_FREED) {
+        log_free(thread, EVENT_FREE, address, FAMILY_POOL);
+    } else if (request == MEMTICK_REQUEST_POOL_CLEARED) {
+        stamp(thread);
+        LOG_WORDS(thread, EVENT_POOL_CLEAR, address, size);
+    } else if (!is_in_allocator(thread)) {
+        log_block(thread, EVENT_ALLOCATE, (struct event_allocate){address, size, .family = FAMILY_POOL},
+                  true);
+    }
+}
