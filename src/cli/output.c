@@ -30,10 +30,17 @@ static FILE *open_beside_target(struct output *output) {
     return fd < 0 ? NULL : fdopen(fd, "w");
 }
 
+/* Once a program runs, memtick lets go of the descriptors that it inherited, but not of its own. */
+static FILE *lasting_stdout(void) {
+    int fd = fileno(stdout) == STDOUT_FILENO ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+    FILE *copy = fd >= 0 && fflush(stdout) == 0 ? fdopen(fd, "w") : NULL;
+    return copy ? stdout = copy : stdout;
+}
+
 /* Replacing the file behind /dev/stdout would lose what the shell or the program put there. */
 static FILE *standard_stream_at(const char *path) {
     if (strcmp(path, "-") == 0 || is_same_file(path, "/dev/stdout"))
-        return stdout;
+        return lasting_stdout();
     return is_same_file(path, "/dev/stderr") ? stderr : NULL;
 }
 

@@ -38,9 +38,9 @@ struct die_span *die_spans_find(struct die_span *spans, uint64_t address) {
 }
 
 /* The linker leaves the code that it dropped at address 0 or 1. */
-static void add_spans(struct die_span **spans, Dwarf_Die *die) {
+static void add_spans(struct die_span **spans, Dwarf_Die *extent, Dwarf_Die *die) {
     Dwarf_Addr base, start, end;
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(extent, at, &base, &start, &end)) > 0;)
         if (start > 1 && start < end)
             arrput(*spans, ((struct die_span){start, end, *die, NULL}));
 }
@@ -57,10 +57,10 @@ bool binary_next_unit(struct binary *binary, Dwarf_CU **cursor, Dwarf_Die *unit)
 
 static void index_units(struct binary *binary) {
     arrsetcap(binary->units, 1);
-    Dwarf_Die unit;
+    Dwarf_Die unit, skeleton;
     for (Dwarf_CU *cursor = NULL; binary_next_unit(binary, &cursor, &unit);)
-        if (unit.cu)
-            add_spans(&binary->units, &unit);
+        if (unit.cu && dwarf_cu_info(cursor, NULL, NULL, &skeleton, NULL, NULL, NULL, NULL) == 0)
+            add_spans(&binary->units, &skeleton, &unit);
     die_spans_sort(binary->units);
 }
 
@@ -70,7 +70,7 @@ static void collect_functions(struct die_span **functions, Dwarf_Die *parent, in
          end = dwarf_siblingof(&die, &die)) {
         int tag = dwarf_tag(&die);
         if (tag == DW_TAG_subprogram)
-            add_spans(functions, &die);
+            add_spans(functions, &die, &die);
         if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type)
             collect_functions(functions, &die, depth + 1);
     }

@@ -133,7 +133,7 @@ def test_generated_code_keeps_the_name_that_it_had(memtick, build, name):
     program = build("heap/jit.c")
     found = memtick.json("heap", "--folded=folded", "--", program, name)
     assert totals(found, "first_jitted") == [1, 111, 111]
-    assert totals(found, "second; <jitted>\\x1b") == [1, 222, 222]
+    assert totals(found, "second; <jitted>\033") == [1, 222, 222]
     assert ";main;second: <jitted>? 222\n" in Path("folded").read_text()
     assert "\033" not in memtick("heap", "--", program, name).stderr
 
