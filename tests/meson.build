@@ -13,6 +13,7 @@ unit_tests = {
   'elf': [elf_dep],
   'store': [store_dep],
   'sim_order': [sim_dep, trace_kit_dep],
+  'trace_compile': [trace_kit_dep],
   'trace_decode': [trace_kit_dep],
   'trace_file': [trace_kit_dep],
   'trace_merge': [trace_kit_dep],
@@ -27,6 +28,9 @@ fuzz_targets = {
   'memprof': [heap_dep],
   'elf': [elf_dep],
   'size': [base_dep],
+  'trace_file': [trace_kit_dep],
+  'trace_log': [trace_kit_dep],
+  'trace_text': [trace_kit_dep, formats_dep],
 }
 
 cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)

@@ -40,6 +40,7 @@ enum memtick_detail {
 enum memtick_option_flags {
     MEMTICK_WITH_NAMES = 1,      /* for memtick_locate and memtick_identify */
     MEMTICK_WITH_EXACT_TIME = 2, /* a live run reads the clock at every access */
+    MEMTICK_INTERPRET_ONLY = 4,  /* never maps executable memory, and decodes more slowly */
 };
 
 /* Zero is the default of every member but `size`. */

@@ -1,6 +1,7 @@
 #include "trace/code.h"
 
 #include "base/memory.h"
+#include "trace/compile.h"
 #include "trace/numbered.h"
 #include "trace/route.h"
 
@@ -19,6 +20,7 @@ void code_init(struct code *code) {
 void code_free(struct code *code) {
     obstack_free(&code->memory, NULL);
     arrfree(code->units);
+    compiler_free(code->compiler);
 }
 
 void *code_allocate(struct code *code, size_t size) {

@@ -24,7 +24,8 @@ struct leg {
     struct memtick_path path;
     const struct action *actions;
     uint32_t action_count, log_size;
-    bool has_step;
+    uint32_t uses; /* by the interpreter */
+    bool has_step, is_compiled;
     uint8_t ending;      /* OP_EXIT, OP_STAMP, OP_STRING or OP_VECTOR */
     struct leg *next;    /* unless it ends in OP_EXIT */
     struct block *block; /* after OP_EXIT; NULL for outside */
@@ -43,10 +44,12 @@ struct block {
     uint64_t address;
     const uint8_t *operations;
     uint8_t exit_count, instruction_count;
-    struct leg **exits, **cuts; /* each made at first use, like its members */
+    struct leg **exits, **cuts;          /* each made at first use, like its members */
+    uint8_t *code, *give_up, *chain_end; /* see compile.c */
 };
 
 struct entry {
+    const uint8_t *code; /* generated, or NULL */
     struct unit *unit;
     struct leg *leg; /* made at first use */
     uint32_t edge;   /* its offset in the descriptor */
@@ -64,6 +67,8 @@ struct code {
     struct obstack memory;
     struct unit **units; /* stb array by number; NULL where one was lost */
     uint32_t path_count, site_count;
+    uint32_t hot_uses;         /* after which a leg is compiled; 0 for never */
+    struct compiler *compiler; /* NULL until one is */
 };
 
 void code_init(struct code *code);

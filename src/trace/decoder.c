@@ -1,6 +1,7 @@
 #include "trace/decoder.h"
 
 #include "base/memory.h"
+#include "trace/compile.h"
 #include "trace/replay.h"
 
 #include <stdlib.h>
@@ -74,6 +75,10 @@ static enum outcome read_tagged(struct decoder *decoder, uint8_t tag) {
     }
 }
 
+static bool grows_hot(const struct code *code, struct leg *leg) {
+    return leg && ++leg->uses == code->hot_uses && code->hot_uses;
+}
+
 static struct leg *read_entry(struct decoder *decoder) {
     uint32_t word;
     if (!take_log(decoder, &word, sizeof word) || word & 1)
@@ -82,15 +87,18 @@ static struct leg *read_entry(struct decoder *decoder) {
     if (!bound)
         return NULL;
     decoder->registers[REGISTER_BIAS] = bound->bias;
-    return bound->entry->leg ? bound->entry->leg : code_enter(decoder->code, bound->entry);
+    struct leg *leg = code_enter(decoder->code, bound->entry);
+    if (grows_hot(decoder->code, leg))
+        compile_entry(decoder->code, bound->entry);
+    return leg;
 }
 
 static struct leg *read_route(struct decoder *decoder, uint8_t tag) {
-    struct block *block = decoder->block;
     decoder->at++;
-    if (!(tag & 1) && block->exits && tag >> 1 < block->exit_count && block->exits[tag >> 1])
-        return block->exits[tag >> 1];
-    return code_route(decoder->code, block, tag);
+    struct leg *leg = code_route(decoder->code, decoder->block, tag);
+    if (grows_hot(decoder->code, leg))
+        compile_route(decoder->code, decoder->block, tag);
+    return leg;
 }
 
 static enum outcome follow_leg(struct decoder *decoder, struct leg *leg) {
@@ -113,6 +121,8 @@ static enum outcome follow_leg(struct decoder *decoder, struct leg *leg) {
 static enum outcome advance(struct decoder *decoder) {
     struct leg *leg = decoder->leg;
     if (!leg) {
+        if (decoder->code->compiler)
+            run_compiled(decoder);
         if (decoder->at == decoder->end) { /* the thread was killed before it could stamp */
             decoder->now = decoder->last_tsc > decoder->now ? decoder->last_tsc : decoder->now;
             return BATCH_ENDED;

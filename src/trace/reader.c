@@ -9,6 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Compiling a leg costs about as much as interpreting it this often. */
+enum { HOT_USES = 48 };
+
 bool reader_options(const struct memtick_options *given, struct memtick_options *options,
                     struct error *error) {
     *options = (struct memtick_options){0};
@@ -24,7 +27,7 @@ bool reader_options(const struct memtick_options *given, struct memtick_options 
     options->to_tsc = options->to_tsc ? options->to_tsc : UINT64_MAX;
     options->share_count = options->share_count ? options->share_count : 1;
     if (options->detail > MEMTICK_DETAIL_RECORDS || options->share >= options->share_count ||
-        options->flags >= 2 * MEMTICK_WITH_EXACT_TIME)
+        options->flags >= 2 * MEMTICK_INTERPRET_ONLY)
         return fail(error, "memtick_options.detail, .share or .flags is out of range");
     return true;
 }
@@ -35,6 +38,7 @@ struct memtick_reader *reader_create(struct source *source, const struct memtick
     reader->options = *options;
     reader->summary.wait_status = -1;
     code_init(&reader->code);
+    reader->code.hot_uses = options->flags & MEMTICK_INTERPRET_ONLY ? 0 : HOT_USES;
     return reader;
 }
 

@@ -4,6 +4,7 @@
 
 enum {
     FIRST_CAPACITY = 256,
+    SPARE_ROOM = 160,
     ADDRESS_PADDING = 16, /* so that a client's vector loads may run past the last address */
 };
 
@@ -30,7 +31,10 @@ bool replay_grow_batch(struct decoder *decoder, size_t more_steps, size_t more_a
     return true;
 }
 
+/* With some to spare, without which generated code does not run. */
 static bool make_room(struct decoder *decoder, size_t steps, size_t addresses) {
+    steps += SPARE_ROOM;
+    addresses += SPARE_ROOM;
     return ((size_t)(decoder->steps_end - decoder->step) >= steps &&
             (size_t)(decoder->addresses_end - decoder->address) >= addresses) ||
            replay_grow_batch(decoder, steps, addresses);

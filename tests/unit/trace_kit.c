@@ -1,6 +1,8 @@
 #include "trace_kit.h"
 
 #include "trace/file_source.h"
+#include "trace/live.h"
+#include "trace/reader.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -85,6 +87,54 @@ struct memtick_reader *read_scratch(struct memtick_options options) {
     struct error error;
     options.size = sizeof options;
     return trace_file_open(dup(scratch), "scratch", &options, &error);
+}
+
+static void mix(struct digest *digest, uint64_t value) {
+    digest->hash = (digest->hash ^ value ^ digest->hash >> 29) * 0x9e3779b97f4a7c15;
+}
+
+struct digest digest_piece(struct blob unit, struct blob log, uint32_t hot_uses) {
+    struct error error;
+    struct live *live;
+    struct memtick_options options = {.size = sizeof options, .detail = MEMTICK_DETAIL_BATCHES};
+    struct memtick_reader *reader = live_open(&options, (struct live_hooks){0}, &live, &error);
+    reader->code.hot_uses = hot_uses;
+    send_start(live_sink(live), unit, 1);
+    SEND(live_sink(live), RECORD_BINDING, 0,
+         .binding = {.space = 1, .first_entry = FAR_ENTRY, .bias = FAR_BIAS});
+    send_piece(live_sink(live), 1, 100, 1000000, log);
+    live_end(live, 0, NULL);
+    struct digest digest = {0};
+    for (const struct memtick_item *item; (item = memtick_next(reader));) {
+        const struct memtick_batch *batch = item->batch;
+        for (size_t i = 0; batch && i < batch->step_count; i++, digest.steps++)
+            mix(&digest, batch->steps[i].path->number + batch->steps[i].bias);
+        for (size_t i = 0; batch && i < batch->address_count; i++)
+            mix(&digest, batch->addresses[i]);
+        mix(&digest, batch ? batch->instruction_count << 32 ^ batch->end_tsc : 0);
+    }
+    digest.lost_logs = memtick_summary(reader)->lost_logs;
+    digest.used_compiler = reader->code.compiler;
+    memtick_close(reader);
+    return digest;
+}
+
+void read_in_order(struct memtick_reader *reader) {
+    uint64_t now = 0;
+    const struct memtick_item *item;
+    for (int items = 0; reader && items < 2000 && (item = memtick_next(reader)); items++) {
+        size_t count = item->access_count ? item->access_count : 1;
+        for (size_t i = 0; i < count; i++) {
+            uint64_t tsc = item->record  ? item->record->tsc
+                           : item->event ? item->event->tsc
+                                         : item->accesses[i].tsc;
+            insist(tsc >= now);
+            now = tsc;
+        }
+    }
+    if (reader)
+        memtick_warning(reader, 0);
+    memtick_close(reader);
 }
 
 static void spell_access(FILE *out, const struct memtick_item *item, const struct memtick_access *access,

@@ -19,6 +19,10 @@ struct blob {
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, ZERO = REGISTER_ZERO };
 enum { BIAS = 0x1000, STACK = 0x7000, FS_BASE = 0x9000, CPU = 3 };
 
+/* digest_piece binds its unit here too. */
+enum { FAR_ENTRY = 1000 };
+#define FAR_BIAS 0x7f0000000000
+
 /* Descriptors. Constants are from -64 to 63. */
 #define SMALL(constant) ((constant)&0x7f)
 #define SUM(a, b, shift, constant) a, b, shift, SMALL(constant)
@@ -61,6 +65,17 @@ void close_scratch(struct trace_writer *writer);
 struct blob scratch_contents(void);
 void set_scratch(struct blob contents);
 struct memtick_reader *read_scratch(struct memtick_options options); /* NULL if it is refused */
+
+struct digest {
+    uint64_t hash, steps, lost_logs;
+    bool used_compiler;
+};
+
+/* Sums up all that one piece decodes to, with legs compiled after `hot_uses`, or never for 0. */
+struct digest digest_piece(struct blob unit, struct blob log, uint32_t hot_uses);
+
+/* Reads and closes, and aborts if time goes back. It stops early, as a short log can mean many accesses. */
+void read_in_order(struct memtick_reader *reader);
 
 enum spelling { SPELL_TIMES = 1, SPELL_PCS = 2, SPELL_THREADS = 4, SPELL_RECORDS = 8 };
 

@@ -1,0 +1,340 @@
+/*
+ * A block's code checks that the log and the batch have room for any leg, loads the tag, and tries its legs
+ * one after another. Legs are added at the chain's end as they grow hot, so the hottest is usually first.
+ */
+#include "trace/compile.h"
+
+#include "base/memory.h"
+#include "trace/emit.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum {
+    CODE_SIZE = 48 << 20,
+    STUB_SIZE = 2 << 20, /* at the end, out of the way of the code that runs */
+    LEG_ACTION_LIMIT = 256,
+    LEG_CODE_LIMIT = 64 * LEG_ACTION_LIMIT,
+    LEG_LOG_LIMIT = 160,
+    LEG_SITE_LIMIT = 128,
+};
+
+/* RAX, RCX and RDX are scratch. */
+#define DECODER RDI
+#define LOG RSI
+#define LOG_LIMIT R8
+#define STEP R9
+#define ADDRESS R10
+#define INSTRUCTIONS R11
+#define ADDRESS_LIMIT R12
+#define BIAS RBX
+
+/* The log's registers that live in the processor's; the others stay in the decoder. */
+static const struct {
+    uint8_t number;
+    enum host host;
+} residents[] = {{REGISTER_BIAS, BIAS}, {RSP, R14}, {RAX, R15}, {RBX, RBP}, {RDI, R13}};
+
+static const enum host preserved[] = {RBX, RBP, R12, R13, R14, R15};
+
+typedef void gate(struct decoder *decoder, const void *code, const uint8_t *log_limit,
+                  const uint64_t *address_limit);
+
+struct compiler {
+    uint8_t *memory; /* NULL if there is none to be had */
+    struct emitter out, stubs;
+    gate *enter;
+    const uint8_t *leave;         /* with the block in RAX */
+    const uint8_t *leave_outside; /* with none */
+    const uint8_t *outside;
+};
+
+/* DECODER points here, so that every register is within a byte's reach. */
+enum { ANCHOR = 64 };
+#define FIELD(member) in_memory(DECODER, (int32_t)offsetof(struct decoder, member) - ANCHOR)
+
+static struct operand slot_of(uint8_t number) {
+    return in_memory(DECODER, (int32_t)offsetof(struct decoder, registers) + 8 * number - ANCHOR);
+}
+
+static struct operand home_of(uint8_t number) {
+    for (size_t i = 0; i < COUNT_OF(residents); i++)
+        if (residents[i].number == number)
+            return in_register(residents[i].host);
+    return slot_of(number);
+}
+
+static enum host fetch(struct emitter *out, uint8_t number, enum host scratch) {
+    struct operand home = home_of(number);
+    if (home.is_memory)
+        emit(out, WIDE | LOAD, scratch, home);
+    return home.is_memory ? scratch : home.base;
+}
+
+/* Computes a + (b << shift) + constant into `result`, which is not RCX or RDX. */
+static void emit_sum(struct emitter *out, enum host result, struct sum sum) {
+    if (sum.a == REGISTER_ZERO && sum.b == REGISTER_ZERO) {
+        emit_constant(out, result, sum.constant);
+        return;
+    }
+    struct operand place = in_memory(fetch(out, sum.a, RDX), 0);
+    if (sum.b != REGISTER_ZERO && sum.shift > 3) {
+        emit(out, WIDE | LOAD, RCX, home_of(sum.b));
+        emit_shift(out, SHIFT_LEFT, RCX, sum.shift);
+        place.index = RCX;
+    } else if (sum.b != REGISTER_ZERO) {
+        place = indexed(place.base, fetch(out, sum.b, RCX), sum.shift, 0);
+    }
+    bool is_near = (int64_t)sum.constant == (int32_t)sum.constant;
+    place.offset = is_near ? (int32_t)sum.constant : 0;
+    emit(out, WIDE | LOAD_ADDRESS, result, place);
+    if (!is_near) {
+        emit_constant(out, RCX, sum.constant);
+        emit(out, WIDE | ADD_TO_REGISTER, result, in_register(RCX));
+    }
+}
+
+/* Into RAX, or for a plain sum into `preferred`; returns which. */
+static enum host emit_computation(struct emitter *out, const struct action *action, enum host preferred) {
+    uint8_t a = action->a, b = action->b, shift = action->shift;
+    switch (action->code) {
+    case OP_ADD:
+        emit_sum(out, preferred, (struct sum){a, b, shift, action->constant});
+        return preferred;
+    case OP_SUBTRACT:
+        emit_sum(out, RAX, (struct sum){a, REGISTER_ZERO, 0, action->constant});
+        emit(out, WIDE | LOAD, RCX, home_of(b));
+        if (shift)
+            emit_shift(out, SHIFT_LEFT, RCX, shift);
+        emit(out, WIDE | SUBTRACT_FROM_REGISTER, RAX, in_register(RCX));
+        return RAX;
+    case OP_AND:
+        emit_sum(out, RAX, (struct sum){REGISTER_ZERO, b, shift, action->constant});
+        emit(out, WIDE | AND_TO_REGISTER, RAX, home_of(a));
+        return RAX;
+    default:
+        emit_sum(out, RAX, (struct sum){a, action->code == OP_SHIFT_RIGHT ? REGISTER_ZERO : b, shift, 0});
+        emit_shift(out, action->code == OP_SHIFT_RIGHT ? SHIFT_RIGHT : SHIFT_SIGNED, RAX,
+                   (uint8_t)action->constant);
+        return RAX;
+    }
+}
+
+static void emit_assignment(struct emitter *out, const struct action *action, int32_t log_offset) {
+    static const unsigned loads[] = {[1] = LOAD_BYTE, [2] = LOAD_HALF, [4] = LOAD, [8] = WIDE | LOAD};
+    struct operand home = home_of(action->target);
+    enum host result = home.is_memory ? RAX : home.base;
+    if (action->code == OP_VALUE) {
+        emit(out, loads[action->size], result, in_memory(LOG, log_offset));
+    } else {
+        enum host computed = emit_computation(out, action, result);
+        if (computed != result || action->size == 4)
+            emit(out, loads[action->size], result, in_register(computed));
+    }
+    if (home.is_memory)
+        emit(out, WIDE | STORE, result, home);
+}
+
+static void emit_access(struct emitter *out, const struct action *action, int32_t offset) {
+    enum host result = RAX;
+    if (action->b == REGISTER_ZERO && !action->constant)
+        result = fetch(out, action->a, RAX);
+    else
+        emit_sum(out, RAX, (struct sum){action->a, action->b, action->shift, action->constant});
+    emit(out, WIDE | STORE, result, in_memory(ADDRESS, offset));
+}
+
+static void emit_leg(struct emitter *out, const struct leg *leg, int32_t tag_size) {
+    int32_t log_offset = tag_size, address_offset = 0;
+    for (const struct action *action = leg->actions; action < leg->actions + leg->action_count; action++) {
+        if (action->code == OP_ACCESS)
+            emit_access(out, action, address_offset);
+        else
+            emit_assignment(out, action, log_offset);
+        address_offset += action->code == OP_ACCESS ? 8 : 0;
+        log_offset += action->code == OP_VALUE ? action->size : 0;
+    }
+    emit_add(out, LOG, log_offset);
+    emit_add(out, ADDRESS, address_offset);
+    emit_add(out, INSTRUCTIONS, (int32_t)leg->path.instruction_count);
+    if (leg->has_step) {
+        emit_constant(out, RAX, (uintptr_t)&leg->path);
+        emit(out, WIDE | STORE, RAX, in_memory(STEP, offsetof(struct memtick_step, path)));
+        emit(out, WIDE | STORE, BIAS, in_memory(STEP, offsetof(struct memtick_step, bias)));
+        emit_add(out, STEP, sizeof(struct memtick_step));
+    }
+}
+
+static void leave_if_null(struct compiler *compiler, enum host name) {
+    emit(&compiler->out, WIDE | TEST, name, in_register(name));
+    emit_jump(&compiler->out, IF_EQUAL, compiler->leave_outside);
+}
+
+/* Repeated at each way out of a unit, so that each has a jump of its own to be predicted. */
+static void emit_entering(struct compiler *compiler) {
+    _Static_assert(ENTRY_PAGE_BITS == 8 && sizeof(struct bound_entry) == 16, "the indexing below");
+    struct emitter *out = &compiler->out;
+    emit(out, WIDE | COMPARE, LOG, in_register(LOG_LIMIT));
+    emit_jump(out, IF_NOT_BELOW, compiler->leave_outside);
+    emit(out, LOAD, RAX, in_memory(LOG, 0));
+    emit_test_al(out, 1);
+    emit_jump(out, IF_UNEQUAL, compiler->leave_outside);
+    emit(out, WIDE | LOAD, RDX, FIELD(entries));
+    emit(out, LOAD, RCX, in_register(RAX));
+    emit_shift(out, SHIFT_RIGHT, RCX, 1 + ENTRY_PAGE_BITS);
+    emit(out, WIDE | COMPARE, RCX, in_memory(RDX, offsetof(struct entry_table, page_count)));
+    emit_jump(out, IF_NOT_BELOW, compiler->leave_outside);
+    emit(out, WIDE | LOAD, RDX, in_memory(RDX, offsetof(struct entry_table, pages)));
+    emit(out, WIDE | LOAD, RDX, indexed(RDX, RCX, 3, 0));
+    leave_if_null(compiler, RDX);
+    emit_constant(out, RCX, 2 * (ENTRY_PAGE_SIZE - 1));
+    emit(out, AND_TO_REGISTER, RAX, in_register(RCX));
+    emit(out, WIDE | LOAD, BIAS, indexed(RDX, RAX, 3, offsetof(struct bound_entry, bias)));
+    emit(out, WIDE | LOAD, RDX, indexed(RDX, RAX, 3, offsetof(struct bound_entry, entry)));
+    leave_if_null(compiler, RDX);
+    emit(out, WIDE | LOAD, RDX, in_memory(RDX, offsetof(struct entry, code)));
+    leave_if_null(compiler, RDX);
+    emit_jump_through(out, in_register(RDX));
+}
+
+static void move_state(struct emitter *out, enum opcode direction) {
+    emit(out, WIDE | direction, LOG, FIELD(at));
+    emit(out, WIDE | direction, STEP, FIELD(step));
+    emit(out, WIDE | direction, ADDRESS, FIELD(address));
+    emit(out, WIDE | direction, INSTRUCTIONS, FIELD(batch.instruction_count));
+    for (size_t i = 0; i < COUNT_OF(residents); i++)
+        emit(out, WIDE | direction, residents[i].host, slot_of(residents[i].number));
+}
+
+static void emit_gates(struct compiler *compiler) {
+    struct emitter *out = &compiler->out;
+    compiler->enter = (gate *)out->at;
+    for (size_t i = 0; i < COUNT_OF(preserved); i++)
+        emit_push(out, preserved[i]);
+    emit_add(out, DECODER, ANCHOR);
+    emit(out, WIDE | LOAD, RAX, in_register(RSI));
+    emit(out, WIDE | LOAD, LOG_LIMIT, in_register(RDX));
+    emit(out, WIDE | LOAD, ADDRESS_LIMIT, in_register(RCX));
+    move_state(out, LOAD);
+    emit_jump_through(out, in_register(RAX));
+
+    compiler->leave_outside = out->at;
+    emit_constant(out, RAX, 0);
+    compiler->leave = out->at;
+    emit(out, WIDE | STORE, RAX, FIELD(block));
+    move_state(out, STORE);
+    for (size_t i = COUNT_OF(preserved); i-- > 0;)
+        emit_pop(out, preserved[i]);
+    emit_return(out);
+
+    compiler->outside = out->at;
+    emit_entering(compiler);
+}
+
+static struct compiler *compiler_of(struct code *code) {
+    if (code->compiler)
+        return code->compiler;
+    struct compiler *compiler = code->compiler = allocate(1, sizeof *compiler);
+    uint8_t *memory = mmap(NULL, CODE_SIZE + STUB_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory != MAP_FAILED) {
+        compiler->memory = compiler->out.at = memory;
+        compiler->stubs.at = memory + CODE_SIZE;
+        emit_gates(compiler);
+    }
+    return compiler;
+}
+
+static bool can_compile(const struct compiler *compiler, const struct leg *leg) {
+    return compiler->memory && compiler->out.at < compiler->memory + CODE_SIZE - 2 * LEG_CODE_LIMIT &&
+           compiler->stubs.at < compiler->memory + CODE_SIZE + STUB_SIZE - 64 && leg && !leg->is_compiled &&
+           leg->ending == OP_EXIT && leg->action_count <= LEG_ACTION_LIMIT &&
+           leg->log_size <= LEG_LOG_LIMIT && leg->path.site_count <= LEG_SITE_LIMIT;
+}
+
+static void emit_block_head(struct compiler *compiler, struct block *block) {
+    struct emitter *out = &compiler->out;
+    block->give_up = compiler->stubs.at;
+    emit_constant(&compiler->stubs, RAX, (uintptr_t)block);
+    emit_jump(&compiler->stubs, ALWAYS, compiler->leave);
+    block->code = out->at;
+    emit(out, WIDE | COMPARE, LOG, in_register(LOG_LIMIT));
+    emit_jump(out, IF_NOT_BELOW, block->give_up);
+    emit(out, WIDE | COMPARE, ADDRESS, in_register(ADDRESS_LIMIT));
+    emit_jump(out, IF_NOT_BELOW, block->give_up);
+    emit(out, LOAD_BYTE, RAX, in_memory(LOG, 0));
+}
+
+static struct leg *emit_exit(struct compiler *compiler, struct block *block, unsigned exit) {
+    struct leg *leg = block->exits[exit];
+    leg->is_compiled = true;
+    if (block->chain_end)
+        aim_jump(block->chain_end, compiler->out.at);
+    emit_compare_al(&compiler->out, (uint8_t)(2 * exit));
+    block->chain_end = emit_jump(&compiler->out, IF_UNEQUAL, block->give_up);
+    emit_leg(&compiler->out, leg, 1);
+    return leg;
+}
+
+/* Or the exit count, if none can be compiled. */
+static unsigned hottest_exit(const struct compiler *compiler, const struct block *block) {
+    unsigned best = block->exit_count;
+    for (unsigned exit = 0; block->exits && exit < block->exit_count; exit++)
+        if (can_compile(compiler, block->exits[exit]) &&
+            (best == block->exit_count || block->exits[exit]->uses > block->exits[best]->uses))
+            best = exit;
+    return best;
+}
+
+/* Lays the likeliest way on from a leg out straight, until it meets code. */
+static void emit_sequel(struct compiler *compiler, struct block *block) {
+    while (block && !block->code) {
+        emit_block_head(compiler, block);
+        unsigned exit = hottest_exit(compiler, block);
+        if (exit == block->exit_count) {
+            block->chain_end = emit_jump(&compiler->out, ALWAYS, block->give_up);
+            return;
+        }
+        block = emit_exit(compiler, block, exit)->block;
+    }
+    if (block)
+        emit_jump(&compiler->out, ALWAYS, block->code);
+    else
+        emit_entering(compiler);
+}
+
+void compile_route(struct code *code, struct block *block, uint8_t tag) {
+    struct compiler *compiler = compiler_of(code);
+    if (tag & 1 || !can_compile(compiler, block->exits[tag >> 1]))
+        return;
+    if (!block->code)
+        emit_block_head(compiler, block);
+    emit_sequel(compiler, emit_exit(compiler, block, tag >> 1)->block);
+}
+
+void compile_entry(struct code *code, struct entry *entry) {
+    struct compiler *compiler = compiler_of(code);
+    if (!can_compile(compiler, entry->leg))
+        return;
+    entry->leg->is_compiled = true;
+    entry->code = compiler->out.at;
+    emit_leg(&compiler->out, entry->leg, sizeof(uint32_t));
+    emit_sequel(compiler, entry->leg->block);
+}
+
+/* The gate has no prologue for a sanitizer to read. */
+__attribute__((no_sanitize("undefined"))) void run_compiled(struct decoder *decoder) {
+    const struct compiler *compiler = decoder->code->compiler;
+    const uint8_t *code = decoder->block ? decoder->block->code : compiler->outside;
+    ptrdiff_t log_room = decoder->end - decoder->at - LEG_LOG_LIMIT - (ptrdiff_t)sizeof(uint32_t);
+    ptrdiff_t step_room = decoder->steps_end - decoder->step; /* each step takes a byte of log at least */
+    if (code && log_room > 0 && decoder->addresses_end - decoder->address > LEG_SITE_LIMIT)
+        compiler->enter(decoder, code, decoder->at + (log_room < step_room ? log_room : step_room),
+                        decoder->addresses_end - LEG_SITE_LIMIT);
+}
+
+void compiler_free(struct compiler *compiler) {
+    if (compiler && compiler->memory)
+        munmap(compiler->memory, CODE_SIZE + STUB_SIZE);
+    free(compiler);
+}

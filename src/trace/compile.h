@@ -1,0 +1,16 @@
+/*
+ * Generates machine code for legs that are taken often. It does what replay.c does for them, runs on from leg
+ * to leg, and returns to the interpreter for all else. Without executable memory, nothing is generated.
+ */
+#pragma once
+
+#include "trace/decoder.h"
+
+/* `block` is where the leg starts, and `tag` chooses it. */
+void compile_route(struct code *code, struct block *block, uint8_t tag);
+void compile_entry(struct code *code, struct entry *entry);
+
+/* Goes on from the decoder's position, which is not within a route, for as long as there is code. */
+void run_compiled(struct decoder *decoder);
+
+void compiler_free(struct compiler *compiler);

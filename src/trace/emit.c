@@ -1,0 +1,107 @@
+#include "trace/emit.h"
+
+#include <string.h>
+
+enum { REX = 0x40, REX_WIDE = 8, USES_SIB = 4 };
+
+static void put(struct emitter *out, unsigned byte) {
+    *out->at++ = (uint8_t)byte;
+}
+
+static void put_bytes(struct emitter *out, const void *bytes, size_t size) {
+    out->at = mempcpy(out->at, bytes, size);
+}
+
+static bool fits_byte(int32_t value) {
+    return value == (int8_t)value;
+}
+
+static void put_operand(struct emitter *out, unsigned field, struct operand operand) {
+    unsigned base = operand.base & 7;
+    if (!operand.is_memory) {
+        put(out, 0xc0 | field << 3 | base);
+        return;
+    }
+    unsigned mode = !operand.offset && base != RBP ? 0 : fits_byte(operand.offset) ? 1 : 2;
+    bool has_sib = operand.index != NO_HOST || base == RSP;
+    put(out, mode << 6 | field << 3 | (has_sib ? USES_SIB : base));
+    if (has_sib)
+        put(out,
+            (unsigned)operand.shift << 6 | (operand.index == NO_HOST ? RSP : operand.index & 7) << 3 | base);
+    put_bytes(out, &operand.offset, mode == 2 ? 4 : mode);
+}
+
+void emit(struct emitter *out, unsigned opcode, enum host name, struct operand operand) {
+    unsigned rex =
+        (opcode & WIDE ? REX_WIDE : 0) | (name & 8) >> 1 | (operand.index & 8) >> 2 | (operand.base & 8) >> 3;
+    if (rex)
+        put(out, REX | rex);
+    if (opcode & 0xff00)
+        put(out, opcode >> 8);
+    put(out, opcode);
+    put_operand(out, name & 7, operand);
+}
+
+void emit_constant(struct emitter *out, enum host name, uint64_t value) {
+    bool is_wide = value > UINT32_MAX;
+    if (is_wide || name >= R8)
+        put(out, REX | (is_wide ? REX_WIDE : 0) | name >> 3);
+    put(out, 0xb8 | (name & 7));
+    put_bytes(out, &value, is_wide ? 8 : 4);
+}
+
+void emit_add(struct emitter *out, enum host name, int32_t amount) {
+    if (!amount)
+        return;
+    emit(out, WIDE | (fits_byte(amount) ? 0x83 : 0x81), 0, in_register(name));
+    put_bytes(out, &amount, fits_byte(amount) ? 1 : 4);
+}
+
+void emit_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count) {
+    emit(out, WIDE | 0xc1, (enum host)direction, in_register(name));
+    put(out, count);
+}
+
+void emit_compare_al(struct emitter *out, uint8_t value) {
+    put_bytes(out, (uint8_t[]){0x3c, value}, 2);
+}
+
+void emit_test_al(struct emitter *out, uint8_t mask) {
+    put_bytes(out, (uint8_t[]){0xa8, mask}, 2);
+}
+
+static void put_with_register(struct emitter *out, unsigned opcode, enum host name) {
+    if (name >= R8)
+        put(out, REX | 1);
+    put(out, opcode | (name & 7));
+}
+
+void emit_push(struct emitter *out, enum host name) {
+    put_with_register(out, 0x50, name);
+}
+
+void emit_pop(struct emitter *out, enum host name) {
+    put_with_register(out, 0x58, name);
+}
+
+void emit_return(struct emitter *out) {
+    put(out, 0xc3);
+}
+
+void emit_jump_through(struct emitter *out, struct operand target) {
+    emit(out, 0xff, 4, target);
+}
+
+uint8_t *emit_jump(struct emitter *out, enum condition condition, const uint8_t *target) {
+    if (condition == ALWAYS)
+        put(out, 0xe9);
+    else
+        put_bytes(out, (uint8_t[]){0x0f, (uint8_t)(0x80 | condition)}, 2);
+    out->at += 4;
+    aim_jump(out->at, target);
+    return out->at;
+}
+
+void aim_jump(uint8_t *jump_end, const uint8_t *target) {
+    memcpy(jump_end - 4, &(int32_t){(int32_t)(target - jump_end)}, 4);
+}

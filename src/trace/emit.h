@@ -1,0 +1,64 @@
+/* The few x86-64 instructions that generated decoders use. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum host { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15, NO_HOST };
+
+/* A register, or memory at base + (index << shift) + offset. */
+struct operand {
+    bool is_memory;
+    enum host base, index;
+    uint8_t shift;
+    int32_t offset;
+};
+
+/* Named for how they treat their register and their operand; WIDE makes them work on 64 bits. */
+enum opcode {
+    ADD_TO_REGISTER = 0x03,
+    AND_TO_REGISTER = 0x23,
+    SUBTRACT_FROM_REGISTER = 0x2b,
+    COMPARE = 0x3b,
+    TEST = 0x85,
+    STORE = 0x89,
+    LOAD = 0x8b,
+    LOAD_ADDRESS = 0x8d,
+    LOAD_BYTE = 0x0fb6,
+    LOAD_HALF = 0x0fb7,
+    WIDE = 0x10000,
+};
+
+enum shift { SHIFT_LEFT = 4, SHIFT_RIGHT = 5, SHIFT_SIGNED = 7 };
+enum condition { IF_NOT_BELOW = 3, IF_EQUAL = 4, IF_UNEQUAL = 5, ALWAYS = 16 };
+
+struct emitter {
+    uint8_t *at;
+};
+
+static inline struct operand in_register(enum host name) {
+    return (struct operand){false, name, NO_HOST, 0, 0};
+}
+
+static inline struct operand in_memory(enum host base, int32_t offset) {
+    return (struct operand){true, base, NO_HOST, 0, offset};
+}
+
+static inline struct operand indexed(enum host base, enum host index, uint8_t shift, int32_t offset) {
+    return (struct operand){true, base, index, shift, offset};
+}
+
+void emit(struct emitter *out, unsigned opcode, enum host name, struct operand operand);
+void emit_constant(struct emitter *out, enum host name, uint64_t value);
+void emit_add(struct emitter *out, enum host name, int32_t amount);
+void emit_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count);
+void emit_compare_al(struct emitter *out, uint8_t value);
+void emit_test_al(struct emitter *out, uint8_t mask);
+void emit_push(struct emitter *out, enum host name);
+void emit_pop(struct emitter *out, enum host name);
+void emit_return(struct emitter *out);
+void emit_jump_through(struct emitter *out, struct operand target);
+
+/* Returns the jump's end, by which it can be aimed elsewhere. */
+uint8_t *emit_jump(struct emitter *out, enum condition condition, const uint8_t *target);
+void aim_jump(uint8_t *jump_end, const uint8_t *target);
