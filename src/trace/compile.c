@@ -5,7 +5,7 @@
 #include "trace/compile.h"
 
 #include "base/memory.h"
-#include "trace/emit.h"
+#include "trace/x64.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -67,30 +67,30 @@ static struct operand home_of(uint8_t number) {
 static enum host fetch(struct emitter *out, uint8_t number, enum host scratch) {
     struct operand home = home_of(number);
     if (home.is_memory)
-        emit(out, WIDE | LOAD, scratch, home);
+        x64_do(out, WIDE | LOAD, scratch, home);
     return home.is_memory ? scratch : home.base;
 }
 
 /* Computes a + (b << shift) + constant into `result`, which is not RCX or RDX. */
 static void emit_sum(struct emitter *out, enum host result, struct sum sum) {
     if (sum.a == REGISTER_ZERO && sum.b == REGISTER_ZERO) {
-        emit_constant(out, result, sum.constant);
+        x64_constant(out, result, sum.constant);
         return;
     }
     struct operand place = in_memory(fetch(out, sum.a, RDX), 0);
     if (sum.b != REGISTER_ZERO && sum.shift > 3) {
-        emit(out, WIDE | LOAD, RCX, home_of(sum.b));
-        emit_shift(out, SHIFT_LEFT, RCX, sum.shift);
+        x64_do(out, WIDE | LOAD, RCX, home_of(sum.b));
+        x64_shift(out, SHIFT_LEFT, RCX, sum.shift);
         place.index = RCX;
     } else if (sum.b != REGISTER_ZERO) {
         place = indexed(place.base, fetch(out, sum.b, RCX), sum.shift, 0);
     }
     bool is_near = (int64_t)sum.constant == (int32_t)sum.constant;
     place.offset = is_near ? (int32_t)sum.constant : 0;
-    emit(out, WIDE | LOAD_ADDRESS, result, place);
+    x64_do(out, WIDE | LOAD_ADDRESS, result, place);
     if (!is_near) {
-        emit_constant(out, RCX, sum.constant);
-        emit(out, WIDE | ADD_TO_REGISTER, result, in_register(RCX));
+        x64_constant(out, RCX, sum.constant);
+        x64_do(out, WIDE | ADD_TO_REGISTER, result, in_register(RCX));
     }
 }
 
@@ -103,19 +103,19 @@ static enum host emit_computation(struct emitter *out, const struct action *acti
         return preferred;
     case OP_SUBTRACT:
         emit_sum(out, RAX, (struct sum){a, REGISTER_ZERO, 0, action->constant});
-        emit(out, WIDE | LOAD, RCX, home_of(b));
+        x64_do(out, WIDE | LOAD, RCX, home_of(b));
         if (shift)
-            emit_shift(out, SHIFT_LEFT, RCX, shift);
-        emit(out, WIDE | SUBTRACT_FROM_REGISTER, RAX, in_register(RCX));
+            x64_shift(out, SHIFT_LEFT, RCX, shift);
+        x64_do(out, WIDE | SUBTRACT_FROM_REGISTER, RAX, in_register(RCX));
         return RAX;
     case OP_AND:
         emit_sum(out, RAX, (struct sum){REGISTER_ZERO, b, shift, action->constant});
-        emit(out, WIDE | AND_TO_REGISTER, RAX, home_of(a));
+        x64_do(out, WIDE | AND_TO_REGISTER, RAX, home_of(a));
         return RAX;
     default:
         emit_sum(out, RAX, (struct sum){a, action->code == OP_SHIFT_RIGHT ? REGISTER_ZERO : b, shift, 0});
-        emit_shift(out, action->code == OP_SHIFT_RIGHT ? SHIFT_RIGHT : SHIFT_SIGNED, RAX,
-                   (uint8_t)action->constant);
+        x64_shift(out, action->code == OP_SHIFT_RIGHT ? SHIFT_RIGHT : SHIFT_SIGNED, RAX,
+                  (uint8_t)action->constant);
         return RAX;
     }
 }
@@ -125,14 +125,14 @@ static void emit_assignment(struct emitter *out, const struct action *action, in
     struct operand home = home_of(action->target);
     enum host result = home.is_memory ? RAX : home.base;
     if (action->code == OP_VALUE) {
-        emit(out, loads[action->size], result, in_memory(LOG, log_offset));
+        x64_do(out, loads[action->size], result, in_memory(LOG, log_offset));
     } else {
         enum host computed = emit_computation(out, action, result);
         if (computed != result || action->size == 4)
-            emit(out, loads[action->size], result, in_register(computed));
+            x64_do(out, loads[action->size], result, in_register(computed));
     }
     if (home.is_memory)
-        emit(out, WIDE | STORE, result, home);
+        x64_do(out, WIDE | STORE, result, home);
 }
 
 static void emit_access(struct emitter *out, const struct action *action, int32_t offset) {
@@ -141,7 +141,7 @@ static void emit_access(struct emitter *out, const struct action *action, int32_
         result = fetch(out, action->a, RAX);
     else
         emit_sum(out, RAX, (struct sum){action->a, action->b, action->shift, action->constant});
-    emit(out, WIDE | STORE, result, in_memory(ADDRESS, offset));
+    x64_do(out, WIDE | STORE, result, in_memory(ADDRESS, offset));
 }
 
 static void emit_leg(struct emitter *out, const struct leg *leg, int32_t tag_size) {
@@ -154,78 +154,78 @@ static void emit_leg(struct emitter *out, const struct leg *leg, int32_t tag_siz
         address_offset += action->code == OP_ACCESS ? 8 : 0;
         log_offset += action->code == OP_VALUE ? action->size : 0;
     }
-    emit_add(out, LOG, log_offset);
-    emit_add(out, ADDRESS, address_offset);
-    emit_add(out, INSTRUCTIONS, (int32_t)leg->path.instruction_count);
+    x64_add(out, LOG, log_offset);
+    x64_add(out, ADDRESS, address_offset);
+    x64_add(out, INSTRUCTIONS, (int32_t)leg->path.instruction_count);
     if (leg->has_step) {
-        emit_constant(out, RAX, (uintptr_t)&leg->path);
-        emit(out, WIDE | STORE, RAX, in_memory(STEP, offsetof(struct memtick_step, path)));
-        emit(out, WIDE | STORE, BIAS, in_memory(STEP, offsetof(struct memtick_step, bias)));
-        emit_add(out, STEP, sizeof(struct memtick_step));
+        x64_constant(out, RAX, (uintptr_t)&leg->path);
+        x64_do(out, WIDE | STORE, RAX, in_memory(STEP, offsetof(struct memtick_step, path)));
+        x64_do(out, WIDE | STORE, BIAS, in_memory(STEP, offsetof(struct memtick_step, bias)));
+        x64_add(out, STEP, sizeof(struct memtick_step));
     }
 }
 
 static void leave_if_null(struct compiler *compiler, enum host name) {
-    emit(&compiler->out, WIDE | TEST, name, in_register(name));
-    emit_jump(&compiler->out, IF_EQUAL, compiler->leave_outside);
+    x64_do(&compiler->out, WIDE | TEST, name, in_register(name));
+    x64_jump(&compiler->out, IF_EQUAL, compiler->leave_outside);
 }
 
 /* Repeated at each way out of a unit, so that each has a jump of its own to be predicted. */
 static void emit_entering(struct compiler *compiler) {
     _Static_assert(ENTRY_PAGE_BITS == 8 && sizeof(struct bound_entry) == 16, "the indexing below");
     struct emitter *out = &compiler->out;
-    emit(out, WIDE | COMPARE, LOG, in_register(LOG_LIMIT));
-    emit_jump(out, IF_NOT_BELOW, compiler->leave_outside);
-    emit(out, LOAD, RAX, in_memory(LOG, 0));
-    emit_test_al(out, 1);
-    emit_jump(out, IF_UNEQUAL, compiler->leave_outside);
-    emit(out, WIDE | LOAD, RDX, FIELD(entries));
-    emit(out, LOAD, RCX, in_register(RAX));
-    emit_shift(out, SHIFT_RIGHT, RCX, 1 + ENTRY_PAGE_BITS);
-    emit(out, WIDE | COMPARE, RCX, in_memory(RDX, offsetof(struct entry_table, page_count)));
-    emit_jump(out, IF_NOT_BELOW, compiler->leave_outside);
-    emit(out, WIDE | LOAD, RDX, in_memory(RDX, offsetof(struct entry_table, pages)));
-    emit(out, WIDE | LOAD, RDX, indexed(RDX, RCX, 3, 0));
+    x64_do(out, WIDE | COMPARE, LOG, in_register(LOG_LIMIT));
+    x64_jump(out, IF_NOT_BELOW, compiler->leave_outside);
+    x64_do(out, LOAD, RAX, in_memory(LOG, 0));
+    x64_test_al(out, 1);
+    x64_jump(out, IF_UNEQUAL, compiler->leave_outside);
+    x64_do(out, WIDE | LOAD, RDX, FIELD(entries));
+    x64_do(out, LOAD, RCX, in_register(RAX));
+    x64_shift(out, SHIFT_RIGHT, RCX, 1 + ENTRY_PAGE_BITS);
+    x64_do(out, WIDE | COMPARE, RCX, in_memory(RDX, offsetof(struct entry_table, page_count)));
+    x64_jump(out, IF_NOT_BELOW, compiler->leave_outside);
+    x64_do(out, WIDE | LOAD, RDX, in_memory(RDX, offsetof(struct entry_table, pages)));
+    x64_do(out, WIDE | LOAD, RDX, indexed(RDX, RCX, 3, 0));
     leave_if_null(compiler, RDX);
-    emit_constant(out, RCX, 2 * (ENTRY_PAGE_SIZE - 1));
-    emit(out, AND_TO_REGISTER, RAX, in_register(RCX));
-    emit(out, WIDE | LOAD, BIAS, indexed(RDX, RAX, 3, offsetof(struct bound_entry, bias)));
-    emit(out, WIDE | LOAD, RDX, indexed(RDX, RAX, 3, offsetof(struct bound_entry, entry)));
+    x64_constant(out, RCX, 2 * (ENTRY_PAGE_SIZE - 1));
+    x64_do(out, AND_TO_REGISTER, RAX, in_register(RCX));
+    x64_do(out, WIDE | LOAD, BIAS, indexed(RDX, RAX, 3, offsetof(struct bound_entry, bias)));
+    x64_do(out, WIDE | LOAD, RDX, indexed(RDX, RAX, 3, offsetof(struct bound_entry, entry)));
     leave_if_null(compiler, RDX);
-    emit(out, WIDE | LOAD, RDX, in_memory(RDX, offsetof(struct entry, code)));
+    x64_do(out, WIDE | LOAD, RDX, in_memory(RDX, offsetof(struct entry, code)));
     leave_if_null(compiler, RDX);
-    emit_jump_through(out, in_register(RDX));
+    x64_jump_through(out, in_register(RDX));
 }
 
 static void move_state(struct emitter *out, enum opcode direction) {
-    emit(out, WIDE | direction, LOG, FIELD(at));
-    emit(out, WIDE | direction, STEP, FIELD(step));
-    emit(out, WIDE | direction, ADDRESS, FIELD(address));
-    emit(out, WIDE | direction, INSTRUCTIONS, FIELD(batch.instruction_count));
+    x64_do(out, WIDE | direction, LOG, FIELD(at));
+    x64_do(out, WIDE | direction, STEP, FIELD(step));
+    x64_do(out, WIDE | direction, ADDRESS, FIELD(address));
+    x64_do(out, WIDE | direction, INSTRUCTIONS, FIELD(batch.instruction_count));
     for (size_t i = 0; i < COUNT_OF(residents); i++)
-        emit(out, WIDE | direction, residents[i].host, slot_of(residents[i].number));
+        x64_do(out, WIDE | direction, residents[i].host, slot_of(residents[i].number));
 }
 
 static void emit_gates(struct compiler *compiler) {
     struct emitter *out = &compiler->out;
     compiler->enter = (gate *)out->at;
     for (size_t i = 0; i < COUNT_OF(preserved); i++)
-        emit_push(out, preserved[i]);
-    emit_add(out, DECODER, ANCHOR);
-    emit(out, WIDE | LOAD, RAX, in_register(RSI));
-    emit(out, WIDE | LOAD, LOG_LIMIT, in_register(RDX));
-    emit(out, WIDE | LOAD, ADDRESS_LIMIT, in_register(RCX));
+        x64_push(out, preserved[i]);
+    x64_add(out, DECODER, ANCHOR);
+    x64_do(out, WIDE | LOAD, RAX, in_register(RSI));
+    x64_do(out, WIDE | LOAD, LOG_LIMIT, in_register(RDX));
+    x64_do(out, WIDE | LOAD, ADDRESS_LIMIT, in_register(RCX));
     move_state(out, LOAD);
-    emit_jump_through(out, in_register(RAX));
+    x64_jump_through(out, in_register(RAX));
 
     compiler->leave_outside = out->at;
-    emit_constant(out, RAX, 0);
+    x64_constant(out, RAX, 0);
     compiler->leave = out->at;
-    emit(out, WIDE | STORE, RAX, FIELD(block));
+    x64_do(out, WIDE | STORE, RAX, FIELD(block));
     move_state(out, STORE);
     for (size_t i = COUNT_OF(preserved); i-- > 0;)
-        emit_pop(out, preserved[i]);
-    emit_return(out);
+        x64_pop(out, preserved[i]);
+    x64_return(out);
 
     compiler->outside = out->at;
     emit_entering(compiler);
@@ -255,23 +255,23 @@ static bool can_compile(const struct compiler *compiler, const struct leg *leg) 
 static void emit_block_head(struct compiler *compiler, struct block *block) {
     struct emitter *out = &compiler->out;
     block->give_up = compiler->stubs.at;
-    emit_constant(&compiler->stubs, RAX, (uintptr_t)block);
-    emit_jump(&compiler->stubs, ALWAYS, compiler->leave);
+    x64_constant(&compiler->stubs, RAX, (uintptr_t)block);
+    x64_jump(&compiler->stubs, ALWAYS, compiler->leave);
     block->code = out->at;
-    emit(out, WIDE | COMPARE, LOG, in_register(LOG_LIMIT));
-    emit_jump(out, IF_NOT_BELOW, block->give_up);
-    emit(out, WIDE | COMPARE, ADDRESS, in_register(ADDRESS_LIMIT));
-    emit_jump(out, IF_NOT_BELOW, block->give_up);
-    emit(out, LOAD_BYTE, RAX, in_memory(LOG, 0));
+    x64_do(out, WIDE | COMPARE, LOG, in_register(LOG_LIMIT));
+    x64_jump(out, IF_NOT_BELOW, block->give_up);
+    x64_do(out, WIDE | COMPARE, ADDRESS, in_register(ADDRESS_LIMIT));
+    x64_jump(out, IF_NOT_BELOW, block->give_up);
+    x64_do(out, LOAD_BYTE, RAX, in_memory(LOG, 0));
 }
 
 static struct leg *emit_exit(struct compiler *compiler, struct block *block, unsigned exit) {
     struct leg *leg = block->exits[exit];
     leg->is_compiled = true;
     if (block->chain_end)
-        aim_jump(block->chain_end, compiler->out.at);
-    emit_compare_al(&compiler->out, (uint8_t)(2 * exit));
-    block->chain_end = emit_jump(&compiler->out, IF_UNEQUAL, block->give_up);
+        x64_aim_jump(block->chain_end, compiler->out.at);
+    x64_compare_al(&compiler->out, (uint8_t)(2 * exit));
+    block->chain_end = x64_jump(&compiler->out, IF_UNEQUAL, block->give_up);
     emit_leg(&compiler->out, leg, 1);
     return leg;
 }
@@ -292,13 +292,13 @@ static void emit_sequel(struct compiler *compiler, struct block *block) {
         emit_block_head(compiler, block);
         unsigned exit = hottest_exit(compiler, block);
         if (exit == block->exit_count) {
-            block->chain_end = emit_jump(&compiler->out, ALWAYS, block->give_up);
+            block->chain_end = x64_jump(&compiler->out, ALWAYS, block->give_up);
             return;
         }
         block = emit_exit(compiler, block, exit)->block;
     }
     if (block)
-        emit_jump(&compiler->out, ALWAYS, block->code);
+        x64_jump(&compiler->out, ALWAYS, block->code);
     else
         emit_entering(compiler);
 }

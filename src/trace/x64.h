@@ -48,17 +48,17 @@ static inline struct operand indexed(enum host base, enum host index, uint8_t sh
     return (struct operand){true, base, index, shift, offset};
 }
 
-void emit(struct emitter *out, unsigned opcode, enum host name, struct operand operand);
-void emit_constant(struct emitter *out, enum host name, uint64_t value);
-void emit_add(struct emitter *out, enum host name, int32_t amount);
-void emit_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count);
-void emit_compare_al(struct emitter *out, uint8_t value);
-void emit_test_al(struct emitter *out, uint8_t mask);
-void emit_push(struct emitter *out, enum host name);
-void emit_pop(struct emitter *out, enum host name);
-void emit_return(struct emitter *out);
-void emit_jump_through(struct emitter *out, struct operand target);
+void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand operand);
+void x64_constant(struct emitter *out, enum host name, uint64_t value);
+void x64_add(struct emitter *out, enum host name, int32_t amount);
+void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count);
+void x64_compare_al(struct emitter *out, uint8_t value);
+void x64_test_al(struct emitter *out, uint8_t mask);
+void x64_push(struct emitter *out, enum host name);
+void x64_pop(struct emitter *out, enum host name);
+void x64_return(struct emitter *out);
+void x64_jump_through(struct emitter *out, struct operand target);
 
 /* Returns the jump's end, by which it can be aimed elsewhere. */
-uint8_t *emit_jump(struct emitter *out, enum condition condition, const uint8_t *target);
-void aim_jump(uint8_t *jump_end, const uint8_t *target);
+uint8_t *x64_jump(struct emitter *out, enum condition condition, const uint8_t *target);
+void x64_aim_jump(uint8_t *jump_end, const uint8_t *target);

@@ -1,4 +1,4 @@
-#include "trace/emit.h"
+#include "trace/x64.h"
 
 #include <string.h>
 
@@ -31,7 +31,7 @@ static void put_operand(struct emitter *out, unsigned field, struct operand oper
     put_bytes(out, &operand.offset, mode == 2 ? 4 : mode);
 }
 
-void emit(struct emitter *out, unsigned opcode, enum host name, struct operand operand) {
+void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand operand) {
     unsigned rex =
         (opcode & WIDE ? REX_WIDE : 0) | (name & 8) >> 1 | (operand.index & 8) >> 2 | (operand.base & 8) >> 3;
     if (rex)
@@ -42,7 +42,7 @@ void emit(struct emitter *out, unsigned opcode, enum host name, struct operand o
     put_operand(out, name & 7, operand);
 }
 
-void emit_constant(struct emitter *out, enum host name, uint64_t value) {
+void x64_constant(struct emitter *out, enum host name, uint64_t value) {
     bool is_wide = value > UINT32_MAX;
     if (is_wide || name >= R8)
         put(out, REX | (is_wide ? REX_WIDE : 0) | name >> 3);
@@ -50,23 +50,23 @@ void emit_constant(struct emitter *out, enum host name, uint64_t value) {
     put_bytes(out, &value, is_wide ? 8 : 4);
 }
 
-void emit_add(struct emitter *out, enum host name, int32_t amount) {
+void x64_add(struct emitter *out, enum host name, int32_t amount) {
     if (!amount)
         return;
-    emit(out, WIDE | (fits_byte(amount) ? 0x83 : 0x81), 0, in_register(name));
+    x64_do(out, WIDE | (fits_byte(amount) ? 0x83 : 0x81), 0, in_register(name));
     put_bytes(out, &amount, fits_byte(amount) ? 1 : 4);
 }
 
-void emit_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count) {
-    emit(out, WIDE | 0xc1, (enum host)direction, in_register(name));
+void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count) {
+    x64_do(out, WIDE | 0xc1, (enum host)direction, in_register(name));
     put(out, count);
 }
 
-void emit_compare_al(struct emitter *out, uint8_t value) {
+void x64_compare_al(struct emitter *out, uint8_t value) {
     put_bytes(out, (uint8_t[]){0x3c, value}, 2);
 }
 
-void emit_test_al(struct emitter *out, uint8_t mask) {
+void x64_test_al(struct emitter *out, uint8_t mask) {
     put_bytes(out, (uint8_t[]){0xa8, mask}, 2);
 }
 
@@ -76,32 +76,32 @@ static void put_with_register(struct emitter *out, unsigned opcode, enum host na
     put(out, opcode | (name & 7));
 }
 
-void emit_push(struct emitter *out, enum host name) {
+void x64_push(struct emitter *out, enum host name) {
     put_with_register(out, 0x50, name);
 }
 
-void emit_pop(struct emitter *out, enum host name) {
+void x64_pop(struct emitter *out, enum host name) {
     put_with_register(out, 0x58, name);
 }
 
-void emit_return(struct emitter *out) {
+void x64_return(struct emitter *out) {
     put(out, 0xc3);
 }
 
-void emit_jump_through(struct emitter *out, struct operand target) {
-    emit(out, 0xff, 4, target);
+void x64_jump_through(struct emitter *out, struct operand target) {
+    x64_do(out, 0xff, 4, target);
 }
 
-uint8_t *emit_jump(struct emitter *out, enum condition condition, const uint8_t *target) {
+uint8_t *x64_jump(struct emitter *out, enum condition condition, const uint8_t *target) {
     if (condition == ALWAYS)
         put(out, 0xe9);
     else
         put_bytes(out, (uint8_t[]){0x0f, (uint8_t)(0x80 | condition)}, 2);
     out->at += 4;
-    aim_jump(out->at, target);
+    x64_aim_jump(out->at, target);
     return out->at;
 }
 
-void aim_jump(uint8_t *jump_end, const uint8_t *target) {
+void x64_aim_jump(uint8_t *jump_end, const uint8_t *target) {
     memcpy(jump_end - 4, &(int32_t){(int32_t)(target - jump_end)}, 4);
 }
