@@ -5,6 +5,9 @@
 /* A loop can run this many instructions for each byte of log. */
 enum { INSTRUCTIONS_PER_BYTE = BLOCK_INSTRUCTION_LIMIT };
 
+/* With no more room than an entry's own record takes, a loop's first poll would fail again and again. */
+enum { LEAST_INTERVAL = sizeof(uint32_t) + REGISTERS * sizeof(uint64_t) + 1 };
+
 static enum hook_verdict enter_window(struct thread *thread, struct hook_call *call) {
     (void)call;
     if (thread->in_chosen_function)
@@ -68,7 +71,7 @@ void update_window(struct thread *thread) {
 
 uint64_t poll_interval(const struct thread *thread) {
     if (thread->logging)
-        return lesser(STAMP_INTERVAL, left_to_log() / INSTRUCTIONS_PER_BYTE + 1);
+        return lesser(STAMP_INTERVAL, greater(left_to_log() / INSTRUCTIONS_PER_BYTE, LEAST_INTERVAL));
     uint64_t left = left_to_skip();
     return left ? lesser(QUIET_POLL_INTERVAL, left) : QUIET_POLL_INTERVAL;
 }
