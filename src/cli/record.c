@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 
 #include "base/size.h"
+#include "cli/output.h"
 #include "cli/running.h"
 #include "cli/terminal.h"
 #include "trace/writer.h"
@@ -86,6 +87,8 @@ static void summarise(const struct request *request, const struct trace_writer_t
 
 /* Returns whether the trace is whole. */
 static bool record(const struct request *request, struct run *run, int *wait_status, struct error *error) {
+    if (is_same_file(request->output, run_program(run)))
+        return fail(error, "%s is the program itself; give -o another name", request->output);
     struct trace_writer *writer = trace_writer_open(request->output, &request->file, error);
     if (!writer)
         return false;
