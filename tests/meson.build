@@ -4,6 +4,7 @@ trace_kit_dep = declare_dependency(sources: 'unit/trace_kit.c', dependencies: tr
 # 'NAME': [dependencies] builds unit/NAME.c, a cmocka program, as tests/NAME.
 # More source files go in as declare_dependency(sources: 'unit/helper.c').
 unit_tests = {
+  'avx512': [translate_dep],
   'base': [base_dep],
   'cachesim_config': [cachesim_dep],
   'cachesim_random': [cachesim_dep, declare_dependency(sources: 'unit/plain_machine.c')],

@@ -203,7 +203,9 @@ class Generator:
 
     def probe(self):
         """A fault whose handler folds the registers into a checksum; at address 1, the flags too."""
-        self.emit(f"testb $0, {int(self.flags_defined)}")
+        self.emit(f"movb $0, {int(self.flags_defined)}")
+        if self.flags_defined:  # only flags that are read again have to be right
+            self.emit("jo 1f; 1: jbe 1f; 1: js 1f; 1: jp 1f; 1:")
 
     def system_call(self):
         if not self.reserved & {"rax", "rcx", "r11"} and self.dice.random() < 0.3:

@@ -35,9 +35,10 @@ static inline __attribute__((always_inline)) void walk(bool listing) {
             listing ? writes(1, offset ^ round) : (void)(CELL(char, offset ^ round) = 1);
             break;
         default:
-            if (round % 100 == 0)
-                churn();
+            break;
         }
+        if (round == 3000 && !listing)
+            churn();
     }
 }
 

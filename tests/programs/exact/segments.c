@@ -23,7 +23,7 @@ int main(void) {
         "lock incl %gs:16(%rax, %rcx, 4); push %gs:40; pop %gs:48");
     reads(8, 0x3000), writes(8, 0x3008), updates(4, 0x3020), reads(8, 0x3028), writes(8, 0x3030);
     RUN("wrgsbase %rdi; lea 1f(%rip), %rax; mov %rax, %gs:64; call *%gs:64\n"
-        "1: mov $7, %esi; lodsb %gs:(%rsi), %al");
+        "1: mov %gs:7, %al");
     writes(8, 64), reads(8, 64), reads(1, 7);
     RUN("mov %cs:1(%rdi), %al; mov %ss:2(%rdi), %al; mov %es:3(%rdi), %al");
     reads(1, 1), reads(1, 2), reads(1, 3);

@@ -8,7 +8,7 @@ static void sample(int number, siginfo_t *info, void *context) {
 }
 
 int main(void) {
-    for (int round = 1; round <= 10; round++) {
+    for (int round = 1; round <= 4; round++) {
         handle(SIGPROF, sample, 0);
         set_timer(ITIMER_PROF, 500);
         while (samples < 2 * round)

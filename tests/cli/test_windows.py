@@ -1,0 +1,89 @@
+"""Recording only a part of a run."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import PROGRAMS, finish, run, start
+from programs import arena_offsets, build_variant
+
+
+@pytest.mark.parametrize(
+    "flags, wanted",
+    [
+        (["--only-in=chosen"], [1, 2, 7]),
+        (["--only-in=chosen", "--time=exact"], [1, 2, 7]),
+        (["--only-in=in_library"], [4, 5, 6]),
+        (["--only-in=chosen", "--only-in=callback"], [1, 2, 5, 7]),
+        (["--module=libpart*"], [4, 6]),
+        (["--module=windows", "--only-in=in_library"], [5]),
+        (["--start-paused"], [8]),
+    ],
+    ids=lambda value: " ".join(map(str, value)),
+)
+def test_chosen_part(cold_memtick, flags, wanted):
+    program = build_variant("record/windows.c")
+    for _ in ("empty store", "full store"):
+        cold_memtick.record(program, flags=flags)
+        assert arena_offsets(cold_memtick) == wanted
+
+
+def test_exception_through_a_module_that_is_left_out(memtick):
+    program = build_variant("same/exceptions.cpp")
+    assert memtick.record(program, flags=["--module=exceptions"]).stdout == run(program).stdout
+
+
+def test_macros_do_nothing_untraced():
+    run(build_variant("record/windows.c"))
+
+
+@pytest.mark.parametrize(
+    "compiler", [["gcc", "-std=c99"], ["g++", "-xc++"], ["clang"]], ids=lambda words: words[0]
+)
+def test_header_stands_alone(compiler):
+    header = PROGRAMS.parents[1] / "include" / "memtick" / "annotate.h"
+    Path("a.c").write_text(f'#include "{header}"\nint main(void) {{ MEMTICK_START(); MEMTICK_STOP(); }}\n')
+    run(*compiler, "-Wall", "-Wextra", "-Wpedantic", "-Werror", "a.c")
+    run("./a.out")
+
+
+@pytest.mark.parametrize("flag", ["--only-in=no_such_function", "--module=no_such_module"])
+def test_window_that_never_opens_is_reported(memtick, flag):
+    assert flag.split("=")[1] in memtick.record("true", flags=[flag]).stderr
+
+
+def test_instruction_counts(memtick, build):
+    """The program writes byte N with its instruction 4 N + 2. A window may be late by a stretch of log."""
+    program = build("record/counted.c", "-nostdlib", "-static", "-Wl,-Tbss=0x10000000")
+    memtick.record(program, flags=["--skip-instructions=100000", "--max-instructions=80000"])
+    written = [int(row["addr"], 16) - 0x10000000 for row in memtick.accesses()]
+    assert written == list(range(written[0], written[-1] + 1))
+    assert abs(written[0] - 25_000) <= 600 and abs(len(written) - 20_000) <= 600
+
+
+def test_window_from_another_shell(memtick):
+    program = build_variant("record/stages.c")
+    process = memtick.start("record", "-o", "trace.mtk", "--start-paused", "--", program, fed=True)
+    process.stdout.readline()
+    for command in ("start", None, "stop", "start", "stop", None):
+        print(file=process.stdin, flush=True)
+        pid = process.stdout.readline().strip()
+        if command:
+            memtick("window", pid, command)
+    assert finish(process, "").status == 0
+    assert arena_offsets(memtick) == [1, 2, 4]
+
+
+def test_window_of_a_process_that_is_not_traced(memtick):
+    bystander = start(["cat"], fed=True)
+    assert str(bystander.pid) in memtick("window", bystander.pid, "start", status=1).stderr
+    assert finish(bystander, "unharmed").stdout == "unharmed"
+
+
+@pytest.mark.parametrize("flag, kept", [("--max-size=4M", [0]), ("--keep-last=4M", [1])])
+def test_size_limits(memtick, flag, kept):
+    result = memtick.record(build_variant("record/noisy_then_crash.c"), flags=[flag], status=-signal.SIGABRT)
+    assert result.stdout.endswith("finished\n")
+    assert 1 << 20 < Path("trace.mtk").stat().st_size <= 5 << 20
+    assert arena_offsets(memtick) == kept and memtick.info()["complete"]
