@@ -21,6 +21,7 @@
 #define CONTEXT_MISS 88          /* routine: the table led to another address's entry */
 #define CONTEXT_REGISTERS 96     /* 16 words; only r11's is current in translated code */
 #define CONTEXT_R11 (CONTEXT_REGISTERS + 11 * 8)
+#define CONTEXT_SHADOW_ROUTINE 336 /* FLAVOUR_SHADOW: see abi/shadow.h */
 
 #define EDGE_RCX 112 /* from the cursor */
 #define EDGE_RAX 120

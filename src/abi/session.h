@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "abi/check.h"
 #include "abi/hooks.h"
 #include "abi/image.h"
 #include "abi/log.h"
@@ -37,6 +38,8 @@ struct session {
     uint32_t owner;                  /* the user that may attach the segments */
     bool uses_outside_flavour, only_in_functions, chooses_modules;
     uint64_t skip_instructions, instruction_limit;
+    bool checks_heap;
+    struct check_settings check;
     char runtime_path[PATH_LIMIT];
 
     uint32_t paused;  /* by a marker in the program, or from another shell */
@@ -66,6 +69,7 @@ enum request {
     REQUEST_REPORT_GAP,
     REQUEST_REPORT_CHILD,
     REQUEST_GRANT_ACCESS,
+    REQUEST_CHECK, /* the bytes are a struct check_message */
     REQUEST_KINDS,
 };
 
@@ -89,6 +93,9 @@ struct module_request {
     uint64_t frames; /* .eh_frame's link-time address, or 0 */
     bool is_chosen;
 };
+
+/* The kernel's own pages lie right below the vDSO, and the first libraries below them. */
+enum { VDSO_GAP = 1 << 30 };
 
 /* Its section headers come last. */
 static inline uint64_t vdso_size(const Elf64_Ehdr *vdso) {
@@ -163,6 +170,7 @@ struct mailbox {
             int32_t wait_status;
         } child;
         uint32_t user;
+        uint64_t check_reply;
         struct handoff handoff;
     };
     _Alignas(UNIT_ALIGNMENT) uint8_t bytes[MAILBOX_BYTES];

@@ -19,6 +19,7 @@ enum flavour {
     FLAVOUR_SYNC_STACK = 32, /* entries log the stack pointer, which unlogged code may have moved */
     FLAVOUR_ANONYMOUS = 64,  /* runs at any distance from its source, and is never stored */
     FLAVOUR_CHECKED = 128,   /* each block first compares its source, which may change at any time */
+    FLAVOUR_SHADOW = 256, /* checks accesses against the heap checker's shadow; the cursor is always parked */
 };
 
 /* From GATE_LINK on, the index is into the unit's targets, which give the pc to go on at. */
@@ -72,13 +73,14 @@ struct unit_data {
 };
 
 enum site_state {
-    SITE_R11_LIVE = 1,    /* r11 is the program's, and the cursor is parked */
-    SITE_RAX_SAVED = 2,   /* the program's rax is `detail` bytes past the cursor */
-    SITE_SCRATCH = 4,     /* register `reg` is in CONTEXT_SPILL_SCRATCH */
-    SITE_STRING = 8,      /* may have partly run: register `reg` belongs `detail` bytes into the record */
-    SITE_GATHER = 16,     /* likewise; mask register `reg` tells what is left of the mask at `detail` */
-    SITE_LAST_STAMP = 32, /* the record ends with a stamp that has yet to be written */
-    SITE_AFTER_TRAP = 64, /* reached once the instruction has run; the next one may start here too */
+    SITE_R11_LIVE = 1,       /* r11 is the program's, and the cursor is parked */
+    SITE_RAX_SAVED = 2,      /* the program's rax is `detail` bytes past the cursor */
+    SITE_SCRATCH = 4,        /* register `reg` is in CONTEXT_SPILL_SCRATCH */
+    SITE_STRING = 8,         /* may have partly run: register `reg` belongs `detail` bytes into the record */
+    SITE_GATHER = 16,        /* likewise; mask register `reg` tells what is left of the mask at `detail` */
+    SITE_LAST_STAMP = 32,    /* the record ends with a stamp that has yet to be written */
+    SITE_AFTER_TRAP = 64,    /* reached once the instruction has run; the next one may start here too */
+    SITE_R11_BORROWED = 128, /* r11 is neither the cursor, which is parked, nor the program's */
 };
 
 /* In a gather's `reg`, above the number: 0 for an opmask, else log2 of the mask's size in bytes. */

@@ -16,3 +16,4 @@ int command_store(int argc, char **argv);
 
 /* The one export that needs the simulator. Prints its own errors, and ends as a command does. */
 int export_callgrind(const char *trace, const char *output);
+int command_check(int argc, char **argv);

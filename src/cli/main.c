@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,7 @@ static const struct command {
     {"dump", command_dump, "list the accesses of a trace, in time order"},
     {"heap", command_heap, "show who allocates, who leaks and what makes the peak"},
     {"export", command_export, "write a trace in a simulator's or viewer's format"},
+    {"check", command_check, "find a program's heap errors, in place of Valgrind's Memcheck"},
     {"store", command_store, "show or trim the translated images"},
     {"help", command_help, "show this list"},
 };
@@ -45,6 +47,14 @@ static int command_help(int argc, char **argv) {
     return 0;
 }
 
+/* Build systems run Valgrind as one word, followed by flags of their own. */
+static bool is_run_as_valgrind(int argc, char **argv) {
+    bool is_valgrind = strcmp(basename(argv[0]), "valgrind") == 0;
+    for (int i = 1; i < argc && argv[i][0] == '-'; i++)
+        is_valgrind |= strcmp(argv[i], "--tool=memcheck") == 0 || strncmp(argv[i], "--log-file=", 11) == 0;
+    return is_valgrind;
+}
+
 int main(int argc, char **argv) {
     if (argc < 2) {
         print_usage(stderr);
@@ -56,6 +66,8 @@ int main(int argc, char **argv) {
         puts("memtick " MEMTICK_VERSION);
         return 0;
     }
+    if (is_run_as_valgrind(argc, argv))
+        return command_check(argc, argv);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(argv[1], commands[i].name) == 0) {
             static char title[32];

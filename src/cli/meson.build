@@ -1,4 +1,7 @@
 cli_sources = files(
+  'check.c',
+  'check_flag_table.c',
+  'check_flags.c',
   'dump.c',
   'export.c',
   'filter.c',
@@ -16,11 +19,13 @@ cli_sources = files(
   'record.c',
   'running.c',
   'store.c',
-  'terminal.c',
+  'valgrindrc.c',
   'window.c',
+  'terminal.c',
 )
 cli_dependencies = [
   base_dep,
+  check_dep,
   jansson,
   formats_dep,
   heap_dep,

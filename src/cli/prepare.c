@@ -24,6 +24,7 @@ static const struct {
     {"record", TOOL_RECORD},
     {"sim", TOOL_RECORD},
     {"heap", TOOL_HEAP},
+    {"check", TOOL_CHECK},
 };
 
 static enum tool parse_tool(const char *name, struct argp_state *state) {
@@ -56,8 +57,8 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
 
 static const struct argp parser = {
     .options =
-        (const struct argp_option[]){{"tool", OPTION_TOOL, "TOOL", 0, "record (the default), sim or heap", 0},
-                                     {0}},
+        (const struct argp_option[]){
+            {"tool", OPTION_TOOL, "TOOL", 0, "record (the default), sim, heap or check", 0}, {0}},
     .parser = parse_option,
     .args_doc = "PROGRAM...",
     .doc = "Translate programs and the libraries that they link to, so that even their first runs are fast.\v"

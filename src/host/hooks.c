@@ -13,23 +13,26 @@ struct search {
     bool found;
 };
 
+void add_module_hook(struct module *module, struct hook hook) {
+    size_t place = 0;
+    for (; place < arrlenu(module->hooks) && module->hooks[place].address <= hook.address; place++)
+        if (module->hooks[place].address == hook.address && module->hooks[place].kind == hook.kind)
+            return; /* another name for the same function */
+    if (arrlenu(module->hooks) == MODULE_HOOK_LIMIT)
+        return;
+    arrput(module->hooks, hook);
+    memmove(&module->hooks[place + 1], &module->hooks[place],
+            (arrlenu(module->hooks) - 1 - place) * sizeof *module->hooks);
+    module->hooks[place] = hook;
+}
+
 static void add_hook(const struct elf_symbol *symbol, void *context) {
     struct search *search = context;
-    struct module *module = search->module;
     if (!symbol->is_function || symbol->is_ifunc)
         return;
     search->found = true;
     search->hook.address = symbol->address;
-    size_t place = 0;
-    for (; place < arrlenu(module->hooks) && module->hooks[place].address <= symbol->address; place++)
-        if (module->hooks[place].address == symbol->address && module->hooks[place].kind == search->hook.kind)
-            return; /* another name for the same function */
-    if (arrlenu(module->hooks) == MODULE_HOOK_LIMIT)
-        return;
-    arrput(module->hooks, search->hook);
-    memmove(&module->hooks[place + 1], &module->hooks[place],
-            (arrlenu(module->hooks) - 1 - place) * sizeof *module->hooks);
-    module->hooks[place] = search->hook;
+    add_module_hook(search->module, search->hook);
 }
 
 bool hook_function(struct module *module, const char *name, enum hook_kind kind, uint32_t argument) {
@@ -57,7 +60,10 @@ void survey_module(struct run *run, struct module *module) {
             module->is_chosen = run->pattern_seen[i] = true;
     for (size_t i = 0; window->only_in && window->only_in[i]; i++)
         run->function_seen[i] |= hook_function(module, window->only_in[i], HOOK_WINDOW, 0);
-    hook_allocators(run, module);
+    if (run->options.tool == TOOL_CHECK)
+        add_check_hooks(module);
+    else
+        hook_allocators(run, module);
 }
 
 void report_unmatched(struct run *run) {

@@ -115,7 +115,12 @@ void report_unstored(struct run *run, struct link *link);
 void translate_stored(struct run *run, struct link *link);
 void translate_anonymous(struct run *run, struct link *link);
 
+/* check.c */
+void add_check_hooks(struct module *module);
+void serve_check(struct run *run, struct link *link);
+
 /* hooks.c */
+void add_module_hook(struct module *module, struct hook hook);
 bool hook_function(struct module *module, const char *name, enum hook_kind kind,
                    uint32_t argument); /* if found */
 void survey_module(struct run *run, struct module *module);

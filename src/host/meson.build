@@ -4,6 +4,7 @@ host_lib = static_library(
   files(
     '../store/image.c',
     'allocators.c',
+    'check.c',
     'code.c',
     'hooks.c',
     'modules.c',

@@ -11,9 +11,6 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* The kernel's own pages lie right below the vDSO, and the first libraries below them. */
-enum { VDSO_GAP = 1 << 30 };
-
 bool modules_open(struct modules *modules, struct error *error) {
     char *path = store_default_path(error);
     *modules = (struct modules){.store = path ? store_open(path, error) : NULL};
@@ -112,5 +109,5 @@ void choose_flavours(const struct run_options *options, uint32_t *flavours) {
                        (options->window.modules ? FLAVOUR_SYNC_STACK : 0U);
     flavours[FOR_CHOSEN_MODULES] = options->tool == TOOL_RECORD ? logging : 0;
     flavours[FOR_OTHER_MODULES] = 0;
-    flavours[OUTSIDE_WINDOWS] = FLAVOUR_QUIET;
+    flavours[OUTSIDE_WINDOWS] = options->tool == TOOL_CHECK ? FLAVOUR_SHADOW : FLAVOUR_QUIET;
 }

@@ -43,6 +43,7 @@ static void (*const handlers[REQUEST_KINDS])(struct run *run, struct link *link)
     [REQUEST_REPORT_GAP] = take_gap,
     [REQUEST_REPORT_CHILD] = take_child_status,
     [REQUEST_GRANT_ACCESS] = grant_access,
+    [REQUEST_CHECK] = serve_check,
 };
 
 void serve_link(struct run *run, struct link *link) {

@@ -1,6 +1,7 @@
 /* Runs a program under the engine and sends all that it does to a sink. */
 #pragma once
 
+#include "abi/check.h"
 #include "base/error.h"
 #include "trace/sink.h"
 
@@ -9,6 +10,7 @@ enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 enum tool {
     TOOL_RECORD, /* accesses and allocations; `sim` shares its images */
     TOOL_HEAP,   /* allocations only */
+    TOOL_CHECK,  /* logs nothing, and checks the heap */
 };
 
 /* Which part of the run is logged. All zero means the whole run. */
@@ -20,12 +22,20 @@ struct window_options {
     bool may_stop; /* the sink may become full */
 };
 
+struct check_receiver {
+    struct check_settings settings;
+    /* Returns the reply. Called from the thread in run_execute, after the sink has heard of `thread`. */
+    uint64_t (*receive)(void *context, uint32_t thread, struct check_message *message);
+    void *context;
+};
+
 struct run_options {
     char *const *arguments; /* the program, found through PATH, and its arguments */
     enum tool tool;
     bool exact_time, reference;
     struct window_options window;
     const char **pools;             /* as parse_pool reads them; NULL-terminated */
+    struct check_receiver check;    /* TOOL_CHECK */
     void (*warn)(const char *text); /* for gaps and other shortfalls; called from the thread in run_execute */
 };
 

@@ -56,6 +56,8 @@ bool open_session(struct run *run, struct error *error) {
     session->owner = geteuid();
     session->uses_outside_flavour =
         !session->flavours[FOR_CHOSEN_MODULES] || has_windows(window) || window->may_stop;
+    session->checks_heap = run->options.tool == TOOL_CHECK;
+    session->check = run->options.check.settings;
     session->only_in_functions = window->only_in;
     session->chooses_modules = window->modules;
     session->skip_instructions = window->skip_instructions;

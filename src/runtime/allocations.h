@@ -18,5 +18,5 @@ extern const struct hook_handler stdio_hook;
 void follow_jit_files(struct thread *thread, const struct syscall *call, long result);
 
 static inline bool logs_allocations(void) {
-    return !process.session->stopped;
+    return !process.session->stopped && !process.session->checks_heap;
 }

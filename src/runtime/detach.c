@@ -1,4 +1,5 @@
 #include "runtime/detach.h"
+#include "runtime/check/check.h"
 
 #include "runtime/channel.h"
 #include "runtime/log.h"
@@ -13,6 +14,8 @@ void detach(struct thread *thread, enum gap reason) {
 }
 
 void go_native(struct thread *thread) {
+    if (is_checking())
+        give_up(EXIT_OWN_FAILURE, "the process cannot go on unchecked, as its heap is the checker's");
     acquire(&process.lock);
     restore_actions(thread->group, UINT64_MAX);
     thread->group->intercepted = 0;

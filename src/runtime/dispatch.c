@@ -1,4 +1,5 @@
 /* Where a thread comes between two stretches of translated code. */
+#include "runtime/check/check.h"
 #include "runtime/code.h"
 #include "runtime/detach.h"
 #include "runtime/hooks.h"
@@ -21,6 +22,7 @@ static void set_cursor(struct thread *thread) {
     if (thread->logging)
         log_reserve(thread, 0);
     thread->cursor = thread->logging ? thread->log.cursor : thread->counter;
+    thread->parked_cursor = (uint64_t)thread->cursor;
     thread->stamp_end = thread->logging && !process.session->instruction_limit ? thread->log.end : NULL;
     __atomic_store_n(&thread->limit, (uint64_t)thread->cursor + interval, __ATOMIC_RELAXED);
     __atomic_store_n(&thread->negated_limit, -((uint64_t)thread->cursor + interval), __ATOMIC_RELAXED);
@@ -42,6 +44,8 @@ static const struct found_entry *settle(struct thread *thread, bool runs_hooks) 
     for (;;) {
         __atomic_store_n(&thread->attention, 0, __ATOMIC_RELAXED);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        if (__atomic_load_n(&check_wants_pause, __ATOMIC_RELAXED))
+            check_pause(thread);
         settle_watches(thread);
         if (__atomic_load_n(&thread->signal_pending, __ATOMIC_RELAXED)) {
             deliver_signal(thread);

@@ -4,11 +4,13 @@
  */
 #include "abi/script.h"
 #include "runtime/channel.h"
+#include "runtime/check/check.h"
 #include "runtime/code.h"
 #include "runtime/guarded.h"
 #include "runtime/signals.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -150,8 +152,10 @@ static void name_program(struct exec *exec, const char *path) {
 
 static long exec_traced(struct thread *thread, struct exec *exec, enum gap *gap) {
     long result = exec->script_count ? build_script_arguments(thread, exec) : 0;
+    check_swap_stack_limit(RLIM_INFINITY, STACK_LIMIT_DURING_EXEC);
     if (!result)
         result = exec_runtime(thread, exec);
+    check_swap_stack_limit(STACK_LIMIT_DURING_EXEC, RLIM_INFINITY);
     SYSCALL(close, exec->fd);
     if (is_runtime_out_of_reach(result))
         *gap = GAP_NO_RUNTIME;
@@ -189,12 +193,15 @@ long emulate_exec(struct thread *thread, struct syscall *call) {
     name_program(&exec, path);
     if (names_own_executable(thread, arguments[0]))
         arguments[0] = (uint64_t)process.program_path;
+    bool is_skipped = is_checking() && check_skips_program(thread, exec.name);
     enum gap gap =
-        resolve(&exec, arguments[0] == (uint64_t)process.program_path ? process.program_path : path);
+        is_skipped
+            ? GAP_NONE
+            : resolve(&exec, arguments[0] == (uint64_t)process.program_path ? process.program_path : path);
     uint64_t ignored = ignored_faults(thread->group);
     restore_actions(thread->group, ignored);
-    long result = gap ? 0 : exec_traced(thread, &exec, &gap);
-    if (gap)
+    long result = gap || is_skipped ? 0 : exec_traced(thread, &exec, &gap);
+    if (gap || is_skipped)
         result = exec_untraced(thread, call, &exec, gap);
     if (ignored)
         intercept_faults(thread->group);

@@ -1,4 +1,5 @@
 /* Enters and leaves the program's signal handlers, with frames laid out as the kernel's. */
+#include "runtime/check/check.h"
 #include "runtime/guarded.h"
 #include "runtime/log.h"
 #include "runtime/processor.h"
@@ -117,6 +118,8 @@ static void act_without_handler(struct thread *thread, int number, const struct 
 void deliver_signal(struct thread *thread) {
     int number = thread->signal.info.si_signo;
     struct action action = take_action(thread, number);
+    if (is_checking() && thread->signal.is_fault && !is_handler(&action))
+        check_fatal_signal(thread, number);
     if (!is_handler(&action)) {
         act_without_handler(thread, number, &action);
         return;

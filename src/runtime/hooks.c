@@ -1,4 +1,5 @@
 #include "runtime/hooks.h"
+#include "runtime/check/check.h"
 
 #include "memtick/annotate.h"
 #include "runtime/allocations.h"
@@ -11,6 +12,9 @@ static const struct hook_handler *const handlers[HOOK_KINDS] = {
     [HOOK_WINDOW] = &window_hook,
     [HOOK_ALLOCATOR] = &allocator_hook,
     [HOOK_STDIO] = &stdio_hook,
+    [HOOK_CHECK_ALLOCATOR] = &check_allocator_hook,
+    [HOOK_CHECK_RESOLVER] = &check_resolver_hook,
+    [HOOK_CHECK_EXIT] = &check_exit_hook,
 };
 
 static void return_to_caller(struct thread *thread, const struct hook_call *call) {

@@ -1,5 +1,6 @@
 /* The modules of this process, and the mapping of their images. */
 #include "runtime/channel.h"
+#include "runtime/check/check.h"
 #include "runtime/code.h"
 #include "runtime/guarded.h"
 #include "runtime/memory.h"
@@ -126,6 +127,8 @@ static struct module *add_module(const struct mailbox *mailbox, const struct elf
     };
     memcpy(module->hooks, mailbox->bytes, hooks_size);
     modules = module;
+    if (is_checking())
+        check_note_module(module);
     return module;
 }
 

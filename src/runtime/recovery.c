@@ -24,7 +24,8 @@ static const struct unit_site *find_site(const struct unit_header *unit, uint64_
 
 static void recover_registers(struct thread *thread, const struct unit_site *site) {
     uint64_t *registers = thread->registers;
-    thread->cursor = (uint8_t *)(site->state & SITE_R11_LIVE ? thread->parked_cursor : registers[R11]);
+    thread->cursor = (uint8_t *)(site->state & (SITE_R11_LIVE | SITE_R11_BORROWED) ? thread->parked_cursor
+                                                                                   : registers[R11]);
     if (!(site->state & SITE_R11_LIVE))
         registers[R11] = thread->r11_before_fault;
     if (site->state & SITE_RAX_SAVED)

@@ -82,6 +82,7 @@ struct thread {
     uint32_t attention; /* the next poll must call dispatch() */
     uint32_t signal_pending;
     uint32_t in_use;
+    void (*shadow)(void);
 
     struct thread *next;
     struct task_group *group;
@@ -115,6 +116,7 @@ struct thread {
     struct pages exec_arguments;
     struct rule_cache rules;
     struct stack_ids stack_ids;
+    struct check_thread *check;
     struct task_group own_group;
     uint8_t counter[QUIET_POLL_INTERVAL + 4096]; /* the cursor of quiet code wanders here */
 };
@@ -160,6 +162,7 @@ void leave_translated_code(struct thread *thread);
 /* switch.S */
 void gate_routine(void);
 void miss_routine(void);
+void shadow_routine(void);
 void watch_routine(void);
 void fault_routine(void);
 _Noreturn void start_thread(struct thread *thread);

@@ -1,6 +1,7 @@
 /* The first code of a traced process. It keeps the stack that the kernel built, and makes it the program's.
  */
 #include "runtime/channel.h"
+#include "runtime/check/check.h"
 #include "runtime/loader.h"
 #include "runtime/memory.h"
 #include "runtime/signals.h"
@@ -172,6 +173,8 @@ static _Noreturn void load_program(struct thread *thread) {
     thread->has_foreign_pid = handoff.has_foreign_pid;
     append_text((char *)thread->channel->mailbox.bytes, process.program_path);
     begin_channel(thread, BY_EXEC, false);
+    if (is_checking())
+        check_start(thread);
 
     uint64_t heap = (uint64_t)SYSCALL(brk, 0);
     load_elf(thread, handoff.fd, process.program_path, page_down(heap), &start.program);

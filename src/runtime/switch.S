@@ -41,18 +41,22 @@
     mov REGISTER(\number)(\base), \register
 .endm
 
-/* With the program's rax already saved. Leaves the thread in rdi, and rcx as it was. */
-.macro enter_runtime
-    for_plain_registers save
-    mov EDGE_RCX(%r11), %rax
-    mov %rax, GS(REGISTER(1))
-    mov %r11, GS(THREAD_CURSOR)
+.macro switch_stack
     mov %rsp, GS(REGISTER(4))
     mov GS(THREAD_STACK_TOP), %rsp
     pushfq
     popq GS(THREAD_FLAGS)
     cld
     mov GS(THREAD_SELF), %rdi
+.endm
+
+/* With the program's rax already saved. Leaves the thread in rdi, and rcx as it was. */
+.macro enter_runtime
+    for_plain_registers save
+    mov EDGE_RCX(%r11), %rax
+    mov %rax, GS(REGISTER(1))
+    mov %r11, GS(THREAD_CURSOR)
+    switch_stack
 .endm
 
     .text
@@ -145,6 +149,7 @@ resume:
     mov GS(THREAD_CURSOR), %r11
     mov GS(REGISTER(1)), %rcx
     mov %rcx, EDGE_RCX(%r11)
+.Lresume_in_block:
     for_plain_registers restore
     mov GS(THREAD_FLAGS), %rax
     test $~0xad7, %eax
@@ -164,6 +169,19 @@ resume:
     push %rax
     popfq
     jmp .Lflags_restored
+
+/* From within a block, with a struct shadow_site in r11. */
+routine shadow_routine
+    mov %rax, GS(REGISTER(0))
+    mov %rcx, GS(REGISTER(1))
+    for_plain_registers save
+    switch_stack
+    mov %r11, %rsi
+    call on_shadow_site
+    mov %rax, GS(THREAD_RESUME)
+    mov GS(CONTEXT_SPILL_RDX), %r11
+    mov GS(REGISTER(1)), %rcx
+    jmp .Lresume_in_block
 
 /* The signal handler returns here after a fault, having put the registers in the thread. */
 routine fault_routine

@@ -1,5 +1,6 @@
 /* The one gate for the program's system calls. Most pass straight through. */
 #include "runtime/syscalls.h"
+#include "runtime/check/check.h"
 
 #include "runtime/allocations.h"
 #include "runtime/guarded.h"
@@ -134,8 +135,8 @@ void run_syscall(struct thread *thread) {
     if (logs_allocations())
         log_unmapping(thread, &call);
     log_park(thread);
-    long result =
-        (number < COUNT_OF(handlers) && handlers[number] ? handlers[number] : pass_on)(thread, &call);
+    syscall_handler *handler = number < COUNT_OF(handlers) && handlers[number] ? handlers[number] : pass_on;
+    long result = is_checking() ? check_syscall(thread, &call, handler) : handler(thread, &call);
     if (!call.sets_registers)
         set_syscall_result(thread, result);
     if (is_logged && !call.starts_thread)

@@ -10,6 +10,8 @@ struct syscall {
     bool starts_thread;  /* it returns in a forked child, whose log does not hold the call */
 };
 
+typedef long syscall_handler(struct thread *thread, struct syscall *call);
+
 void run_syscall(struct thread *thread);
 
 /* The result goes to rax, and the kernel also overwrites rcx and r11. */

@@ -33,6 +33,7 @@ KNOWN_TO_ASSEMBLY(real_table, THREAD_REAL_TABLE);
 KNOWN_TO_ASSEMBLY(attention, THREAD_ATTENTION);
 KNOWN_TO_ASSEMBLY(signal_pending, THREAD_SIGNAL_PENDING);
 KNOWN_TO_ASSEMBLY(in_use, THREAD_IN_USE);
+KNOWN_TO_ASSEMBLY(shadow, CONTEXT_SHADOW_ROUTINE);
 
 struct process process;
 
@@ -63,6 +64,7 @@ struct thread *allocate_thread(void) {
         thread->self = thread;
         thread->gate = gate_routine;
         thread->miss = miss_routine;
+        thread->shadow = shadow_routine;
         thread->stack_top = (uint8_t *)thread - SIGNAL_STACK_SIZE;
         thread->signal_stack.ss_flags = SS_DISABLE;
     }

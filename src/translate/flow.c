@@ -87,6 +87,7 @@ static uint16_t flags_live_into(const struct graph *graph, const struct block *b
         if (instruction->branch == BRANCH_CONDITIONAL)
             live |= flags_live_across(graph, --edge);
         live = (live & ~(unsigned)instruction->flags_killed) | instruction->flags_read;
+        graph->nodes[block->first_node + i].live_flags = (uint16_t)live;
     }
     return (uint16_t)live;
 }

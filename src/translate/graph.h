@@ -25,6 +25,7 @@ struct values {
 struct node {
     struct instruction instruction;
     bool is_leader, is_entry;
+    uint16_t live_flags;     /* just before it runs */
     int32_t block;           /* that it leads */
     struct values logged;    /* just before it runs */
     bool derives;            /* the decoder replays its derivation */

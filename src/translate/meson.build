@@ -12,6 +12,7 @@ engine_version = custom_target(
     '../abi/context.h',
     '../abi/image.h',
     '../abi/log.h',
+    '../abi/shadow.h',
     '../abi/unit.h',
     'graph.h',
   ),

@@ -126,6 +126,11 @@ void emit_compare_bytes(struct code *code, struct operand left, const uint8_t *b
     emit_bytes(code, bytes, size);
 }
 
+void emit_compare_zero(struct code *code, unsigned size, struct operand left) {
+    emit_operation(code, size == 1 ? 4 : size, size == 1 ? 0x80 : 0x83, 7, left);
+    emit_u8(code, 0);
+}
+
 void emit_jump_through(struct code *code, struct operand slot) {
     emit_operation(code, 4, 0xff, 4, slot);
 }

@@ -51,6 +51,7 @@ void emit_constant(struct code *code, unsigned reg, uint64_t value);
 void emit_compare(struct code *code, unsigned reg, struct operand with);
 void emit_compare_bytes(struct code *code, struct operand left, const uint8_t *bytes,
                         unsigned size); /* 1 or 4 */
+void emit_compare_zero(struct code *code, unsigned size, struct operand left);
 void emit_jump_through(struct code *code, struct operand slot);
 void emit_flags_to_rax(struct code *code);
 void emit_flags_from_rax(struct code *code);

@@ -17,7 +17,7 @@ struct unit_site start_site(const struct generator *generator, const struct inst
 void add_site(struct generator *generator, struct unit_site site) {
     site.code = generator->code.size & 0xffffff;
     site.advance = (uint16_t)generator->advance;
-    site.state |= generator->r11_live ? SITE_R11_LIVE : 0;
+    site.state |= generator->r11_live ? SITE_R11_LIVE : generator->r11_borrowed ? SITE_R11_BORROWED : 0;
     arrput(generator->sites, site);
 }
 

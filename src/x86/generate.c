@@ -44,6 +44,8 @@ static bool emit_block(struct generator *generator, const struct block *block) {
     for (uint32_t i = 0; i < block->node_count; i++) {
         const struct instruction *instruction = &nodes[i].instruction;
         generator->completed = i;
+        if (generator->flavour & FLAVOUR_SHADOW)
+            check_shadow(generator, &nodes[i]);
         if (instruction->branch == BRANCH_CONDITIONAL) {
             emit_conditional(generator, &nodes[i], edge++);
         } else if (!ends_block_itself(instruction)) {
@@ -165,12 +167,14 @@ void generate_unit(const struct graph *graph, struct translation *translation) {
         .graph = graph,
         .translation = translation,
         .flavour = source->flavour,
+        .has_frame_pointer = (source->flavour & FLAVOUR_SHADOW) && has_frame_pointer(graph),
         .origin = source->module ? elf_module_code(source->module).start : graph->blocks->pc,
     };
     number_entries(&generator);
     emit_gate(&generator);
     emit_blocks(&generator);
     emit_detours(&generator);
+    emit_shadow_detours(&generator);
     finish(&generator);
     free(generator.descriptor.bytes);
     arrfree(generator.placed);

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "abi/shadow.h"
 #include "translate/graph.h"
 #include "x86/assemble.h"
 
@@ -32,6 +33,13 @@ struct detour {
     const struct block *block;
 };
 
+struct shadow_detour {
+    struct shadow_site site;
+    const struct step *step;
+    const struct instruction *instruction;
+    uint32_t branches_end; /* those that lead here, in `shadow_branches` */
+};
+
 struct generator {
     const struct graph *graph;
     struct translation *translation;
@@ -47,6 +55,9 @@ struct generator {
     int32_t *targets;
     struct fixup *fixups;
     struct detour *detours;
+    struct shadow_detour *shadow_detours;
+    uint32_t *shadow_branches;
+    bool has_frame_pointer;
 
     /* The block being emitted. */
     const struct block *block;
@@ -56,6 +67,8 @@ struct generator {
     uint32_t size;      /* of the record so far */
     uint32_t advance;   /* of the cursor, past the record's start */
     bool r11_live, r11_written;
+    bool r11_borrowed;     /* by a check of the shadow */
+    register_set shadowed; /* the register, if any, whose shadow address it then holds */
 };
 
 static inline bool is_logging(const struct generator *generator) {
@@ -77,6 +90,8 @@ void emit_gate_call(struct generator *generator, unsigned reason,
 
 /* logging.c: the record and its descriptor */
 void use_cursor(struct generator *generator);
+void lend_r11(struct generator *generator);
+void borrow_r11(struct generator *generator);
 void use_program_r11(struct generator *generator, const struct instruction *instruction);
 void log_before(struct generator *generator, const struct node *node, struct unit_site *site);
 void log_after(struct generator *generator, const struct node *node);
@@ -85,6 +100,11 @@ void describe_edge(struct generator *generator, int32_t block, struct values val
 void log_edge_values(struct generator *generator, struct values values, uint32_t offset);
 void count_instructions(struct generator *generator);
 void commit_exit(struct generator *generator);
+
+/* shadow.c: FLAVOUR_SHADOW */
+bool has_frame_pointer(const struct graph *graph);
+void check_shadow(struct generator *generator, const struct node *node);
+void emit_shadow_detours(struct generator *generator);
 
 /* copy.c: the program's own instructions */
 struct unit_site start_site(const struct generator *generator, const struct instruction *instruction);

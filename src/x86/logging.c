@@ -3,20 +3,32 @@
 
 enum { STAMP_SIZE = 8, MASK_BITS_SIZE = 8 };
 
-void use_cursor(struct generator *generator) {
+static void put_r11_away(struct generator *generator) {
     if (generator->r11_written)
         emit_store(&generator->code, 8, in_context(CONTEXT_R11), R11);
-    if (generator->r11_live)
-        emit_load(&generator->code, 8, CURSOR, in_context(CONTEXT_PARKED_CURSOR));
-    generator->r11_live = generator->r11_written = false;
+    generator->r11_live = generator->r11_written = generator->r11_borrowed = false;
 }
 
-static void lend_r11(struct generator *generator) {
+void use_cursor(struct generator *generator) {
+    bool is_parked = generator->r11_live || generator->r11_borrowed;
+    put_r11_away(generator);
+    if (is_parked)
+        emit_load(&generator->code, 8, CURSOR, in_context(CONTEXT_PARKED_CURSOR));
+}
+
+void borrow_r11(struct generator *generator) {
+    put_r11_away(generator);
+    generator->r11_borrowed = true;
+}
+
+void lend_r11(struct generator *generator) {
     if (!generator->r11_live) {
-        emit_store(&generator->code, 8, in_context(CONTEXT_PARKED_CURSOR), CURSOR);
+        if (!(generator->flavour & FLAVOUR_SHADOW))
+            emit_store(&generator->code, 8, in_context(CONTEXT_PARKED_CURSOR), CURSOR);
         emit_load(&generator->code, 8, R11, in_context(CONTEXT_R11));
     }
     generator->r11_live = true;
+    generator->r11_borrowed = false;
 }
 
 void use_program_r11(struct generator *generator, const struct instruction *instruction) {

@@ -11,6 +11,7 @@ x86_sources = files(
   'logging.c',
   'references.c',
   'results.c',
+  'shadow.c',
   'vector.c',
 )
 x86_headers = files('assemble.h', 'decoded.h', 'generator.h', 'instruction.h')

@@ -1,0 +1,45 @@
+/*
+ * The heap checker's shadow memory, and how translated code asks about it.
+ *
+ * Each byte of the program has a byte of shadow, at a fixed skew and with one bit flipped. So an access of
+ * any size and alignment is checked exactly by comparing as many bytes of shadow with zero, and memory that
+ * nobody has marked costs nothing. One bit of each byte is in use; the rest are free for definedness.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/* Without the skew, a byte and its shadow would look alike to the first-level cache, which sees only low
+ * bits. */
+enum { SHADOW_BIT = 46, SHADOW_SKEW = 2048, SHADOW_FORBIDDEN = 1 };
+
+static inline uint8_t *shadow_of(uint64_t address) {
+    return (uint8_t *)((address + SHADOW_SKEW) ^ UINT64_C(1) << SHADOW_BIT);
+}
+
+/* What the runtime does for a site. */
+enum site_task {
+    TASK_ACCESS,  /* `size` bytes at the sum; flags are enum access_flags */
+    TASK_STRING,  /* a repeated string instruction; flags are enum string_flags */
+    TASK_VECTOR,  /* `elements` of `size` bytes; mask and indices are left past the cursor */
+    TASK_REQUEST, /* a client request of valgrind.h */
+};
+
+enum { VECTOR_MASK_AT = 128, VECTOR_INDICES_AT = 192 };
+
+/* It lies in the unit's code. A failed check jumps through CONTEXT_SHADOW_ROUTINE with its address in r11,
+ * and goes on with the shadow address of the base there. */
+struct __attribute__((packed)) shadow_site {
+    uint64_t offset : 24, resume : 24; /* of this struct, and of the code to go on at, in the unit */
+    uint64_t size : 16;
+    int32_t pc, displacement;
+    uint8_t base, index; /* REGISTER_ZERO for none */
+    uint8_t shift : 2, task : 2;
+    uint8_t has_flags_in_rax : 1; /* and the program's rax in CONTEXT_SPILL_SCRATCH */
+    uint8_t flags;
+};
+
+/* Follows the site of a TASK_VECTOR. See OP_VECTOR in abi/log.h. */
+struct shadow_vector {
+    uint8_t elements, layout, mask, index_shift;
+};

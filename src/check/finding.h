@@ -1,0 +1,57 @@
+/* One error or leak, with names, as every kind of report needs it. */
+#pragma once
+
+#include "abi/check.h"
+
+#include <stddef.h>
+
+/* The texts belong to the `struct code_map` that made it. */
+struct frame {
+    uint64_t pc;
+    const char *function; /* for people */
+    const char *symbol;   /* for suppressions: mangled; NULL if the function has no name */
+    const char *module, *file;
+    uint32_t line;
+    bool is_stand_in; /* the checker's own malloc, memcpy and so on */
+};
+
+/* A line that explains an address, and the stack (an stb_ds array) that goes with it. */
+struct remark {
+    char *text;
+    struct frame *stack;
+};
+
+struct finding {
+    enum check_message_kind kind;
+    enum leak_kind leak;
+    uint32_t number; /* within the run */
+    uint32_t pid, tid;
+    uint32_t thread; /* from 1, within its process */
+    uint64_t count;  /* of times that it happened */
+    uint64_t address, size;
+    uint64_t blocks, indirect_bytes; /* of a leak, whose own bytes are `size` */
+    bool is_write, is_error;
+    struct check_block block;
+    char *headline;
+    char *parameter; /* of a system call: "write(buf)" */
+    struct frame *stack;
+    struct remark freed, allocated; /* either may lack text */
+    const struct suppression *suppressed_by;
+};
+
+struct code_map;
+
+/* The message has been through check_message_clean. A leak's headline waits for finding_number_leak. */
+struct finding *finding_create(const struct check_message *message, struct code_map *code, uint32_t space);
+void finding_number_leak(struct finding *finding, size_t record, size_t records);
+void finding_destroy(struct finding *finding);
+
+/* "invalid-read", "use-after-free" and so on. */
+const char *finding_kind_name(const struct finding *finding);
+
+/* Whether two findings are one mistake in the source, in whichever process. */
+bool finding_repeats(const struct finding *one, const struct finding *other);
+uint64_t finding_hash(const struct finding *finding);
+
+/* Brings a message, which the program could have overwritten, within its limits. False if it is none. */
+bool check_message_clean(struct check_message *message);

@@ -1,0 +1,28 @@
+/* What the user asked of `memtick check`. */
+#pragma once
+
+#include "check/code_map.h"
+#include "check/suppressions.h"
+
+/* A file name, in which %p, %n, %q{VARIABLE} and %% are expanded, or else a descriptor, or else neither. */
+struct destination {
+    const char *pattern;
+    int fd; /* -1 for none */
+};
+
+struct check_options {
+    struct check_settings settings;
+    struct code_map_options naming;
+    struct suppression *suppressions; /* stb_ds array */
+    uint8_t shown_leaks, error_leaks; /* a bit for each enum leak_kind */
+    int error_exit_code;              /* 0 to end as the program did */
+    bool exits_on_first_error, silent_after_fork;
+    const char *skipped_children; /* patterns between commas, or NULL */
+
+    struct destination text, xml;
+    bool quiet, lists_errors, writes_suppressions;
+    const char *begin_marker, *end_marker, *xml_comment;
+    char *const *program; /* with its arguments */
+    char *const *flags;   /* that came before it */
+    size_t flag_count;
+};

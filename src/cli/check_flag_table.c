@@ -1,0 +1,143 @@
+#include "cli/check_flag_table.h"
+
+#include "base/memory.h"
+#include "cli/terminal.h"
+
+#include <string.h>
+
+#define FLAG(name, key, value, help) \
+    { name, key, value, 0, help, 0 }
+#define HEADING(text) \
+    { .doc = (text) }
+
+static const struct argp_option own_flags[] = {
+    HEADING("The run:"),
+    FLAG("error-exitcode", FLAG_ERROR_EXIT_CODE, "N", "exit with N if any process had an error"),
+    FLAG("exit-on-first-error", FLAG_EXIT_ON_FIRST_ERROR, "no|yes", "end a process at its first error"),
+    FLAG("trace-children", FLAG_TRACE_CHILDREN, "yes|no", "check programs that it executes (default yes)"),
+    FLAG("trace-children-skip", FLAG_SKIP_CHILDREN, "GLOB,...", "except those whose path matches"),
+    FLAG("child-silent-after-fork", FLAG_SILENT_AFTER_FORK, "no|yes", "report nothing between fork and exec"),
+    FLAG("tool", FLAG_TOOL, "memcheck", "accepted, for scripts that give it"),
+    HEADING("Leaks (KINDS is all, none, or some of definite,indirect,possible,reachable):"),
+    FLAG("leak-check", FLAG_LEAK_CHECK, "full|summary|no",
+         "list leaks (the default), count them, or neither"),
+    FLAG("errors-for-leak-kinds", FLAG_ERRORS_FOR_LEAK_KINDS, "KINDS", "errors (default definite,indirect)"),
+    FLAG("show-leak-kinds", FLAG_SHOW_LEAK_KINDS, "KINDS", "listed (default: those, and any errors)"),
+    FLAG("show-reachable", FLAG_SHOW_REACHABLE, "no|yes", "yes lists every kind"),
+    FLAG("show-possibly-lost", FLAG_SHOW_POSSIBLY_LOST, "no|yes", "list possible leaks"),
+    FLAG("leak-check-heuristics", FLAG_HEURISTICS, "SET", "interior pointers that count (default all)"),
+    FLAG("run-libc-freeres", FLAG_LIBC_FREERES, "yes|no", "let libc free its caches before they are listed"),
+    FLAG("run-cxx-freeres", FLAG_CXX_FREERES, "yes|no", "likewise libstdc++"),
+    HEADING("Reports:"),
+    FLAG("quiet", 'q', NULL, "print errors only"),
+    FLAG("verbose", 'v', NULL, "end with each error's count and the suppressions used"),
+    {NULL, 's', NULL, OPTION_ALIAS, NULL, 0},
+    FLAG("show-error-list", FLAG_SHOW_ERROR_LIST, "no|yes", "the same"),
+    FLAG("json", FLAG_JSON, "OUT", "also write the results as JSON"),
+    FLAG("log-file", FLAG_LOG_FILE, "FILE", "write there, not to stderr; %p is the process id"),
+    FLAG("log-fd", FLAG_LOG_FD, "N", "write to that descriptor"),
+    FLAG("xml", FLAG_XML, "no|yes", "write Memcheck's XML"),
+    FLAG("xml-file", FLAG_XML_FILE, "FILE", "to that file; %p is the process id"),
+    FLAG("xml-fd", FLAG_XML_FD, "N", "or to that descriptor"),
+    FLAG("xml-user-comment", FLAG_XML_COMMENT, "TEXT", "with this comment"),
+    FLAG("num-callers", FLAG_NUM_CALLERS, "N", "frames in a stack (default 12)"),
+    FLAG("suppressions", FLAG_SUPPRESSIONS, "FILE", "accept the errors in FILE; may be repeated"),
+    FLAG("gen-suppressions", FLAG_GEN_SUPPRESSIONS, "no|all", "print a suppression after each error"),
+    FLAG("error-markers", FLAG_ERROR_MARKERS, "BEGIN,END", "lines to print around each error"),
+    FLAG("show-below-main", FLAG_SHOW_BELOW_MAIN, "no|yes", "let stacks go on past main"),
+    FLAG("demangle", FLAG_DEMANGLE, "yes|no", "show C++ and Rust names as written"),
+    HEADING("The heap:"),
+    FLAG("freelist-vol", FLAG_FREELIST_VOLUME, "SIZE", "freed bytes to keep from reuse (default 20000000)"),
+    FLAG("redzone-size", FLAG_RED_ZONE, "N", "least bytes to guard on each side of a block (default 16)"),
+    FLAG("alignment", FLAG_ALIGNMENT, "N", "least alignment of a block (default 16)"),
+    FLAG("malloc-fill", FLAG_MALLOC_FILL, "HEX", "fill new blocks with this byte"),
+    FLAG("free-fill", FLAG_FREE_FILL, "HEX", "fill freed blocks with this byte"),
+    FLAG("partial-loads-ok", FLAG_PARTIAL_LOADS, "yes|no", "allow an aligned load that is partly in a block"),
+    FLAG("show-mismatched-frees", FLAG_MISMATCHED_FREES, "yes|no", "report new with free, and the like"),
+};
+
+/* Valgrind's other flags, each with the value, if any, that describes memtick as it is. */
+static const struct {
+    const char *name, *holds;
+} foreign_flags[] = {
+    {"undef-value-errors", "no"},
+    {"track-origins", "no"},
+    {"expensive-definedness-checks", "no"},
+    {"track-fds", "no"},
+    {"vgdb", "no"},
+    {"time-stamp", "no"},
+    {"error-limit", "no"},
+    {"default-suppressions", "no"},
+    {"keep-debuginfo", "yes"},
+    {"read-inline-info", "yes"},
+    {"leak-resolution", "high"},
+    {"keep-stacktraces", "alloc-and-free"},
+    {"xtree-leak", "no"},
+    {"xtree-memory", "none"},
+    {"read-var-info", "no"},
+    {"workaround-gcc296-bugs", "no"},
+    {"allow-mismatched-debuginfo", "no"},
+    {"dsymutil", "no"},
+    {"fair-sched", NULL},
+    {"smc-check", NULL},
+    {"max-stackframe", NULL},
+    {"main-stacksize", NULL},
+    {"max-threads", NULL},
+    {"valgrind-stacksize", NULL},
+    {"trace-children-skip-by-arg", NULL},
+    {"vgdb-error", NULL},
+    {"vgdb-stop-at", NULL},
+    {"vgdb-prefix", NULL},
+    {"log-socket", NULL},
+    {"xml-socket", NULL},
+    {"input-fd", NULL},
+    {"fullpath-after", NULL},
+    {"extra-debuginfo-path", NULL},
+    {"sim-hints", NULL},
+    {"soname-synonyms", NULL},
+    {"merge-recursive-frames", NULL},
+    {"freelist-big-blocks", NULL},
+    {"ignore-ranges", NULL},
+    {"ignore-range-below-sp", NULL},
+    {"show-emwarns", NULL},
+    {"sigill-diagnostics", NULL},
+    {"xtree-leak-file", NULL},
+    {"xtree-memory-file", NULL},
+    {"vex-iropt-register-updates", NULL},
+};
+
+struct argp check_flag_parser(argp_parser_t parse) {
+    static struct argp_option all[COUNT_OF(own_flags) + COUNT_OF(foreign_flags) + 1];
+    memcpy(all, own_flags, sizeof own_flags);
+    for (size_t i = 0; i < COUNT_OF(foreign_flags); i++)
+        all[COUNT_OF(own_flags) + i] = (struct argp_option){
+            foreign_flags[i].name, FIRST_FOREIGN_FLAG + (int)i, "VALUE", OPTION_HIDDEN, NULL, 0};
+    return (struct argp){
+        .options = all,
+        .parser = parse,
+        .args_doc = "[--] PROGRAM [ARGS...]",
+        .doc = "Run a program and report its heap errors: accesses outside a block or after its free, bad "
+               "frees, "
+               "overlapping copies, bad buffers in system calls, and leaks. It does NOT find uses of "
+               "uninitialised values.\v"
+               "The flags are Valgrind's, and are also read from .valgrindrc and VALGRIND_OPTS. "
+               "`memtick prepare --tool=check PROGRAM` translates ahead of time.\n\n"
+               "Example: memtick check --error-exitcode=1 -- ./unit-tests",
+    };
+}
+
+const char *check_flag_name(int key) {
+    for (size_t i = 0; i < COUNT_OF(own_flags); i++)
+        if (own_flags[i].key == key)
+            return own_flags[i].name;
+    return "";
+}
+
+bool check_pass_over_flag(int key, const char *value) {
+    size_t index = (size_t)key - FIRST_FOREIGN_FLAG;
+    if (index >= COUNT_OF(foreign_flags))
+        return false;
+    if (!foreign_flags[index].holds || strcmp(foreign_flags[index].holds, value) != 0)
+        say("--%s=%s is not supported; going on without it", foreign_flags[index].name, value);
+    return true;
+}

@@ -1,0 +1,35 @@
+/* Where the rest of the runtime calls the heap checker. Only while is_checking(). */
+#pragma once
+
+#include "runtime/code.h"
+#include "runtime/hooks.h"
+#include "runtime/syscalls.h"
+
+static inline bool is_checking(void) {
+    return process.session->checks_heap;
+}
+
+/* Before the program is loaded. */
+void check_start(struct thread *thread);
+
+/* With the process's lock. It takes the entries that are only notes out of the module's hooks. */
+void check_note_module(struct module *module);
+
+/* In place of the call's own handler, which is `perform`. */
+long check_syscall(struct thread *thread, struct syscall *call, syscall_handler *perform);
+
+/* See STACK_LIMIT_DURING_EXEC. Does nothing in other tools. */
+void check_swap_stack_limit(uint64_t from, uint64_t to);
+
+bool check_skips_program(struct thread *thread, const char *path);
+void check_fatal_signal(struct thread *thread, int number);
+
+/* While it is set, threads wait in check_pause() so that another can search for leaks. */
+extern uint32_t check_wants_pause;
+void check_pause(struct thread *thread);
+
+extern const struct hook_handler check_allocator_hook, check_resolver_hook, check_exit_hook;
+
+/* For shadow_routine. Returns the code to go on at, and leaves r11's value in `spill_rdx`. */
+struct shadow_site;
+const void *on_shadow_site(struct thread *thread, const struct shadow_site *site);

@@ -1,0 +1,69 @@
+/* The shadow and the mappings of memory that the program names, which may be anywhere or nowhere. */
+#include "runtime/check/shadow.h"
+#include "runtime/check/state.h"
+#include "runtime/memory.h"
+
+enum { LONG_MARK = 1 << 20 };
+
+/* Cuts the range off where the memory that has a shadow ends. */
+static uint64_t shadowed_size(uint64_t address, uint64_t size) {
+    uint64_t end = address < RESERVATION_START ? RESERVATION_START
+                   : is_heap_address(address)  ? SHADOW_START - PAGE
+                   : address >= SHADOW_END     ? USER_SPACE_END
+                                               : 0;
+    return address < end ? lesser(size, end - address) : 0;
+}
+
+static struct range marked_part(uint64_t address, uint64_t size) {
+    struct range part = {address, address + shadowed_size(address, size)};
+    if (!is_heap_address(address))
+        part =
+            (struct range){greater(part.start, checker.marked.start), lesser(part.end, checker.marked.end)};
+    return part.start < part.end ? part : (struct range){address, address};
+}
+
+uint64_t allowed_bytes(uint64_t address, uint64_t size) {
+    struct range part = marked_part(address, size);
+    uint64_t end = part.start + shadow_allowed(part.start, part.end - part.start);
+    return end < part.end ? end - address : size;
+}
+
+static void allow(uint64_t address, uint64_t size) {
+    struct range part = marked_part(address, size);
+    if (part.end - part.start >= LONG_MARK)
+        shadow_forget(part.start, part.end - part.start);
+    else
+        shadow_allow(part.start, part.end - part.start);
+}
+
+struct range stack_around(uint64_t stack_pointer) {
+    const struct range_value *mapping = first_overlap(&checker.mappings, stack_pointer, stack_pointer + 1);
+    if (mapping)
+        return mapping->value % MAPPING_KINDS == MAPPING_STACK ? (struct range){mapping->start, mapping->end}
+                                                               : (struct range){0};
+    bool is_first = checker.first_stack - stack_pointer <= checker.stack_limit;
+    return is_first ? (struct range){checker.first_stack - checker.stack_limit, USER_SPACE_END}
+                    : (struct range){0};
+}
+
+/* Nothing would lift a mark on the stack when its frame ends, so none is made there. */
+void mark_range(uint64_t address, uint64_t size, bool is_allowed) {
+    size = shadowed_size(address, size);
+    if (is_allowed || !size || stack_around(address).end) {
+        allow(address, size);
+        return;
+    }
+    if (!is_heap_address(address))
+        checker.marked = (struct range){checker.marked.end ? lesser(checker.marked.start, address) : address,
+                                        greater(checker.marked.end, address + size)};
+    shadow_forbid(address, size);
+}
+
+/* Each stack gets a value of its own, since equal neighbours merge. */
+void note_program_mapping(uint64_t start, uint64_t size, enum mapping_kind kind) {
+    assign_range(&checker.mappings, start, start + page_up(size),
+                 kind == MAPPING_STACK ? start + kind : kind);
+    assign_range(&checker.dead_stacks, start, start + page_up(size), 0);
+    if (!is_heap_address(start))
+        allow(start, page_up(size));
+}

@@ -1,0 +1,131 @@
+/*
+ * Stand-ins for the C library's string routines. They run as part of the program, translated and checked like
+ * any other code, and differ from the originals in reading no more than their result depends on.
+ *
+ * The runtime lets off one kind of access, in routines other than the mem* copies: a load of eight bytes or
+ * more whose first byte is addressable. A routine that makes one goes over its last stretch again bytewise.
+ * Everything is inlined, so that a pc tells which routine it is in.
+ */
+#pragma once
+
+#include "abi/stand_ins.h"
+
+#include <emmintrin.h>
+#include <stddef.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* Declares and starts the stand-in for `name`. */
+#define STAND_IN(type, name, ...)      \
+    type stand_in_##name(__VA_ARGS__); \
+    type stand_in_##name(__VA_ARGS__)
+
+extern uint64_t stand_in_imports[IMPORT_COUNT] __attribute__((visibility("hidden")));
+
+/* `shown` is the routine's size argument, or 0 if it has none. */
+INLINE void check_overlap(const void *to, size_t to_size, const void *from, size_t from_size, size_t shown) {
+    if (__builtin_expect(
+            (uintptr_t)to - (uintptr_t)from >= from_size && (uintptr_t)from - (uintptr_t)to >= to_size, 1))
+        return;
+    uint64_t request[6] = {REQUEST_OVERLAP, (uintptr_t)to, (uintptr_t)from, shown};
+    if (to_size && from_size)
+        __asm__ volatile("rol $3, %%rdi; rol $13, %%rdi; rol $61, %%rdi; rol $51, %%rdi; xchg %%rbx, %%rbx"
+                         :
+                         : "a"(request)
+                         : "rdx", "cc", "memory");
+}
+
+/* Past this, one check of the whole range by the runtime costs less than a check of each piece. */
+enum { LONG_RUN = 512 };
+
+/* Moves from 1 to 2 pieces, which may overlap. */
+#define MOVE_ENDS(type, to, from, size)                                                                \
+    do {                                                                                               \
+        typedef type piece __attribute__((aligned(1), may_alias));                                     \
+        piece first = *(const piece *)(from), last = *(const piece *)((from) + (size) - sizeof(type)); \
+        *(piece *)(to) = first;                                                                        \
+        *(piece *)((to) + (size) - sizeof(type)) = last;                                               \
+    } while (0)
+
+INLINE __m128i load_16(const char *from) {
+    return _mm_loadu_si128((const __m128i_u *)from);
+}
+
+INLINE void store_16(char *to, __m128i value) {
+    _mm_storeu_si128((__m128i_u *)to, value);
+}
+
+INLINE void move_many(char *to, const char *from, size_t size) {
+    if ((uintptr_t)to - (uintptr_t)from < size) {
+        __m128i first = load_16(from);
+        for (; size > 16; size -= 16)
+            store_16(to + size - 16, load_16(from + size - 16));
+        store_16(to, first);
+    } else if (size >= LONG_RUN && (uintptr_t)from - (uintptr_t)to >= 64) { /* else it goes bytewise */
+        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+    } else {
+        __m128i last = load_16(from + size - 16);
+        for (; size > 16; size -= 16, to += 16, from += 16)
+            store_16(to, load_16(from));
+        store_16(to + size - 16, last);
+    }
+}
+
+INLINE void move_bytes(char *to, const char *from, size_t size) {
+    if (size > 32)
+        move_many(to, from, size);
+    else if (size >= 16)
+        MOVE_ENDS(__m128i, to, from, size);
+    else if (size >= 8)
+        MOVE_ENDS(uint64_t, to, from, size);
+    else if (size >= 4)
+        MOVE_ENDS(uint32_t, to, from, size);
+    else if (size >= 2)
+        MOVE_ENDS(uint16_t, to, from, size);
+    else if (size)
+        *to = *from;
+}
+
+INLINE void fill_bytes(char *to, int byte, size_t size) {
+    if (size >= LONG_RUN) {
+        __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(byte) : "memory");
+    } else if (size >= 16) {
+        __m128i bytes = _mm_set1_epi8((char)byte);
+        for (; size > 16; size -= 16, to += 16)
+            store_16(to, bytes);
+        store_16(to + size - 16, bytes);
+    } else {
+        while (size--)
+            *to++ = (char)byte;
+    }
+}
+
+/* Character `index` of a string whose characters have `width` bytes. */
+INLINE int32_t character(const void *text, size_t index, size_t width) {
+    return width == 1 ? ((const uint8_t *)text)[index] : ((const int32_t *)text)[index];
+}
+
+INLINE bool chunk_holds(const char *chunk, int32_t one, int32_t other) {
+    __m128i bytes = load_16(chunk);
+    return _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)one)) |
+                             _mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)other)));
+}
+
+/* The index of the first character that is `one` or `other`, or else `limit`. Short strings go bytewise,
+ * which is quicker than asking the runtime about a chunk that passes their end. */
+INLINE size_t find_either(const void *text, int32_t one, int32_t other, size_t limit, size_t width) {
+    size_t first_chunk = width == 1 ? 16 + -(uintptr_t)text % 16 : SIZE_MAX;
+    for (size_t index = 0; index < limit; index++) {
+        if (index == first_chunk)
+            while (limit - index > 16 && !chunk_holds((const char *)text + index, one, other))
+                index += 16;
+        int32_t found = character(text, index, width);
+        if (found == one || found == other)
+            return index;
+    }
+    return limit;
+}
+
+INLINE size_t length_of(const void *text, size_t limit, size_t width) {
+    return find_either(text, 0, 0, limit, width);
+}

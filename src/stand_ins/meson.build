@@ -1,0 +1,41 @@
+# The runtime carries this library inside itself, and copies it into the program: see abi/stand_ins.h.
+stand_in_sources = files('directory.c', 'memory.c', 'strings.c')
+stand_in_flags = [
+  '-ffreestanding',
+  '-fasynchronous-unwind-tables',
+  '-fcf-protection=none',
+  '-fno-jump-tables',
+  '-fno-sanitize=all',
+  '-fno-stack-protector',
+  '-fno-strict-aliasing',
+  '-fvisibility=hidden',
+  '-O2',
+  cc.get_supported_arguments(
+    '-fno-ipa-icf',
+    '-fno-reorder-blocks-and-partition',
+    '-fno-tree-loop-distribute-patterns',
+  ),
+]
+
+stand_ins = shared_library(
+  'stand_ins',
+  stand_in_sources,
+  c_args: [strict, stand_in_flags],
+  link_args: [
+    '-nostdlib',
+    '-fno-sanitize=all',
+    '-s',
+    '-Wl,--eh-frame-hdr,--build-id=none,-T,' + meson.current_source_dir() / 'layout.ld',
+  ],
+  link_depends: 'layout.ld',
+  include_directories: includes,
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'b_lto=false'],
+)
+
+stand_in_bytes = custom_target(
+  'stand_in_bytes',
+  input: stand_ins,
+  output: 'stand_in_bytes.h',
+  command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
+  capture: true,
+)

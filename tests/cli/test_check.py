@@ -1,0 +1,152 @@
+"""What memtick check finds, and what it lets be."""
+
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import PROGRAMS, compile_program, run
+
+MISTAKES = PROGRAMS / "check" / "mistakes.c"
+KIND = r"(?:invalid-\w+|use-after-free|double-free|overlap|leak)"
+NEEDS_AVX2 = {"masked_store", "gather"}
+
+
+def marked(text, first_line=1):
+    """The (kind, line) pairs that a source's comments ask for."""
+    return sorted(
+        (kind, number)
+        for number, line in enumerate(text.splitlines(), first_line)
+        for comment in re.findall(rf"/\* ({KIND}(?: {KIND})*) \*/", line)
+        for kind in comment.split()
+    )
+
+
+def mistakes():
+    """Each case owns the lines since the end of the one before."""
+    source, start = MISTAKES.read_text(), 0
+    for case in re.finditer(r"CASE\((\w+)\) {.*?^}", source, re.DOTALL | re.MULTILINE):
+        wanted = marked(source[start:case.end()], source.count("\n", 0, start) + 1)
+        yield pytest.param(case[1], wanted, id=case[1])
+        start = case.end()
+
+
+def reported(errors, source):
+    def own_line(error):
+        return next(frame["line"] for frame in error["stack"] if (frame["file"] or "").endswith(source))
+
+    return sorted((error["kind"], own_line(error)) for error in errors)
+
+
+@pytest.fixture(scope="module")
+def mistake_programs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mistakes")
+    flags = ["-rdynamic", "-w", "-fno-builtin", "-fno-optimize-sibling-calls"]
+    return [compile_program(MISTAKES, folder / level, *flags, f"-{level}") for level in ("O0", "O2")]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("name, wanted", mistakes())
+def test_mistake_is_found_on_its_line(memtick, mistake_programs, name, wanted):
+    if name in NEEDS_AVX2 and "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("needs AVX2")
+    assert wanted
+    for program in mistake_programs:
+        assert reported(memtick.json("check", "--", program, name)["errors"], "mistakes.c") == wanted
+
+
+def test_error_tells_of_its_block(memtick, mistake_programs):
+    (error,) = memtick.json("check", mistake_programs[0], "freed_by_another_thread")["errors"]
+    block = error["block"]
+    assert (error["size"], block["size"], block["offset"], block["address"]) == (1, 8, 0, error["address"])
+    allocators = [frame["function"] for frame in block["allocated"]]
+    assert allocators == ["malloc", "freed_by_another_thread", "main"]
+    assert [frame["function"] for frame in block["freed"][:2]] == ["free", "free_it"]
+
+
+@pytest.mark.parametrize("link", ["-pie", "-static"])
+def test_string_routines_agree_with_libc_and_raise_no_alarm(memtick, build, link):
+    program = build("check/strings.c", "-fno-builtin", link)
+    result = memtick("check", "-q", "--error-exitcode=9", program)
+    assert (result.stdout, result.stderr) == (run(program).stdout, "")
+
+
+def test_innocent_program_is_clean(memtick, build):
+    program = build("check/innocent.c", "-w")
+    result = memtick("check", "-q", "--error-exitcode=9", program)
+    assert (result.stdout, result.stderr) == (run(program).stdout, "")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["python3", "-c", "import ctypes, hashlib, threading; threading.Thread(target=print).start()"],
+        ["sh", "-c", "ulimit -s $(ulimit -Hs); sh -c 'ulimit -s'; echo text | gzip | gzip -d"],
+    ],
+)
+def test_real_program_is_clean(memtick, command):
+    result = memtick("check", "-q", "--leak-check=no", "--", *command)
+    assert (result.stdout, result.stderr) == (run(*command).stdout, "")
+
+
+@pytest.mark.parametrize("flags, mismatches", [([], 3), (["-static-libstdc++"], 3), (["-DOWN"], 0)])
+def test_operators(memtick, build, flags, mismatches):
+    program = build("check/operators.cpp", "-O0", "-w", "-std=c++17", *flags)
+    result = memtick("check", "-q", program)
+    assert (result.stdout, result.stderr) == (run(program).stdout, "")
+    errors = memtick.json("check", program, "mismatch")["errors"]
+    assert [error["kind"] for error in errors] == ["mismatched-free"] * mismatches
+
+
+def test_client_requests(memtick, build):
+    program = build("check/pools.c", "-O0")
+    wanted = marked((PROGRAMS / "check" / "pools.c").read_text())
+    assert reported(memtick.json("check", program)["errors"], "pools.c") == wanted
+    result = memtick("check", program)
+    assert result.stdout == "running 1\nexists 1 then 0\nerrors 7\n"
+    assert "client request 0x1403 of valgrind.h is not supported" in result.stderr
+
+
+def test_leak_in_an_unloaded_library_keeps_its_name(memtick, build_text):
+    for name, size in [("first", 111), ("other", 222)]:
+        code = f"#include <stdlib.h>\nvoid {name}(void) {{ malloc({size}); }}"
+        build_text(code, "-O0", "-w", "-fno-builtin", "-shared", "-fPIC", name=f"{name}.so")
+    program = build_text(
+        """#include <dlfcn.h>
+        void *use(char *path, char *name) {
+            void *library = dlopen(path, RTLD_NOW), (*function)(void) = dlsym(library, name);
+            function(); dlclose(library); return function;
+        }
+        int main(void) { use("./first.so", "first"); use("./other.so", "other"); }"""
+    )
+    leaks = memtick.json("check", program)["errors"]
+    assert {leak["bytes"]: leak["stack"][1]["function"] for leak in leaks} == {111: "first", 222: "other"}
+
+
+@pytest.mark.parametrize("address", ["8", "0x8000000000000000"])
+def test_crash_is_reported_and_kills(memtick, build_text, address):
+    program = build_text(f"int *volatile p = (int *){address};\nint main(void) {{ *p = 1; }}")
+    stderr = memtick("check", "--error-exitcode=9", program, status=-signal.SIGSEGV).stderr
+    assert re.search(r"signal 11 \(SIGSEGV\)\n.*main \(program.c:2\)", stderr)
+    assert ("Invalid write of size 4" in stderr) == (address == "8")
+
+
+def test_unchecked_heap_is_named(memtick, build_text):
+    program = build_text("int main(void) {}", "-static", "-s")
+    assert "heap was not checked" in memtick("check", "-q", program).stderr
+
+
+def test_small_address_space_is_named(memtick):
+    result = memtick("check", "sh", "-c", "ulimit -v 8000000; exec /bin/true", status=125)
+    assert "ulimit -v" in result.stderr
+
+
+def test_second_run_translates_nothing(cold_memtick, build):
+    def run_and_measure():
+        cold_memtick("check", program, status=7)
+        return {file: file.stat().st_size for file in cold_memtick.store.glob("images/*.image")}
+
+    program = build("check/leaks.c", "-O0")
+    sizes = run_and_measure()
+    assert sizes and sizes == run_and_measure()
