@@ -116,12 +116,28 @@ static void divert(struct thread *thread, const siginfo_t *info, struct kernel_c
     registers[REG_EFL] = INITIAL_FLAGS;
 }
 
+/* The log is unaligned. While the program has alignment checks on, as the JVM briefly does, each of memtick's
+ * own instructions that they trip is stepped over with them off. */
+static bool excuse_misalignment(struct thread *thread, const siginfo_t *info, greg_t *registers) {
+    uint64_t pc = (uint64_t)registers[REG_RIP];
+    bool begins = info->si_signo == SIGBUS && info->si_code == BUS_ADRALN && !thread->is_stepping &&
+                  (lies_in(pc, __executable_start, etext) || !is_program_instruction(pc));
+    if (!begins && !(info->si_signo == SIGTRAP && thread->owes_alignment_flag))
+        return false;
+    thread->owes_alignment_flag = begins;
+    registers[REG_EFL] ^= ALIGNMENT_FLAG | TRAP_FLAG;
+    return true;
+}
+
 void on_signal(int number, siginfo_t *info, struct kernel_context *context) {
+    __builtin_ia32_writeeflags_u64(INITIAL_FLAGS); /* the kernel leaves alignment checks on */
     struct thread *thread = current_thread();
     greg_t *registers = context->machine.gregs;
     uint64_t pc = (uint64_t)registers[REG_RIP];
     if (!is_fault(number, info, pc)) {
         defer(thread, info, context);
+    } else if (excuse_misalignment(thread, info, registers)) {
+        return;
     } else if (lies_in(pc, guarded_start, guarded_end)) {
         registers[REG_RIP] = (greg_t)guarded_failure;
     } else if (number == SIGTRAP && info->si_code == TRAP_TRACE && !thread->is_stepping) {

@@ -92,19 +92,29 @@ static const void *redo_lookup(struct thread *thread) {
     return on_miss(thread);
 }
 
+static const struct unit_header *unit_at(uint64_t address, bool *is_retired) {
+    const struct unit_header *unit = anonymous_unit_at(address);
+    if (!unit) {
+        acquire(&process.lock);
+        unit = stored_unit_at(address);
+        *is_retired = was_arena(address);
+        release(&process.lock);
+    }
+    return unit;
+}
+
+bool is_program_instruction(uint64_t address) {
+    const struct unit_header *unit = unit_at(address, &(bool){false});
+    return unit && find_site(unit, address, false);
+}
+
 const void *on_fault(struct thread *thread) {
     if (thread->is_stepping) {
         finish_step(thread);
         return dispatch(thread);
     }
-    const struct unit_header *unit = anonymous_unit_at(thread->pc);
     bool is_retired = false;
-    if (!unit) {
-        acquire(&process.lock);
-        unit = stored_unit_at(thread->pc);
-        is_retired = was_arena(thread->pc);
-        release(&process.lock);
-    }
+    const struct unit_header *unit = unit_at(thread->pc, &is_retired);
     int number = thread->signal.info.si_signo;
     const struct unit_site *site = unit ? find_site(unit, thread->pc, number == SIGTRAP) : NULL;
     if (!site && is_retired)

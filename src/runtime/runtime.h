@@ -18,7 +18,7 @@
 #include <signal.h>
 
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, REGISTERS = 16 };
-enum { TRAP_FLAG = 0x100, DIRECTION_FLAG = 0x400, SYSCALL_LENGTH = 2 };
+enum { TRAP_FLAG = 0x100, DIRECTION_FLAG = 0x400, ALIGNMENT_FLAG = 0x40000, SYSCALL_LENGTH = 2 };
 enum { SIGNALS = 64, WATCH_LIMIT = 64, RECENT_ENTRIES = 128, QUIET_POLL_INTERVAL = 16 << 10 };
 
 struct action {
@@ -99,7 +99,7 @@ struct thread {
 
     struct pending_signal signal;
     stack_t signal_stack; /* the program's */
-    bool is_stepping, wants_single_step;
+    bool is_stepping, wants_single_step, owes_alignment_flag;
     uint64_t stepped_pc;
     uint64_t r11_before_fault; /* the context's, which may be the program's */
 

@@ -52,6 +52,7 @@ _Noreturn void die_by_signal(struct thread *thread, int number);
 
 /* recovery.c */
 const void *on_fault(struct thread *thread);
+bool is_program_instruction(uint64_t address); /* rather than memtick's own, in translated code */
 
 /* frames.c */
 void copy_from_context(struct thread *thread, const mcontext_t *machine);

@@ -4,6 +4,7 @@
 #define GS(offset) %gs:offset
 #define REGISTER(number) (CONTEXT_REGISTERS + 8 * (number))
 #define TRAP_FLAG 0x100
+#define ALIGNMENT_FLAG 0x40000
 
 .macro routine name
     .globl \name
@@ -47,6 +48,11 @@
     pushfq
     popq GS(THREAD_FLAGS)
     cld
+    testl $ALIGNMENT_FLAG, GS(THREAD_FLAGS)
+    jz 1f
+    pushq $2
+    popfq
+1:
     mov GS(THREAD_SELF), %rdi
 .endm
 
