@@ -16,6 +16,7 @@ unit_tests = {
   'sim_order': [sim_dep, trace_kit_dep],
   'trace_compile': [trace_kit_dep],
   'trace_decode': [trace_kit_dep],
+  'trace_delta': [trace_dep],
   'trace_file': [trace_kit_dep],
   'trace_merge': [trace_kit_dep],
 }
@@ -29,6 +30,7 @@ fuzz_targets = {
   'memprof': [heap_dep],
   'elf': [elf_dep],
   'size': [base_dep],
+  'trace_delta': [trace_dep],
   'trace_file': [trace_kit_dep],
   'trace_log': [trace_kit_dep],
   'trace_text': [trace_kit_dep, formats_dep],

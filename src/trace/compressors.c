@@ -1,7 +1,9 @@
 #include "trace/compressors.h"
 
+#include "abi/log.h"
 #include "base/memory.h"
 #include "base/threads.h"
+#include "trace/delta.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -37,34 +39,48 @@ struct compressors {
 };
 
 struct workspace {
+    bool uses_zstd;
     ZSTD_CCtx *zstd;
-    uint8_t *bytes;
-    size_t capacity;
+    uint8_t *bytes; /* the result, then as much again for scratch */
+    size_t room;
 };
 
-/* Returns the size in the workspace, or 0 if the chunk is better stored as it is. */
-static size_t compress(struct workspace *space, const struct raw_chunk *raw) {
+/* Descriptors are stored as they are by default: compressing them would double the time of a short run. */
+static enum chunk_codec choose_codec(const struct workspace *space, const struct raw_chunk *raw) {
+    if (space->uses_zstd)
+        return CODEC_ZSTD;
+    return raw->is_mostly_log && raw->header.size <= DELTA_SIZE_LIMIT ? CODEC_DELTA : CODEC_NONE;
+}
+
+/* Returns the size in the workspace, or SIZE_MAX. */
+static size_t compress(struct workspace *space, const struct raw_chunk *raw, enum chunk_codec codec) {
     size_t size = raw->header.size;
-    if (space->capacity < size) {
+    if (space->room < delta_room(size)) {
         free(space->bytes);
-        space->capacity = size;
-        space->bytes = allocate(size, 1);
+        space->room = delta_room(size > LOG_PIECE_LIMIT ? size : LOG_PIECE_LIMIT);
+        space->bytes = reallocate(NULL, 2, space->room);
     }
+    if (codec == CODEC_DELTA)
+        return delta_pack(raw->bytes, size, space->bytes, space->bytes + space->room);
     if (!space->zstd && !(space->zstd = ZSTD_createCCtx()))
-        return 0;
+        return SIZE_MAX;
     size_t packed = ZSTD_compressCCtx(space->zstd, space->bytes, size, raw->bytes, size, 1);
-    return ZSTD_isError(packed) ? 0 : packed;
+    return ZSTD_isError(packed) ? SIZE_MAX : packed;
 }
 
 static struct chunk *pack(struct workspace *space, const struct raw_chunk *raw) {
-    size_t packed = compress(space, raw);
-    size_t size = packed ? packed : raw->header.size;
+    enum chunk_codec codec = choose_codec(space, raw);
+    size_t size = codec == CODEC_NONE ? SIZE_MAX : compress(space, raw, codec);
+    if (size >= raw->header.size) {
+        codec = CODEC_NONE;
+        size = raw->header.size;
+    }
     struct chunk *chunk = reallocate(NULL, 1, sizeof *chunk + size);
-    memcpy(chunk->payload, packed ? space->bytes : raw->bytes, size);
+    memcpy(chunk->payload, codec == CODEC_NONE ? raw->bytes : space->bytes, size);
     raw->release(raw->owner);
     chunk->content = raw->content;
     chunk->header = raw->header;
-    chunk->header.codec = packed ? CODEC_ZSTD : CODEC_NONE;
+    chunk->header.codec = (uint8_t)codec;
     chunk->header.stored_size = (uint32_t)size;
     chunk->header.payload_checksum = trace_checksum(chunk->payload, size);
     return chunk;
@@ -103,7 +119,7 @@ static struct job *take_job(struct compressors *pool) {
 
 static void *work(void *argument) {
     struct compressors *pool = argument;
-    struct workspace space = {0};
+    struct workspace space = {.uses_zstd = pool->file->options.is_small || !delta_is_fast()};
     pthread_mutex_lock(&pool->lock);
     for (struct job *job; (job = take_job(pool));) {
         pthread_mutex_unlock(&pool->lock);

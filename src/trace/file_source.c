@@ -3,6 +3,7 @@
 #include "abi/log.h"
 #include "base/memory.h"
 #include "trace/bundle.h"
+#include "trace/delta.h"
 #include "trace/format.h"
 #include "trace/source.h"
 
@@ -26,7 +27,7 @@ struct file_source {
     uint64_t size, offset;
     uint32_t sequence; /* of the next chunk */
     ZSTD_DCtx *zstd;
-    struct buffer stored, bundle;
+    struct buffer stored, bundle, scratch;
     struct piece_buffer *spare;
     struct index_span *spans;
     size_t span_count, next_span;
@@ -56,12 +57,18 @@ static bool read_header(const struct file_source *file, uint64_t offset, struct 
 
 static bool read_payload(struct file_source *file, uint64_t offset, const struct chunk_header *header,
                          uint8_t *payload) {
-    uint8_t *stored = header->codec == CODEC_NONE ? payload : reserve(&file->stored, header->stored_size);
+    uint8_t *stored =
+        header->codec == CODEC_NONE ? payload : reserve(&file->stored, header->stored_size + DELTA_SLACK);
     if (!read_at(file, stored, header->stored_size, offset + sizeof *header) ||
         trace_checksum(stored, header->stored_size) != header->payload_checksum)
         return false;
     if (header->codec == CODEC_NONE)
         return header->stored_size == header->size;
+    if (header->codec == CODEC_DELTA && !delta_is_fast())
+        return delta_unpack_plain(stored, header->stored_size, payload, header->size);
+    if (header->codec == CODEC_DELTA)
+        return delta_unpack_fast(stored, header->stored_size, payload, header->size,
+                                 reserve(&file->scratch, delta_room(header->size)));
     return header->codec == CODEC_ZSTD && ZSTD_decompressDCtx(file->zstd, payload, header->size, stored,
                                                               header->stored_size) == header->size;
 }
@@ -211,6 +218,7 @@ static void close_file(struct source *source) {
     ZSTD_freeDCtx(file->zstd);
     free(file->stored.bytes);
     free(file->bundle.bytes);
+    free(file->scratch.bytes);
     free(file->spare);
     free(file->spans);
     free(file);

@@ -21,7 +21,7 @@ enum chunk_kind {
     CHUNK_END = 3,    /* the index's spans, then this chunk's own offset as a u64 */
 };
 
-enum chunk_codec { CODEC_NONE, CODEC_ZSTD };
+enum chunk_codec { CODEC_NONE, CODEC_ZSTD, CODEC_DELTA };
 
 enum chunk_flags {
     CHUNK_HAS_RECORDS = 1,

@@ -8,6 +8,8 @@ trace_lib = static_library(
     'compile.c',
     'compressors.c',
     'decoder.c',
+    'delta_pack.c',
+    'delta_unpack.c',
     'descriptor.c',
     'entries.c',
     'expand.c',

@@ -26,6 +26,7 @@ struct trace_writer {
     bool has_limit; /* then each bundle has one kind of content, so that it can be left out */
     struct bundle bundle;
     struct raw_chunk pending; /* describes the bundle */
+    size_t bundled_log_bytes;
     uint64_t bundle_started_ms;
     uint64_t watermark, log_bytes;
 };
@@ -39,6 +40,8 @@ static void send_bundle(struct trace_writer *writer) {
     chunk->header.watermark = writer->watermark;
     chunk->bytes = chunk->owner = writer->bundle.bytes;
     chunk->release = free;
+    chunk->is_mostly_log = writer->bundled_log_bytes > writer->bundle.size / 2;
+    writer->bundled_log_bytes = 0;
     compressors_add(writer->pool, chunk);
     writer->bundle = (struct bundle){0};
     *chunk = (struct raw_chunk){0};
@@ -77,6 +80,7 @@ static void bundle_piece(struct trace_writer *writer, const struct piece *piece)
         header->first_tsc = piece->first_tsc;
     if (piece->last_tsc > header->last_tsc)
         header->last_tsc = piece->last_tsc;
+    writer->bundled_log_bytes += piece->size;
     bundle_add_piece(&writer->bundle, piece);
     piece->release(piece->owner);
 }
@@ -91,6 +95,7 @@ static void send_piece(struct trace_writer *writer, const struct piece *piece) {
                    .last_tsc = piece->last_tsc,
                    .watermark = writer->watermark},
         .content = CONTENT_LOGS,
+        .is_mostly_log = true,
         .bytes = piece->bytes,
         .release = piece->release,
         .owner = piece->owner,

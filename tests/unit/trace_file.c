@@ -85,13 +85,18 @@ static struct outcome read_run(struct memtick_options options, bool is_noisy) {
 
 static const struct memtick_options everything;
 
-static void many_workers_keep_the_order(void **state) {
-    write_run(&(struct trace_writer_options){.workers = 5}, 600, true);
+static void expect_whole(bool is_small) {
+    write_run(&(struct trace_writer_options){.workers = 5, .is_small = is_small}, 600, true);
     struct outcome outcome = read_run(everything, true);
     assert_int_equal(outcome.pieces, 600);
     assert_true(outcome.summary.complete);
     assert_false(outcome.is_warned);
     assert_float_equal(outcome.summary.ticks_per_second, 2e9, 1e6);
+}
+
+static void many_workers_keep_the_order(void **state) {
+    expect_whole(false);
+    expect_whole(true);
 }
 
 static void a_cut_at_any_offset_reads_up_to_it(void **state) {
