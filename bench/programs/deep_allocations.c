@@ -7,12 +7,12 @@ enum { ALLOCATIONS = 10000000, TRUNK = 18, BRANCHES = 12, LIVE = 4096 };
 static char *live[LIVE];
 static unsigned long made, sum;
 
-static void leaf(void) {
+__attribute__((noinline)) static void leaf(void) {
     char **slot = &live[made++ * 2654435761U % LIVE];
     if (*slot)
         sum += (unsigned char)**slot;
     free(*slot);
-    *slot = malloc(16 + made % 200);
+    *slot = malloc(16 + made % 8 * 24); /* heaptrack 1.4 runs out of memory on many sizes per stack */
     **slot = (char)made;
 }
 
