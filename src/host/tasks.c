@@ -69,7 +69,9 @@ static void close_thread(struct run *run, struct link *link) {
     if (channel->knows_status)
         link->process->wait_status = channel->wait_status;
     channel->untraced_exec = channel->knows_status = channel->ended = 0;
-    send_record(run, (struct record){RECORD_THREAD_END, read_clock(), .thread.thread = link->thread});
+    /* When it ended, not when the host noticed, so that whoever joined it wakes afterwards. */
+    uint64_t tsc = link->last_tsc > run->watermark ? link->last_tsc : run->watermark;
+    send_record(run, (struct record){RECORD_THREAD_END, tsc, .thread.thread = link->thread});
 }
 
 void end_thread(struct run *run, struct link *link) {
