@@ -99,15 +99,3 @@ long emulate_sigaltstack(struct thread *thread, struct syscall *call) {
         return -EFAULT;
     return result;
 }
-
-uint64_t swap_mask(uint64_t mask) {
-    uint64_t old = 0;
-    SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, &old, MASK_SIZE);
-    return old;
-}
-
-long block_signals(uint64_t *old_mask) {
-    static const uint64_t all = UINT64_MAX;
-    return program_syscall(SYS_rt_sigprocmask,
-                           (const uint64_t[6]){SIG_SETMASK, (uint64_t)&all, (uint64_t)old_mask, MASK_SIZE});
-}

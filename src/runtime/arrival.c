@@ -35,7 +35,6 @@ static void make_pending(struct thread *thread, struct pending_signal signal) {
         signal.mask = thread->signal.mask;
         send_to_self(thread, &thread->signal.info);
     }
-    signal.base_mask = signal.mask;
     thread->signal = signal;
     thread->signal_pending = 1;
     call_attention(thread);
@@ -45,8 +44,6 @@ void raise_fault(struct thread *thread, struct pending_signal fault) {
     fault.is_fault = true;
     fault.mask = swap_mask(UINT64_MAX);
     make_pending(thread, fault);
-    if (thread->signal.mask & signal_bit(fault.info.si_signo))
-        die_by_signal(thread, fault.info.si_signo);
     swap_mask(~FAULT_SIGNALS);
 }
 

@@ -118,6 +118,7 @@ static void inherit(struct thread *child, const struct thread *parent, uint64_t 
     child->pc = parent->pc;
     child->fs_base = parent->fs_base;
     child->gs_base = parent->gs_base;
+    child->blocked_faults = parent->blocked_faults;
     child->has_foreign_pid = parent->has_foreign_pid;
     child->children_get_foreign_pids = parent->children_get_foreign_pids;
     child->group = parent->group;

@@ -23,6 +23,7 @@ void go_native(struct thread *thread) {
     if (__atomic_load_n(&thread->signal_pending, __ATOMIC_SEQ_CST))
         return;
     end_channel(thread);
+    hand_back_mask(thread);
     SYSCALL(sigaltstack, &thread->signal_stack, NULL);
     SYSCALL(arch_prctl, ARCH_SET_GS, thread->gs_base);
     enter_native(thread, thread->flags | (thread->wants_single_step ? TRAP_FLAG : 0));

@@ -200,10 +200,13 @@ long emulate_exec(struct thread *thread, struct syscall *call) {
             : resolve(&exec, arguments[0] == (uint64_t)process.program_path ? process.program_path : path);
     uint64_t ignored = ignored_faults(thread->group);
     restore_actions(thread->group, ignored);
+    hand_back_mask(thread);
     long result = gap || is_skipped ? 0 : exec_traced(thread, &exec, &gap);
     if (gap || is_skipped)
         result = exec_untraced(thread, call, &exec, gap);
     if (ignored)
         intercept_faults(thread->group);
+    if (thread->blocked_faults)
+        take_over_mask(thread);
     return result;
 }

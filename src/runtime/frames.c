@@ -67,9 +67,8 @@ static uint64_t push_frame(const struct thread *thread, const struct action *act
     return save_vector_frame(vector_frame) && write_program(address, &frame, sizeof frame) ? address : 0;
 }
 
-static void finish_delivery(struct thread *thread, uint64_t mask) {
-    __atomic_store_n(&thread->signal_pending, 0, __ATOMIC_SEQ_CST);
-    swap_mask(mask);
+static uint64_t mask_in_force(const struct pending_signal *signal) {
+    return signal->interrupts_wait ? signal->call_mask : signal->mask;
 }
 
 static void raise_bad_frame(struct thread *thread) {
@@ -92,7 +91,7 @@ static void enter_handler(struct thread *thread, int number, const struct action
         log_sync(thread);
         LOG_WORDS(thread, EVENT_SIGNAL, (uint64_t)number, interrupted, action->handler);
     }
-    finish_delivery(thread, thread->signal.base_mask | action->mask |
+    finish_delivery(thread, mask_in_force(&thread->signal) | action->mask |
                                 (action->flags & SA_NODEFER ? 0 : signal_bit(number)));
 }
 
@@ -117,6 +116,13 @@ static void act_without_handler(struct thread *thread, int number, const struct 
 
 void deliver_signal(struct thread *thread) {
     int number = thread->signal.info.si_signo;
+    thread->signal.mask |= thread->blocked_faults;
+    if (mask_in_force(&thread->signal) & FAULT_SIGNALS & signal_bit(number)) {
+        if (thread->signal.is_fault)
+            die_by_signal(thread, number);
+        hold_fault_signal(thread);
+        return;
+    }
     struct action action = take_action(thread, number);
     if (is_checking() && thread->signal.is_fault && !is_handler(&action))
         check_fatal_signal(thread, number);
@@ -143,8 +149,7 @@ long emulate_sigreturn(struct thread *thread, struct syscall *call) {
         raise_bad_frame(thread);
         return 0;
     }
-    uint64_t arguments[6] = {SIG_SETMASK, (uint64_t)&context.mask, 0, sizeof context.mask};
-    if (program_syscall(SYS_rt_sigprocmask, arguments) == RESTART_SYSCALL)
+    if (set_program_mask(thread, context.mask) == RESTART_SYSCALL)
         return RESTART_SYSCALL;
     call->sets_registers = true;
     copy_from_context(thread, &context.machine);

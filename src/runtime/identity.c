@@ -1,16 +1,30 @@
 /* To the kernel, the process's executable is the runtime. The program must find itself there instead. */
 #include "runtime/guarded.h"
+#include "runtime/memory.h"
 #include "runtime/syscalls.h"
 
 #include <fcntl.h>
 
-bool names_own_executable(const struct thread *thread, uint64_t path) {
+enum own_file { OWN_NOTHING, OWN_EXECUTABLE, OWN_MEMORY };
+
+static enum own_file own_file_named(const struct thread *thread, uint64_t path) {
     char text[32], by_number[32];
     if (!read_text(text, path, sizeof text) || memcmp(text, "/proc/", 6) != 0)
-        return false;
-    append_text(append_number(append_text(by_number, "/proc/"), thread->pid, 10), "/exe");
-    return texts_equal(text, "/proc/self/exe") || texts_equal(text, "/proc/thread-self/exe") ||
-           texts_equal(text, by_number);
+        return OWN_NOTHING;
+    append_text(append_number(append_text(by_number, "/proc/"), thread->pid, 10), "/");
+    const char *const folders[] = {"/proc/self/", "/proc/thread-self/", by_number};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        const char *name = text + strlen(folders[i]);
+        if (memcmp(text, folders[i], strlen(folders[i])) == 0)
+            return texts_equal(name, "exe")   ? OWN_EXECUTABLE
+                   : texts_equal(name, "mem") ? OWN_MEMORY
+                                              : OWN_NOTHING;
+    }
+    return OWN_NOTHING;
+}
+
+bool names_own_executable(const struct thread *thread, uint64_t path) {
+    return own_file_named(thread, path) == OWN_EXECUTABLE;
 }
 
 long emulate_readlink(struct thread *thread, struct syscall *call) {
@@ -42,9 +56,13 @@ static bool follows_links(const struct syscall *call) {
 long emulate_path_call(struct thread *thread, struct syscall *call) {
     bool has_directory = call->number != SYS_open && call->number != SYS_stat && call->number != SYS_access;
     uint64_t *path = &call->arguments[has_directory];
-    if (follows_links(call) && names_own_executable(thread, *path))
+    bool opens = call->number == SYS_open || call->number == SYS_openat;
+    enum own_file file = own_file_named(thread, *path);
+    if (file == OWN_MEMORY && opens && (path[1] & O_ACCMODE) != O_RDONLY)
+        expect_code_to_change();
+    if (file == OWN_EXECUTABLE && follows_links(call))
         *path = (uint64_t)process.program_path;
-    if (call->number == SYS_open || call->number == SYS_openat)
+    if (opens)
         thread->last_opened_path = *path;
     return pass_on(thread, call);
 }

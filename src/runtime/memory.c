@@ -11,6 +11,7 @@ struct range_map code_map;
 
 /* Memory that can change without a store to it or a system call on it: through another view, or its file. */
 static struct range_map aliased;
+static bool all_is_aliased;
 
 void release_room(struct thread *thread) {
     if (thread->room.end)
@@ -48,8 +49,9 @@ static void forget_code(struct thread *thread, uint64_t start, uint64_t end, boo
 }
 
 static uint64_t anonymous_kind(uint64_t start, uint64_t end, int protection) {
-    return (protection & PROT_WRITE) || first_overlap(&aliased, start, end) ? CODE_CHANGEABLE
-                                                                            : CODE_ANONYMOUS;
+    return (protection & PROT_WRITE) || all_is_aliased || first_overlap(&aliased, start, end)
+               ? CODE_CHANGEABLE
+               : CODE_ANONYMOUS;
 }
 
 static struct module *mapped_module(struct thread *thread, const struct mapping *mapping) {
@@ -75,12 +77,26 @@ void note_mapping(struct thread *thread, const struct mapping *mapping) {
     assign_range(&aliased, start, end, is_shared || !(mapping->flags & (MAP_ANONYMOUS | MAP_DENYWRITE)));
     if (mapping->protection & PROT_EXEC) {
         struct module *module = is_shared ? NULL : mapped_module(thread, mapping);
-        if (module && (mapping->protection & PROT_WRITE))
+        if (module && (all_is_aliased || (mapping->protection & PROT_WRITE)))
             alter_module(module);
         assign_range(&code_map, start, end,
                      module && !module->is_altered ? (uint64_t)module
                                                    : anonymous_kind(start, end, mapping->protection));
     }
+    release(&process.lock);
+}
+
+void expect_code_to_change(void) {
+    acquire(&process.lock);
+    all_is_aliased = true;
+    for (struct module *module = modules; module; module = module->next)
+        alter_module(module);
+    uint64_t end = 0;
+    for (const struct range_value *range; (range = first_overlap(&code_map, end, UINT64_MAX));) {
+        end = range->end;
+        assign_range(&code_map, range->start, end, CODE_CHANGEABLE);
+    }
+    withdraw_anonymous(0, end);
     release(&process.lock);
 }
 

@@ -21,3 +21,6 @@ void note_vdso(struct thread *thread, uint64_t address);
 
 /* How far the first thread's stack can grow. */
 uint64_t stack_limit(void);
+
+/* The program can write to any of its memory through /proc, so from now on all code is checked as it runs. */
+void expect_code_to_change(void);

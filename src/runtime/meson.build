@@ -48,6 +48,7 @@ runtime = executable(
     'log.c',
     'lookup.c',
     'mapping_events.c',
+    'masks.c',
     'memory.c',
     'modules.c',
     'processor.c',

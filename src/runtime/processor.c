@@ -56,6 +56,7 @@ enum {
     AVX_COMPONENT = 2,
     OPMASK_COMPONENT = 5,
     KEYS_COMPONENT = 9,
+    INITIAL_KEY_RIGHTS = 0x55555554, /* only key 0 */
     LARGEST_FRAME = 4096,
     FIRST_MAGIC = 0x46505853,
     LAST_MAGIC = 0x46505845,
@@ -109,6 +110,8 @@ void reset_vector_state(void) {
     static const _Alignas(64) uint8_t initial[LARGEST_FRAME] = {[MXCSR_OFFSET] = 0x80, 0x1f};
     learn_layout();
     restore_vector_state(initial, layout.components & ~BIT(KEYS_COMPONENT));
+    if (layout.components & BIT(KEYS_COMPONENT))
+        __asm__ volatile("wrpkru" : : "a"(INITIAL_KEY_RIGHTS), "c"(0), "d"(0) : "memory");
 }
 
 bool restore_vector_frame(uint64_t address) {

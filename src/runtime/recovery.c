@@ -87,8 +87,7 @@ static const void *redo_lookup(struct thread *thread) {
     thread->registers[R11] = thread->r11_before_fault;
     memcpy(&thread->registers[RAX], thread->cursor + EDGE_RAX, sizeof(uint64_t));
     memcpy(&thread->registers[RCX], thread->cursor + EDGE_RCX, sizeof(uint64_t));
-    thread->signal_pending = 0;
-    swap_mask(thread->signal.mask);
+    finish_delivery(thread, thread->signal.mask | thread->blocked_faults);
     return on_miss(thread);
 }
 

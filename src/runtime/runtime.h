@@ -35,9 +35,9 @@ struct task_group {
 struct pending_signal {
     siginfo_t info;
     uint64_t mask;      /* to restore after the handler */
-    uint64_t base_mask; /* to add the handler's own to */
+    uint64_t call_mask; /* if `interrupts_wait`, that of the call, which the handler's own is added to */
     uint64_t error_code, trap_number, fault_address;
-    bool is_fault;
+    bool is_fault, interrupts_wait;
 };
 
 /* A call of a hooked function. */
@@ -98,7 +98,8 @@ struct thread {
     uint64_t counted_instructions; /* of `instructions`, those already added to the session's */
 
     struct pending_signal signal;
-    stack_t signal_stack; /* the program's */
+    uint64_t blocked_faults, held_faults; /* by the program; of those, by the kernel too */
+    stack_t signal_stack;                 /* the program's */
     bool is_stepping, wants_single_step, owes_alignment_flag;
     uint64_t stepped_pc;
     uint64_t r11_before_fault; /* the context's, which may be the program's */

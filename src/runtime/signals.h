@@ -39,9 +39,16 @@ long emulate_sigaltstack(struct thread *thread, struct syscall *call);
 long set_signal_stack(struct thread *thread, const stack_t *stack);
 stack_t describe_signal_stack(const struct thread *thread);
 bool is_on_signal_stack(const struct thread *thread, uint64_t stack_pointer);
-uint64_t swap_mask(uint64_t mask);
-/* RESTART_SYSCALL if a signal came first, which then has to be delivered. */
+
+/* masks.c. RESTART_SYSCALL means that a signal came first, which then has to be delivered. */
+uint64_t swap_mask(uint64_t mask); /* the kernel's */
 long block_signals(uint64_t *old_mask);
+long set_program_mask(struct thread *thread, uint64_t mask);
+void finish_delivery(struct thread *thread, uint64_t mask);
+void hold_fault_signal(struct thread *thread); /* the pending one was sent, but is blocked */
+void take_over_mask(struct thread *thread);
+void hand_back_mask(const struct thread *thread); /* for code that runs without the runtime */
+long emulate_sigprocmask(struct thread *thread, struct syscall *call);
 
 /* arrival.c */
 void on_signal(int number, siginfo_t *info, struct kernel_context *context);

@@ -78,6 +78,7 @@ static struct thread *join_session(void) {
     thread->flags = INITIAL_FLAGS;
     adopt_thread(thread);
     intercept_faults(thread->group);
+    take_over_mask(thread);
     return thread;
 }
 

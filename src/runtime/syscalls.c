@@ -57,7 +57,7 @@ static uint64_t waiting_mask(const struct syscall *call) {
 static long wait_under_mask(struct thread *thread, struct syscall *call) {
     long result = pass_on(thread, call);
     if (result == -EINTR && thread->signal_pending && waiting_mask(call))
-        read_word(waiting_mask(call), &thread->signal.base_mask);
+        thread->signal.interrupts_wait = read_word(waiting_mask(call), &thread->signal.call_mask);
     return result;
 }
 
@@ -89,6 +89,7 @@ static long (*const handlers[])(struct thread *thread, struct syscall *call) = {
     [SYS_readlink] = emulate_readlink,
     [SYS_readlinkat] = emulate_readlink,
     [SYS_rt_sigaction] = emulate_sigaction,
+    [SYS_rt_sigprocmask] = emulate_sigprocmask,
     [SYS_rt_sigreturn] = emulate_sigreturn,
     [SYS_rt_sigsuspend] = wait_under_mask,
     [SYS_seccomp] = emulate_seccomp,
