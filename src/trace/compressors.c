@@ -17,6 +17,8 @@ enum {
     BEHIND_BYTES = 32 << 20,
     FAR_BEHIND_BYTES = 128 << 20,
     FAR_BEHIND_WAIT_MS = 20,
+    JOBS_PER_WAKE =
+        3, /* waking a thread costs as much as packing half a piece; a program's stalls at eight */
 };
 
 struct job {
@@ -30,7 +32,7 @@ struct compressors {
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_room;
     struct job *oldest, *untaken, *newest;
-    size_t unwritten_bytes;
+    size_t untaken_count, unwritten_bytes;
     _Atomic size_t waiting_bytes;
     _Atomic enum sink_state state;
     bool is_writing, is_finishing;
@@ -112,8 +114,10 @@ static struct job *take_job(struct compressors *pool) {
         pool->idle_count--;
     }
     struct job *job = pool->untaken;
-    if (job)
+    if (job) {
         pool->untaken = job->next;
+        pool->untaken_count--;
+    }
     return job;
 }
 
@@ -177,12 +181,21 @@ void compressors_add(struct compressors *pool, const struct raw_chunk *chunk) {
     *(pool->oldest ? &pool->newest->next : &pool->oldest) = job;
     pool->newest = job;
     pool->waiting_bytes += chunk->header.size;
-    if (!pool->untaken)
-        pool->untaken = job;
-    else if (!pool->idle_count && pool->worker_count < pool->worker_limit)
+    pool->untaken = pool->untaken ? pool->untaken : job;
+    bool wakes = ++pool->untaken_count >= JOBS_PER_WAKE;
+    if (wakes && !pool->idle_count && pool->worker_count < pool->worker_limit)
         add_worker(pool);
     pthread_mutex_unlock(&pool->lock);
-    pthread_cond_signal(&pool->has_work);
+    if (wakes)
+        pthread_cond_signal(&pool->has_work);
+}
+
+void compressors_prod(struct compressors *pool) {
+    pthread_mutex_lock(&pool->lock);
+    bool wakes = pool->untaken && pool->idle_count == pool->worker_count;
+    pthread_mutex_unlock(&pool->lock);
+    if (wakes)
+        pthread_cond_signal(&pool->has_work);
 }
 
 enum sink_state compressors_state(const struct compressors *pool) {

@@ -16,7 +16,11 @@ struct raw_chunk {
 
 /* The file belongs to the pool until compressors_finish. Returns NULL and sets errno if no thread starts. */
 struct compressors *compressors_start(struct chunk_file *file);
+
+/* A chunk may wait for a few more, or until the pool is prodded. */
 void compressors_add(struct compressors *pool, const struct raw_chunk *chunk);
+void compressors_prod(struct compressors *pool);
+
 enum sink_state compressors_state(const struct compressors *pool);
 
 /* True while so much is waiting that pieces should be held, not copied, to slow the program down. */

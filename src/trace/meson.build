@@ -15,6 +15,7 @@ trace_lib = static_library(
     'expand.c',
     'file_source.c',
     'format.c',
+    'fresh_file.c',
     'intake.c',
     'lane.c',
     'live.c',

@@ -5,22 +5,24 @@
 #include "base/threads.h"
 #include "trace/bundle.h"
 #include "trace/compressors.h"
+#include "trace/fresh_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    BUNDLE_TARGET = 120 << 10,
-    BUNDLE_AGE_LIMIT_MS = 100, /* bounds what is lost if memtick is killed */
+    BUNDLE_TARGET = 96 << 10,
+    BUNDLE_CAPACITY = 120 << 10, /* below the size at which malloc maps fresh pages */
+    BUNDLE_AGE_LIMIT_MS = 100,   /* bounds what is lost if memtick is killed */
     WATERMARK_INTERVAL_US = 20000,
 };
 
 struct trace_writer {
     struct sink sink;
     char *path;
+    struct fresh_file fresh;
     struct chunk_file file;
     struct compressors *pool;
     bool has_limit; /* then each bundle has one kind of content, so that it can be left out */
@@ -50,8 +52,10 @@ static void send_bundle(struct trace_writer *writer) {
 static void prepare_bundle(struct trace_writer *writer, enum chunk_content content) {
     if (writer->bundle.size >= BUNDLE_TARGET || (writer->has_limit && content != writer->pending.content))
         send_bundle(writer);
-    if (!writer->bundle.size)
+    if (!writer->bundle.bytes) {
+        writer->bundle = (struct bundle){reallocate(NULL, BUNDLE_CAPACITY, 1), 0, BUNDLE_CAPACITY};
         writer->bundle_started_ms = monotonic_ms();
+    }
     writer->pending.content = content;
     if (content != CONTENT_LOGS)
         writer->pending.header.flags |= CHUNK_HAS_RECORDS;
@@ -63,6 +67,7 @@ static void take_record(struct sink *sink, const struct record *record) {
         writer->watermark = record->tsc;
         if (monotonic_ms() - writer->bundle_started_ms >= BUNDLE_AGE_LIMIT_MS)
             send_bundle(writer);
+        compressors_prod(writer->pool);
         return;
     }
     bool is_code = record->kind == RECORD_UNIT || record->kind == RECORD_BINDING;
@@ -119,18 +124,20 @@ static enum sink_state take_piece(struct sink *sink, const struct piece *piece) 
 }
 
 static void free_writer(struct trace_writer *writer) {
+    fresh_file_wait(&writer->fresh);
     free(writer->path);
     free(writer);
 }
 
 struct trace_writer *trace_writer_open(const char *path, const struct trace_writer_options *options,
                                        struct error *error) {
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+    struct trace_writer *writer = allocate(1, sizeof *writer);
+    int fd = fresh_file_open(&writer->fresh, path);
     if (fd < 0) {
         fail(error, "cannot write %s: %s; choose another place with -o", path, strerror(errno));
+        free_writer(writer);
         return NULL;
     }
-    struct trace_writer *writer = allocate(1, sizeof *writer);
     writer->sink = (struct sink){take_record, take_piece, WATERMARK_INTERVAL_US};
     writer->path = format_text("%s", path);
     writer->file.fd = fd;

@@ -1,0 +1,51 @@
+#include "trace/fresh_file.h"
+
+#include "base/threads.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+enum { OPEN_FLAGS = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, WORTH_REPLACING = 1 << 20 };
+
+static void *dispose(void *argument) {
+    close(((struct fresh_file *)argument)->old_fd);
+    return NULL;
+}
+
+static bool is_plainly_ours(const char *path, int fd, const struct stat *opened) {
+    struct stat named;
+    return lstat(path, &named) == 0 && named.st_dev == opened->st_dev && named.st_ino == opened->st_ino &&
+           named.st_nlink == 1 && named.st_uid == geteuid() && named.st_gid == getegid() &&
+           fgetxattr(fd, "system.posix_acl_access", NULL, 0) < 0;
+}
+
+static int replace(struct fresh_file *file, const char *path, int old_fd, mode_t mode) {
+    int fd = open(path, OPEN_FLAGS | O_EXCL, mode), failure = errno;
+    if (fd >= 0)
+        fchmod(fd, mode); /* whatever the umask */
+    file->old_fd = old_fd;
+    file->is_disposing = fd >= 0 && start_deaf_thread(&file->disposer, dispose, file) == 0;
+    if (!file->is_disposing)
+        close(old_fd);
+    errno = failure;
+    return fd;
+}
+
+int fresh_file_open(struct fresh_file *file, const char *path) {
+    int fd = open(path, OPEN_FLAGS, 0666);
+    struct stat status = {0};
+    if (fd < 0 || (fstat(fd, &status) == 0 && (!S_ISREG(status.st_mode) || !status.st_size)))
+        return fd;
+    if (status.st_size >= WORTH_REPLACING && is_plainly_ours(path, fd, &status) && unlink(path) == 0)
+        return replace(file, path, fd, status.st_mode & 0777);
+    close(fd);
+    return open(path, OPEN_FLAGS | O_TRUNC, 0666);
+}
+
+void fresh_file_wait(struct fresh_file *file) {
+    if (file->is_disposing)
+        pthread_join(file->disposer, NULL);
+}
