@@ -25,7 +25,8 @@ enum heap_event {
 
 /*
  * A call stack is the ID of its innermost frame, and 0 is the empty stack. IDs belong to one thread. Each
- * piece of log defines the frames that it uses, callers first, so it needs no other piece.
+ * piece of log defines the frames that it uses, callers first, so it needs no other piece; only a run
+ * without accesses, which is never stored, defines them once.
  */
 enum { FRAME_ID_LIMIT = 1 << 18, STACK_DEPTH_LIMIT = 256 };
 

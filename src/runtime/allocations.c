@@ -7,7 +7,7 @@
 #include "runtime/guarded.h"
 #include "runtime/log.h"
 
-enum { SAVED_SIZE, SAVED_OLD_BLOCK, SAVED_RESULT_PLACE, SAVED_FLAGS };
+enum { SAVED_SIZE, SAVED_OLD_BLOCK, SAVED_RESULT_PLACE, SAVED_STACK_UPDATES };
 
 static uint64_t argument(const struct thread *thread, unsigned number) {
     static const uint8_t registers[ARGUMENT_LIMIT] = {RDI, RSI, RDX, RCX, R8, R9};
@@ -42,14 +42,6 @@ static void log_free(struct thread *thread, enum heap_event kind, uint64_t block
     event->address = family == FAMILY_POOL ? block | FREE_FROM_POOL : block;
 }
 
-static void log_block(struct thread *thread, enum heap_event kind, struct event_allocate event,
-                      bool is_at_marker) {
-    stamp(thread);
-    if (event.address)
-        event.stack = log_stack(thread, thread->pc - is_at_marker, is_at_marker, sizeof event);
-    *(struct event_allocate *)log_payload(thread, kind, sizeof event) = event;
-}
-
 /* A product that overflows is a size that must fail. */
 static uint64_t size_asked(const struct thread *thread, union allocator_signature signature) {
     uint64_t size = signature.size && signature.size != SIZE_OF_TEXT ? argument(thread, signature.size)
@@ -76,7 +68,9 @@ static enum hook_verdict enter_allocator(struct thread *thread, struct hook_call
     call->saved[SAVED_SIZE] = size_asked(thread, signature);
     call->saved[SAVED_OLD_BLOCK] = block;
     call->saved[SAVED_RESULT_PLACE] = argument(thread, 1);
-    call->saved[SAVED_FLAGS] = outer ? ALLOCATION_BACKING : 0;
+    update_call_stack(thread, call->return_address, false, call->stack_pointer + sizeof call->return_address);
+    prefetch_stack_id(thread);
+    call->saved[SAVED_STACK_UPDATES] = thread->call_stack.updates;
     if (block)
         log_free(thread, EVENT_RESIZE, block, signature.family);
     return HOOK_WATCH;
@@ -102,11 +96,18 @@ static void leave_allocator(struct thread *thread, const struct hook_call *call,
     struct event_allocate event = {.address = returned ? block_returned(thread, call) : 0,
                                    .size = returned ? call->saved[SAVED_SIZE] : UINT64_MAX,
                                    .family = signature.family,
-                                   .flags = (uint16_t)call->saved[SAVED_FLAGS]};
+                                   .flags = is_in_allocator(thread) ? ALLOCATION_BACKING : 0};
     if (event.address && signature.size == SIZE_OF_TEXT)
         event.size = text_size(event.address);
-    if (event.address || call->saved[SAVED_OLD_BLOCK])
-        log_block(thread, call->saved[SAVED_OLD_BLOCK] ? EVENT_RESIZED : EVENT_ALLOCATE, event, false);
+    if (!event.address && !call->saved[SAVED_OLD_BLOCK])
+        return;
+    if (event.address &&
+        call->saved[SAVED_STACK_UPDATES] != thread->call_stack.updates) /* as by a nested mmap */
+        update_call_stack(thread, thread->pc, false, thread->registers[RSP]);
+    stamp(thread);
+    event.stack = event.address ? log_stack(thread, sizeof event) : 0;
+    enum heap_event kind = call->saved[SAVED_OLD_BLOCK] ? EVENT_RESIZED : EVENT_ALLOCATE;
+    *(struct event_allocate *)log_payload(thread, kind, sizeof event) = event;
 }
 
 const struct hook_handler allocator_hook = {enter_allocator, leave_allocator};
@@ -121,7 +122,8 @@ void log_pool_marker(struct thread *thread, unsigned request) {
         stamp(thread);
         LOG_WORDS(thread, EVENT_POOL_CLEAR, address, size);
     } else if (!is_in_allocator(thread)) {
-        log_block(thread, EVENT_ALLOCATE, (struct event_allocate){address, size, .family = FAMILY_POOL},
-                  true);
+        stamp(thread);
+        struct event_allocate event = {address, size, log_stack_here(thread, sizeof event), FAMILY_POOL, 0};
+        *(struct event_allocate *)log_payload(thread, EVENT_ALLOCATE, sizeof event) = event;
     }
 }

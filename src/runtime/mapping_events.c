@@ -21,7 +21,7 @@ static uint32_t backing_flag(const struct thread *thread) {
 static void log_map(struct thread *thread, struct event_map event, const char *path) {
     size_t length = strlen(path), size = sizeof event + (length + PADDING - 1) / PADDING * PADDING;
     log_stamp(thread);
-    event.stack = log_stack(thread, thread->pc - 1, true, size);
+    event.stack = log_stack_here(thread, size);
     struct event_map *logged = memset(log_payload(thread, EVENT_MAP, size), 0, size);
     *logged = event;
     memcpy(logged->path, path, length);
@@ -54,7 +54,7 @@ static void log_mremap(struct thread *thread, const uint64_t *arguments, uint64_
     struct event_remap event = {arguments[0], old_size, address, page_up(arguments[2]),
                                 .flags = backing_flag(thread)};
     log_stamp(thread);
-    event.stack = log_stack(thread, thread->pc - 1, true, sizeof event);
+    event.stack = log_stack_here(thread, sizeof event);
     log_event(thread, EVENT_REMAP, &event, sizeof event);
 }
 

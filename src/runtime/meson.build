@@ -54,6 +54,7 @@ runtime = executable(
     'processor.c',
     'ranges.c',
     'recovery.c',
+    'rule_cache.c',
     'seccomp.c',
     'stack_ids.c',
     'start.c',

@@ -116,6 +116,7 @@ struct thread {
     /* The rest survives the struct's reuse. */
     struct pages exec_arguments;
     struct rule_cache rules;
+struct call_stack call_stack;
     struct stack_ids stack_ids;
     struct check_thread *check;
     struct task_group own_group;

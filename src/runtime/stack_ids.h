@@ -5,17 +5,18 @@
 
 struct thread;
 
-enum { LOGGED_DEPTH = 128 };
-
-/* A tree of frames, from the outermost in. Successive stacks mostly share their outer part. */
+/* A table of stacks by their 64-bit hashes. */
 struct stack_ids {
-    struct pages frames, buckets;
-    uint32_t count;
-    uint32_t piece; /* counts pieces of log, across all threads that use this struct */
-    uint32_t last_depth;
-    uint64_t last_pcs[LOGGED_DEPTH];
-    uint32_t last_ids[LOGGED_DEPTH];
+    struct known_stack *slots;
+    uint32_t capacity, count;
+    uint32_t scope; /* moves on whenever earlier definitions can no longer be relied on */
 };
 
-/* Takes the thread's stack as unwind() does. An event of `event_size` bytes will fit in the same piece. */
-uint32_t log_stack(struct thread *thread, uint64_t pc, bool is_exact, size_t event_size);
+/* The ID of the thread's `call_stack`. An event of `event_size` bytes will fit in the same piece. */
+uint32_t log_stack(struct thread *thread, size_t event_size);
+
+/* The same for the stack at the system call or marker that the thread has just passed. */
+uint32_t log_stack_here(struct thread *thread, size_t event_size);
+
+/* Starts to fetch what log_stack will need, which is seldom in the cache. */
+void prefetch_stack_id(const struct thread *thread);

@@ -1,97 +1,12 @@
 #include "runtime/unwind.h"
 
-#include "runtime/code.h"
+#include "abi/heap_events.h"
 #include "runtime/guarded.h"
+#include "runtime/runtime.h"
 
 #include <sys/ucontext.h>
 
-enum { WORD = 8, FIRST_CAPACITY = 256, LAST_CAPACITY = 1 << 20, LARGEST_FRAME = 1 << 20 };
-enum { CALL_DIRECT = 0xe8, CALL_INDIRECT = 0xff };
-
-/* Beside enum rule_flags: no call precedes the address, so it was planted, as at the root of a coroutine. */
-enum { RULE_IS_PLANTED = 16 };
-
-/* In a key, beside the pc. */
-#define IS_EXACT (UINT64_C(1) << 63)
-
-struct cached_rule {
-    uint64_t key; /* 0 if unused */
-    struct frame_rule rule;
-};
-
-/* A static program has no .eh_frame_hdr, and needs the same table made for it. */
-static void index_frames(struct module *module) {
-    struct frame_index *index = &module->frame_index;
-    *index = (struct frame_index){.start = (const uint8_t *)module->span.start,
-                                  .end = (const uint8_t *)module->span.end};
-    uint64_t address = module->frame_header ? module->frame_header : module->frames, probe;
-    if (address < module->span.start || address >= module->span.end || !read_word(address, &probe))
-        return;
-    const uint8_t *bytes = (const uint8_t *)address;
-    if (module->frame_header)
-        frame_index_from_header(index, bytes);
-    else
-        frame_index_build(index, bytes,
-                          map_pages(frame_index_build(index, bytes, NULL) * sizeof *index->entries));
-}
-
-static bool follows_call(uint64_t address) {
-    uint8_t before[WORD];
-    if (!read_word(address - WORD, (uint64_t *)before))
-        return false;
-    bool is_call = before[WORD - 5] == CALL_DIRECT;
-    for (unsigned i = 1; i + 1 < WORD; i++)
-        is_call |= before[i] == CALL_INDIRECT && (before[i + 1] >> 3 & 7) == 2;
-    return is_call;
-}
-
-static struct frame_rule work_out_rule(uint64_t key) {
-    uint64_t pc = key & IS_EXACT ? key - IS_EXACT : key - 1;
-    struct frame_rule rule = {.kind = RULE_NONE};
-    acquire(&process.lock);
-    struct module *module = module_at(pc);
-    if (module && !module->frame_index.start)
-        index_frames(module);
-    if (module)
-        rule = frame_rule_at(&module->frame_index, pc);
-    release(&process.lock);
-    if (!(key & IS_EXACT) && (rule.kind == RULE_SIGNAL || !follows_call(key)))
-        return (struct frame_rule){.kind = rule.kind == RULE_SIGNAL ? RULE_SIGNAL : RULE_OUTERMOST,
-                                   .flags = RULE_IS_PLANTED};
-    return rule;
-}
-
-static inline struct cached_rule *slot_for(const struct rule_cache *cache, uint64_t key) {
-    uint32_t index = (uint32_t)(key * 0x9e3779b97f4a7c15 >> 40);
-    while (cache->slots[index &= cache->capacity - 1].key != key && cache->slots[index].key)
-        index++;
-    return &cache->slots[index];
-}
-
-static bool resize(struct rule_cache *cache, uint32_t capacity, bool keeps_rules) {
-    struct rule_cache old = *cache;
-    struct cached_rule *slots = map_pages(capacity * sizeof *slots);
-    if (!slots)
-        return false;
-    *cache = (struct rule_cache){slots, capacity, keeps_rules ? old.count : 0, process.unloads};
-    for (uint32_t i = 0; keeps_rules && i < old.capacity; i++)
-        if (old.slots[i].key)
-            *slot_for(cache, old.slots[i].key) = old.slots[i];
-    if (old.slots)
-        SYSCALL(munmap, old.slots, old.capacity * sizeof *slots);
-    return true;
-}
-
-__attribute__((noinline)) static struct frame_rule learn_rule(struct rule_cache *cache, uint64_t key) {
-    struct frame_rule rule = work_out_rule(key);
-    bool can_grow = cache->capacity < LAST_CAPACITY;
-    if (2 * cache->count < cache->capacity ||
-        resize(cache, can_grow ? 4 * cache->capacity : FIRST_CAPACITY, can_grow)) {
-        *slot_for(cache, key) = (struct cached_rule){key, rule};
-        cache->count++;
-    }
-    return rule;
-}
+enum { WORD = 8, LARGEST_FRAME = 1 << 20 };
 
 struct walk {
     uint64_t key, rsp, rbp, rbx;
@@ -173,8 +88,7 @@ static bool step_by_frame_pointer(struct walk *walk, struct rule_cache *cache) {
                                            .rbx_slot = SLOT_LOST};
     if (walk->rbp - walk->rsp >= LARGEST_FRAME || walk->rbp % WORD || !step_plainly(walk, rule) || !walk->key)
         return false;
-    const struct cached_rule *slot = slot_for(cache, walk->key);
-    struct frame_rule next = slot->key ? slot->rule : learn_rule(cache, walk->key);
+    struct frame_rule next = rule_for(cache, walk->key);
     return next.kind != RULE_OUTERMOST || !(next.flags & RULE_IS_PLANTED);
 }
 
@@ -188,24 +102,98 @@ __attribute__((noinline)) static struct walk step_rarely(struct thread *thread, 
     return walk;
 }
 
-size_t unwind(struct thread *thread, uint64_t pc, bool is_exact, uint64_t *pcs, size_t most) {
-    struct rule_cache *cache = &thread->rules;
-    if ((!cache->slots || cache->unloads != process.unloads) && !resize(cache, FIRST_CAPACITY, false))
-        return 0;
+/* False at the outermost frame. */
+static inline bool step(struct thread *thread, struct walk *walk, struct frame_rule rule) {
+    if (rule.kind == RULE_PLAIN)
+        return step_plainly(walk, rule) && walk->key;
+    *walk = step_rarely(thread, *walk, rule);
+    return walk->key;
+}
+
+static inline uint64_t pc_within(uint64_t key, struct frame_rule rule) {
+    return key & IS_EXACT ? key - IS_EXACT : key - !(rule.flags & RULE_IS_PLANTED);
+}
+
+static inline bool begin_walk(struct thread *thread, uint64_t pc, bool is_exact, struct walk *walk) {
     const uint64_t *registers = thread->registers;
-    struct walk walk = {
+    *walk = (struct walk){
         is_exact ? pc | IS_EXACT : pc, registers[RSP], registers[RBP], registers[RBX], (uint64_t)thread, 0};
+    if (thread->rules.slots && thread->rules.unloads == process.unloads)
+        return walk->key;
+    thread->call_stack.repeatable = 0;
+    return empty_rule_cache(&thread->rules) && walk->key;
+}
+
+size_t unwind(struct thread *thread, uint64_t pc, bool is_exact, uint64_t *pcs, size_t most) {
+    struct walk walk;
     size_t count = 0;
-    while (count < most && walk.key) {
-        const struct cached_rule *slot = slot_for(cache, walk.key);
-        struct frame_rule rule = slot->key ? slot->rule : learn_rule(cache, walk.key);
-        pcs[count++] = walk.key & IS_EXACT ? walk.key - IS_EXACT : walk.key - !(rule.flags & RULE_IS_PLANTED);
-        if (rule.kind == RULE_OUTERMOST)
-            break;
-        if (rule.kind != RULE_PLAIN)
-            walk = step_rarely(thread, walk, rule);
-        else if (!step_plainly(&walk, rule))
-            break;
+    for (bool has_frame = begin_walk(thread, pc, is_exact, &walk); has_frame && count < most;) {
+        struct frame_rule rule = rule_for(&thread->rules, walk.key);
+        pcs[count++] = pc_within(walk.key, rule);
+        has_frame = step(thread, &walk, rule);
     }
     return count;
+}
+
+/* How many outer frames would be found again by a walk that reached the innermost of them. Unlike a walk's,
+ * these loads do not wait for each other. */
+static inline size_t count_unchanged(const struct call_stack *stack, struct walk *walk) {
+    const struct stack_frame *frame = stack->frames, *end = frame + stack->repeatable;
+    for (uint64_t word; frame < end && frame->rsp >= walk->rsp; frame++)
+        if (!load(walk, frame->rsp - WORD, &word) || word != frame->key ||
+            (frame->rbp_place && (!load(walk, frame->rbp_place, &word) || word != frame->rbp)))
+            return (size_t)(frame - stack->frames) + 1;
+    return (size_t)(frame - stack->frames);
+}
+
+struct fresh_frame {
+    uint64_t key, rsp, rbp;
+    struct frame_rule rule;
+};
+
+static inline void push_frame(struct call_stack *stack, const struct fresh_frame *fresh) {
+    struct stack_frame *frame = &stack->frames[stack->depth], *caller = stack->depth ? frame - 1 : NULL;
+    struct frame_rule rule = fresh->rule;
+    uint64_t pc = pc_within(fresh->key, rule);
+    bool caller_needs_rbp = caller && caller->needs_rbp, saves_rbp = rule.rbp_slot != SLOT_UNSAVED;
+    __uint128_t product = (__uint128_t)((caller ? caller->hash : 0) ^ pc) * 0x9e3779b97f4a7c15;
+    frame->rsp = fresh->rsp; /* one by one, since an initialiser becomes a slow `rep stos` */
+    frame->key = fresh->key;
+    frame->rbp = fresh->rbp;
+    frame->rbp_place = 0;
+    frame->pc = pc;
+    frame->hash = ((uint64_t)product ^ (uint64_t)(product >> 64)) + 1;
+    frame->needs_rbp = rule.base == DWARF_RBP || (caller_needs_rbp && !saves_rbp);
+    if (caller)
+        caller->rbp_place =
+            caller_needs_rbp && saves_rbp ? caller->rsp + (uint64_t)(rule.rbp_slot * WORD) : 0;
+    bool is_simple =
+        caller ? rule.kind == RULE_PLAIN && rule.rbp_slot != SLOT_LOST : rule.kind == RULE_OUTERMOST;
+    stack->repeatable += is_simple && stack->repeatable == stack->depth;
+    stack->depth++;
+}
+
+void update_call_stack(struct thread *thread, uint64_t pc, bool is_exact, uint64_t rsp) {
+    struct call_stack *stack = &thread->call_stack;
+    struct fresh_frame fresh[CALL_STACK_LIMIT];
+    struct walk walk;
+    bool has_frame = begin_walk(thread, pc, is_exact, &walk);
+    walk.rsp = rsp;
+    stack->updates++;
+    size_t kept = count_unchanged(stack, &walk), count = 0;
+    while (has_frame && count < CALL_STACK_LIMIT) {
+        while (kept && stack->frames[kept - 1].rsp < walk.rsp)
+            kept--;
+        const struct stack_frame *old = kept ? &stack->frames[kept - 1] : NULL;
+        if (old && old->rsp == walk.rsp && old->key == walk.key &&
+            (!old->needs_rbp || old->rbp == walk.rbp) && kept + count <= CALL_STACK_LIMIT)
+            break;
+        fresh[count] = (struct fresh_frame){walk.key, walk.rsp, walk.rbp, rule_for(&thread->rules, walk.key)};
+        has_frame = step(thread, &walk, fresh[count++].rule);
+    }
+    if (has_frame && count == CALL_STACK_LIMIT)
+        fresh[count - 1] = (struct fresh_frame){.key = PC_TRUNCATED | IS_EXACT};
+    stack->depth = stack->repeatable = has_frame && count < CALL_STACK_LIMIT ? (uint32_t)kept : 0;
+    while (count)
+        push_frame(stack, &fresh[--count]);
 }

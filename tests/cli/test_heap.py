@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,18 @@ def check_headers(source, found):
 )
 def test_sites_and_stacks(memtick, build, source, flags):
     check_headers(source, memtick.json("heap", "--", build(f"heap/{source}", *flags.split())))
+
+
+@pytest.mark.parametrize("deepest, flags", [(12, "-O2"), (12, "-O0"), (150, "-O2")])
+def test_every_stack_of_a_random_walk(memtick, build, deepest, flags):
+    paths = memtick("heap", "--folded=folded", "--", build("heap/wander.c", flags), deepest, 3000).stdout.split()
+    found = Counter()
+    for line in Path("folded").read_text().splitlines():
+        stack, count = line.rsplit(" ", 1)
+        path = "".join(name for name in stack.split(";") if len(name) == 1)
+        assert stack.startswith("_start;") or (stack.startswith("[truncated];") and len(path) > 120)
+        found[path[-120:]] += int(count)
+    assert found == Counter(path[-120:] for path in paths)
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
