@@ -14,11 +14,11 @@ static bool holds(const struct core *core, uint64_t line) {
            slot_of(&core->sides[SIDE_CODE].cache, line) != NO_SLOT;
 }
 
-static void drop_hints_for_line(struct core *core, uint64_t line) {
+static void drop_keys_for_line(struct core *core, uint64_t line) {
     for (unsigned side = SIDE_CODE; side <= SIDE_DATA; side++) {
         uint32_t slot = slot_of(&core->sides[side].cache, line);
         if (slot != NO_SLOT)
-            drop_hints(core, side, slot);
+            drop_keys(core, side, slot);
     }
 }
 
@@ -27,7 +27,7 @@ bool remove_from_first_level(struct core *core, uint64_t line) {
     for (unsigned side = SIDE_CODE; side <= SIDE_DATA; side++) {
         uint32_t slot = slot_of(&core->sides[side].cache, line);
         if (slot != NO_SLOT) {
-            drop_hints(core, side, slot);
+            drop_keys(core, side, slot);
             cache_remove(&core->sides[side].cache, slot);
             found = true;
         }
@@ -60,7 +60,7 @@ static void share_for_reading(struct machine *machine, const struct core *reader
             continue;
         if (holds(machine->cores[copy->core], line)) {
             if (shared->owner == copy->core)
-                drop_hints_for_line(machine->cores[copy->core], line);
+                drop_keys_for_line(machine->cores[copy->core], line);
             shared->owner = NO_CORE;
             return;
         }
@@ -116,7 +116,7 @@ void coherence_write(struct machine *machine, struct core *core, uint64_t line, 
         machine->counts.upgrades += was_hit && shared->owner != core->number;
         if (invalidate_others(machine, core, line, shared)) {
             if (!shared->watch)
-                drop_hints_for_line(core, line);
+                drop_keys_for_line(core, line);
             shared->watch = WATCH_LENGTH;
         }
         shared->owner = shared->last_writer = core->number;

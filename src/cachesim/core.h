@@ -2,10 +2,12 @@
  * The machine's insides.
  *
  * Nearly every request hits both the first-level cache and the TLB, and changes nothing but two ranks. So
- * each core keeps hints: a direct-mapped table, by kind of request and virtual line, that says where those
- * two ranks are. A request that finds its hint stores the clock in both, and is done. Hints are only a short
- * cut, and any may be dropped. One must be dropped when its line or its page is evicted, when the core may no
- * longer write to the line unnoticed, or when the line comes to be watched.
+ * each first-level slot has two keys: the requests, one of them a write, that may do just that. A
+ * direct-mapped table of hints leads from a request to a key. If they match, the request stores the clock in
+ * the slot's rank and in its page's, and is done.
+ *
+ * A hint may be wrong, and a key may be dropped at any time. It must be dropped when its line or its page is
+ * evicted, when the core may no longer write to the line unnoticed, or when the line comes to be watched.
  */
 #pragma once
 
@@ -13,26 +15,24 @@
 #include "cachesim/directory.h"
 #include "cachesim/machine.h"
 
-enum { HINT_COUNT = 4096, PAGE_GUESSES = 512, STREAM_COUNT = 256, LOCATION_COUNT = 256 };
+enum {
+    HINT_COUNT = 1 << 16,
+    HINTED_SLOT_LIMIT = HINT_COUNT / 2,
+    PAGE_GUESSES = 512,
+    STREAM_COUNT = 256,
+    LOCATION_COUNT = 256
+};
 
 /* A line is known by its number with its address space above it, which makes it unlike EMPTY_TAG. */
 enum { SPACE_BITS = 18 };
 
-struct hint {
-    uint64_t line;                 /* virtual */
-    uint32_t cache_rank, tlb_rank; /* indices of the core's ranks */
-};
-
 /* The instruction or the data side of a core. */
 struct side {
     struct cache cache, tlb;
-    uint32_t first_cache_rank, first_tlb_rank;
-    uint32_t cache_rank_mask, tlb_rank_mask; /* 0 if hits change nothing: they then go to the spare rank 0 */
-    uint64_t *hinted_line;                   /* by cache slot: the virtual line of its hints */
-    uint32_t *hinted_page;                   /* by cache slot: the TLB slot that they rely on */
-    uint64_t *hinted_sets;                   /* by TLB slot: a bit for each group of sets with such hints */
-    unsigned set_group_shift;                /* from a cache slot to its bit there */
-    uint32_t page_guesses[PAGE_GUESSES];     /* TLB slots, by the page's low bits */
+    uint32_t first_slot, first_tlb_slot; /* in the core's arrays */
+    uint64_t *keyed_groups; /* by TLB slot: a bit for each group of slots with keys in its page */
+    unsigned group_shift;   /* from a cache slot to its bit there */
+    uint32_t page_guesses[PAGE_GUESSES]; /* TLB slots, by the page's low bits */
 };
 
 /* What the stride prefetcher knows of one site. */
@@ -47,14 +47,21 @@ struct location {
 };
 
 struct core {
-    struct hint hints[REQUEST_KINDS][HINT_COUNT];
-    uint32_t *ranks; /* of all its caches and TLBs */
+    /* The slots of both sides' caches and TLBs, in one row. Those of a FIFO cache are not its real ranks. */
+    uint32_t *ranks;
+    uint32_t *pages; /* by cache slot: the TLB slot that its keys rely on */
+    request *keys;   /* two by cache slot, for the line's first byte; or 0 */
+    uint32_t slot_count;
+    uint32_t space;      /* that the keys are for */
+    uint64_t first_line; /* of that space */
+    uint32_t *other_ranks;
     struct side sides[2];
     struct cache second, second_tlb;
     uint16_t number;
     bool *prefetched; /* by L1D slot: not used yet; NULL without a prefetcher */
     struct stream streams[STREAM_COUNT];
     struct location locations[LOCATION_COUNT];
+    uint16_t hints[HINT_COUNT]; /* indices of keys */
 };
 
 enum { SIDE_CODE, SIDE_DATA };
@@ -69,7 +76,8 @@ struct machine {
     stepper *step;
     unsigned line_bits, page_bits;
     uint32_t clock;
-    bool gives_hints; /* false if some hit must do more than store the clock */
+    bool is_simple;  /* LRU throughout, lines of 64 bytes, and no shadows or prefetcher */
+    bool gives_keys; /* false if some hit must do more than store the clock */
     bool has_shared_lines, has_shared_mappings;
     struct cache last;
     struct core *cores[CORE_LIMIT]; /* NULL until used */
@@ -83,23 +91,9 @@ static inline uint64_t space_number(uint32_t space) {
     return space % ((1 << SPACE_BITS) - 1) + 1;
 }
 
-static inline uint64_t first_line_of(const struct machine *machine, uint32_t space) {
-    return space_number(space) << machine->directory.space_shift;
-}
-
-static inline void drop_hint(struct core *core, enum request_kind kind, uint64_t line) {
-    struct hint *hint = &core->hints[kind][line % HINT_COUNT];
-    hint->line &= -(uint64_t)(hint->line != line);
-}
-
-static inline void drop_hints(struct core *core, unsigned side, uint32_t slot) {
-    uint64_t line = core->sides[side].hinted_line[slot];
-    if (side == SIDE_CODE) {
-        drop_hint(core, REQUEST_FETCH, line);
-    } else {
-        drop_hint(core, REQUEST_READ, line);
-        drop_hint(core, REQUEST_WRITE, line);
-    }
+static inline void drop_keys(struct core *core, unsigned side, uint32_t slot) {
+    request *keys = core->keys + 2 * (size_t)(core->sides[side].first_slot + slot);
+    keys[0] = keys[1] = 0;
 }
 
 /* The line that a virtual one stands for, when there are shared mappings. */

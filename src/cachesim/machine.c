@@ -8,18 +8,29 @@
 enum { SMALL_PAGE_BITS = 12 };
 
 /* One run ticks at most this often for each request: a few times for each line that it covers. */
-enum { TICKS_PER_REQUEST = 32 };
+enum { TICKS_PER_REQUEST = 64 };
 
 static bool hits_only_store_the_clock(enum policy policy) {
     return policy != POLICY_LFU && policy != POLICY_BIT_PLRU;
 }
 
-static bool can_give_hints(const struct geometry *geometry) {
-    static const enum level first_levels[] = {LEVEL_L1I, LEVEL_L1D, LEVEL_ITLB, LEVEL_DTLB};
-    for (size_t i = 0; i < COUNT_OF(first_levels); i++)
+static const enum level first_levels[] = {LEVEL_L1I, LEVEL_L1D, LEVEL_ITLB, LEVEL_DTLB};
+
+static bool can_give_keys(const struct geometry *geometry) {
+    size_t slots = 0;
+    for (size_t i = 0; i < COUNT_OF(first_levels); i++) {
+        slots += cache_slot_count(geometry, first_levels[i]);
         if (!hits_only_store_the_clock(geometry->levels[first_levels[i]].policy))
             return false;
-    return !geometry->classify_conflicts;
+    }
+    return slots <= HINTED_SLOT_LIMIT && !geometry->classify_conflicts;
+}
+
+static bool is_simple(const struct geometry *geometry) {
+    for (enum level level = 0; level < LEVEL_COUNT; level++)
+        if (geometry->levels[level].policy != POLICY_LRU)
+            return false;
+    return geometry->line_size == 64 && can_give_keys(geometry) && geometry->prefetcher == PREFETCH_NONE;
 }
 
 static bool has_avx2(void) {
@@ -34,7 +45,8 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
     machine->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
     machine->clock = FIRST_TICK;
-    machine->gives_hints = can_give_hints(geometry);
+    machine->is_simple = is_simple(geometry);
+    machine->gives_keys = can_give_keys(geometry);
     machine->directory.space_shift = REQUEST_ADDRESS_BITS - machine->line_bits;
     cache_init(&machine->last, geometry, LEVEL_LL,
                allocate_aligned(cache_slot_count(geometry, LEVEL_LL), sizeof(uint32_t)));
@@ -53,32 +65,39 @@ static struct cache *cache_at(struct core *core, enum level level) {
     return caches[level];
 }
 
-static void init_side(struct side *side, const uint32_t *ranks) {
+static void init_side(struct side *side, size_t first_slot, size_t first_tlb_slot) {
     size_t slots = (size_t)side->cache.sets * side->cache.stride;
-    side->first_cache_rank = (uint32_t)(side->cache.ranks - ranks);
-    side->first_tlb_rank = (uint32_t)(side->tlb.ranks - ranks);
-    side->cache_rank_mask = side->cache.policy == POLICY_FIFO ? 0 : UINT32_MAX;
-    side->tlb_rank_mask = side->tlb.policy == POLICY_FIFO ? 0 : UINT32_MAX;
-    for (side->set_group_shift = 3; slots > (size_t)64 << side->set_group_shift;)
-        side->set_group_shift++;
-    side->hinted_line = allocate(slots, sizeof *side->hinted_line);
-    side->hinted_page = allocate_aligned((size_t)64 << side->set_group_shift, sizeof *side->hinted_page);
-    memset(side->hinted_page, 0xff, sizeof *side->hinted_page * 64 << side->set_group_shift);
-    side->hinted_sets = allocate((size_t)side->tlb.sets * side->tlb.stride, sizeof *side->hinted_sets);
+    side->first_slot = (uint32_t)first_slot;
+    side->first_tlb_slot = (uint32_t)first_tlb_slot;
+    for (side->group_shift = 3; slots > (size_t)64 << side->group_shift;)
+        side->group_shift++;
+    side->keyed_groups = allocate((size_t)side->tlb.sets * side->tlb.stride, sizeof *side->keyed_groups);
 }
 
 static struct core *create_core(const struct geometry *geometry, uint32_t number) {
-    struct core *core = allocate_aligned(1, sizeof *core);
-    size_t starts[LEVEL_COUNT + 1] = {2 * WAY_GROUP}; /* after the spare rank */
-    for (enum level level = 0; level < LEVEL_COUNT; level++)
-        starts[level + 1] = starts[level] + (level == LEVEL_LL ? 0 : cache_slot_count(geometry, level));
+    struct core *core = allocate(1, sizeof *core);
+    size_t starts[LEVEL_COUNT] = {0}, other_starts[LEVEL_COUNT] = {0}, slots = 0, others = 0;
+    for (enum level level = 0; level < LEVEL_COUNT; level++) {
+        bool is_first = level != LEVEL_L2 && level != LEVEL_L2TLB;
+        size_t count = level == LEVEL_LL ? 0 : cache_slot_count(geometry, level);
+        starts[level] = slots;
+        other_starts[level] = is_first && geometry->levels[level].policy != POLICY_FIFO ? SIZE_MAX : others;
+        slots += is_first ? count : 0;
+        others += other_starts[level] == SIZE_MAX ? 0 : count;
+    }
     core->number = (uint16_t)number;
-    core->ranks = allocate_aligned(starts[LEVEL_COUNT], sizeof *core->ranks);
+    core->slot_count = (uint32_t)slots;
+    core->ranks = allocate_aligned(slots, sizeof *core->ranks);
+    core->pages = allocate_aligned(slots, sizeof *core->pages);
+    core->keys = allocate_aligned(2 * slots, sizeof *core->keys);
+    core->other_ranks = allocate_aligned(others, sizeof *core->other_ranks);
     for (enum level level = 0; level < LEVEL_COUNT; level++)
         if (level != LEVEL_LL)
-            cache_init(cache_at(core, level), geometry, level, core->ranks + starts[level]);
-    init_side(&core->sides[SIDE_CODE], core->ranks);
-    init_side(&core->sides[SIDE_DATA], core->ranks);
+            cache_init(cache_at(core, level), geometry, level,
+                       other_starts[level] == SIZE_MAX ? core->ranks + starts[level]
+                                                       : core->other_ranks + other_starts[level]);
+    init_side(&core->sides[SIDE_CODE], starts[LEVEL_L1I], starts[LEVEL_ITLB]);
+    init_side(&core->sides[SIDE_DATA], starts[LEVEL_L1D], starts[LEVEL_DTLB]);
     if (geometry->prefetcher != PREFETCH_NONE)
         core->prefetched = allocate(cache_slot_count(geometry, LEVEL_L1D), sizeof *core->prefetched);
     return core;
@@ -92,13 +111,13 @@ static void for_each_private_cache(struct machine *machine, void (*visit)(struct
 }
 
 static void free_core(struct core *core) {
-    for (struct side *side = core->sides; side < core->sides + COUNT_OF(core->sides); side++) {
-        free(side->hinted_line);
-        free(side->hinted_page);
-        free(side->hinted_sets);
-    }
+    free(core->sides[SIDE_CODE].keyed_groups);
+    free(core->sides[SIDE_DATA].keyed_groups);
     free(core->prefetched);
     free(core->ranks);
+    free(core->pages);
+    free(core->keys);
+    free(core->other_ranks);
     free(core);
 }
 
@@ -113,28 +132,33 @@ void machine_destroy(struct machine *machine) {
     free(machine);
 }
 
+static void drop_all_keys(struct core *core) {
+    memset(core->keys, 0, 2 * sizeof *core->keys * core->slot_count);
+}
+
 size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count) {
     if (machine->clock > UINT32_MAX - TICKS_PER_REQUEST * RUN_LIMIT) {
         for_each_private_cache(machine, cache_rewind);
         cache_rewind(&machine->last);
         machine->clock = FIRST_TICK;
     }
-    if (!machine->cores[strand->core])
-        machine->cores[strand->core] = create_core(&machine->geometry, strand->core);
-    return machine->step(machine, machine->cores[strand->core], strand, due, count);
+    struct core *core = machine->cores[strand->core];
+    if (!core)
+        core = machine->cores[strand->core] = create_core(&machine->geometry, strand->core);
+    if (core->space != strand->space)
+        drop_all_keys(core);
+    core->space = strand->space;
+    core->first_line = space_number(strand->space) << machine->directory.space_shift;
+    return machine->step(machine, core, strand, due, count);
 }
 
 void machine_remap(struct machine *machine) {
     machine->has_shared_mappings = true;
     for (size_t i = 0; i < CORE_LIMIT; i++) {
-        struct core *core = machine->cores[i];
-        if (!core)
-            continue;
-        memset(core->locations, 0, sizeof core->locations);
-        for (unsigned side = SIDE_CODE; side <= SIDE_DATA; side++)
-            for (uint32_t slot = 0; slot < core->sides[side].cache.sets * core->sides[side].cache.stride;
-                 slot++)
-                drop_hints(core, side, slot);
+        if (machine->cores[i]) {
+            memset(machine->cores[i]->locations, 0, sizeof machine->cores[i]->locations);
+            drop_all_keys(machine->cores[i]);
+        }
     }
 }
 

@@ -48,7 +48,8 @@ struct machine_observer {
     bool (*locate)(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset);
 };
 
-/* Requests of one thread. `sites` tell instructions apart, for the observer and the stride prefetcher. */
+/* Requests of one thread. Sites tell instructions apart, for the observer and the stride prefetcher. Where
+ * requests in a row have sites in a row, only the first need be in `sites`: the others have a place. */
 struct strand {
     const request *requests;
     const uint32_t *sites;

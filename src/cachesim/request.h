@@ -1,7 +1,14 @@
 /*
  * What a core asks of memory, in one word, so that a run of them is cheap to build and to scan:
  *
- *   bits 16-63  address     14-15  enum request_kind     13  a write that reads first     0-5  size - 1
+ *   bits 0-47   address, with the kind mixed in
+ *   bits 48-49  kind
+ *   bit  50     a write that reads first
+ *   bits 51-57  place: how many requests back its site is counted from (see struct strand)
+ *   bits 58-63  size - 1
+ *
+ * The mixing lets one table, indexed by a request's bits as they are, keep a line's kinds apart. A request at
+ * address 0 becomes one at any other by exclusive or; a fetch, whose address is not mixed, also by addition.
  */
 #pragma once
 
@@ -10,30 +17,42 @@
 
 typedef uint64_t request;
 
-enum request_kind { REQUEST_FETCH, REQUEST_READ, REQUEST_WRITE, REQUEST_KINDS };
+enum request_kind { REQUEST_READ = 1, REQUEST_WRITE, REQUEST_FETCH };
 
-enum {
-    REQUEST_ADDRESS_SHIFT = 16,
-    REQUEST_ADDRESS_BITS = 48,
-    REQUEST_KIND_SHIFT = 14,
-    REQUEST_ALSO_READS = 1 << 13,
-    REQUEST_SIZE_LIMIT = 64,
-};
+enum { REQUEST_PLACE_SHIFT = 51, REQUEST_PLACE_LIMIT = 128 };
+enum { REQUEST_ADDRESS_BITS = 48, REQUEST_SIZE_SHIFT = 58, REQUEST_SIZE_LIMIT = 64 };
 
-static inline request request_make(enum request_kind kind, uint64_t address, uint32_t size) {
-    return address << REQUEST_ADDRESS_SHIFT | (uint64_t)kind << REQUEST_KIND_SHIFT | (size - 1);
+#define REQUEST_ADDRESS_MASK ((UINT64_C(1) << REQUEST_ADDRESS_BITS) - 1)
+#define REQUEST_KIND_MASK (UINT64_C(3) << REQUEST_ADDRESS_BITS)
+#define REQUEST_PLACE_MASK ((uint64_t)(REQUEST_PLACE_LIMIT - 1) << REQUEST_PLACE_SHIFT)
+#define REQUEST_MIXED_BITS UINT64_C(0x3c0000)
+#define REQUEST_ALSO_READS (UINT64_C(1) << 50)
+
+static inline uint64_t request_mixer(enum request_kind kind) {
+    return kind == REQUEST_FETCH ? 0 : kind * (REQUEST_MIXED_BITS / 3);
 }
 
-static inline uint64_t request_address(request what) {
-    return what >> REQUEST_ADDRESS_SHIFT;
+static inline request request_make(enum request_kind kind, uint64_t address, uint32_t size) {
+    return ((address & REQUEST_ADDRESS_MASK) ^ request_mixer(kind)) | (uint64_t)kind << REQUEST_ADDRESS_BITS |
+           (uint64_t)(size - 1) << REQUEST_SIZE_SHIFT;
 }
 
 static inline enum request_kind request_kind(request what) {
-    return (enum request_kind)(what >> REQUEST_KIND_SHIFT & 3);
+    return (enum request_kind)(what >> REQUEST_ADDRESS_BITS & 3);
+}
+
+static inline uint64_t request_address(request what) {
+    return (what & REQUEST_ADDRESS_MASK) ^ request_mixer(request_kind(what));
 }
 
 static inline uint32_t request_size(request what) {
-    return (uint32_t)(what % REQUEST_SIZE_LIMIT) + 1;
+    return (uint32_t)(what >> REQUEST_SIZE_SHIFT) + 1;
+}
+
+/* `own` is the request's element in a strand's sites. */
+static inline uint32_t request_site(request what, const uint32_t *own) {
+    uint32_t place = (uint32_t)((what & REQUEST_PLACE_MASK) >> REQUEST_PLACE_SHIFT);
+    return *(own - place) + place;
 }
 
 static inline bool request_reads(request what) {

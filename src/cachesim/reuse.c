@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#include <immintrin.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,7 +10,7 @@ enum {
     SAMPLING_BITS_LIMIT = 6,
     EXACT_REQUESTS = 1 << 18, /* each doubling past this halves the lines that are followed */
     FIRST_WINDOW_BITS = 12,
-    SCAN_LENGTH = 32,
+    SCAN_LENGTH = 1024,
 };
 
 struct reuse *reuse_create(uint32_t line_size, bool exact) {
@@ -25,15 +26,19 @@ void reuse_destroy(struct reuse *reuse) {
     free(reuse);
 }
 
-/* Picks evenly within each run of lines, which keeps arrays' sizes right, and at random between runs. */
-static inline bool is_followed(uint32_t line, unsigned sampling_bits) {
-    uint32_t turn = (line >> SAMPLING_BITS_LIMIT) * 0x9e3779b1U;
-    turn = (turn ^ turn >> 15) * 0x85ebca6bU >> (32 - SAMPLING_BITS_LIMIT);
-    return ((line + turn) & ((1U << sampling_bits) - 1)) == 0;
-}
+/* Picks evenly within each run of 64 lines, which keeps arrays' sizes right, and at random between runs. It
+ * looks at no bit that a request's kind is mixed into, so `word` is an address or a request, or a vector of
+ * either. */
+#define TURN_OF(word, line_bits)                                                                      \
+    (((word) & (~(uint32_t)REQUEST_MIXED_BITS & UINT32_MAX << ((line_bits) + SAMPLING_BITS_LIMIT))) * \
+         0x9e3779b1U >>                                                                               \
+     (32 - SAMPLING_BITS_LIMIT))
+#define IS_FOLLOWED(word, line_bits, sampling_bits) \
+    (((((word) >> (line_bits)) + TURN_OF(word, line_bits)) & ((1U << (sampling_bits)) - 1)) == 0)
 
 static bool is_still_followed(uint64_t line, const void *context) {
-    return is_followed((uint32_t)line, ((const struct reuse *)context)->sampling_bits);
+    const struct reuse *reuse = context;
+    return IS_FOLLOWED((uint32_t)(line << reuse->line_bits), reuse->line_bits, reuse->sampling_bits);
 }
 
 static unsigned highest_bit(uint64_t number) {
@@ -64,26 +69,45 @@ static void touch(struct reuse *reuse, uint64_t line, uint64_t time) {
     entry->note = time;
 }
 
-/* A bit for each data request to a followed line. Written so that the compiler uses vectors. */
-static inline uint32_t scan(const request *requests, uint32_t count, unsigned shift, unsigned sampling_bits) {
-    uint32_t found = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t is_data = ((uint32_t)requests[i] & 3U << REQUEST_KIND_SHIFT) != 0;
-        found |= (is_data & is_followed((uint32_t)(requests[i] >> shift), sampling_bits)) << i;
-    }
-    return found;
+static bool is_followed(const struct reuse *reuse, request what) {
+    return request_kind(what) != REQUEST_FETCH &&
+           IS_FOLLOWED((uint32_t)what, reuse->line_bits, reuse->sampling_bits);
 }
 
-__attribute__((target_clones("avx2", "default"))) static void
-touch_followed(struct reuse *reuse, uint64_t origin, uint64_t time, const request *requests, size_t count) {
-    unsigned shift = REQUEST_ADDRESS_SHIFT + reuse->line_bits, bits = reuse->sampling_bits;
-    for (size_t start = 0; start < count; start += SCAN_LENGTH) {
-        uint32_t found = count - start >= SCAN_LENGTH
-                             ? scan(requests + start, SCAN_LENGTH, shift, bits)
-                             : scan(requests + start, (uint32_t)(count - start), shift, bits);
-        for (; found; found &= found - 1)
-            touch(reuse, origin + (requests[start + (size_t)__builtin_ctz(found)] >> shift), time);
+typedef uint32_t eight_numbers __attribute__((vector_size(32)));
+
+/* Sets a bit in `found` for each followed request. Returns how many requests it has looked at. */
+__attribute__((target("avx2"))) static size_t
+scan_with_avx2(const struct reuse *reuse, const request *requests, size_t count, uint64_t *found) {
+    unsigned line_bits = reuse->line_bits, sampling_bits = reuse->sampling_bits;
+    size_t start = 0;
+    for (; start + 8 <= count; start += 8) {
+        __m256 one =
+            _mm256_loadu2_m128((const float *)(requests + start + 4), (const float *)(requests + start));
+        __m256 other =
+            _mm256_loadu2_m128((const float *)(requests + start + 6), (const float *)(requests + start + 2));
+        eight_numbers low = (eight_numbers)_mm256_shuffle_ps(one, other, 0x88);
+        eight_numbers kinds = (eight_numbers)_mm256_shuffle_ps(one, other, 0xdd) & REQUEST_KIND_MASK >> 32;
+        __m256 followed =
+            (__m256)(IS_FOLLOWED(low, line_bits, sampling_bits) & (kinds != REQUEST_KIND_MASK >> 32));
+        ((uint8_t *)found)[start / 8] = (uint8_t)_mm256_movemask_ps(followed);
     }
+    return start;
+}
+
+static void touch_followed(struct reuse *reuse, uint64_t origin, uint64_t time, const request *requests,
+                           size_t count) {
+    uint64_t found[SCAN_LENGTH / 64] = {0};
+    size_t scanned = __builtin_cpu_supports("avx2") ? scan_with_avx2(reuse, requests, count, found) : 0;
+    for (size_t i = scanned; i < count; i++)
+        found[i / 64] |= (uint64_t)is_followed(reuse, requests[i]) << i % 64;
+
+    for (size_t word = 0; word * 64 < count; word++)
+        for (uint64_t bits = found[word]; bits; bits &= bits - 1)
+            touch(reuse,
+                  origin + (request_address(requests[word * 64 + (size_t)__builtin_ctzll(bits)]) >>
+                            reuse->line_bits),
+                  time);
 }
 
 void reuse_add(struct reuse *reuse, uint32_t space, uint64_t time, const request *requests, size_t count) {
@@ -96,8 +120,9 @@ void reuse_add(struct reuse *reuse, uint32_t space, uint64_t time, const request
         lru_stack_filter(&reuse->stack, is_still_followed, reuse);
     }
     reuse->requests += count;
-    touch_followed(reuse, (uint64_t)space << (REQUEST_ADDRESS_BITS - reuse->line_bits), time, requests,
-                   count);
+    for (size_t start = 0; start < count; start += SCAN_LENGTH)
+        touch_followed(reuse, (uint64_t)space << (REQUEST_ADDRESS_BITS - reuse->line_bits), time,
+                       requests + start, count - start < SCAN_LENGTH ? count - start : SCAN_LENGTH);
 }
 
 void reuse_restart(struct reuse *reuse) {

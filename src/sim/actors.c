@@ -57,7 +57,7 @@ static void add_actor(struct schedule *schedule, struct memtick_record *start) {
                             .reached_tsc = start->tsc};
     actor->process->thread_count++;
     if (creator)
-        creator->children++;
+        arrput(creator->children, start->tid);
     arrput(schedule->waiting, actor);
 }
 
@@ -173,6 +173,7 @@ void actor_finish(struct schedule *schedule, struct actor *actor) {
         encode_record(schedule->encoder, schedule->now, actor->end);
     if (--actor->process->thread_count == 0 && actor->process->end)
         end_process(schedule, actor->space);
+    arrfree(actor->children);
     free(actor);
 }
 

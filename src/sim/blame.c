@@ -45,6 +45,8 @@ void blame_define_path(struct blame *blame, const struct cue *cue) {
         arrput(blame->site_codes, site->after && site->after <= path->instruction_count
                                       ? blame->instruction_codes[first + site->after - 1]
                                       : names_code_at(blame->names, space, site->instruction + bias));
+    while (arrlenu(blame->site_tallies) < arrlenu(blame->site_codes))
+        arrput(blame->site_tallies, NULL);
 }
 
 struct thread_tally *blame_thread(struct blame *blame, uint32_t thread) {
@@ -52,9 +54,12 @@ struct thread_tally *blame_thread(struct blame *blame, uint32_t thread) {
     return &blame->threads[thread];
 }
 
-__attribute__((noinline)) static struct code_tally *add_code(struct blame *blame, code_handle code) {
+__attribute__((noinline)) static struct code_tally *find_tally(struct blame *blame, uint32_t site) {
+    code_handle code = blame->site_codes[site];
     extend_to(blame->codes, code);
-    return blame->codes[code] = allocate_aligned(1, sizeof(struct code_tally));
+    if (!blame->codes[code])
+        blame->codes[code] = allocate_aligned(1, sizeof(struct code_tally));
+    return blame->site_tallies[site] = blame->codes[code];
 }
 
 __attribute__((noinline)) static void look_up_place(struct blame *blame, struct code_tally *tally,
@@ -66,10 +71,9 @@ __attribute__((noinline)) static void look_up_place(struct blame *blame, struct 
     struct object_tally *object = &blame->objects[tally->place.object];
     if (tally->place.size > object->size)
         object->size = tally->place.size;
-    if (!object->kind)
-        object->kind = names_describe_object(blame->names, tally->place.object)->kind;
+
     /* A range may have other objects in it, as a mapping has blocks, unless it is one variable or block. */
-    if (object->kind != OBJECT_GLOBAL && object->kind != OBJECT_HEAP)
+    if (tally->place.kind != OBJECT_GLOBAL && tally->place.kind != OBJECT_HEAP)
         tally->epoch = UINT64_MAX;
 }
 
@@ -82,8 +86,8 @@ static void count_field(struct object_tally *object, uint64_t offset, uint32_t s
 }
 
 static inline void count_misses(struct misses *misses, const struct outcome *outcome) {
-    if (__builtin_expect(outcome->missed == 1 << LEVEL_L1D && outcome->cause == CAUSE_CAPACITY, 1)) {
-        misses->at[LEVEL_L1D]++;
+    if (__builtin_expect(outcome->missed <= 1 << LEVEL_L1D && outcome->cause == CAUSE_CAPACITY, 1)) {
+        misses->at[outcome->missed >> 1]++; /* the first level alone: a cause is only given for its miss */
         return;
     }
     for (unsigned levels = outcome->missed; levels; levels &= levels - 1)
@@ -96,10 +100,7 @@ void blame_outcome(struct blame *blame, const struct outcome *outcome) {
     if (!outcome->missed && !is_contended)
         return;
     const struct lane *lane = blame->interleaver->current;
-    code_handle code = blame->site_codes[outcome->site];
-    struct code_tally *tally = code < arrlenu(blame->codes) ? blame->codes[code] : NULL;
-    if (!tally)
-        tally = add_code(blame, code);
+    struct code_tally *tally = blame->site_tallies[outcome->site] ?: find_tally(blame, outcome->site);
     count_misses(&tally->misses, outcome);
     count_misses(&blame->threads[lane->thread].misses, outcome);
     bool is_data = request_kind(outcome->part) != REQUEST_FETCH;
@@ -113,14 +114,16 @@ void blame_outcome(struct blame *blame, const struct outcome *outcome) {
     struct object_tally *object = &blame->objects[tally->place.object];
     if (is_data)
         count_misses(&object->misses, outcome);
-    if (outcome->missed & 1 << LEVEL_L1D && (object->kind == OBJECT_GLOBAL || object->kind == OBJECT_TLS))
+    if (outcome->missed & 1 << LEVEL_L1D &&
+        (tally->place.kind == OBJECT_GLOBAL || tally->place.kind == OBJECT_TLS))
         count_field(object, address - tally->place.start, request_size(outcome->part));
     if (outcome->missed & 1 << LEVEL_L1D && blame->timeline)
         timeline_add_miss(blame->timeline, lane->thread, lane->strand.space, address, tally->place.object,
                           is_sharing(outcome->cause));
     if (is_contended)
         contention_add(&blame->contention, outcome,
-                       &(struct culprit){lane->thread, lane->strand.core, code, tally->place});
+                       &(struct culprit){lane->thread, lane->strand.core, blame->site_codes[outcome->site],
+                                         tally->place});
 }
 
 void blame_restart(struct blame *blame) {
@@ -144,6 +147,7 @@ void blame_free(struct blame *blame) {
     for (size_t i = 0; i < arrlenu(blame->objects); i++)
         arrfree(blame->objects[i].fields);
     arrfree(blame->codes);
+    arrfree(blame->site_tallies);
     arrfree(blame->objects);
     arrfree(blame->threads);
     arrfree(blame->site_codes);

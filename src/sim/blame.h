@@ -32,7 +32,6 @@ struct object_tally {
     struct misses misses;
     uint64_t size;              /* of the largest instance that missed */
     struct field_tally *fields; /* an stb_ds array, by offset; for variables only */
-    enum object_kind kind;
 };
 
 struct thread_tally {
@@ -54,10 +53,11 @@ struct blame {
     const struct interleaver *interleaver; /* knows whose turn it is */
     struct timeline *timeline;             /* or NULL */
     code_handle *site_codes, *instruction_codes;
-    struct traced_path *paths;    /* in the order of their patterns */
-    struct code_tally **codes;    /* by handle; NULL until it misses */
-    struct object_tally *objects; /* by handle */
-    struct thread_tally *threads; /* by number */
+    struct traced_path *paths;        /* in the order of their patterns */
+    struct code_tally **codes;        /* by handle; NULL until it misses */
+    struct code_tally **site_tallies; /* the same, by site */
+    struct object_tally *objects;     /* by handle */
+    struct thread_tally *threads;     /* by number */
     struct contention contention;
 };
 

@@ -20,11 +20,11 @@ static struct line_use *find_use(struct contended_line *line, const struct culpr
     return count > USE_LIMIT ? &line->uses[USE_LIMIT] : NULL;
 }
 
-static struct line_use *add_use(struct contended_line *line, const struct culprit *culprit, request part) {
+static struct line_use *add_use(struct contended_line *line, const struct culprit *culprit,
+                                uint64_t address) {
     line->last_use = (uint32_t)arrlenu(line->uses);
     struct line_use use = {line->last_use < USE_LIMIT ? culprit->thread : 0, culprit->code,
-                           culprit->place.object, request_size(part),
-                           .first_offset = request_address(part) - culprit->place.start};
+                           culprit->place.object, .line_offset = address - culprit->place.start};
     arrput(line->uses, use);
     return &arrlast(line->uses);
 }
@@ -49,15 +49,16 @@ static bool needs_transfer(struct contended_line *line, uint32_t core, uint64_t 
 void contention_add(struct contention *contention, const struct outcome *outcome,
                     const struct culprit *culprit) {
     struct contended_line *line = *outcome->note;
+    uint64_t address = request_address(outcome->part) >> contention->line_bits << contention->line_bits;
     if (!line) {
         line = *outcome->note = allocate(1, sizeof *line);
-        line->address = request_address(outcome->part) >> contention->line_bits << contention->line_bits;
+        line->address = address;
         arrsetcap(line->stale, 2);
         arrput(contention->lines, line);
     }
     struct line_use *use = find_use(line, culprit);
     if (!use)
-        use = add_use(line, culprit, outcome->part);
+        use = add_use(line, culprit, address);
     uint64_t mask = line_mask(outcome->part, contention->line_bits);
     bool writes = request_kind(outcome->part) == REQUEST_WRITE;
     bool reads = !writes || request_reads(outcome->part);

@@ -9,8 +9,7 @@ struct line_use {
     uint32_t thread; /* 0 gathers whatever did not fit in a line's list */
     code_handle code;
     object_handle object;
-    uint32_t first_size;
-    uint64_t first_offset; /* of the first access, in the object */
+    uint64_t line_offset; /* of the line's first byte, in the object; it wraps if the object starts later */
     uint64_t read_mask, write_mask;
     uint64_t reads, writes;
     uint64_t true_misses, false_misses;

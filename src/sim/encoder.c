@@ -10,12 +10,11 @@
 enum {
     QUICK_FETCHES = 4,
     OPERAND_GROUP = 8, /* the reader pads its addresses, so that a whole group can always be read */
-    QUICK_OPERANDS = PAGE_SLACK - 2 * OPERAND_GROUP,
+    QUICK_OPERANDS = REQUEST_PLACE_LIMIT - QUICK_FETCHES,
     JOINED_REQUESTS = 4096, /* the longest stretch that is made of several batches */
 };
 
 typedef uint64_t four_words __attribute__((vector_size(32), aligned(4), may_alias));
-typedef uint32_t eight_numbers __attribute__((vector_size(32), aligned(4), may_alias));
 
 struct pattern {
     uint64_t runs;
@@ -46,6 +45,7 @@ void encoder_free(struct encoder *encoder) {
     for (size_t i = 0; i < arrlenu(encoder->patterns); i++)
         free(encoder->patterns[i]);
     arrfree(encoder->patterns);
+    int_map_free(&encoder->pattern_by_path);
 }
 
 uint64_t encoder_runs(const struct encoder *encoder, size_t index) {
@@ -72,6 +72,10 @@ static request operand_request(const struct memtick_site *site, uint64_t address
            (site->flags & MEMTICK_SITE_READS ? REQUEST_ALSO_READS : 0);
 }
 
+static request placed(uint32_t place) {
+    return (uint64_t)place << REQUEST_PLACE_SHIFT & REQUEST_PLACE_MASK;
+}
+
 static uint64_t smaller(uint64_t one, uint64_t other) {
     return one < other ? one : other;
 }
@@ -92,20 +96,23 @@ static struct pattern *define_pattern(struct encoder *encoder, const struct memt
     for (uint64_t done = 0, size; done < path->code_size; done += size, pattern->fetch_count++) {
         size = first_piece(path->address + step->bias + done, path->code_size - done);
         if (pattern->fetch_count < QUICK_FETCHES)
-            pattern->fetches[pattern->fetch_count] =
-                request_make(REQUEST_FETCH, path->address + done, (uint32_t)size);
+            pattern->fetches[pattern->fetch_count] = request_make(REQUEST_FETCH, 0, (uint32_t)size) +
+                                                     placed(pattern->fetch_count) + path->address + done;
     }
     pattern->is_quick =
         !path->repeats && pattern->fetch_count <= QUICK_FETCHES && path->site_count <= QUICK_OPERANDS;
     for (uint32_t i = 0; i < path->site_count; i++) {
         pattern->is_quick &= path->sites[i].size - 1 < REQUEST_SIZE_LIMIT;
-        pattern->operands[i] = operand_request(&path->sites[i], 0, path->sites[i].size);
+        pattern->operands[i] =
+            operand_request(&path->sites[i], 0, path->sites[i].size) | placed(pattern->fetch_count + i);
     }
     encoder->site_count += pattern->fetch_count + path->site_count;
     arrput(encoder->patterns, pattern);
     arrput(encoder->page->cues,
            ((struct cue){CUE_PATTERN, .pattern = {path, step->bias, space, pattern->fetch_count}}));
-    return path->user = pattern;
+    int_map_put(&encoder->pattern_by_path, (uintptr_t)path, (uintptr_t)pattern);
+    path->user = pattern->is_quick ? pattern : NULL;
+    return pattern;
 }
 
 static void add_stretch(struct encoder *encoder, const struct draft *draft) {
@@ -170,7 +177,9 @@ static uint64_t put_string(struct encoder *encoder, struct draft *draft, const s
 __attribute__((noinline)) static void put_step(struct encoder *encoder, struct draft *draft,
                                                const struct memtick_step *step, const uint64_t *addresses) {
     const struct memtick_path *path = step->path;
-    struct pattern *pattern = path->user ? path->user : define_pattern(encoder, step, draft->stretch.space);
+    struct pattern *pattern = (struct pattern *)int_map_get(&encoder->pattern_by_path, (uintptr_t)path);
+    if (!pattern)
+        pattern = define_pattern(encoder, step, draft->stretch.space);
     uint64_t pc = path->address + step->bias, runs = 1;
     for (uint32_t done = 0, size, i = 0; done < path->code_size; done += size, i++) {
         size = first_piece(pc + done, path->code_size - done);
@@ -191,48 +200,49 @@ __attribute__((noinline)) static void put_step(struct encoder *encoder, struct d
 /* Writes whole vectors whatever the pattern's size, since a branch on that could not be predicted. What is
  * too much is overwritten by the next step. */
 static inline __attribute__((always_inline)) void put_quickly(const struct pattern *pattern, uint64_t bias,
-                                                              const uint64_t *addresses, request *requests,
-                                                              uint32_t *sites) {
-    size_t fetch_count = pattern->fetch_count, operand_count = pattern->operand_count, i = 0;
-    eight_numbers numbers = (eight_numbers){0, 1, 2, 3, 4, 5, 6, 7} + pattern->first_site;
-    *(four_words *)requests = *(const four_words *)pattern->fetches + (bias << REQUEST_ADDRESS_SHIFT);
-    *(eight_numbers *)sites = numbers;
-    do {
-        const four_words *from = (const four_words *)(addresses + i);
-        const four_words *operands = (const four_words *)(pattern->operands + i);
-        four_words *to = (four_words *)(requests + fetch_count + i);
-        to[0] = from[0] << REQUEST_ADDRESS_SHIFT | operands[0];
-        to[1] = from[1] << REQUEST_ADDRESS_SHIFT | operands[1];
-        numbers += OPERAND_GROUP;
-        i += OPERAND_GROUP;
-        *(eight_numbers *)(sites + i) = numbers;
-    } while (i < operand_count);
+                                                              const uint64_t *addresses, request *requests) {
+    const four_words *from = (const four_words *)addresses, *operands = (const four_words *)pattern->operands;
+    four_words *to = (four_words *)(requests + pattern->fetch_count);
+    size_t operand_count = pattern->operand_count;
+    *(four_words *)requests = (*(const four_words *)pattern->fetches + bias);
+    to[0] = (from[0] & REQUEST_ADDRESS_MASK) ^ operands[0];
+    to[1] = (from[1] & REQUEST_ADDRESS_MASK) ^ operands[1];
+    for (size_t i = 2; __builtin_expect(4 * i < operand_count, 0); i += 2) {
+        to[i] = (from[i] & REQUEST_ADDRESS_MASK) ^ operands[i];
+        to[i + 1] = (from[i + 1] & REQUEST_ADDRESS_MASK) ^ operands[i + 1];
+    }
 }
 
-__attribute__((target_clones("avx2", "default"))) static void put_steps(struct encoder *encoder,
-                                                                        struct draft *draft) {
+/* Takes steps for as long as they are quick and fit the page. */
+__attribute__((target_clones("avx2", "default"))) static const struct memtick_step *
+put_quick_steps(struct page *page, const struct memtick_step *step, const struct memtick_step *end,
+                const uint64_t **next_addresses, struct work *work) {
+    const uint64_t *addresses = *next_addresses;
+    size_t count = page->request_count;
+    uint64_t accesses = 0;
+    for (struct pattern *pattern; step < end && count < PAGE_REQUESTS && (pattern = step->path->user);
+         step++) {
+        size_t operand_count = pattern->operand_count, fetch_count = pattern->fetch_count;
+        pattern->runs++;
+        accesses += pattern->accesses;
+        page->sites[count] = pattern->first_site;
+        put_quickly(pattern, step->bias, addresses, page->requests + count);
+        addresses += operand_count;
+        count += fetch_count + operand_count;
+    }
+    page->request_count = count;
+    *next_addresses = addresses;
+    work->reads += (uint32_t)accesses;
+    work->writes += accesses >> 32;
+    return step;
+}
+
+static void put_steps(struct encoder *encoder, struct draft *draft) {
     const uint64_t *addresses = draft->batch->addresses;
     const struct memtick_step *step = draft->batch->steps, *end = step + draft->batch->step_count;
-    for (;; addresses += step++->path->address_count) {
-        struct page *page = encoder->page;
-        size_t count = page->request_count;
-        uint64_t accesses = 0;
-        for (struct pattern *pattern; step < end; step++) {
-            if (!(pattern = step->path->user) || !pattern->is_quick || count >= PAGE_REQUESTS)
-                break;
-            size_t operand_count = pattern->operand_count, total = pattern->fetch_count + operand_count;
-            pattern->runs++;
-            accesses += pattern->accesses;
-            put_quickly(pattern, step->bias, addresses, page->requests + count, page->sites + count);
-            addresses += operand_count;
-            count += total;
-        }
-        page->request_count = count;
-        draft->stretch.work.reads += (uint32_t)accesses;
-        draft->stretch.work.writes += accesses >> 32;
-        if (step == end)
-            return;
+    while ((step = put_quick_steps(encoder->page, step, end, &addresses, &draft->stretch.work)) < end) {
         put_step(encoder, draft, step, addresses);
+        addresses += step++->path->address_count;
     }
 }
 
@@ -285,6 +295,7 @@ uint64_t encode_from(struct encoder *encoder, const struct memtick_batch *batch,
         return duration;
     duration += draft.repeats;
     draft.stretch.end = (double)(begin + duration);
+    draft.stretch.is_alone = is_alone;
     if (!is_alone || !join_to_last(encoder->page, &draft))
         add_stretch(encoder, &draft);
     return duration;
@@ -295,7 +306,7 @@ static void find_stamped(const struct memtick_batch *batch, struct stretch *stre
     uint32_t index = 0;
     for (size_t i = 0; i < batch->step_count; i++) {
         const struct memtick_path *path = batch->steps[i].path;
-        if (!((const struct pattern *)path->user)->is_quick)
+        if (!path->user)
             return;
         index += ((const struct pattern *)path->user)->fetch_count;
         for (uint32_t j = 0; j < path->site_count; j++, index++) {

@@ -1,6 +1,7 @@
 /* Writes the script. Each path is worked out once, as a pattern that only lacks its addresses. */
 #pragma once
 
+#include "base/int_map.h"
 #include "cachesim/config.h"
 #include "sim/script.h"
 
@@ -10,9 +11,10 @@ struct encoder {
     struct script *script;
     struct page *page;
     struct extent extent;
-    uint64_t references;       /* seen so far, if the extent is not the whole run */
-    bool is_counting;          /* the warm-up is over */
-    struct pattern **patterns; /* an stb_ds array, in the order of their cues */
+    uint64_t references;            /* seen so far, if the extent is not the whole run */
+    bool is_counting;               /* the warm-up is over */
+    struct pattern **patterns;      /* an stb_ds array, in the order of their cues */
+    struct int_map pattern_by_path; /* a path's `user` points to its pattern too, if that is quick */
     uint32_t site_count;
 };
 

@@ -149,6 +149,8 @@ void interleaver_add(struct interleaver *interleaver, uint32_t thread, const str
     lane->strand.sites = page->sites + stretch->first;
     lane->strand.space = stretch->space;
     activate(interleaver, lane);
+    if (stretch->is_alone)
+        interleaver_catch_up(interleaver, thread, stretch->begin);
 }
 
 void interleaver_end_thread(struct interleaver *interleaver, uint32_t thread) {
@@ -169,7 +171,11 @@ void interleaver_leave_page(struct interleaver *interleaver) {
         size_t left = lane->count - lane->next;
         arrsetcap(lane->kept_requests, left);
         arrsetcap(lane->kept_sites, left);
-        lane->strand.requests = memmove(lane->kept_requests, lane->strand.requests, left * sizeof(request));
-        lane->strand.sites = memmove(lane->kept_sites, lane->strand.sites, left * sizeof(uint32_t));
+        for (size_t j = 0; j < left; j++) {
+            lane->kept_sites[j] = request_site(lane->strand.requests[j], lane->strand.sites + j);
+            lane->kept_requests[j] = lane->strand.requests[j] & ~REQUEST_PLACE_MASK;
+        }
+        lane->strand.requests = lane->kept_requests;
+        lane->strand.sites = lane->kept_sites;
     }
 }

@@ -48,9 +48,9 @@ struct actor {
     uint64_t call_tsc, call_clock, futex;
     uint64_t call_debt; /* ticks spent in calls, less instructions run since */
 
-    uint32_t clones, children; /* calls that made a thread, and threads fetched that it made */
-    uint32_t awaited;          /* the thread whose exit it waits for, or 0 */
-    uint64_t joined_until;     /* its next batch may go ahead, if it ends at this time */
+    uint32_t *children; /* an stb_ds array: the tids of fetched threads, until the calls that made them end */
+    uint32_t awaited;   /* the thread whose exit it waits for, or 0 */
+    uint64_t joined_until; /* its next batch may go ahead, if it ends at this time */
     uint64_t last_allocation;
 };
 

@@ -38,6 +38,7 @@ struct page *script_blank_page(struct script *script) {
 }
 
 void script_send(struct script *script, bool is_last) {
+
     pthread_mutex_lock(&script->lock);
     script->ended = is_last;
     bool wake = ++script->written - script->read >= PAGES_WORTH_WAKING || is_last;

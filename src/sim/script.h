@@ -31,6 +31,7 @@ static inline void work_add(struct work *sum, const struct work *more) {
 struct stretch {
     uint32_t space;
     uint32_t first, count, head, tail;
+    bool is_alone; /* no other thread runs before its end */
     double begin, end;
     struct work work;
 };

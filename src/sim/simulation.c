@@ -9,10 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define for_each_interleaver(each, simulation)                     \
-    for (struct interleaver * (each) = (simulation)->interleavers; \
-         (each) < (simulation)->interleavers + (simulation)->options.geometry_count; (each)++)
-
 static void observe_and_blame(void *context, const struct outcome *outcome) {
     blame_outcome(&((struct simulation *)context)->blame, outcome);
 }
@@ -39,6 +35,7 @@ struct simulation *simulation_create(const struct simulation_options *options, s
     uint32_t line_size = options->geometries[0].line_size;
     simulation->options = *options;
     simulation->names = names;
+    simulation->interleavers_end = simulation->interleavers + options->geometry_count;
     for (size_t i = 0; i < options->geometry_count; i++) {
         struct machine_observer observer = {simulation, i ? observe_only : observe_and_blame, locate};
         interleaver_init(&simulation->interleavers[i], machine_create(&options->geometries[i], &observer),
@@ -55,7 +52,8 @@ struct simulation *simulation_create(const struct simulation_options *options, s
 }
 
 void simulation_destroy(struct simulation *simulation) {
-    for_each_interleaver(each, simulation) interleaver_free(each);
+    for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++)
+        interleaver_free(each);
     if (simulation->timeline)
         timeline_free(simulation->timeline);
     free(simulation->timeline);
@@ -69,14 +67,15 @@ void simulation_destroy(struct simulation *simulation) {
 }
 
 static void catch_up(struct simulation *simulation, uint32_t thread, double time) {
-    for_each_interleaver(each, simulation) interleaver_catch_up(each, thread, time);
+    for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++)
+        interleaver_catch_up(each, thread, time);
 }
 
 static void play_stretch(struct simulation *simulation, const struct page *page, const struct cue *cue) {
     const struct stretch *stretch = &cue->stretch;
     const request *requests = page->requests + stretch->first;
     work_add(&blame_thread(&simulation->blame, cue->thread)->work, &stretch->work);
-    for_each_interleaver(each, simulation) interleaver_add(each, cue->thread, stretch, page);
+
     if (stretch->begin > simulation->now)
         simulation->now = stretch->begin < 0x1p50 ? stretch->begin : 0x1p50;
     reuse_add(simulation->reuse, stretch->space, (uint64_t)simulation->now, requests, stretch->count);
@@ -84,6 +83,8 @@ static void play_stretch(struct simulation *simulation, const struct page *page,
         timeline_follow(simulation->timeline, simulation->reuse);
         timeline_add_stretch(simulation->timeline, cue->thread, stretch, requests);
     }
+    for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++)
+        interleaver_add(each, cue->thread, stretch, page);
 }
 
 static bool may_change_shared_mappings(struct simulation *simulation, const struct memtick_event *event) {
@@ -99,7 +100,8 @@ static void play_event(struct simulation *simulation, const struct page *page, c
     catch_up(simulation, cue->thread, cue->event.time);
     names_event(simulation->names, cue->thread, &event);
     if (may_change_shared_mappings(simulation, &event))
-        for_each_interleaver(each, simulation) machine_remap(each->machine);
+        for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++)
+            machine_remap(each->machine);
     if (simulation->timeline && simulation->options.live_heap_bytes)
         timeline_set_heap(simulation->timeline, *simulation->options.live_heap_bytes);
 }
@@ -126,7 +128,7 @@ static void play_record(struct simulation *simulation, const struct cue *cue) {
         simulation->command = joined_arguments(record);
     if (record->kind == MEMTICK_THREAD_START)
         start_thread(simulation, record);
-    for_each_interleaver(each, simulation) {
+    for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++) {
         if (record->kind == MEMTICK_THREAD_END)
             interleaver_end_thread(each, record->thread);
         if (record->kind == MEMTICK_SPACE_END)
@@ -138,7 +140,8 @@ static void play_record(struct simulation *simulation, const struct cue *cue) {
 
 static void restart_counts(struct simulation *simulation) {
     catch_up(simulation, 0, INFINITY);
-    for_each_interleaver(each, simulation) * machine_counts(each->machine) = (struct machine_counts){0};
+    for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++)
+        *machine_counts(each->machine) = (struct machine_counts){0};
     blame_restart(&simulation->blame);
     reuse_restart(simulation->reuse);
 }
@@ -164,7 +167,8 @@ static void *play_script(void *context) {
     for (const struct page *page; (page = script_next_page(&simulation->script));) {
         for (size_t i = 0; i < arrlenu(page->cues); i++)
             play_cue(simulation, page, &page->cues[i]);
-        for_each_interleaver(each, simulation) interleaver_leave_page(each);
+        for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++)
+            interleaver_leave_page(each);
         script_release(&simulation->script);
     }
     catch_up(simulation, 0, INFINITY);

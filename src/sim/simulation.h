@@ -23,7 +23,7 @@ struct simulation {
     struct names *names;
     struct script script;
     struct encoder encoder;
-    struct interleaver interleavers[GEOMETRY_LIMIT];
+    struct interleaver interleavers[GEOMETRY_LIMIT], *interleavers_end;
     struct blame blame;
     struct reuse *reuse;
     struct timeline *timeline; /* or NULL */

@@ -113,13 +113,21 @@ void on_call(struct schedule *schedule, struct actor *actor, const struct memtic
     }
 }
 
-static void start_child(struct schedule *schedule, struct actor *creator, uint32_t tid, uint64_t tsc) {
-    creator->clones++;
-    while (creator->children < creator->clones && schedule->horizon <= tsc + PREEMPTION_TIME &&
-           schedule_fetch(schedule)) {
+static bool claim_child(struct actor *creator, uint32_t tid) {
+    for (size_t i = 0; i < arrlenu(creator->children); i++) {
+        if (creator->children[i] == tid) {
+            arrdelswap(creator->children, i);
+            return true;
+        }
     }
-    if (creator->children < creator->clones)
-        creator->clones = creator->children;
+    return false;
+}
+
+/* A thread is announced when it first runs, which may be after its younger siblings. */
+static void start_child(struct schedule *schedule, struct actor *creator, uint32_t tid, uint64_t tsc) {
+    while (!claim_child(creator, tid))
+        if (schedule->horizon > tsc + PREEMPTION_TIME || !schedule_fetch(schedule))
+            return;
     for (size_t i = 0; i < arrlenu(schedule->waiting); i++) {
         struct actor *child = schedule->waiting[i];
         if (child->state == ACTOR_UNBORN && child->creator == creator->number && child->tid == tid)

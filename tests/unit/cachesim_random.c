@@ -48,7 +48,7 @@ static size_t random_burst(request *requests, uint32_t *sites) {
     uint32_t spread = count > 1000 ? 24 : 16 << roll(9), stride = roll(4) ? 0 : 8 << roll(6);
     for (size_t i = 0; i < count; i++) {
         uint64_t address = (base + (stride ? i * stride : roll(spread))) % (PLAIN_BYTES - 64);
-        requests[i] = request_make(roll(REQUEST_KINDS), address, roll(10) ? 1U << roll(4) : 1 + roll(64));
+        requests[i] = request_make(REQUEST_READ + roll(3), address, roll(10) ? 1U << roll(4) : 1 + roll(64));
         sites[i] = stride ? site : roll(1000);
     }
     return count;

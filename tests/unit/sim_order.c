@@ -147,6 +147,19 @@ static void pre_emption_is_taken_out(void **state) {
     assert_in_range(coherence_misses(ORDER_PARALLEL, 1), 0, 0);
 }
 
+static void children_may_be_announced_out_of_order(void **state) {
+    for (uint32_t child = ONE; child <= TWO; child++) {
+        call(MAIN, SYS_clone3, 0, 0);
+        returns(MAIN, SYS_clone3, 100 + child);
+    }
+    for (uint32_t child = TWO; child >= ONE; child--) {
+        start(MAIN, child);
+        store(child, WORD, N);
+        finish(child);
+    }
+    expect_overlap();
+}
+
 static void a_join_that_did_not_wait_is_kept(void **state) {
     run_first_child_at_once();
     store(MAIN, CONTROL_BLOCK(ONE) + 0x2d0, 1);
@@ -269,6 +282,7 @@ static void any_story_is_simulated_to_its_end(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         story(pre_emption_is_taken_out),
+        story(children_may_be_announced_out_of_order),
         story(a_join_that_did_not_wait_is_kept),
         story(a_heap_is_inherited_only_after_its_threads_exit),
         story(a_thread_starts_when_it_is_created),

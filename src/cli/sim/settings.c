@@ -195,7 +195,7 @@ static void add_change(struct sim_settings *settings, const char *name, const ch
 static error_t parse_option(int key, char *value, struct argp_state *state) {
     struct sim_settings *settings = state->input;
     if (key == ARGP_KEY_INIT)
-        state->child_inputs[0] = state->child_inputs[1] = &settings->input.run;
+        state->child_inputs[0] = state->child_inputs[1] = state->child_inputs[2] = &settings->input.run;
     else if (key >= OPTION_GEOMETRY && name_of(key))
         add_change(settings, name_of(key), value);
     else if (key == OPTION_NO_COHERENCE)
@@ -234,6 +234,7 @@ const struct argp sim_settings_parser = {
     .parser = parse_option,
     .children = (const struct argp_child[]){{&time_parser, 0, "With a program:", 4},
                                             {&window_parser, 0, NULL, 4},
+                                            {&pool_parser, 0, NULL, 4},
                                             {0}},
 };
 
@@ -267,5 +268,6 @@ void sim_settings_free(struct sim_settings *settings) {
     arrfree(settings->changes);
     arrfree(settings->also);
     arrfree(settings->padded);
+    free(settings->input.run.pools);
     free_window_options(&settings->input.run.window);
 }

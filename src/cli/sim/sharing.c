@@ -18,9 +18,14 @@ static bool is_false(const struct finding *finding) {
     return finding->false_misses > finding->true_misses;
 }
 
+/* The bytes that a bit of a mask stands for. */
+static uint32_t grain_of(uint32_t line_size) {
+    return line_size > 64 ? line_size / 64 : 1;
+}
+
 /* Pairs of first and last byte. */
 static json_t *ranges_json(uint64_t mask, uint32_t line_size) {
-    json_int_t grain = line_size > 64 ? line_size / 64 : 1;
+    json_int_t grain = grain_of(line_size);
     json_t *ranges = json_array();
     while (mask) {
         int first = __builtin_ctzll(mask);
@@ -32,12 +37,11 @@ static json_t *ranges_json(uint64_t mask, uint32_t line_size) {
     return ranges;
 }
 
-/* From an instruction that swept over several parts, the first would mislead. */
 static const char *part_name(struct names *names, const struct line_use *use, uint32_t line_size) {
-    uint64_t bytes = (uint64_t)__builtin_popcountll(use->read_mask | use->write_mask);
-    if (line_size <= 64 && bytes > use->first_size)
-        return names_describe_object(names, use->object)->name;
-    return names_describe_part(names, use->object, use->first_offset, use->first_size);
+    uint64_t mask = use->read_mask | use->write_mask, grain = grain_of(line_size);
+    uint64_t first = (uint64_t)__builtin_ctzll(mask), end = 64 - (uint64_t)__builtin_clzll(mask);
+    uint64_t offset = use->line_offset + first * grain;
+    return names_describe_part(names, use->object, (int64_t)offset < 0 ? 0 : offset, (end - first) * grain);
 }
 
 static void add_use(json_t *object, const struct simulation *simulation, const struct line_use *use) {

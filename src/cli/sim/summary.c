@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NOTABLE_MISSES = 100, CURVE_POINTS = 5, NAME_WIDTH = 72 };
+enum { NOTABLE_MISSES = 100, NEGLIGIBLE_SHARE = 1000, CURVE_POINTS = 5, NAME_WIDTH = 72 };
 
 struct screen {
     FILE *out;
@@ -169,8 +169,14 @@ static void print_finding(const struct screen *screen, const json_t *finding, si
     put_name(screen, text_at(finding, "object"));
     put_place(screen, " (", json_object_get(finding, "declared"), ")");
     fprintf(screen->out, ", line %s\n", text_at(finding, "line"));
-    for (size_t i = 0; i < json_array_size(uses) && i < use_rows; i++)
-        print_use(screen, json_array_get(uses, i));
+    for (size_t i = 0, shown = 0; i < json_array_size(uses) && shown < use_rows; i++) {
+        const json_t *use = json_array_get(uses, i);
+        uint64_t accesses = count_at(use, "reads") + count_at(use, "writes");
+        if (i < 2 || accesses * NEGLIGIBLE_SHARE >= count_at(finding, "coherence_misses")) {
+            print_use(screen, use);
+            shown++;
+        }
+    }
     if (use_rows) {
         fputs("  ", screen->out);
         put_safe(screen->out, text_at(finding, "remedy"));

@@ -1,0 +1,100 @@
+"""memtick report, as Chromium shows it."""
+
+import html
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import PROGRAMS, Memtick, compile_program, run
+
+MARKUP = "<!--<script><img src=x onerror=alert(1)>"
+
+# Added to the page: uses it as a person would, and notes what then shows.
+VISIT = """<script>
+addEventListener("load", () => {
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const texts = (selector) => all(selector).map((node) => node.textContent);
+  const press = (key) => all("#heat-map")[0].dispatchEvent(new KeyboardEvent("keydown", { key }));
+  const picture = () => all("#heat-map")[0].toDataURL();
+  const shades = (canvas) =>
+    new Set(new Uint32Array(canvas.getContext("2d").getImageData(canvas.width / 2, 0, 300, 400).data.buffer)).size;
+  const seen = {
+    headings: texts("h2"), title: texts("h1")[0], finding: texts("#findings summary")[0], source: texts("#source td"),
+    written: all("#findings .finding")[0].querySelectorAll(".written").length, flame: texts(".flame button"),
+    images: all("img").length, curves: all("svg polyline").length, shades: all("canvas").map(shades),
+    colours: ["backgroundColor", "color"].map((name) => getComputedStyle(document.body)[name]),
+    overflows: document.documentElement.scrollWidth > innerWidth,
+  };
+  const whole = picture();
+  press("+");
+  seen.zooms = picture() !== whole;
+  press("0");
+  seen.resets = picture() === whole;
+  all("#functions th button")[1].click();
+  seen.sorted = texts("#functions td:nth-child(2)").map((text) => Number(text.replaceAll(",", "")));
+  document.body.replaceChildren(JSON.stringify(seen));
+});
+</script>"""
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory, shared_store):
+    folder = tmp_path_factory.mktemp("report")
+    source = folder / f"{MARKUP}.c"
+    source.write_text((PROGRAMS / "sim/two_workers.c").read_text().replace("UPDATE", f"</script>{MARKUP}"))
+    program = compile_program(source, folder / MARKUP)
+    Memtick(shared_store)("report", "-o", folder / "page.html", "--", program, "reused", "together", 100000)
+    return folder / "page.html"
+
+
+def visit(page, *flags):
+    Path("visited.html").write_text(page.read_text().replace("</body>", VISIT))
+    quiet = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
+    sandbox = ["--no-sandbox"] if os.geteuid() == 0 else []
+    profile = f"--user-data-dir={Path('profile').resolve()}"
+    address = Path("visited.html").resolve().as_uri()
+    command = [shutil.which("chromium"), *quiet.split(), *sandbox, profile, "--window-size=1200,900", *flags]
+    result = run(*command, "--enable-logging=stderr", "--dump-dom", address)
+    assert "CONSOLE" not in result.stderr
+    return json.loads(html.unescape(re.search(r"<body>(.*)</body>", result.stdout, re.DOTALL)[1]))
+
+
+def brightness(colour):
+    return sum(map(int, re.findall(r"\d+", colour))) / 3
+
+
+@pytest.mark.unsanitized
+def test_the_page_shows_the_findings_first_and_answers_keys(page):
+    seen = visit(page)
+    assert seen["headings"][0] == "Findings" and len(seen["headings"]) == 10
+    assert seen["finding"].startswith("False sharing on heap block from make_old")
+    assert seen["written"] >= 16 and seen["curves"] == 3 and min(seen["shades"]) > 2
+    assert any(box.startswith("make_old") for box in seen["flame"])
+    assert seen["zooms"] and seen["resets"] and not seen["overflows"]
+    assert len(seen["sorted"]) > 20 and seen["sorted"] == sorted(seen["sorted"], reverse=True)
+    assert MARKUP in seen["title"] and any(f"</script>{MARKUP}" in cell for cell in seen["source"])
+    assert seen["images"] == 0
+    assert brightness(seen["colours"][0]) > brightness(seen["colours"][1]) + 150
+
+
+@pytest.mark.unsanitized
+def test_the_page_follows_a_dark_theme(page):
+    background, ink = visit(page, "--blink-settings=preferredColorScheme=0")["colours"]
+    assert brightness(ink) > brightness(background) + 150
+
+
+def test_the_page_needs_nothing_else(page):
+    text = page.read_text()
+    assert "default-src 'none'" in text and text.count("</script>") == 2
+    assert len(text) < 2 << 20
+
+
+def test_a_failed_report_leaves_the_old_page(memtick):
+    Path("page.html").write_text("old")
+    memtick("report", "-o", "page.html", "absent.mtk", status=1)
+    memtick("report", "-o", "page.html", "--", "./absent", status=127)
+    assert Path("page.html").read_text() == "old"
+    assert "cannot write" in memtick("report", "-o", "no/page.html", "--", "true", status=125).stderr
