@@ -99,6 +99,12 @@ routine gate_routine
     mov %rax, GS(CONTEXT_LIMIT)
     neg %rax
     mov %rax, GS(CONTEXT_NEGATED_LIMIT)
+    /* The chunk was last in the compressor's cache. Asking for it early keeps the log's stores from waiting. */
+    .set ahead, STAMP_INTERVAL
+    .rept STAMP_INTERVAL / 64
+    prefetchw ahead(%r11)
+    .set ahead, ahead + 64
+    .endr
     /* Tested only now, since a signal up to here may have had its zero limit overwritten. */
     cmpl $0, GS(THREAD_ATTENTION)
     jne .Lslow_gate
