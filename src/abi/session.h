@@ -202,6 +202,10 @@ struct channel {
     int32_t wait_status;    /* of the process, if this thread ends it */
     uint32_t untraced_exec; /* enum gap, while the thread execs the program that the mailbox names */
 
+    /* Where the cursor of FLAVOUR_QUIET code stands. The first word is its limit, which the host clears now
+     * and then, so that the thread parks its log and sees whether a window has opened. */
+    _Alignas(64) uint64_t quiet_cursor[EDGE_RAX / sizeof(uint64_t) + 1];
+
     _Alignas(64) uint32_t bindings_written;
     uint32_t bindings_read;
     struct binding bindings[BINDING_RING];

@@ -8,19 +8,30 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Each combination has its own images. With neither LOGGING nor QUIET the cursor stands still, so such code
- * can run between logging units. */
+/* Each combination has its own images. Code that neither logs nor counts leaves the cursor where it is, so
+ * with no bits at all it can run between logging units. */
 enum flavour {
     FLAVOUR_LOGGING = 1,
-    FLAVOUR_QUIET = 2,       /* logs nothing; the cursor moves one byte per instruction, to count them */
-    FLAVOUR_EXACT_TIME = 4,  /* a stamp for each access */
-    FLAVOUR_REFERENCE = 8,   /* derives nothing */
-    FLAVOUR_COUNTED = 16,    /* logs, and counts in CONTEXT_INSTRUCTIONS */
+    FLAVOUR_QUIET =
+        2, /* for outside windows: the cursor is in the channel, where the host can set the limit */
+    FLAVOUR_EXACT_TIME = 4, /* a stamp for each access */
+    FLAVOUR_REFERENCE = 8,  /* derives nothing */
+    FLAVOUR_COUNTED = 16, /* counts instructions in CONTEXT_INSTRUCTIONS or, if quiet, by moving the cursor */
     FLAVOUR_SYNC_STACK = 32, /* entries log the stack pointer, which unlogged code may have moved */
     FLAVOUR_ANONYMOUS = 64,  /* runs at any distance from its source, and is never stored */
     FLAVOUR_CHECKED = 128,   /* each block first compares its source, which may change at any time */
     FLAVOUR_SHADOW = 256, /* checks accesses against the heap checker's shadow; the cursor is always parked */
 };
+
+static inline bool counts_by_cursor(uint32_t flavour) {
+    return (flavour & FLAVOUR_QUIET) && (flavour & FLAVOUR_COUNTED);
+}
+
+/* Such code needs a poll only to hear of signals and the like. Its entries have none: to get its attention,
+ * the runtime also sends every indirect branch to a table that misses. */
+static inline bool keeps_cursor_still(uint32_t flavour) {
+    return !(flavour & (FLAVOUR_LOGGING | FLAVOUR_COUNTED));
+}
 
 /* From GATE_LINK on, the index is into the unit's targets, which give the pc to go on at. */
 enum gate_reason {

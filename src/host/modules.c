@@ -110,4 +110,6 @@ void choose_flavours(const struct run_options *options, uint32_t *flavours) {
     flavours[FOR_CHOSEN_MODULES] = options->tool == TOOL_RECORD ? logging : 0;
     flavours[FOR_OTHER_MODULES] = 0;
     flavours[OUTSIDE_WINDOWS] = options->tool == TOOL_CHECK ? FLAVOUR_SHADOW : FLAVOUR_QUIET;
+    if (options->window.skip_instructions)
+        flavours[OUTSIDE_WINDOWS] |= FLAVOUR_COUNTED;
 }

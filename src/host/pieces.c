@@ -141,6 +141,7 @@ void send_watermark(struct run *run) {
         struct link *link = run->links[i];
         if (link->state != LINK_ACTIVE)
             continue;
+        __atomic_store_n(link->channel->quiet_cursor, 0, __ATOMIC_RELAXED);
         bool parked = __atomic_load_n(&link->channel->parked, __ATOMIC_ACQUIRE);
         log_position cut = __atomic_load_n(&link->channel->cut, __ATOMIC_ACQUIRE);
         take_chunks(run, link);

@@ -13,15 +13,22 @@ void leave_translated_code(struct thread *thread) {
     __atomic_store_n(&thread->cache_epoch, 0, __ATOMIC_RELEASE);
     if (thread->logging)
         thread->log.cursor = thread->cursor;
-    else
+    else if (counts_by_cursor(process.session->flavours[OUTSIDE_WINDOWS]))
         thread->instructions += (uint64_t)(thread->cursor - thread->counter);
+}
+
+static uint8_t *quiet_cursor(struct thread *thread) {
+    if (process.session->flavours[OUTSIDE_WINDOWS] != FLAVOUR_QUIET)
+        return thread->counter;
+    __atomic_store_n(thread->channel->quiet_cursor, UINT64_MAX, __ATOMIC_RELAXED);
+    return (uint8_t *)thread->channel->quiet_cursor;
 }
 
 static void set_cursor(struct thread *thread) {
     uint64_t interval = poll_interval(thread);
     if (thread->logging)
         log_reserve(thread, 0);
-    thread->cursor = thread->logging ? thread->log.cursor : thread->counter;
+    thread->cursor = thread->logging ? thread->log.cursor : quiet_cursor(thread);
     thread->parked_cursor = (uint64_t)thread->cursor;
     thread->stamp_end = thread->logging && !process.session->instruction_limit ? thread->log.end : NULL;
     __atomic_store_n(&thread->limit, (uint64_t)thread->cursor + interval, __ATOMIC_RELAXED);
@@ -32,6 +39,8 @@ static void set_cursor(struct thread *thread) {
 }
 
 static void set_table(struct thread *thread) {
+    if (!process.missing_table && (!thread->logging || process.session->chooses_modules))
+        process.missing_table = table_for(TABLE_WATCH);
     thread->table = thread->real_table = table_for(thread->logging ? TABLE_LOGGING : TABLE_QUIET);
     if (thread->watch_count) {
         thread->table = table_for(TABLE_WATCH);

@@ -128,8 +128,9 @@ struct process {
     int32_t session_id;
     uint32_t lock; /* for the thread list, and all that describes code */
     struct thread *threads;
-    uint64_t generation; /* moves on whenever a translation is withdrawn */
-    uint64_t unloads;    /* of modules */
+    uint64_t generation;    /* moves on whenever a translation is withdrawn */
+    uint64_t unloads;       /* of modules */
+    uint64_t missing_table; /* set once there is code whose entries do not poll */
     uint32_t bound_entries;
     struct range interpreter;
     char program_path[PATH_LIMIT];
@@ -148,6 +149,13 @@ static inline void call_attention(struct thread *thread) {
     __atomic_store_n(&thread->attention, 1, __ATOMIC_SEQ_CST);
     __atomic_store_n(&thread->limit, 0, __ATOMIC_RELAXED);
     __atomic_store_n(&thread->negated_limit, 0, __ATOMIC_RELAXED);
+    struct channel *channel = __atomic_load_n(&thread->channel, __ATOMIC_RELAXED);
+    if (channel) /* harmless even if it has just passed to another thread */
+        __atomic_store_n(channel->quiet_cursor, 0, __ATOMIC_RELAXED);
+    if (process.missing_table) {
+        __atomic_store_n(&thread->negated_watch, 0, __ATOMIC_RELAXED);
+        __atomic_store_n(&thread->table, process.missing_table, __ATOMIC_RELAXED);
+    }
 }
 
 /* threads.c */

@@ -9,7 +9,7 @@ struct unit_site start_site(const struct generator *generator, const struct inst
     return (struct unit_site){
         .completed = (uint8_t)generator->completed,
         .pc = (int32_t)(instruction->pc - generator->origin),
-        .size = (uint16_t)(generator->flavour & FLAVOUR_QUIET ? generator->completed : generator->size),
+        .size = (uint16_t)(counts_by_cursor(generator->flavour) ? generator->completed : generator->size),
     };
 }
 

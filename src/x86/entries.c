@@ -31,11 +31,22 @@ void emit_entry_check(struct generator *generator, const struct block *block) {
     placed->verified_jump = emit_short(code, SHORT_IF_RCX_ZERO);
     set_target(code, emit_jump(code), generator->miss);
     placed->failed_poll = code->size;
-    emit_gate_call(generator, GATE_POLL_AT_ENTRY, placed->entry);
+    if (!keeps_cursor_still(generator->flavour))
+        emit_gate_call(generator, GATE_POLL_AT_ENTRY, placed->entry);
 }
 
-/* Clears rcx if the cursor has reached the limit, by the sign of their difference. */
-static void emit_poll_without_flags(struct code *code) {
+static struct operand limit_of(const struct generator *generator) {
+    bool is_in_channel = (generator->flavour & FLAVOUR_QUIET) && keeps_cursor_still(generator->flavour);
+    return is_in_channel ? at(CURSOR, 0) : in_context(CONTEXT_LIMIT);
+}
+
+/* By the sign of their difference, unless only a limit of zero can ever be reached. */
+void emit_poll_without_flags(struct generator *generator) {
+    struct code *code = &generator->code;
+    if (keeps_cursor_still(generator->flavour)) {
+        emit_load(code, 8, RCX, limit_of(generator));
+        return;
+    }
     emit_load(code, 8, RCX, in_context(CONTEXT_NEGATED_LIMIT));
     emit_lea(code, 8, RCX, indexed(RCX, CURSOR, 0));
     EMIT(code, 0x48, 0x0f, 0xc9); /* bswap rcx */
@@ -45,7 +56,7 @@ static void emit_poll_without_flags(struct code *code) {
 static void emit_entry_poll(struct generator *generator, const struct block *block) {
     struct code *code = &generator->code;
     if (block->live_flags)
-        emit_poll_without_flags(code);
+        emit_poll_without_flags(generator);
     else
         emit_compare(code, CURSOR, in_context(CONTEXT_LIMIT));
     uint32_t failed = emit_short(code, block->live_flags ? SHORT_IF_RCX_ZERO : SHORT_IF | IF_ABOVE_OR_EQUAL);
@@ -61,7 +72,8 @@ void emit_entry(struct generator *generator, const struct block *block) {
     land_short(code, placed->verified_jump, code->size);
     emit_load(code, 8, RAX, at(CURSOR, EDGE_RAX));
     entry_of(generator, block)->direct = code->size;
-    emit_entry_poll(generator, block);
+    if (!keeps_cursor_still(generator->flavour))
+        emit_entry_poll(generator, block);
     entry_of(generator, block)->past_poll = code->size;
     if (is_logging(generator)) {
         emit_load(code, 4, RCX, at(RIP, 0));
@@ -82,13 +94,13 @@ static void add_detour(struct generator *generator, struct detour detour) {
 static void emit_block_poll(struct generator *generator, const struct block *block) {
     struct code *code = &generator->code;
     if (!block->live_flags) {
-        emit_compare(code, CURSOR, in_context(CONTEXT_LIMIT));
+        emit_compare(code, CURSOR, limit_of(generator));
         add_detour(generator,
                    (struct detour){DETOUR_POLL, emit_jump_if(code, IF_ABOVE_OR_EQUAL), NULL, block});
         return;
     }
     emit_store(code, 8, at(CURSOR, EDGE_RCX), RCX);
-    emit_poll_without_flags(code);
+    emit_poll_without_flags(generator);
     uint32_t failed = emit_short(code, SHORT_IF_RCX_ZERO);
     emit_load(code, 8, RCX, at(CURSOR, EDGE_RCX));
     uint32_t passed = emit_short(code, SHORT_JUMP);

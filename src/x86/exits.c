@@ -35,6 +35,20 @@ static void emit_link(struct generator *generator, uint64_t pc) {
     }
 }
 
+/* For a link that can close a cycle with no indirect branch in it, where entries do not poll. */
+static void emit_polled_link(struct generator *generator, uint64_t pc) {
+    struct code *code = &generator->code;
+    if (!keeps_cursor_still(generator->flavour) || !is_within_reach(generator, pc)) {
+        emit_link(generator, pc);
+        return;
+    }
+    emit_poll_without_flags(generator);
+    uint32_t failed = emit_short(code, SHORT_IF_RCX_ZERO);
+    emit_link(generator, pc);
+    land_short(code, failed, code->size);
+    emit_gate_call(generator, GATE_LINK, add_target(generator, pc));
+}
+
 static void branch_to_block(struct generator *generator, uint32_t branch_end, int32_t block) {
     arrput(generator->fixups, ((struct fixup){branch_end, block}));
 }
@@ -42,7 +56,7 @@ static void branch_to_block(struct generator *generator, uint32_t branch_end, in
 void emit_edge(struct generator *generator, const struct edge *edge) {
     if (edge->block == OUTSIDE) {
         spill_rcx(generator);
-        emit_link(generator, edge->pc);
+        emit_polled_link(generator, edge->pc);
     } else {
         log_edge_values(generator, edge->logged, 0);
         branch_to_block(generator, emit_jump(&generator->code), edge->block);
@@ -144,7 +158,11 @@ static void emit_call(struct generator *generator, const struct node *node, stru
     spill_rcx(generator);
     emit_source_address(generator, RCX, return_address);
     emit_store(code, 8, at(RSP, 0), RCX);
-    if (instruction->branch == BRANCH_CALL)
+    const struct address_range *function = &generator->graph->source->range;
+    if (instruction->branch == BRANCH_CALL && instruction->target > function->start &&
+        instruction->target < function->end)
+        emit_polled_link(generator, instruction->target); /* it may never return */
+    else if (instruction->branch == BRANCH_CALL)
         emit_link(generator, instruction->target);
     else
         emit_jump_through(code, emit_lookup(code));

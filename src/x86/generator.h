@@ -123,5 +123,6 @@ bool ends_block_itself(const struct instruction *instruction);
 struct values entry_values(const struct generator *generator, const struct block *block);
 void emit_entry_check(struct generator *generator, const struct block *block);
 void emit_entry(struct generator *generator, const struct block *block);
+void emit_poll_without_flags(struct generator *generator); /* clears rcx if the limit is reached */
 void emit_block_checks(struct generator *generator, const struct block *block);
 void emit_check_detour(struct generator *generator, const struct detour *detour);

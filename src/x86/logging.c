@@ -271,9 +271,9 @@ void log_edge_values(struct generator *generator, struct values values, uint32_t
 void count_instructions(struct generator *generator) {
     struct code *code = &generator->code;
     uint32_t done = generator->completed + 1;
-    if (generator->flavour & FLAVOUR_QUIET)
+    if (counts_by_cursor(generator->flavour)) {
         generator->size = done;
-    if ((generator->flavour & FLAVOUR_COUNTED) && done > generator->counted) {
+    } else if ((generator->flavour & FLAVOUR_COUNTED) && done > generator->counted) {
         emit_store(code, 8, in_context(CONTEXT_SPILL_RAX), RAX);
         emit_load(code, 8, RAX, in_context(CONTEXT_INSTRUCTIONS));
         emit_lea(code, 8, RAX, at(RAX, (int32_t)(done - generator->counted)));
