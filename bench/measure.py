@@ -16,6 +16,7 @@ BENCH = Path(__file__).resolve().parent
 MEMTICK = str(Path(os.environ.get("MEMTICK", BENCH.parent / "build" / "memtick")).resolve())
 TRACE = Path("trace.mtk")
 CACHEGRIND = ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=yes", "--cachegrind-out-file=cachegrind"]
+MEMCHECK = ["valgrind", "-q", "--undef-value-errors=no", "--leak-check=full"]
 NULGRIND = ["valgrind", "-q", "--tool=none"]
 
 Command = list[str]
@@ -59,6 +60,10 @@ def run(command: Command) -> Run:
 
 def record(program: Command, *flags: str) -> Command:
     return [MEMTICK, "record", "-o", str(TRACE), *flags, "--", *program]
+
+
+def check(program: Command, *flags: str) -> Command:
+    return [MEMTICK, "check", "-q", *flags, "--", *program]
 
 
 def info() -> Any:

@@ -1,4 +1,13 @@
 frame_rules_dep = declare_dependency(sources: files('../src/runtime/frame_records.c', '../src/runtime/frame_rules.c'))
+check_heap_dep = declare_dependency(
+  sources: files(
+    '../src/runtime/check/heap.c',
+    '../src/runtime/check/leaks.c',
+    '../src/runtime/check/pools.c',
+    '../src/runtime/check/stacks.c',
+  ),
+  dependencies: threads,
+)
 trace_kit_dep = declare_dependency(sources: 'unit/trace_kit.c', dependencies: trace_dep)
 
 # 'NAME': [dependencies] builds unit/NAME.c, a cmocka program, as tests/NAME.
@@ -9,6 +18,8 @@ unit_tests = {
   'cachesim_config': [cachesim_dep],
   'cachesim_random': [cachesim_dep, declare_dependency(sources: 'unit/plain_machine.c')],
   'cachesim_textbook': [cachesim_dep],
+  'check_heap': [check_heap_dep],
+  'check_suppressions': [check_dep],
   'frame_rules': [frame_rules_dep, dw, elf],
   'names': [names_dep, declare_dependency(compile_args: ['-g', '-Wno-missing-field-initializers'])],
   'elf': [elf_dep],
@@ -30,6 +41,7 @@ fuzz_targets = {
   'memprof': [heap_dep],
   'elf': [elf_dep],
   'size': [base_dep],
+  'suppressions': [check_dep],
   'trace_delta': [trace_dep],
   'trace_file': [trace_kit_dep],
   'trace_log': [trace_kit_dep],

@@ -4,11 +4,12 @@
 #include <stdint.h>
 
 enum hook_kind {
-    HOOK_WINDOW,          /* --only-in */
-    HOOK_ALLOCATOR,       /* the argument is a union allocator_signature */
-    HOOK_STDIO,           /* fwrite, which may be writing a JIT's names */
-    HOOK_CHECK_ALLOCATOR, /* the argument is an enum check_routine */
-    HOOK_CHECK_RESOLVER,  /* likewise */
+    HOOK_WINDOW,            /* --only-in */
+    HOOK_ALLOCATOR,         /* the argument is a union allocator_signature */
+    HOOK_STDIO,             /* fwrite, which may be writing a JIT's names */
+    HOOK_CHECK_ALLOCATOR,   /* the argument is an enum check_routine */
+    HOOK_CHECK_SHARED_FREE, /* likewise, in a library that also hands out blocks by unreplaced functions */
+    HOOK_CHECK_RESOLVER,    /* likewise */
     HOOK_CHECK_EXIT,
     /* These only tell the heap checker something, and are dropped as the module loads. */
     HOOK_NOTE_IMPORT, /* the argument is an enum stand_in_import */

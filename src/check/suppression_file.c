@@ -122,8 +122,10 @@ static bool read_kind(struct parser *parser, struct suppression *entry) {
     static const char *const not_sought[] = {"Value[0-9]*", "Cond",     "Jump",    "CoreMem",   "FishyValue",
                                              "ReallocZero", "BadAlign", "BadSize", "*Mismatch", NULL};
     char *colon = next_line(parser) ? strchr(parser->line, ':') : NULL;
-    if (!colon)
-        return expected(parser, "a tool and a kind, such as Memcheck:Leak");
+    /* A frame here means that the name was left out. */
+    if (!colon || after_prefix(parser->line, "fun:") || after_prefix(parser->line, "obj:") ||
+        after_prefix(parser->line, "match-leak-kinds:"))
+        return expected(parser, "a tool and a kind, such as Memcheck:Leak, after the name");
     const char *tool = strcasestr(parser->line, "Memcheck"), *kind = after_prefix(colon, ":");
     if (!tool || tool > colon || is_one_of(kind, not_sought))
         return true;

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, compile_program, run
+from programs import build_variant
 
 MISTAKES = PROGRAMS / "check" / "mistakes.c"
 KIND = r"(?:invalid-\w+|use-after-free|double-free|overlap|leak)"
@@ -150,3 +151,46 @@ def test_second_run_translates_nothing(cold_memtick, build):
     program = build("check/leaks.c", "-O0")
     sizes = run_and_measure()
     assert sizes and sizes == run_and_measure()
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "name",
+    """bad_pointers.c cancellation.c coroutines.c exceptions.cpp fault_registers.c fork_while_busy.c
+    jit_in_place.c live_flags.c main_thread_first.c raw_clone.c red_zone.c timer_registers.c tiny_stack.c
+    vector_state.c vfork.c""".split(),
+)
+def test_program_runs_as_natively(memtick, name):
+    program = build_variant(f"same/{name}")
+    native = run(program, status=None, env=memtick.environment())
+    checked = memtick("check", "-q", program, status=native.status, timeout=30)
+    assert (checked.stdout, checked.stderr) == (native.stdout, native.stderr)
+
+
+@pytest.mark.parametrize("library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"])
+def test_other_allocators_are_replaced(memtick, build_text, library):
+    program = build_text(
+        """#include <stdlib.h>
+        #include <string.h>
+        int main(int count, char **words) {
+            free(strdup(words[0]));
+            free(reallocarray(malloc(5), 3, 3));
+            return ((volatile char *)calloc(1, 5))[5] & 0;
+        }""",
+        "-O0", "-fno-builtin", "-Wl,--no-as-needed", f"-l:{library}",
+    )
+    errors = memtick.json("check", "--leak-check=no", program)["errors"]
+    assert reported(errors, "program.c") == [("invalid-read", 6)]
+
+
+def test_fixed_mapping_displaces_unused_shadow(memtick, build_text):
+    program = build_text(
+        """#include <stdlib.h>
+        #include <sys/mman.h>
+        void *at(long address) { return mmap((void *)address, 4096, 3, 0x100022, -1, 0); }
+        int main(void) {
+            *(void *volatile *)at(0x200000000000) = malloc(1);
+            return at(0x480000000000) != MAP_FAILED;
+        }"""
+    )
+    assert memtick("check", "-q", "--error-exitcode=9", program).stderr.count("\n") == 1

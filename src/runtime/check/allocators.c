@@ -91,23 +91,31 @@ static enum hook_verdict free_block(struct thread *thread, enum check_routine ro
 }
 
 /* The block always moves, so that a use of the old address shows. */
-static enum hook_verdict resize(struct thread *thread) {
+static enum hook_verdict resize(struct thread *thread, enum check_routine routine) {
     uint64_t address = thread->registers[RDI], size = thread->registers[RSI];
     if (!address)
-        return allocate(thread, ROUTINE_REALLOC, RSI, 0);
+        return allocate(thread, routine, RSI, 0);
     if (!size)
-        return free_block(thread, ROUTINE_REALLOC);
-    struct block *old = block_to_free(thread, ROUTINE_REALLOC, address);
+        return free_block(thread, routine);
+    struct block *old = block_to_free(thread, routine, address);
     if (!old)
         return give(thread, 0);
-    const struct block *block = take(thread, ROUTINE_REALLOC, size, 0);
+    const struct block *block = take(thread, routine, size, 0);
     if (!block) {
         thread->registers[RDI] = 0;
         return refuse(thread, RSI);
     }
     read_program((void *)block->start, address, lesser(size, old->size));
-    finish_free(thread, ROUTINE_REALLOC, old, block->allocated);
+    finish_free(thread, routine, old, block->allocated);
     return give(thread, block->start);
+}
+
+static enum hook_verdict resize_array(struct thread *thread) {
+    uint64_t *registers = thread->registers;
+    if (__builtin_mul_overflow(registers[RSI], registers[RDX], &registers[RSI]))
+        registers[RSI] = IMPOSSIBLE_SIZE;
+    registers[RDX] = 1;
+    return resize(thread, ROUTINE_REALLOCARRAY);
 }
 
 static enum hook_verdict enter_operator(struct thread *thread, enum check_routine routine) {
@@ -126,13 +134,17 @@ static enum hook_verdict enter_operator(struct thread *thread, enum check_routin
 static enum hook_verdict enter(struct thread *thread, struct hook_call *call) {
     enum check_routine routine = call->hook.argument;
     uint64_t first = thread->registers[RDI];
+    if (call->hook.kind == HOOK_CHECK_SHARED_FREE && first && !is_heap_address(first))
+        return HOOK_CONTINUE;
     switch (routine) {
     case ROUTINE_MALLOC:
         return allocate(thread, routine, RDI, 0);
     case ROUTINE_CALLOC:
         return allocate_array(thread);
     case ROUTINE_REALLOC:
-        return resize(thread);
+        return resize(thread, routine);
+    case ROUTINE_REALLOCARRAY:
+        return resize_array(thread);
     case ROUTINE_MEMALIGN:
     case ROUTINE_ALIGNED_ALLOC:
         return allocate(thread, routine, RSI, first);

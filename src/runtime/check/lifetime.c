@@ -6,11 +6,6 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
-static bool is_reserved(uint64_t start, uint64_t size) {
-    return start < SHADOW_END && start + size > RESERVATION_START &&
-           !(is_heap_address(start) && is_heap_address(start + size));
-}
-
 static void note_result(const struct syscall *call, uint64_t result) {
     const uint64_t *arguments = call->arguments;
     struct shmid_ds segment = {0};
@@ -30,13 +25,15 @@ static void note_result(const struct syscall *call, uint64_t result) {
 /* Under the lock, so that no search reads memory as it goes away. */
 static long change_memory(struct thread *thread, struct syscall *call, syscall_handler *perform) {
     bool is_fixed = call->number == SYS_mmap && (call->arguments[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE));
-    if ((is_fixed || call->number == SYS_munmap) && is_reserved(call->arguments[0], call->arguments[1])) {
+    lock_checker(thread);
+    if ((is_fixed && !make_way(call->arguments[0], call->arguments[1])) ||
+        (call->number == SYS_munmap && is_checkers_own(call->arguments[0], call->arguments[1]))) {
+        release(&checker.lock);
         if (is_fixed)
             send_notice(thread,
-                        "mmap at a fixed address from 4 to 80 TiB fails, as `check` keeps its shadow there");
+                        "an mmap at a fixed address fails, as `check` keeps its heap or shadow there");
         return is_fixed ? -ENOMEM : 0;
     }
-    lock_checker(thread);
     if (call->number == SYS_brk && !checker.first_break)
         checker.first_break = (uint64_t)SYSCALL(brk, 0);
     long result = perform(thread, call);

@@ -5,13 +5,41 @@
 
 enum { LONG_MARK = 1 << 20 };
 
+static bool is_given_back(uint64_t address) {
+    return address < SHADOW_END && checker.given_back[address / TEBIBYTE];
+}
+
 /* Cuts the range off where the memory that has a shadow ends. */
 static uint64_t shadowed_size(uint64_t address, uint64_t size) {
     uint64_t end = address < RESERVATION_START ? RESERVATION_START
                    : is_heap_address(address)  ? SHADOW_START - PAGE
+                   : is_given_back(address)    ? (address | (TEBIBYTE - 1)) - SHADOW_SKEW
                    : address >= SHADOW_END     ? USER_SPACE_END
                                                : 0;
     return address < end ? lesser(size, end - address) : 0;
+}
+
+bool is_checkers_own(uint64_t start, uint64_t size) {
+    if (is_heap_address(start) && is_heap_address(start + size))
+        return false;
+    for (uint64_t at = greater(start, RESERVATION_START) & -TEBIBYTE; at < lesser(start + size, SHADOW_END);
+         at += TEBIBYTE)
+        if (!is_given_back(at))
+            return true;
+    return false;
+}
+
+/* A tebibyte of shadow can trade places with the memory that it stands for, if none of that is in use. */
+bool make_way(uint64_t start, uint64_t size) {
+    for (uint64_t at = start & -TEBIBYTE; at >= SHADOW_START && at < lesser(start + size, 64 * TEBIBYTE);
+         at += TEBIBYTE) {
+        uint64_t shadow = page_down((uint64_t)shadow_of(at));
+        if (is_given_back(at) || !reserve_shadow(shadow, TEBIBYTE))
+            continue;
+        SYSCALL(munmap, at, TEBIBYTE);
+        checker.given_back[at / TEBIBYTE] = true;
+    }
+    return !is_checkers_own(start, size);
 }
 
 static struct range marked_part(uint64_t address, uint64_t size) {

@@ -11,15 +11,20 @@ static const uint8_t stand_in_file[] = {
 #include "stand_in_bytes.h"
 };
 
+bool reserve_shadow(uint64_t start, uint64_t size) {
+    if ((uint64_t)SYSCALL(mmap, start, size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) != start)
+        return false;
+    SYSCALL(madvise, start, size, MADV_DONTDUMP);
+    SYSCALL(madvise, start, size, MADV_NOHUGEPAGE);
+    return true;
+}
+
 static void reserve(void) {
-    long start = SYSCALL(mmap, RESERVATION_START, SHADOW_END - RESERVATION_START, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
-    if ((uint64_t)start != RESERVATION_START)
+    if (!reserve_shadow(RESERVATION_START, SHADOW_END - RESERVATION_START))
         give_up(EXIT_OWN_FAILURE,
                 "`check` cannot reserve 76 TiB of address space; it needs `ulimit -v unlimited`, "
                 "vm.overcommit_memory other than 2, and the usual memory layout");
-    SYSCALL(madvise, start, SHADOW_END - RESERVATION_START, MADV_DONTDUMP);
-    SYSCALL(madvise, start, SHADOW_END - RESERVATION_START, MADV_NOHUGEPAGE);
     /* Outside the heap the shadow is all but never written, so one huge page of zeros can serve it all. */
     uint64_t heap_shadow = page_down((uint64_t)shadow_of(RESERVATION_START));
     SYSCALL(madvise, SHADOW_START, heap_shadow - SHADOW_START, MADV_HUGEPAGE);

@@ -34,6 +34,7 @@ struct checker {
     struct range_map dead_stacks;
     struct range_map silenced; /* where the program wants no reports */
     struct check_totals last_search;
+    bool given_back[SHADOW_END / TEBIBYTE]; /* parts of the shadow, to the program */
     bool has_malloc;
     bool has_own_operators; /* then the library's new and delete are left to call them */
     bool has_aliased_frees; /* then it is unknown which of them was called */
@@ -54,12 +55,15 @@ static inline uint64_t stand_in_address(int32_t distance) {
 }
 
 /* start.c */
+bool reserve_shadow(uint64_t start, uint64_t size);
 enum check_routine stand_in_at(uint64_t pc);
 
 /* marks.c: any range will do */
 uint64_t allowed_bytes(uint64_t address, uint64_t size);           /* before the first forbidden one */
 void mark_range(uint64_t address, uint64_t size, bool is_allowed); /* with the lock */
 void note_program_mapping(uint64_t start, uint64_t size, enum mapping_kind kind); /* likewise; 0 for none */
+bool is_checkers_own(uint64_t start, uint64_t size);
+bool make_way(uint64_t start, uint64_t size);      /* for a fixed mapping; with the lock */
 struct range stack_around(uint64_t stack_pointer); /* with the lock; empty on a coroutine's */
 
 /* errors.c. The thread's registers are those at its pc. */
