@@ -135,7 +135,7 @@ enum memtick_record_kind {
     MEMTICK_PROCESS_END = 5,   /* pid, wait_status (-1 if unknown) */
     MEMTICK_THREAD_START = 6,  /* thread, space, pid, tid, parent (its creator), continues, both pointers */
     MEMTICK_THREAD_END = 7,    /* thread, space, pid, tid */
-    MEMTICK_MODULE_LOAD = 8,   /* space, start, end, bias, content_hash, text (the path); data, if no file */
+    MEMTICK_MODULE_LOAD = 8,   /* space, start, end, bias, content_hash, text (the path); data, if kept */
     MEMTICK_MODULE_UNLOAD = 9, /* space, start, end */
     MEMTICK_GAP = 12,          /* pid, tid, text (the reason): something ran that the trace does not hold */
     MEMTICK_RUN_END = 14,      /* blocks_translated */

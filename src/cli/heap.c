@@ -215,7 +215,8 @@ static bool open_outputs(struct report *report, struct error *error) {
 }
 
 int command_heap(int argc, char **argv) {
-    struct request request = {.input.run.warn = warn_user, .weight = COUNT_BYTES};
+    struct request request = {
+        .input.run.warn = warn_user, .settings.names.forgets_inherited_blocks = true, .weight = COUNT_BYTES};
     struct input *input = &request.input;
     argc = input_split(input, argc, argv);
     argp_err_exit_status = input->run.arguments ? EXIT_OWN_FAILURE : EXIT_BAD_USAGE;

@@ -8,7 +8,7 @@
 static void note_run(struct heap_model *model, const struct memtick_record *record) {
     if (record->kind == MEMTICK_SPACE_START && !model->pid)
         model->pid = record->pid;
-    if (record->kind == MEMTICK_MODULE_LOAD && !model->program && !record->data_size)
+    if (record->kind == MEMTICK_MODULE_LOAD && !model->program && record->text[0] != '[')
         model->program = format_text("%s", record->text);
     if (record->kind != MEMTICK_RUN || model->command || !record->data_size)
         return;

@@ -78,8 +78,14 @@ static bool open_module(struct binary *binary) {
     struct error ignored;
     if (binary->contents) {
         binary->elf = elf_memory(binary->contents, binary->contents_size);
-        binary->layout = elf_module_from_memory(binary->contents, binary->contents_size, "", &ignored);
-        return binary->elf;
+        if (binary->path[0] != '/' || has_hash(binary->elf, binary->content_hash)) {
+            binary->layout = elf_module_from_memory(binary->contents, binary->contents_size, "", &ignored);
+            return binary->elf;
+        }
+        elf_end(binary->elf);
+        binary->elf = NULL;
+        binary->problem = format_text("was replaced as it was loaded");
+        return false;
     }
     int fd = binary->held_fd >= 0 ? binary->held_fd : open_file(binary->path);
     binary->held_fd = -1;
@@ -166,7 +172,7 @@ bool binary_open(struct binary *binary) {
     if (!open_module(binary))
         return false;
     find_debug_file(binary);
-    if (!binary->debug_elf && binary->may_download && !binary->contents)
+    if (!binary->debug_elf && binary->may_download)
         download_debug_file(binary);
     return true;
 }

@@ -25,7 +25,7 @@ struct binary {
     const char *path;
     uint8_t content_hash[16];
     int held_fd;    /* opened when it was loaded, in case it is deleted later; or -1 */
-    void *contents; /* of a module without a file */
+    void *contents; /* if its record brought them */
     size_t contents_size;
     bool may_download;
 
@@ -52,6 +52,10 @@ uint64_t binary_tls_size(struct binary *binary);
 
 /* symbols.c */
 const struct symbol *binary_symbol(struct binary *binary, enum symbol_kind kind, uint64_t address);
+
+/* Narrows [start, end) to the symbol around `address`, or else to the gap between two. */
+void binary_narrow(struct binary *binary, enum symbol_kind kind, uint64_t address, uint64_t *start,
+                   uint64_t *end);
 
 /* lines.c: a new stb_ds array, innermost first, never empty. */
 struct source_frame *binary_frames(struct binary *binary, struct texts *texts, uint64_t address);

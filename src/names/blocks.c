@@ -92,6 +92,25 @@ struct block *blocks_find(const struct blocks *blocks, uint64_t address) {
     return NULL;
 }
 
+void blocks_narrow_gap(const struct blocks *blocks, uint64_t address, uint64_t *start, uint64_t *end) {
+    for (unsigned level = 0; blocks->count && level < BLOCK_LEVELS; level++) {
+        uint64_t low = 0, high = blocks->levels[level].start;
+        if (address >= blocks->levels[level].end) {
+            low = blocks->levels[level].end, high = UINT64_MAX;
+        } else if (address >= high) {
+            uint64_t key = cell_key(level, address), span = UINT64_C(1) << cell_shift(level);
+            struct cell *cell = cell_at(blocks, key);
+            uint32_t next = cell ? rank(cell, address) : 0;
+            const struct block *before =
+                next ? &cell->blocks[next - 1] : last_up_to(cell_at(blocks, key - BLOCK_LEVELS), address);
+            low = before ? before->start + before->size : address & -span;
+            high = cell && next < cell->count ? cell->blocks[next].start : (address & -span) + span;
+        }
+        *start = low > *start ? low : *start;
+        *end = high < *end ? high : *end;
+    }
+}
+
 enum removal blocks_remove(struct blocks *blocks, uint64_t start, uint64_t tsc, struct block *removed) {
     for (unsigned level = 0; level < BLOCK_LEVELS; level++) {
         if (!level_may_hold(blocks, level, start))

@@ -39,6 +39,9 @@ struct block *blocks_find(const struct blocks *blocks, uint64_t address);
 enum removal { REMOVAL_NONE, REMOVAL_DONE, REMOVAL_TOO_YOUNG };
 enum removal blocks_remove(struct blocks *blocks, uint64_t start, uint64_t tsc, struct block *removed);
 
+/* Narrows [start, end) to a part around `address`, which no block holds, that no block touches. */
+void blocks_narrow_gap(const struct blocks *blocks, uint64_t address, uint64_t *start, uint64_t *end);
+
 /* Removes those that start in [start, end), and shows each to `removed`. */
 void blocks_remove_range(struct blocks *blocks, uint64_t start, uint64_t end, block_visitor *removed,
                          void *context);

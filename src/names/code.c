@@ -175,10 +175,11 @@ static bool matches_any(const char *const *patterns, const char *text) {
 
 static bool is_wrapper(const struct names *names, const struct source_frame *frame) {
     static const char *const functions[] = {
-        "mmap",          "mmap64",    "__mmap*",          "mremap",
-        "__mremap",      "syscall",   "std::*",           "__gnu_cxx::*",
-        "alloc::*",      "<alloc::*", "__r[dg]l_*alloc*", "__rust_*alloc*",
-        "__rustc::__r*", NULL};
+        "mmap",           "mmap64",        "__mmap*",   "mremap",
+        "__mremap",       "syscall",       "strdup",    "strndup",
+        "wcsdup",         "__strdup",      "__strndup", "std::*",
+        "__gnu_cxx::*",   "alloc::*",      "<alloc::*", "__r[dg]l_*alloc*",
+        "__rust_*alloc*", "__rustc::__r*", NULL};
     static const char *const files[] = {"*/include/c++/*", "/rustc/*", NULL};
     return matches_any(names->wrappers, frame->function) || matches_any(functions, frame->function) ||
            matches_any(files, frame->file);

@@ -10,6 +10,7 @@
 #include <string.h>
 
 enum {
+    PAGE_SIZE = 4096,
     THREAD_CONTROL_BLOCK = 2304, /* glibc's struct pthread, which lies above the thread pointer */
     FIRST_STACK_DEPTH = 1 << 30,
     FIRST_STACK_ARGUMENTS = 4 << 20,
@@ -19,11 +20,11 @@ enum {
 /* Several stacks may be cut from one mapping, so each takes only the room that is still free below it. */
 void add_thread_areas(struct thread *thread) {
     struct space *space = thread->space;
-    uint64_t top = thread->stack_pointer, pointer = thread->thread_pointer;
+    uint64_t top = thread->stack_pointer, page = top & -(uint64_t)PAGE_SIZE, pointer = thread->thread_pointer;
     const struct range *mapping = ranges_find(&space->mappings, top - 1), *below;
     if (!space->first_stack.end)
-        space->first_stack = (struct range){top > FIRST_STACK_DEPTH ? top - FIRST_STACK_DEPTH : 0,
-                                            top + FIRST_STACK_ARGUMENTS, .item = thread->index};
+        space->first_stack = (struct range){page > FIRST_STACK_DEPTH ? page - FIRST_STACK_DEPTH : 0,
+                                            page + FIRST_STACK_ARGUMENTS, .item = thread->index};
     if (!mapping || ranges_find(&space->stacks, top - 1))
         return;
     uint64_t bottom = mapping->start;
@@ -55,7 +56,7 @@ static struct data_place place(struct names *names, struct object object, uint64
         arrput(names->objects, object);
         int_map_put(&names->object_by_key, key, handle);
     }
-    return (struct data_place){handle, object.kind, start, size};
+    return (struct data_place){handle, object.kind, start, size, 0, 0};
 }
 
 static struct data_place place_symbol(struct names *names, enum object_kind kind, struct binary *binary,
@@ -120,16 +121,9 @@ static struct data_place place_in_mapping(struct names *names, const struct mapp
                  mapping->block.start, mapping->block.size);
 }
 
-struct data_place names_data_at(struct names *names, uint32_t number, uint64_t address) {
-    const struct block *block = names_block_at(names, number, address);
-    if (block)
-        return place(names, (struct object){OBJECT_HEAP, .stack = block->stack}, block->stack, block->start,
-                     block->size);
-    struct space *space = space_of(names, number);
+static struct data_place place_outside_blocks(struct names *names, struct space *space, uint64_t address) {
     const struct range *range;
     struct range first_tls;
-    if (!space)
-        return (struct data_place){0};
     if ((range = ranges_find(&space->modules, address)))
         return place_in_module(names, range, address);
     if ((range = ranges_find(&space->stacks, address)))
@@ -143,6 +137,57 @@ struct data_place names_data_at(struct names *names, uint32_t number, uint64_t a
     if (address >= space->first_stack.start && address < space->first_stack.end)
         return place_in_thread(names, OBJECT_STACK, &space->first_stack);
     return (struct data_place){0};
+}
+
+/* Whether a range that does not hold the address reaches into [start, end). One that does narrows them. */
+static bool is_crossed(struct ranges *ranges, uint64_t address, uint64_t *start, uint64_t *end) {
+    const struct range *range = ranges_find(ranges, address);
+    if (!range)
+        return ranges_overlap(ranges, *start, *end);
+    *start = range->start > *start ? range->start : *start;
+    *end = range->end < *end ? range->end : *end;
+    return false;
+}
+
+/* A stretch around the address that has one answer, blocks aside. */
+static bool find_uniform(struct names *names, struct space *space, uint64_t address, uint64_t *start,
+                         uint64_t *end) {
+    const struct range *module = ranges_find(&space->modules, address);
+    if (module) {
+        uint64_t bias = module->origin, low = module->start - bias, high = module->end - bias;
+        binary_narrow(names->binaries[module->item], SYMBOL_DATA, address - bias, &low, &high);
+        binary_narrow(names->binaries[module->item], SYMBOL_SECTION, address - bias, &low, &high);
+        *start = low + bias, *end = high + bias;
+        return true;
+    }
+    *start = address & -(uint64_t)PAGE_SIZE, *end = *start + PAGE_SIZE;
+    uint64_t tls_end = space->first_tls + THREAD_CONTROL_BLOCK;
+    uint64_t tls_size = space->tls_size ? space->tls_size : STATIC_TLS_LIMIT;
+    bool is_near_tls = space->first_tls && *start<tls_end && * end + tls_size> tls_end;
+    return !is_near_tls && !ranges_overlap(&space->modules, *start, *end) &&
+           !ranges_overlap(&space->tls, *start, *end) && !is_crossed(&space->stacks, address, start, end) &&
+           !is_crossed(&space->mappings, address, start, end);
+}
+
+struct data_place names_data_at(struct names *names, uint32_t number, uint64_t address) {
+    struct space *space = space_of(names, number);
+    if (!space)
+        return (struct data_place){0};
+    const struct block *block = blocks_find(&space->pool, address);
+    block = block ? block : blocks_find(&space->heap, address);
+    struct data_place found = block ? place(names, (struct object){OBJECT_HEAP, .stack = block->stack},
+                                            block->stack, block->start, block->size)
+                                    : place_outside_blocks(names, space, address);
+    uint64_t start = found.start, end = start + found.size;
+    if (!block && !find_uniform(names, space, address, &start, &end))
+        return found;
+    if (!block)
+        blocks_narrow_gap(&space->heap, address, &start, &end);
+    if (!block || block->kind != BLOCK_POOL)
+        blocks_narrow_gap(&space->pool, address, &start, &end);
+    found.sure_start = start;
+    found.sure_size = end > start ? end - start : 0;
+    return found;
 }
 
 const struct data_epochs *names_data_epochs(const struct names *names) {

@@ -62,7 +62,8 @@ static void start_space(struct names *names, const struct memtick_record *record
         space->executable = parent->executable;
         space->first_stack = parent->first_stack;
         space->first_tls = parent->first_tls;
-        inherit_blocks(space, parent);
+        if (!names->options.forgets_inherited_blocks)
+            inherit_blocks(space, parent);
         inherit_mappings(space, parent);
     }
     arrput(names->spaces, space);
@@ -146,7 +147,7 @@ static void change_module(struct names *names, const struct memtick_record *modu
         return;
     uint32_t binary = find_binary(names, module);
     ranges_add(&space->modules, (struct range){module->start, module->end, module->bias, binary});
-    if (!space->executable && !module->data_size)
+    if (!space->executable && module->text[0] != '[')
         space->executable = names->binaries[binary];
     names->code_epoch++;
 }

@@ -16,7 +16,8 @@
 struct names;
 
 struct names_options {
-    bool debuginfod; /* fetch missing debug files from $DEBUGINFOD_URLS */
+    bool debuginfod;               /* fetch missing debug files from $DEBUGINFOD_URLS */
+    bool forgets_inherited_blocks; /* spares copying them at each fork, for a user that names no data */
 };
 
 struct names *names_create(const struct names_options *options); /* NULL for the defaults */
@@ -87,6 +88,8 @@ struct data_place {
     object_handle object;
     enum object_kind kind;
     uint64_t start, size; /* this variable, block or mapping; offsets count from `start` */
+    uint64_t sure_start,
+        sure_size; /* around the address: the answer is the same there while the epochs stand */
 };
 
 struct object_name {

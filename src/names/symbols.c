@@ -93,7 +93,8 @@ static void make_disjoint(struct symbol *symbols) {
     stbds_header(symbols)->length = kept;
 }
 
-static const struct symbol *find(const struct symbol *symbols, uint64_t address) {
+/* How many start at or before the address. */
+static size_t rank(const struct symbol *symbols, uint64_t address) {
     size_t low = 0;
     for (size_t high = arrlenu(symbols); low < high;) {
         size_t middle = (low + high) / 2;
@@ -102,6 +103,11 @@ static const struct symbol *find(const struct symbol *symbols, uint64_t address)
         else
             high = middle;
     }
+    return low;
+}
+
+static const struct symbol *find(const struct symbol *symbols, uint64_t address) {
+    size_t low = rank(symbols, address);
     return low && address - symbols[low - 1].start < symbols[low - 1].size ? &symbols[low - 1] : NULL;
 }
 
@@ -130,4 +136,16 @@ const struct symbol *binary_symbol(struct binary *binary, enum symbol_kind kind,
     if (!binary->has_symbols && binary_open(binary))
         load(binary);
     return find(binary->symbols[kind], address);
+}
+
+void binary_narrow(struct binary *binary, enum symbol_kind kind, uint64_t address, uint64_t *start,
+                   uint64_t *end) {
+    const struct symbol *holder = binary_symbol(binary, kind, address), *symbols = binary->symbols[kind];
+    size_t next = rank(symbols, address);
+    uint64_t low = holder ? holder->start : next ? symbols[next - 1].start + symbols[next - 1].size : 0;
+    uint64_t high = holder                    ? holder->start + holder->size
+                    : next < arrlenu(symbols) ? symbols[next].start
+                                              : UINT64_MAX;
+    *start = low > *start ? low : *start;
+    *end = high < *end ? high : *end;
 }

@@ -4,16 +4,22 @@
  */
 #include "trace/live.h"
 
+#include "base/int_map.h"
 #include "base/memory.h"
 #include "base/threads.h"
 #include "trace/bundle.h"
 #include "trace/source.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
 
 enum {
     WATERMARK_INTERVAL_US = 1000,
+    ATTACHED_LIMIT = 4 << 20,
     COPIED_LIMIT = 16 << 20,
     FAR_BEHIND_BYTES = 96 << 20,
     FAR_BEHIND_WAIT_MS = 20,
@@ -43,6 +49,7 @@ struct live {
     int wait_status;
     char *failure;
     struct live_hooks hooks;
+    struct int_map attached; /* the feeder's alone */
 };
 
 /* Stands between a piece and its owner, to count what is unread. */
@@ -70,8 +77,32 @@ static void announce_and_unlock(struct live *live) {
     pthread_cond_signal(&live->has_news);
 }
 
-static void take_record(struct sink *sink, const struct record *record) {
+/* A program may rebuild or delete what it has just run, before the reader comes to name it. So the first
+ * record of a small module outside the system's folders brings the file along. The caller frees the result.
+ */
+static void *attach_file(struct live *live, struct record_module *module) {
+    const char *path = module->path;
+    uint64_t key =
+        XXH3_64bits(path, strlen(path)) ^ XXH3_64bits(module->content_hash, sizeof module->content_hash);
+    if (module->contents || strncmp(path, "/usr/", 5) == 0 || strncmp(path, "/lib", 4) == 0 ||
+        int_map_get(&live->attached, key))
+        return NULL;
+    int_map_put(&live->attached, key, true);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return NULL;
+    off_t size = lseek(fd, 0, SEEK_END);
+    void *bytes = size > 0 && size <= ATTACHED_LIMIT ? allocate((size_t)size, 1) : NULL;
+    if (bytes && pread(fd, bytes, (size_t)size, 0) == size)
+        module->contents = bytes, module->contents_size = (size_t)size;
+    close(fd);
+    return bytes;
+}
+
+static void take_record(struct sink *sink, const struct record *given) {
     struct live *live = live_of(sink);
+    struct record copy = *given, *record = &copy;
+    void *file = record->kind == RECORD_MODULE_LOAD ? attach_file(live, &copy.module) : NULL;
     pthread_mutex_lock(&live->lock);
     if (record->kind == RECORD_WATERMARK && record->tsc > live->watermark) {
         live->watermark = record->tsc;
@@ -82,6 +113,7 @@ static void take_record(struct sink *sink, const struct record *record) {
     if (record->kind != RECORD_WATERMARK && !live->is_stopped)
         bundle_add_record(&open_message(live)->records, record);
     pthread_mutex_unlock(&live->lock);
+    free(file);
 }
 
 static void settle(void *owner) {
@@ -215,6 +247,7 @@ static void close_live(struct source *source) {
     if (live->hooks.closed)
         live->hooks.closed(live->hooks.context);
     free(live->failure);
+    int_map_free(&live->attached);
     free(live);
 }
 

@@ -130,6 +130,12 @@ def test_libraries_at_one_address_keep_their_names(memtick, build):
     assert "liba.so has been rebuilt" in warnings and "libb.so cannot be read" in warnings
 
 
+def test_a_live_run_names_a_program_that_is_then_overwritten(memtick, build):
+    build("heap/family.c"), build("heap/usage.c")
+    found = memtick.json("heap", "--", "sh", "-c", "./family; cat usage > family; ./family; rm family")
+    assert (totals(found, "cleared"), totals(found, "fields"), found["warnings"]) == ([1, 120, 0], [10, 120, 0], [])
+
+
 @pytest.mark.parametrize(
     "flags, options",
     [([], ["--pool=pool_get:_,size", "--pool=pool_put:_,block"]), (["-DMARKED"], ["--wrapper=pool_get"])],

@@ -265,6 +265,30 @@ static void blocks_agree_with_a_plain_list(void **state) {
     blocks_free(&blocks);
 }
 
+static void a_sure_range_has_one_answer(void **state) {
+    uint64_t data = (uintptr_t)&statistics;
+    LOG(*state, 1, EVENT_MAP, event_map, 0x100000, 0x8000, 0, ALLOCATION_ANONYMOUS);
+    start_thread(*state, 2, 1, 0x106800, 0x107000);
+    allocate_from(*state, (uintptr_t)set_up, 0x100100, 0x1800);
+    allocate_from(*state, (uintptr_t)tear_down, 0x102000, 24);
+    LOG(*state, 1, EVENT_ALLOCATE, event_allocate, 0x100800, 8, 1, FAMILY_POOL);
+    LOG(*state, 1, EVENT_ALLOCATE, event_allocate, data + 8, 8, 1, FAMILY_POOL);
+    const uint64_t starts[] = {0xff000, data - 0x5000};
+    size_t sure = 0;
+    for (size_t i = 0; i < 2; i++) {
+        struct data_place last = {0};
+        for (uint64_t address = starts[i]; address < starts[i] + 0xa000; address++) {
+            struct data_place place = names_data_at(*state, 1, address);
+            bool is_same = place.object == last.object && place.start == last.start;
+            assert_true(is_same || address - last.sure_start >= last.sure_size);
+            assert_true(is_same || address == starts[i] || address - 1 - place.sure_start >= place.sure_size);
+            sure += address - place.sure_start < place.sure_size;
+            last = place;
+        }
+    }
+    assert_true(sure > 0x10000);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -281,6 +305,7 @@ int main(void) {
         TEST(a_perf_map_names_only_what_follows),
         TEST(a_jitdump_gives_lines_and_follows_moves),
         TEST(blocks_agree_with_a_plain_list),
+        TEST(a_sure_range_has_one_answer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

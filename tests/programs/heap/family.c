@@ -4,6 +4,7 @@
 // site: aligned 5 4480 0
 // site: failing 1 10 10
 // site: growing 4 1111 0
+// site: copied 1 6 6
 // site: first 1 7 0
 // site: last 1 9 9
 #include "keep.h"
@@ -11,6 +12,7 @@
 #include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 APART static void plain(void) {
     for (size_t size = 10; size <= 30; size += 10) {
@@ -49,6 +51,10 @@ APART static void growing(void) {
     free(block);
 }
 
+APART static void copied(void) {
+    KEEP(strdup(KEEP(&"hello"[0])));
+}
+
 static void *early;
 
 __attribute__((constructor)) static void first(void) {
@@ -66,5 +72,6 @@ int main(void) {
     aligned();
     failing();
     growing();
+    copied();
     return 0;
 }
