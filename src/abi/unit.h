@@ -40,6 +40,7 @@ enum gate_reason {
     GATE_CPUID,
     GATE_SEGMENT_BASE, /* the FS or GS base was written */
     GATE_ANNOTATION,   /* a marker of memtick/annotate.h was passed */
+    GATE_SEQUENCE,     /* a restartable sequence may start here */
     GATE_STALE,        /* FLAVOUR_CHECKED: the source has changed */
 };
 

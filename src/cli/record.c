@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { OPTION_REFERENCE = 256, OPTION_MAX_SIZE, OPTION_KEEP_LAST };
+enum { OPTION_REFERENCE = 256, OPTION_MAX_SIZE, OPTION_KEEP_LAST, OPTION_SMALL };
 
 struct request {
     struct run_options run;
@@ -24,6 +24,7 @@ static const struct argp_option options[] = {
     {"quiet", 'q', NULL, 0, "say nothing but warnings and errors", 0},
     {"max-size", OPTION_MAX_SIZE, "SIZE", 0, "stop logging when the file reaches SIZE, such as 500M", 0},
     {"keep-last", OPTION_KEEP_LAST, "SIZE", 0, "keep only the last SIZE of the trace, as before a crash", 0},
+    {"small", OPTION_SMALL, NULL, 0, "compress with zstd: about half the size, and slower", 0},
     {"reference", OPTION_REFERENCE, NULL, 0, "log every address in full: slow, and for checking memtick", 0},
     {0},
 };
@@ -37,6 +38,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         return 0;
     case 'q':
         request->quiet = true;
+        return 0;
+    case OPTION_SMALL:
+        request->file.is_small = true;
         return 0;
     case OPTION_REFERENCE:
         request->run.reference = true;

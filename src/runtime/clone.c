@@ -3,6 +3,7 @@
 #include "runtime/detach.h"
 #include "runtime/guarded.h"
 #include "runtime/log.h"
+#include "runtime/sequences.h"
 #include "runtime/signals.h"
 
 #include <linux/futex.h>
@@ -169,6 +170,7 @@ static long copy_memory(struct thread *thread, struct birth *birth) {
     }
     release(&process.lock);
     if (result == 0) {
+        reset_sequences_after_fork();
         apply_birth(thread, birth);
         begin_child(thread);
     }

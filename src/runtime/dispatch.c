@@ -5,6 +5,7 @@
 #include "runtime/hooks.h"
 #include "runtime/log.h"
 #include "runtime/processor.h"
+#include "runtime/sequences.h"
 #include "runtime/signals.h"
 #include "runtime/syscalls.h"
 #include "runtime/window.h"
@@ -42,9 +43,9 @@ static void set_table(struct thread *thread) {
     if (!process.missing_table && (!thread->logging || process.session->chooses_modules))
         process.missing_table = table_for(TABLE_WATCH);
     thread->table = thread->real_table = table_for(thread->logging ? TABLE_LOGGING : TABLE_QUIET);
-    if (thread->watch_count) {
+    if (thread->watch_count || thread->sequence.end) {
         thread->table = table_for(TABLE_WATCH);
-        thread->negated_watch = -watched_stack_pointer(thread);
+        thread->negated_watch = thread->sequence.end ? 0 : -watched_stack_pointer(thread);
     }
 }
 
@@ -56,7 +57,7 @@ static const struct found_entry *settle(struct thread *thread, bool runs_hooks) 
         if (__atomic_load_n(&check_wants_pause, __ATOMIC_RELAXED))
             check_pause(thread);
         settle_watches(thread);
-        if (__atomic_load_n(&thread->signal_pending, __ATOMIC_RELAXED)) {
+        if (!settle_sequence(thread) && __atomic_load_n(&thread->signal_pending, __ATOMIC_RELAXED)) {
             deliver_signal(thread);
             runs_hooks = true;
             continue;
@@ -119,6 +120,9 @@ static void act(struct thread *thread, unsigned reason) {
         break;
     case GATE_SEGMENT_BASE:
         note_segment_bases(thread);
+        break;
+    case GATE_SEQUENCE:
+        enter_sequence(thread);
         break;
     case GATE_ANNOTATION:
         run_annotation(thread);

@@ -44,12 +44,16 @@ static enum translate_reply search(struct thread *thread, struct found_entry *fo
     if (!range)
         return REPLY_TRUNCATED;
     struct module *module = module_of(range) ? module_of(range) : module_at(thread->pc);
-    enum translate_reply reply =
-        module_of(range) ? find_stored_entry(thread, module, &found->entry) : REPLY_NOT_STORED;
+    /* A restartable sequence runs as anonymous code that ends where it does, so that leaving it comes by the
+     * runtime. */
+    enum translate_reply reply = module_of(range) && !found->in_sequence
+                                     ? find_stored_entry(thread, module, &found->entry)
+                                     : REPLY_NOT_STORED;
     if (reply == REPLY_NOT_STORED) {
         uint32_t flavour = flavour_for(thread, module) | FLAVOUR_ANONYMOUS;
         struct range bounds = bounds_of(range, thread->pc, &flavour);
-        reply = find_anonymous_entry(thread, flavour, bounds, &found->entry);
+        reply = find_anonymous_entry(thread, flavour, found->in_sequence ? thread->sequence : bounds,
+                                     &found->entry);
     }
     if (module)
         find_hooks(module, found);
@@ -80,7 +84,7 @@ static void refuse(struct thread *thread, enum translate_reply reply) {
 static bool publish(const struct found_entry *found) {
     uint64_t *slot = table_slot(found->logging ? TABLE_LOGGING : TABLE_QUIET, found->pc);
     uint64_t verify = code_of(found->entry, found->entry->verify);
-    if (!found->hook_count && __atomic_load_n(slot, __ATOMIC_RELAXED) != verify)
+    if (!found->hook_count && !found->in_sequence && __atomic_load_n(slot, __ATOMIC_RELAXED) != verify)
         __atomic_store_n(slot, verify, __ATOMIC_SEQ_CST);
     if (found->generation == __atomic_load_n(&process.generation, __ATOMIC_SEQ_CST))
         return true;
@@ -91,8 +95,10 @@ static bool publish(const struct found_entry *found) {
 const struct found_entry *find_entry(struct thread *thread) {
     struct found_entry *found = &thread->recent[(thread->pc * 0x9e3779b97f4a7c15 >> 32) % RECENT_ENTRIES];
     if (!found->entry || found->pc != thread->pc || found->logging != thread->logging ||
+        found->in_sequence != (thread->sequence.end != 0) ||
         found->generation != __atomic_load_n(&process.generation, __ATOMIC_ACQUIRE)) {
-        *found = (struct found_entry){.pc = thread->pc, .logging = thread->logging};
+        *found = (struct found_entry){
+            .pc = thread->pc, .logging = thread->logging, .in_sequence = thread->sequence.end};
         acquire(&process.lock);
         enum translate_reply reply = search(thread, found);
         release(&process.lock);

@@ -56,6 +56,7 @@ runtime = executable(
     'recovery.c',
     'rule_cache.c',
     'seccomp.c',
+    'sequences.c',
     'stack_ids.c',
     'start.c',
     'stored.c',

@@ -21,6 +21,10 @@ enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, REGISTERS = 16 
 enum { TRAP_FLAG = 0x100, DIRECTION_FLAG = 0x400, ALIGNMENT_FLAG = 0x40000, SYSCALL_LENGTH = 2 };
 enum { SIGNALS = 64, WATCH_LIMIT = 64, RECENT_ENTRIES = 128, QUIET_POLL_INTERVAL = 16 << 10 };
 
+struct range {
+    uint64_t start, end;
+};
+
 struct action {
     uint64_t handler, flags, restorer, mask; /* the kernel's struct sigaction */
 };
@@ -60,7 +64,7 @@ struct found_entry {
     const struct unit_entry *entry;
     const struct hook *hooks; /* those at pc */
     uint32_t hook_count;
-    bool logging;
+    bool logging, in_sequence;
 };
 
 struct thread {
@@ -104,19 +108,22 @@ struct thread {
     uint64_t stepped_pc;
     uint64_t r11_before_fault; /* the context's, which may be the program's */
 
+    uint64_t rseq_area;
+    uint32_t rseq_signature;
+    struct range sequence; /* from the store that entered one to its end, or empty */
+    uint64_t sequence_start, sequence_abort;
+
     uint32_t watch_count;
     struct hook_call watches[WATCH_LIMIT];
     struct found_entry recent[RECENT_ENTRIES];
     uint64_t cache_epoch; /* of the anonymous code that it may be running; 0 in the runtime */
     uint64_t last_opened_path;
-    struct range {
-        uint64_t start, end;
-    } room; /* kept free below a library that is being mapped */
+    struct range room; /* kept free below a library that is being mapped */
 
     /* The rest survives the struct's reuse. */
     struct pages exec_arguments;
     struct rule_cache rules;
-struct call_stack call_stack;
+    struct call_stack call_stack;
     struct stack_ids stack_ids;
     struct check_thread *check;
     struct task_group own_group;

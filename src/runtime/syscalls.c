@@ -5,6 +5,7 @@
 #include "runtime/allocations.h"
 #include "runtime/guarded.h"
 #include "runtime/log.h"
+#include "runtime/sequences.h"
 #include "runtime/signals.h"
 
 #include <asm/prctl.h>
@@ -74,6 +75,7 @@ static long (*const handlers[])(struct thread *thread, struct syscall *call) = {
     [SYS_exit_group] = emulate_exit,
     [SYS_fork] = emulate_clone,
     [SYS_io_pgetevents] = wait_under_mask,
+    [SYS_membarrier] = emulate_membarrier,
     [SYS_mmap] = emulate_mmap,
     [SYS_mprotect] = emulate_mprotect,
     [SYS_mremap] = emulate_mremap,
@@ -88,6 +90,7 @@ static long (*const handlers[])(struct thread *thread, struct syscall *call) = {
     [SYS_pselect6] = wait_under_mask,
     [SYS_readlink] = emulate_readlink,
     [SYS_readlinkat] = emulate_readlink,
+    [SYS_rseq] = emulate_rseq,
     [SYS_rt_sigaction] = emulate_sigaction,
     [SYS_rt_sigprocmask] = emulate_sigprocmask,
     [SYS_rt_sigreturn] = emulate_sigreturn,

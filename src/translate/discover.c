@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "x86/jump_tables.h"
+#include "x86/sequences.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
@@ -23,6 +24,7 @@ struct discovery {
     struct graph *graph;
     const struct source *source;
     size_t limit;
+    bool has_abort_handler;
     struct visit *queue;
     size_t visited;
     struct address_range window; /* the part of the source's range that `node_at` covers */
@@ -54,12 +56,13 @@ static bool resumes_by_entry(const struct instruction *instruction) {
     return instruction->branch == BRANCH_CALL || instruction->branch == BRANCH_INDIRECT_CALL ||
            instruction->branch == BRANCH_SYSCALL || instruction->special == SPECIAL_CPUID ||
            instruction->special == SPECIAL_ANNOTATION || instruction->special == SPECIAL_WRITE_FS_BASE ||
-           instruction->special == SPECIAL_WRITE_GS_BASE;
+           instruction->special == SPECIAL_WRITE_GS_BASE || instruction->special == SPECIAL_SEQUENCE;
 }
 
 /* Adds instructions until control cannot simply go on, or meets some that are known. */
-static void decode_run(struct discovery *discovery, uint64_t pc) {
+static void decode_run(struct discovery *discovery, uint64_t start) {
     struct graph *graph = discovery->graph;
+    uint64_t pc = start;
     bool is_leader = true;
     while (is_inside(discovery, pc) && arrlenu(graph->nodes) < discovery->limit) {
         int32_t known = find_node(discovery, pc);
@@ -72,6 +75,10 @@ static void decode_run(struct discovery *discovery, uint64_t pc) {
         decode_at(discovery, pc, &node.instruction);
         if (never_runs(instruction))
             return;
+        const struct instruction *previous = pc != start ? &arrlast(graph->nodes).instruction : NULL;
+        if (x86_may_enter_sequence(discovery->source, previous, instruction, graph->steps,
+                                   discovery->has_abort_handler))
+            node.instruction.special = SPECIAL_SEQUENCE;
         arrput(graph->nodes, node);
         discovery->node_at[pc - discovery->window.start] = (int32_t)arrlen(graph->nodes);
         pc += instruction->length;
@@ -213,6 +220,9 @@ enum translation_status discover_blocks(struct graph *graph) {
         .window = choose_window(graph->source),
     };
     discovery.node_at = allocate(discovery.window.end - discovery.window.start, sizeof *discovery.node_at);
+    discovery.has_abort_handler =
+        x86_has_abort_handler(graph->source->bytes + (discovery.window.start - graph->source->range.start),
+                              discovery.window.end - discovery.window.start);
     explore(&discovery);
     enum translation_status status = TRANSLATED;
     if (find_node(&discovery, graph->source->pc) == NOT_DECODED) {

@@ -195,6 +195,8 @@ static unsigned gate_reason(const struct instruction *instruction) {
         return GATE_CPUID;
     case SPECIAL_ANNOTATION:
         return GATE_ANNOTATION;
+    case SPECIAL_SEQUENCE:
+        return GATE_SEQUENCE;
     case SPECIAL_WRITE_FS_BASE:
     case SPECIAL_WRITE_GS_BASE:
         return GATE_SEGMENT_BASE;

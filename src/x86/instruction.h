@@ -52,6 +52,7 @@ enum special {
     SPECIAL_WRITE_FS_BASE,
     SPECIAL_CPUID,
     SPECIAL_ANNOTATION,
+    SPECIAL_SEQUENCE, /* a store that may enter a restartable sequence; set by discovery */
     /* The rest never run in translated code. */
     SPECIAL_UNKNOWN,     /* cannot be decoded or described, but can be stepped over */
     SPECIAL_UNSUPPORTED, /* nothing can be followed past it */

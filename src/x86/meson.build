@@ -11,6 +11,7 @@ x86_sources = files(
   'logging.c',
   'references.c',
   'results.c',
+  'sequences.c',
   'shadow.c',
   'vector.c',
 )

@@ -10,7 +10,8 @@ static long counters[4096];
 bool increment_on_cpu(struct rseq *area, long *table);
 // clang-format off
 __asm__(FUNCTION(increment_on_cpu) "lea 4f(%rip), %rax; mov %rax, 8(%rdi)\n"
-        "1: mov 4(%rdi), %eax; mov (%rsi, %rax, 8), %rdx; inc %rdx; mov %rdx, (%rsi, %rax, 8)\n"
+        "1: mov 4(%rdi), %eax; mov (%rsi, %rax, 8), %rdx; inc %rdx\n"
+        "   mov $200, %ecx; 5: dec %ecx; jnz 5b; mov %rdx, (%rsi, %rax, 8)\n" /* long enough to be pre-empted */
         "2: mov $1, %eax; ret; .long 0x53053053; 3: xor %eax, %eax; ret" END(increment_on_cpu)
         ".data; .balign 32; 4: .long 0, 0; .quad 1b, 2b - 1b, 3b; .text");
 // clang-format on
