@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import PROGRAMS, Memtick, compile_program  # noqa: E402
+from traces import tiny, two_writers  # noqa: E402, F401
 
 
 @pytest.fixture(autouse=True)
