@@ -68,6 +68,12 @@ static void exits_choose_the_path(void **state) {
                         "i2:1018! r2:1234");
 }
 
+static void the_documented_example_decodes(void **state) {
+    expect(BLOB(1, 1, 1, 1, 0x60, 0x10, 0, 3, 0x48, 0x8b, 8, 5, 1, 8, 0, 0x13, 0, 0, 0, 4, 0x48, 0x83, 0xc0,
+                8, 8, 0, 0, 0x13, 0, 8, 0, 0x22, 0x75, 0xf7, 1, 1, 0, 2, 0, 0),
+           LOG(0, 0, 0, 0, 0, 0x50, 0, 0, 0, 0, 0, 0, 0, 0, 2), 0, "r8:5000 r8:5008 r8:5010");
+}
+
 static void a_cut_keeps_only_finished_instructions(void **state) {
     struct blob log =
         LOG(ENTER(0), U64(0x500), CUT(3), ENTER(0), U64(0x600), CUT(0), ENTER(0), U64(0x700), CUT(4));
@@ -156,6 +162,7 @@ int main(void) {
         cmocka_unit_test(values_are_zero_extended),
         cmocka_unit_test(computations_follow_their_formulas),
         cmocka_unit_test(exits_choose_the_path),
+        cmocka_unit_test(the_documented_example_decodes),
         cmocka_unit_test(a_cut_keeps_only_finished_instructions),
         cmocka_unit_test(times_lie_strictly_between_stamps),
         cmocka_unit_test(measured_accesses_take_their_stamps),
