@@ -139,10 +139,10 @@ void leak_blocks(struct names *names, struct space *space) {
     blocks_free(&space->heap);
 }
 
-const struct block *names_block_at(struct names *names, uint32_t number, uint64_t address) {
-    const struct space *space = space_of(names, number);
-    if (!space)
+const struct block *names_block_at(struct names *names, uint32_t space, uint64_t address) {
+    const struct space *state = space_of(names, space);
+    if (!state)
         return NULL;
-    const struct block *block = blocks_find(&space->pool, address);
-    return block ? block : blocks_find(&space->heap, address);
+    const struct block *block = blocks_find(&state->pool, address);
+    return block ? block : blocks_find(&state->heap, address);
 }

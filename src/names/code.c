@@ -91,20 +91,20 @@ static struct code_name *look_up(struct names *names, const struct code *code) {
                       (struct source_frame){.function = texts_take(&names->texts, text)});
 }
 
-const struct code_name *names_describe_code(struct names *names, code_handle handle) {
-    struct code *code = &names->codes[handle];
-    if (!code->name)
-        code->name = look_up(names, code);
-    return code->name;
+const struct code_name *names_describe_code(struct names *names, code_handle code) {
+    struct code *entry = &names->codes[code];
+    if (!entry->name)
+        entry->name = look_up(names, entry);
+    return entry->name;
 }
 
-const char *names_function(struct names *names, code_handle handle) {
-    const struct code *code = &names->codes[handle];
+const char *names_function(struct names *names, code_handle code) {
+    const struct code *entry = &names->codes[code];
     const struct symbol *symbol =
-        code->binary && !code->name ? binary_symbol(code->binary, SYMBOL_CODE, code->address) : NULL;
+        entry->binary && !entry->name ? binary_symbol(entry->binary, SYMBOL_CODE, entry->address) : NULL;
     if (symbol)
         return texts_symbol(&names->texts, symbol->name);
-    const struct code_name *name = names_describe_code(names, handle);
+    const struct code_name *name = names_describe_code(names, code);
     return name->frames[name->frame_count - 1].function;
 }
 

@@ -169,22 +169,22 @@ static bool find_uniform(struct names *names, struct space *space, uint64_t addr
            !is_crossed(&space->mappings, address, start, end);
 }
 
-struct data_place names_data_at(struct names *names, uint32_t number, uint64_t address) {
-    struct space *space = space_of(names, number);
-    if (!space)
+struct data_place names_data_at(struct names *names, uint32_t space, uint64_t address) {
+    struct space *state = space_of(names, space);
+    if (!state)
         return (struct data_place){0};
-    const struct block *block = blocks_find(&space->pool, address);
-    block = block ? block : blocks_find(&space->heap, address);
+    const struct block *block = blocks_find(&state->pool, address);
+    block = block ? block : blocks_find(&state->heap, address);
     struct data_place found = block ? place(names, (struct object){OBJECT_HEAP, .stack = block->stack},
                                             block->stack, block->start, block->size)
-                                    : place_outside_blocks(names, space, address);
+                                    : place_outside_blocks(names, state, address);
     uint64_t start = found.start, end = start + found.size;
-    if (!block && !find_uniform(names, space, address, &start, &end))
+    if (!block && !find_uniform(names, state, address, &start, &end))
         return found;
     if (!block)
-        blocks_narrow_gap(&space->heap, address, &start, &end);
+        blocks_narrow_gap(&state->heap, address, &start, &end);
     if (!block || block->kind != BLOCK_POOL)
-        blocks_narrow_gap(&space->pool, address, &start, &end);
+        blocks_narrow_gap(&state->pool, address, &start, &end);
     found.sure_start = start;
     found.sure_size = end > start ? end - start : 0;
     return found;
@@ -222,7 +222,7 @@ static char *describe_other(struct names *names, const struct object *object, st
     switch (object->kind) {
     case OBJECT_MODULE:
         return format_text("%s of %s", object->symbol ? object->symbol->name : "data",
-                           basename(name->module));
+                           name->module ? basename(name->module) : "");
     case OBJECT_HEAP:
         return describe_allocation(names, "heap block", name);
     case OBJECT_STACK:
@@ -237,27 +237,27 @@ static char *describe_other(struct names *names, const struct object *object, st
     }
 }
 
-const struct object_name *names_describe_object(struct names *names, object_handle handle) {
-    struct object *object = &names->objects[handle];
-    if (object->name)
-        return object->name;
-    struct object_name *name = object->name = allocate(1, sizeof *name);
-    *name = (struct object_name){object->kind, .module = object->binary ? object->binary->path : NULL,
-                                 .stack = object->stack};
-    if (object->binary)
-        warn_if_unusable(names, object->binary);
-    if (object->symbol && object->kind != OBJECT_MODULE)
-        describe_variable(names, object, name);
+const struct object_name *names_describe_object(struct names *names, object_handle object) {
+    struct object *entry = &names->objects[object];
+    if (entry->name)
+        return entry->name;
+    struct object_name *name = entry->name = allocate(1, sizeof *name);
+    *name = (struct object_name){entry->kind, .module = entry->binary ? entry->binary->path : NULL,
+                                 .stack = entry->stack};
+    if (entry->binary)
+        warn_if_unusable(names, entry->binary);
+    if (entry->symbol && entry->kind != OBJECT_MODULE)
+        describe_variable(names, entry, name);
     else
-        name->name = texts_take(&names->texts, describe_other(names, object, name));
+        name->name = texts_take(&names->texts, describe_other(names, entry, name));
     return name;
 }
 
-const char *names_describe_part(struct names *names, object_handle handle, uint64_t offset, uint64_t size) {
-    const char *whole = names_describe_object(names, handle)->name;
-    Dwarf_Die *variable = variable_of(&names->objects[handle]);
+const char *names_describe_part(struct names *names, object_handle object, uint64_t offset, uint64_t size) {
+    const char *whole = names_describe_object(names, object)->name;
+    Dwarf_Die *variable = variable_of(&names->objects[object]);
     if (!variable)
-        return offset && handle ? texts_take(&names->texts, format_text("%s+%" PRIu64, whole, offset))
+        return offset && object ? texts_take(&names->texts, format_text("%s+%" PRIu64, whole, offset))
                                 : whole;
     char *part = variable_part(variable, offset, size);
     const char *text = texts_take(&names->texts, format_text("%s%s", whole, part));

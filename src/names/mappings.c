@@ -114,10 +114,10 @@ void leak_mappings(struct names *names, struct space *space) {
     arrfree(space->free_mappings);
 }
 
-bool names_shared_at(struct names *names, uint32_t number, uint64_t address, struct shared_place *place) {
-    struct space *space = space_of(names, number);
-    const struct range *range = space ? ranges_find(&space->mappings, address) : NULL;
-    const struct mapping *mapping = range ? &space->mapping_table[range->item] : NULL;
+bool names_shared_at(struct names *names, uint32_t space, uint64_t address, struct shared_place *place) {
+    struct space *state = space_of(names, space);
+    const struct range *range = state ? ranges_find(&state->mappings, address) : NULL;
+    const struct mapping *mapping = range ? &state->mapping_table[range->item] : NULL;
     if (!mapping || !mapping->identity)
         return false;
     *place = (struct shared_place){mapping->identity, mapping->offset + (range->start - range->origin),

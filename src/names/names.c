@@ -188,42 +188,42 @@ static const uint8_t smallest_payload[] = {
     [EVENT_JIT_BYTES] = sizeof(struct event_jit_bytes),
 };
 
-void names_event(struct names *names, uint32_t number, const struct memtick_event *event) {
+void names_event(struct names *names, uint32_t thread, const struct memtick_event *event) {
     const void *payload = event->values;
     uint64_t tsc = event->tsc;
     size_t kind = event->kind, size = event->value_count * sizeof *event->values;
     if (kind >= COUNT_OF(smallest_payload) || !smallest_payload[kind] || size < smallest_payload[kind])
         return;
-    struct thread *thread = thread_of(names, number);
-    if (!thread)
+    struct thread *state = thread_of(names, thread);
+    if (!state)
         return;
     const struct event_free *freed = payload;
     const struct event_range *range = payload;
     const struct event_jit_bytes *jit = payload;
     switch (kind) {
     case EVENT_SYSCALL:
-        return on_syscall(names, thread->space, event->values);
+        return on_syscall(names, state->space, event->values);
     case EVENT_FRAMES:
-        return define_frames(thread, payload, size / sizeof(struct event_frame));
+        return define_frames(state, payload, size / sizeof(struct event_frame));
     case EVENT_ALLOCATE:
-        return on_allocate(names, thread, tsc, payload);
+        return on_allocate(names, state, tsc, payload);
     case EVENT_FREE:
-        return on_free(names, thread->space, tsc, freed->address);
+        return on_free(names, state->space, tsc, freed->address);
     case EVENT_RESIZE:
-        return on_resize(names, thread, tsc, freed->address);
+        return on_resize(names, state, tsc, freed->address);
     case EVENT_RESIZED:
-        return on_resized(names, thread, tsc, payload);
+        return on_resized(names, state, tsc, payload);
     case EVENT_MAP:
-        return on_map(names, thread, tsc, payload, size);
+        return on_map(names, state, tsc, payload, size);
     case EVENT_UNMAP:
-        return on_unmap(names, thread->space, range->address, range->size);
+        return on_unmap(names, state->space, range->address, range->size);
     case EVENT_REMAP:
-        return on_remap(names, thread, tsc, payload);
+        return on_remap(names, state, tsc, payload);
     case EVENT_POOL_CLEAR:
-        return clear_pool(names, thread->space, range->address, range->size);
+        return clear_pool(names, state->space, range->address, range->size);
     default:
         if (jit->size <= size - sizeof *jit)
-            on_jit_bytes(names, thread->space, jit);
+            on_jit_bytes(names, state->space, jit);
     }
 }
 

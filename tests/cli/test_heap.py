@@ -55,7 +55,8 @@ def test_sites_and_stacks(memtick, build, source, flags):
 
 @pytest.mark.parametrize("deepest, flags", [(12, "-O2"), (12, "-O0"), (150, "-O2")])
 def test_every_stack_of_a_random_walk(memtick, build, deepest, flags):
-    paths = memtick("heap", "--folded=folded", "--", build("heap/wander.c", flags), deepest, 3000).stdout.split()
+    program = build("heap/wander.c", flags)
+    paths = memtick("heap", "--folded=folded", "--", program, deepest, 3000).stdout.split()
     found = Counter()
     for line in Path("folded").read_text().splitlines():
         stack, count = line.rsplit(" ", 1)
@@ -100,7 +101,8 @@ def test_lines_from_each_compiler(memtick, compiler):
     run(*compiler.split(), "-O2", "-g", "-w", source, "-o", "program")
     (site,) = sites_of(memtick.json("heap", "--", "./program"), "inlined")
     lines = source.read_text().splitlines()
-    assert [lines[frame["line"] - 1].strip() for frame in site["stack"][:2]] == ["KEEP(malloc(1));", "inlined();"]
+    calls = [lines[frame["line"] - 1].strip() for frame in site["stack"][:2]]
+    assert calls == ["KEEP(malloc(1));", "inlined();"]
     assert (site["file"], site["module"]) == (str(source), str(Path("program").resolve()))
 
 
@@ -133,7 +135,8 @@ def test_libraries_at_one_address_keep_their_names(memtick, build):
 def test_a_live_run_names_a_program_that_is_then_overwritten(memtick, build):
     build("heap/family.c"), build("heap/usage.c")
     found = memtick.json("heap", "--", "sh", "-c", "./family; cat usage > family; ./family; rm family")
-    assert (totals(found, "cleared"), totals(found, "fields"), found["warnings"]) == ([1, 120, 0], [10, 120, 0], [])
+    assert (totals(found, "cleared"), totals(found, "fields")) == ([1, 120, 0], [10, 120, 0])
+    assert not found["warnings"]
 
 
 @pytest.mark.parametrize(
@@ -185,14 +188,15 @@ def test_peak_lifetimes_and_replacements(memtick, build):
 def test_accesses(memtick, build):
     found = memtick.json("heap", "--accesses", "--", build("heap/usage.c"))
     keys = ("read_bytes", "written_bytes", "unread_blocks")
-    assert [totals(found, name, keys) for name in ("fields", "wasted", "sent")] == [[80, 80, 0], [0, 1, 1], [60, 0, 0]]
+    counts = [totals(found, name, keys) for name in ("fields", "wasted", "sent")]
+    assert counts == [[80, 80, 0], [0, 1, 1], [60, 0, 0]]
     assert sites_of(found, "fields")[0]["offset_accesses"] == [30] * 4 + [0] * 4 + [10] * 4
 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
     "program",
-    [["sqlite3", ":memory:", "select sum(value) from generate_series(1, 999)"], ["/usr/bin/python3", "-Sc", "pass"]],
+    [["sqlite3", ":memory:", "create table t(a); select * from t"], ["/usr/bin/python3", "-Sc", "pass"]],
     ids=["sqlite3", "python3"],
 )
 def test_totals_are_dhats(memtick, program, monkeypatch):

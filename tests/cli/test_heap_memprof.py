@@ -29,7 +29,7 @@ def stream(symbols, events, versions=(3, 3)):
     )
 
 
-SYMBOLS = [(0, 0x1000, "@app.lua", 3), (1, 0x5000, "lj_cf_string_rep"), (1, 0x6000, "other"), (2, 7, 0x1000, 12)]
+SYMBOLS = [(0, 0x1000, "@app.lua", 3), (1, 0x5000, "string_rep"), (1, 0x6000, "f"), (2, 7, 0x1000, 12)]
 EVENTS = [
     (LUA | ALLOCATE, 0x1000, 10, 0xA000, 100),
     (LUA | ALLOCATE, 0x1000, 10, 0xB000, 100),
@@ -50,15 +50,16 @@ def profile(memtick, data):
 
 def test_events_are_placed_by_the_symbols_of_their_time(memtick):
     found, sites = profile(memtick, stream(SYMBOLS, EVENTS))
-    assert {name: (site["allocations"], site["bytes"], site["leaked_bytes"]) for name, site in sites.items()} == {
+    keys = ("allocations", "bytes", "leaked_bytes")
+    assert {name: tuple(site[key] for key in keys) for name, site in sites.items()} == {
         "app.lua:10": (2, 200, 100),
-        "lj_cf_string_rep": (1, 400, 400),
+        "string_rep": (1, 400, 400),
         "TRACE [7] started at app.lua:12": (1, 32, 0),
         "next.lua:10": (1, 8, 8),
         "INTERNAL": (0, 0, 0),
     }
     assert (sites["app.lua:10"]["file"], sites["app.lua:10"]["line"]) == ("app.lua", 10)
-    assert [link["function"] for link in sites["lj_cf_string_rep"]["replaced"]] == ["app.lua:10"]
+    assert [link["function"] for link in sites["string_rep"]["replaced"]] == ["app.lua:10"]
     assert (sites["INTERNAL"]["frees_made"], sites["INTERNAL"]["bytes_released"]) == (2, 1031)
     assert (found["peak_bytes"], found["complete"]) == (532, True)
     summary = memtick("heap", "memprof.bin")
@@ -70,8 +71,8 @@ def test_events_are_placed_by_the_symbols_of_their_time(memtick):
     [
         ((1, 1), [], (C | ALLOCATE, 0x77), "CFUNC 0x77"),
         ((1, 2), [], (TRACE | ALLOCATE, 7, 0x9000), "TRACE [7]"),
-        ((2, 2), [(1, 7, 0x9000, 0x1000, 12)], (TRACE | ALLOCATE, 7, 0x9000), "TRACE [7] started at app.lua:12"),
-        ((2, 2), [(1, 7, 0x9000, 0x1000, 12)], (TRACE | ALLOCATE, 7, 0x9100), "TRACE [7]"),
+        ((2, 2), [(1, 7, 900, 0x1000, 12)], (TRACE | ALLOCATE, 7, 900), "TRACE [7] started at app.lua:12"),
+        ((2, 2), [(1, 7, 900, 0x1000, 12)], (TRACE | ALLOCATE, 7, 910), "TRACE [7]"),
         ((2, 3), [(1, 7, 0x1000, 12)], (TRACE | ALLOCATE, 7), "TRACE [7] started at app.lua:12"),
     ],
 )

@@ -47,7 +47,8 @@ def test_diff(memtick, program, earlier):
     memtick.record(program)
     memtick("heap", "--json=earlier.json", "trace.mtk")
     diff = memtick.json("heap", f"--diff={earlier}", "--", program, "more")["diff"]
-    assert [(site["function"], site["allocations"], site["bytes"]) for site in diff["sites"]] == [("fields", 20, 240)]
+    (site,) = diff["sites"]
+    assert (site["function"], site["allocations"], site["bytes"]) == ("fields", 20, 240)
     memtick.record(program, "more", trace="more.mtk")
     assert re.search(r"\+20 +\+240 B +0 +0 +fields", memtick("heap", f"--diff={earlier}", "more.mtk").stdout)
 

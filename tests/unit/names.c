@@ -187,7 +187,7 @@ static void shared_mappings_match_across_spaces(void **state) {
     start_thread(*state, 2, 2, 0, 0);
     LOG(*state, 2, EVENT_MAP, event_map, 0x50000, 0x1000, 0, ALLOCATION_SHARED, 7, 9, 0x3000);
     LOG(*state, 1, EVENT_UNMAP, event_range, 0x11000, 0x1000);
-    struct shared_place one, other;
+    struct shared_place one = {0}, other = {0};
     assert_false(names_shared_at(*state, 1, 0x11000, &one));
     assert_true(names_shared_at(*state, 1, 0x12000, &one) && names_shared_at(*state, 2, 0x50000, &other));
     assert_true(one.identity == other.identity && one.offset == other.offset);
