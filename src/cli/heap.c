@@ -224,6 +224,7 @@ int command_heap(int argc, char **argv) {
 
     struct error error;
     struct report report = {.request = &request};
+    request.settings.failure_code = input_failure_code(input);
     json_t *earlier = request.earlier ? heap_load_earlier(request.earlier, &request.settings, &error) : NULL;
     if ((request.earlier && !earlier) || !open_outputs(&report, &error)) {
         say("%s", error.text);

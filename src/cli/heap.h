@@ -17,6 +17,7 @@ struct heap_settings {
     struct names_options names;
     const char **wrappers; /* NULL-terminated */
     bool wants_accesses;
+    int failure_code; /* to exit with if a file is refused */
 };
 
 /* heap_input.c. Loading exits if the input is refused, and unloading prints the warnings about names. */

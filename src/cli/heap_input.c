@@ -2,11 +2,12 @@
 #include "cli/heap.h"
 
 #include "base/memory.h"
-#include "cli/commands.h"
+
 #include "cli/reading.h"
 #include "cli/terminal.h"
 #include "heap/accesses.h"
 #include "heap/feed.h"
+#include "library/open.h"
 #include "trace/file_source.h"
 
 #include <fcntl.h>
@@ -18,7 +19,8 @@
 #include <unistd.h>
 
 /* False, with nothing done, if the file is for the trace reader to read or to refuse. */
-static bool load_memprof(struct heap_profile *profile, const char *path, bool wants_accesses) {
+static bool load_memprof(struct heap_profile *profile, const char *path,
+                         const struct heap_settings *settings) {
     struct stat status;
     int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (fd < 0)
@@ -30,10 +32,8 @@ static bool load_memprof(struct heap_profile *profile, const char *path, bool wa
         return false;
     bool is_memprof = !looks_like_trace(bytes, size);
     if (is_memprof && memcmp(bytes, "lj", size < 2 ? size : 2) != 0) {
-        say("%s has the magic of neither a memtick trace nor a memprof stream; `memtick record` makes a "
-            "trace",
-            path);
-        exit(EXIT_BAD_FILE);
+        say("%s has the magic of neither a trace nor a memprof stream; to run it, put -- before it", path);
+        exit(settings->failure_code);
     }
     struct error error;
     enum memprof_result result =
@@ -41,21 +41,33 @@ static bool load_memprof(struct heap_profile *profile, const char *path, bool wa
     munmap(bytes, size);
     if (result != MEMPROF_WHOLE)
         say("%s%s: %s", result == MEMPROF_CUT ? "warning: " : "", path, error.text);
-    else if (is_memprof && wants_accesses)
+    else if (is_memprof && settings->wants_accesses)
         say("warning: %s: a memprof stream holds no accesses", path);
     if (result == MEMPROF_REFUSED)
-        exit(EXIT_BAD_FILE);
+        exit(settings->failure_code);
     profile->is_complete = result == MEMPROF_WHOLE;
     return is_memprof;
 }
 
-static void load_stream(struct heap_profile *profile, struct input *input, bool wants_accesses) {
-    struct heap_model *model = profile->model;
-    input->run.tool = wants_accesses ? TOOL_RECORD : TOOL_HEAP;
+static struct memtick_reader *open_stream(struct input *input, const struct heap_settings *settings) {
+    input->run.tool = settings->wants_accesses ? TOOL_RECORD : TOOL_HEAP;
     input->options = (struct memtick_options){sizeof input->options, .detail = MEMTICK_DETAIL_BATCHES};
-    if (wants_accesses)
+    if (!input->path)
+        return input_open(input);
+    struct error error;
+    if (!(input->reader = reader_open(input->path, &input->options, &error))) {
+        say("%s", error.text);
+        exit(settings->failure_code);
+    }
+    return input->reader;
+}
+
+static void load_stream(struct heap_profile *profile, struct input *input,
+                        const struct heap_settings *settings) {
+    struct heap_model *model = profile->model;
+    if (settings->wants_accesses)
         accesses_follow(model);
-    struct memtick_reader *reader = input_open(input);
+    struct memtick_reader *reader = open_stream(input, settings);
     size_t named = 0;
     for (const struct memtick_item *item; (item = memtick_next(reader));) {
         heap_feed(model, item);
@@ -70,15 +82,15 @@ static void load_stream(struct heap_profile *profile, struct input *input, bool 
     const struct memtick_summary *summary = memtick_summary(reader);
     profile->is_complete = summary->complete;
 
-    if (wants_accesses && summary->flags & (MEMTICK_RUN_WINDOWED | MEMTICK_RUN_NO_ACCESSES))
+    if (settings->wants_accesses && summary->flags & (MEMTICK_RUN_WINDOWED | MEMTICK_RUN_NO_ACCESSES))
         say("warning: not every access was logged, so blocks may be read more than is shown");
 }
 
 struct heap_profile heap_load(struct input *input, const struct heap_settings *settings) {
     struct heap_profile profile = {.model = heap_model_create(&settings->names)};
     names_set_wrappers(profile.model->names, settings->wrappers);
-    if (!input->path || !load_memprof(&profile, input->path, settings->wants_accesses))
-        load_stream(&profile, input, settings->wants_accesses);
+    if (!input->path || !load_memprof(&profile, input->path, settings))
+        load_stream(&profile, input, settings);
     profile.sites = heap_sites(profile.model);
     return profile;
 }
@@ -89,11 +101,13 @@ void heap_unload(struct heap_profile *profile) {
     heap_model_destroy(profile->model);
 }
 
+/* Passes over blanks, and the byte order mark that some editors add. */
 static bool starts_like_json(FILE *file) {
-    char first;
-    bool is_json = fscanf(file, " %c", &first) == 1 && first == '{';
-    rewind(file);
-    return is_json;
+    int first;
+    do
+        first = getc(file);
+    while (first > 0 && strchr(" \t\r\n\xef\xbb\xbf", first));
+    return ungetc(first, file) == '{';
 }
 
 json_t *heap_load_earlier(const char *path, const struct heap_settings *settings, struct error *error) {

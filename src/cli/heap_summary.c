@@ -59,7 +59,8 @@ static void put_callers(struct names *names, stack_handle stack, struct call_sit
         code_handle code = names_stack_top(names, stack);
         is_past_site = is_past_site || names_describe_code(names, code) == site.code;
         const char *function = names_function(names, code);
-        if (!is_past_site || function == last)
+        if (!is_past_site || function == last ||
+            names_is_wrapper(names, &(struct source_frame){.function = function}))
             continue;
         char *name = short_name(last = function);
         fputs(" < ", out);

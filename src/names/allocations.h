@@ -28,10 +28,13 @@ const struct block *names_block_at(struct names *names, uint32_t space, uint64_t
  */
 void names_set_wrappers(struct names *names, const char *const *patterns);
 
+/* One of those, or part of a standard container. */
+bool names_is_wrapper(const struct names *names, const struct source_frame *frame);
+
 struct call_site {
     const struct code_name *code;
     const struct source_frame *frame; /* one of the code's */
 };
 
-/* Who asked for the memory: the innermost frame that is no wrapper, nor part of a standard container. */
+/* Who asked for the memory: the innermost frame that is no wrapper. */
 struct call_site names_call_site(struct names *names, stack_handle stack);

@@ -173,14 +173,13 @@ static bool matches_any(const char *const *patterns, const char *text) {
     return false;
 }
 
-static bool is_wrapper(const struct names *names, const struct source_frame *frame) {
+bool names_is_wrapper(const struct names *names, const struct source_frame *frame) {
     static const char *const functions[] = {
-        "mmap",           "mmap64",        "__mmap*",   "mremap",
-        "__mremap",       "syscall",       "strdup",    "strndup",
-        "wcsdup",         "__strdup",      "__strndup", "std::*",
-        "__gnu_cxx::*",   "alloc::*",      "<alloc::*", "__r[dg]l_*alloc*",
-        "__rust_*alloc*", "__rustc::__r*", NULL};
-    static const char *const files[] = {"*/include/c++/*", "/rustc/*", NULL};
+        "mmap",         "mmap64",           "__mmap*",        "mremap",        "__mremap",
+        "syscall",      "strdup",           "strndup",        "wcsdup",        "__strdup",
+        "__strndup",    "std::*",           "__gnu_cxx::*",   "alloc::*",      "<alloc::*",
+        "hashbrown::*", "__r[dg]l_*alloc*", "__rust_*alloc*", "__rustc::__r*", NULL};
+    static const char *const files[] = {"*/include/c++/*", "/rustc/*", "/rust/deps/*", NULL};
     return matches_any(names->wrappers, frame->function) || matches_any(functions, frame->function) ||
            matches_any(files, frame->file);
 }
@@ -189,7 +188,7 @@ struct call_site names_call_site(struct names *names, stack_handle stack) {
     for (stack_handle rest = stack; rest; rest = names_stack_callers(names, rest)) {
         const struct code_name *code = names_describe_code(names, names_stack_top(names, rest));
         for (uint32_t i = 0; i < code->frame_count; i++)
-            if (!is_wrapper(names, &code->frames[i]))
+            if (!names_is_wrapper(names, &code->frames[i]))
                 return (struct call_site){code, &code->frames[i]};
     }
     const struct code_name *code = names_describe_code(names, names_stack_top(names, stack));

@@ -116,6 +116,18 @@ def test_stripped_programs_and_separate_debug_files(memtick, build):
     assert any(re.fullmatch(r"family\+0x\w+", site["function"]) and site["bytes"] == 120 for site in sites)
 
 
+@pytest.mark.unsanitized
+def test_debuginfod_is_asked_only_on_request(memtick, build):
+    program = build("heap/usage.c", "-Wl,--build-id=0x0123456789abcdef")
+    folder = Path("server/buildid/0123456789abcdef").resolve()
+    folder.mkdir(parents=True)
+    run("objcopy", "--only-keep-debug", program, folder / "debuginfo")
+    run("strip", program)
+    env = {"DEBUGINFOD_URLS": f"file://{folder.parents[1]}", "DEBUGINFOD_CACHE_PATH": "cache"}
+    assert not sites_of(memtick.json("heap", "--", program, env=env), "fields")
+    assert sites_of(memtick.json("heap", "--debuginfod", "--", program, env=env), "fields")
+
+
 def test_libraries_at_one_address_keep_their_names(memtick, build):
     for name in "ab":
         build("heap/libraries.c", "-shared", "-fPIC", f"-DGRAB=grab_{name}", name=f"lib{name}.so")
@@ -169,6 +181,17 @@ def test_node(memtick, flag):
     Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
     stacks = [line for line in Path("folded").read_text().splitlines() if "makeBuffers" in line]
     assert sum(int(line.split()[-1]) for line in stacks) >= 50 * 77777
+
+
+def test_a_pool_that_is_not_found_is_said(memtick):
+    assert "--pool=no_such_get" in memtick("heap", "--pool=no_such_get", "--", "true").stderr
+
+
+def test_the_tail_of_a_trace_still_has_its_stacks(memtick, build):
+    memtick.record(build("heap/wander.c"), 12, 200000, flags=["--keep-last=256k"])
+    found = memtick.json("heap", "trace.mtk")
+    assert 0 < found["allocations"] < 200000
+    assert {site["stack"][-1]["function"] for site in found["sites"]} == {"_start"}
 
 
 def test_peak_lifetimes_and_replacements(memtick, build):

@@ -45,7 +45,8 @@ def test_folded(memtick, program):
 @pytest.mark.parametrize("earlier", ["trace.mtk", "earlier.json"])
 def test_diff(memtick, program, earlier):
     memtick.record(program)
-    memtick("heap", "--json=earlier.json", "trace.mtk")
+    saved = memtick("heap", "--json=-", "trace.mtk").stdout
+    Path("earlier.json").write_text(saved, encoding="utf-8-sig", newline="\r\n")
     diff = memtick.json("heap", f"--diff={earlier}", "--", program, "more")["diff"]
     (site,) = diff["sites"]
     assert (site["function"], site["allocations"], site["bytes"]) == ("fields", 20, 240)
@@ -65,6 +66,8 @@ def test_it_ends_as_the_program_does(memtick):
         ("--top=0 other.json", 2, "--top"),
         ("--json=other.json other.json", 2, "replace the input"),
         ("--diff=other.json -- touch ran", 125, "--json"),
+        ("--diff=/bin/true -- touch ran", 125, "magic"),
+        ("/bin/true", 1, "put -- before"),
         ("--pprof=no/folder -- touch ran", 125, "cannot write"),
         ("--pool=get:sise -- touch ran", 125, "--pool"),
         ("--pool=get other.json", 2, "--pool"),
