@@ -33,7 +33,7 @@ static uint64_t extend_sign(uint64_t value, unsigned bits) {
 static uint64_t read_varying(struct byte_reader *reader, bool is_signed) {
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = read_fixed(reader, 1);
+        uint64_t byte = read_byte(reader);
         value |= (byte & 0x7f) << shift;
         if (byte < 0x80)
             return is_signed ? extend_sign(value, shift + 7) : value;
@@ -72,8 +72,7 @@ static struct byte_reader open_record(const struct frame_index *index, uint64_t 
 static void read_augmentation(const uint8_t *letters, struct byte_reader data,
                               struct frame_description *found) {
     for (; *letters; letters++) {
-        uint8_t encoding =
-            *letters == 'R' || *letters == 'P' || *letters == 'L' ? (uint8_t)read_fixed(&data, 1) : 0;
+        uint8_t encoding = *letters == 'R' || *letters == 'P' || *letters == 'L' ? read_byte(&data) : 0;
         if (*letters == 'R')
             found->encoding = encoding;
         else if (*letters == 'P')
@@ -85,9 +84,9 @@ static void read_augmentation(const uint8_t *letters, struct byte_reader data,
 static bool read_common(struct byte_reader common, struct frame_description *found, bool *has_data) {
     if (read_fixed(&common, 4) != 0)
         return false;
-    read_fixed(&common, 1); /* the version */
+    read_byte(&common); /* the version */
     const uint8_t *letters = common.at;
-    while (read_fixed(&common, 1)) {
+    while (read_byte(&common)) {
     }
     found->code_factor = read_unsigned(&common);
     found->data_factor = (uint64_t)read_signed(&common);
@@ -133,10 +132,9 @@ bool frame_description_at(const struct frame_index *index, uint64_t pc, struct f
 
 bool frame_index_from_header(struct frame_index *index, const uint8_t *header) {
     struct byte_reader reader = {header, index->end, false};
-    uint64_t version = read_fixed(&reader, 1);
-    uint8_t frames_encoding = (uint8_t)read_fixed(&reader, 1),
-            count_encoding = (uint8_t)read_fixed(&reader, 1);
-    if (version != 1 || read_fixed(&reader, 1) != (POINTER_FROM_HEADER | POINTER_IS_SIGNED | POINTER_4_BYTES))
+    uint64_t version = read_byte(&reader);
+    uint8_t frames_encoding = read_byte(&reader), count_encoding = read_byte(&reader);
+    if (version != 1 || read_byte(&reader) != (POINTER_FROM_HEADER | POINTER_IS_SIGNED | POINTER_4_BYTES))
         return false;
     read_pointer(&reader, frames_encoding);
     uint64_t count = read_pointer(&reader, count_encoding);

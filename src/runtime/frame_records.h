@@ -9,6 +9,11 @@ struct byte_reader {
     bool has_failed;
 };
 
+static inline uint8_t read_byte(struct byte_reader *reader) {
+    reader->has_failed |= reader->at == reader->end;
+    return reader->at == reader->end ? 0 : *reader->at++;
+}
+
 uint64_t read_fixed(struct byte_reader *reader, size_t size);
 uint64_t read_unsigned(struct byte_reader *reader);
 int64_t read_signed(struct byte_reader *reader);

@@ -68,7 +68,7 @@ static int64_t read_factored(const struct machine *machine, struct byte_reader *
 }
 
 static uint64_t read_base(struct byte_reader *expression, int64_t *offset) {
-    uint64_t reg = read_fixed(expression, 1) - OP_BREG0;
+    uint64_t reg = (uint64_t)read_byte(expression) - OP_BREG0;
     *offset = read_signed(expression);
     return reg <= DWARF_RIP && !expression->has_failed ? reg : NO_BASE;
 }
@@ -77,18 +77,18 @@ static uint64_t read_base(struct byte_reader *expression, int64_t *offset) {
 static void define_by_expression(struct row *row, struct byte_reader expression, uint64_t pc) {
     row->base = read_base(&expression, &row->offset);
     row->flags = 0;
-    uint64_t next = read_fixed(&expression, 1);
+    uint64_t next = read_byte(&expression);
     if (row->base == DWARF_RSP && next == OP_BREG0 + DWARF_RIP) {
         row->offset = pc % 16 < 11 ? WORD : 2 * WORD;
         return;
     }
     if (next == OP_DEREF) {
         row->flags = RULE_LOADS_CFA;
-        next = read_fixed(&expression, 1);
+        next = read_byte(&expression);
     }
     if (row->flags && next == OP_PLUS_UCONST && read_unsigned(&expression) == WORD) {
         row->flags |= RULE_CFA_PLUS_WORD;
-        next = read_fixed(&expression, 1);
+        next = read_byte(&expression);
     }
     if (next)
         row->base = NO_BASE;
@@ -148,7 +148,7 @@ static void define_cfa(struct machine *machine, struct byte_reader *program, uns
 }
 
 static void step(struct machine *machine, struct byte_reader *program) {
-    unsigned instruction = (unsigned)read_fixed(program, 1), operand = instruction & 0x3f;
+    unsigned instruction = read_byte(program), operand = instruction & 0x3f;
     uint64_t factor = machine->description->code_factor;
     switch (instruction < CFA_ADVANCE_LOC ? instruction : instruction - operand) {
     case CFA_NOP:
