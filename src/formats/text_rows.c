@@ -2,10 +2,11 @@
 
 #include "trace/descriptor.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
-enum { FIELD_LIMIT = 32, TITLE_LIMIT = 64 };
+enum { FIELD_LIMIT = 128, TITLE_LIMIT = 64 };
 
 struct fields {
     struct span spans[FIELD_LIMIT];
@@ -30,6 +31,27 @@ static void split(struct span line, struct fields *fields) {
     }
 }
 
+static struct span trimmed(struct span cell) {
+    while (cell.at < cell.end && separates(*cell.at))
+        cell.at++;
+    while (cell.at < cell.end && separates(cell.end[-1]))
+        cell.end--;
+    return cell;
+}
+
+/* Keeps empty cells, but gives none for a line of nothing else. */
+static void split_cells(struct span line, char separator, struct fields *fields) {
+    struct span content = trimmed(line);
+    for (fields->count = 0; content.at < content.end && fields->count < FIELD_LIMIT; line.at++) {
+        const char *start = line.at;
+        for (bool is_quoted = false; line.at < line.end && (is_quoted || *line.at != separator); line.at++)
+            is_quoted ^= *line.at == '"';
+        fields->spans[fields->count++] = trimmed((struct span){start, line.at});
+        if (line.at == line.end)
+            return;
+    }
+}
+
 static bool is_word(struct span field, const char *word) {
     size_t size = (size_t)(field.end - field.at);
     return size == strlen(word) && strncasecmp(field.at, word, size) == 0;
@@ -49,6 +71,10 @@ static bool parse_number(struct span field, unsigned base, uint64_t *value) {
         field.at += 2;
         base = 16;
     }
+    if (base == 10 && field.end - field.at > 2 && memcmp(field.end - 2, ".0", 2) == 0)
+        field.end -= 2; /* as data frames save whole numbers */
+    if (field.at == field.end)
+        return false;
     for (*value = 0; field.at < field.end; field.at++) {
         unsigned digit = (unsigned)(*field.at - '0'), letter = (unsigned)((*field.at | 0x20) - 'a');
         digit = digit < 10 ? digit : letter < 6 ? letter + 10 : base;
@@ -64,13 +90,25 @@ static bool is_hex(struct span field) {
     return parse_number(field, 16, &value);
 }
 
+/* As against a title or a comment. */
+static bool looks_like_row(const struct fields *fields) {
+    unsigned numbers = 0, filled = 0;
+    for (unsigned i = 0; i < fields->count; i++) {
+        filled += fields->spans[i].at < fields->spans[i].end;
+        numbers += is_hex(fields->spans[i]) || letter_of(fields->spans[i]);
+    }
+    return 2 * numbers > filled || (letter_of(fields->spans[0]) && filled <= 3);
+}
+
 static bool is_remark(const struct fields *fields) {
     if (!fields->count)
         return true;
     struct span first = fields->spans[0];
-    bool is_valgrinds =
-        first.end - first.at > 2 && first.at[0] == first.at[1] && strchr("=-*", *first.at) && *first.at;
-    return is_valgrinds || *first.at == '#' || is_word(first, "SB") || is_word(first, "Format:");
+    ptrdiff_t size = first.end - first.at;
+    if (size > 0 && *first.at == '#') /* unless it is a spreadsheet's #N/A */
+        return size < 4 || !isupper((unsigned char)first.at[1]) || !looks_like_row(fields);
+    bool is_valgrinds = size > 2 && first.at[0] == first.at[1] && *first.at && strchr("=-*", *first.at);
+    return is_valgrinds || is_word(first, "SB") || (size >= 7 && strncasecmp(first.at, "Format:", 7) == 0);
 }
 
 static bool read_header(const struct fields *fields, struct layout *layout) {
@@ -85,7 +123,7 @@ static bool read_header(const struct fields *fields, struct layout *layout) {
         {"interpolated"},
         {"atomic"},
     };
-    *layout = (struct layout){.dialect = DIALECT_TABLE};
+    *layout = (struct layout){.dialect = DIALECT_TABLE, .field_count = (uint8_t)fields->count};
     for (unsigned place = fields->count; place > 0; place--)
         for (unsigned column = 0; column < COLUMN_COUNT; column++)
             for (unsigned i = 0; i < 3 && names[column][i]; i++)
@@ -94,14 +132,26 @@ static bool read_header(const struct fields *fields, struct layout *layout) {
     return layout->places[COLUMN_KIND] && layout->places[COLUMN_SIZE] && layout->places[COLUMN_ADDRESS];
 }
 
+static bool find_header(struct span line, const struct fields *words, struct layout *layout) {
+    struct fields cells;
+    for (const char *separator = ",;\t|"; *separator; separator++) {
+        split_cells(line, *separator, &cells);
+        if (read_header(&cells, layout)) {
+            layout->separator = *separator;
+            return true;
+        }
+    }
+    return read_header(words, layout);
+}
+
 /* A table without a header is known by where its kind stands. */
 static struct layout headless_table(const struct fields *fields) {
     static const struct layout tables[] = {
-        {DIALECT_TABLE, {2, 3, 4, 1}, 4, false},
-        {DIALECT_TABLE, {2, 3, 4, 1, 5}, 5, false},
-        {DIALECT_TABLE, {3, 4, 5, 2, 1}, 5, false},
-        {DIALECT_TABLE, {5, 6, 7, 4, 1, 2, 3}, 7, false},
-        {DIALECT_TABLE, {5, 6, 7, 4, 1, 2, 3, 8, 9}, 9, false},
+        {DIALECT_TABLE, {2, 3, 4, 1}, 4, 0, false},
+        {DIALECT_TABLE, {2, 3, 4, 1, 5}, 5, 0, false},
+        {DIALECT_TABLE, {3, 4, 5, 2, 1}, 5, 0, false},
+        {DIALECT_TABLE, {5, 6, 7, 4, 1, 2, 3}, 7, 0, false},
+        {DIALECT_TABLE, {5, 6, 7, 4, 1, 2, 3, 8, 9}, 9, 0, false},
     };
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         if (fields->count == tables[i].field_count && is_hex(fields->spans[0]) &&
@@ -111,7 +161,7 @@ static struct layout headless_table(const struct fields *fields) {
 }
 
 static struct layout lettered(enum dialect dialect) {
-    return (struct layout){dialect, {1, dialect == DIALECT_OLD_DINERO ? 0 : 3, 2}, 0, false};
+    return (struct layout){dialect, {1, dialect == DIALECT_OLD_DINERO ? 0 : 3, 2}, 0, 0, false};
 }
 
 struct layout recognise_layout(struct span start) {
@@ -122,7 +172,8 @@ struct layout recognise_layout(struct span start) {
         split(line, &fields);
         if (is_remark(&fields))
             continue;
-        if (!likely.dialect && (read_header(&fields, &layout) || (layout = headless_table(&fields)).dialect))
+        if (!likely.dialect &&
+            (find_header(line, &fields, &layout) || (layout = headless_table(&fields)).dialect))
             return layout;
         bool has_address = fields.count >= 2 && is_hex(fields.spans[1]),
              has_size = has_address && fields.count >= 3;
@@ -178,10 +229,11 @@ static const char *parse_values(const struct layout *layout, const struct fields
         if (place && !parse_number(fields->spans[place - 1], is_in_hex ? 16 : 10, &values[column]))
             return problems[column];
     }
-    bool has_more = layout->dialect == DIALECT_LACKEY
-                        ? fields->count > 3
-                        : layout->field_count && fields->count > layout->field_count;
-    return has_more ? "it has too many columns" : NULL;
+    unsigned most = layout->dialect == DIALECT_LACKEY ? 3 : layout->field_count;
+    for (unsigned i = most; most && i < fields->count; i++)
+        if (fields->spans[i].at < fields->spans[i].end)
+            return "it has too many columns";
+    return NULL;
 }
 
 static const char *check_values(const struct text_row *row) {
@@ -195,18 +247,20 @@ static const char *check_values(const struct text_row *row) {
     return NULL;
 }
 
-/* A header may come again where files were joined. A title does not start as a row does. */
-static bool is_heading(const struct layout *layout, const struct fields *fields) {
+/* A header may come again where files were joined. */
+static bool is_heading(struct layout *layout, const struct fields *fields) {
     struct layout header;
     if (layout->dialect == DIALECT_TABLE && read_header(fields, &header))
-        return memcmp(header.places, layout->places, sizeof header.places) == 0;
-    return !layout->has_rows && !is_hex(fields->spans[0]) &&
-           !(letter_of(fields->spans[0]) && fields->count == 3);
+        return layout->is_past_titles = memcmp(header.places, layout->places, sizeof header.places) == 0;
+    return !layout->is_past_titles && !looks_like_row(fields);
 }
 
 void parse_row(struct layout *layout, struct span line, struct text_row *row) {
     struct fields fields;
-    split(line, &fields);
+    if (layout->separator)
+        split_cells(line, layout->separator, &fields);
+    else
+        split(line, &fields);
     *row = (struct text_row){.kind = ROW_NONE};
     if (is_remark(&fields))
         return;
@@ -223,5 +277,5 @@ void parse_row(struct layout *layout, struct span line, struct text_row *row) {
     if (row->problem)
         row->kind = is_heading(layout, &fields) ? ROW_NONE : ROW_BAD;
     else
-        layout->has_rows = true;
+        layout->is_past_titles = true;
 }

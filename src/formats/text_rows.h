@@ -22,8 +22,9 @@ enum column {
 struct layout {
     enum dialect dialect;
     uint8_t places[COLUMN_COUNT]; /* each column's, counted from 1, or 0 */
-    uint8_t field_count;          /* of a table without a header, or 0 */
-    bool has_rows;                /* after which a title is a bad line */
+    uint8_t field_count;          /* of a table, or 0 */
+    char separator;      /* of a table with a header, whose cells may be empty; else 0 for runs of any */
+    bool is_past_titles; /* by a header or a row */
 };
 
 enum row_kind {

@@ -8,27 +8,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *allocate_segment(long size) {
-    return reallocate(NULL, (size_t)size, 1);
-}
-
-void code_init(struct code *code) {
-    *code = (struct code){0};
-    obstack_specify_allocation(&code->memory, 1 << 20, 8, allocate_segment, free);
-}
+enum { SEGMENT_SIZE = 1 << 20 };
 
 void code_free(struct code *code) {
-    obstack_free(&code->memory, NULL);
+    while (arrlen(code->segments))
+        free(arrpop(code->segments));
+    arrfree(code->segments);
     arrfree(code->units);
     compiler_free(code->compiler);
 }
 
 void *code_allocate(struct code *code, size_t size) {
-    return memset(obstack_alloc(&code->memory, (int)size), 0, size);
+    size = (size + 7) & ~(size_t)7;
+    if (size >= code->unused_size) {
+        code->unused_size = size > SEGMENT_SIZE ? size : SEGMENT_SIZE;
+        code->unused = allocate(code->unused_size, 1);
+        arrput(code->segments, code->unused);
+    }
+    code->unused += size;
+    code->unused_size -= size;
+    return code->unused - size;
 }
 
 void *code_copy(struct code *code, const void *bytes, size_t size) {
-    return memcpy(obstack_alloc(&code->memory, (int)size), bytes, size);
+    return memcpy(code_allocate(code, size), bytes, size);
 }
 
 bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, size_t size) {

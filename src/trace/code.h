@@ -9,8 +9,6 @@
 #include "memtick/batches.h"
 #include "trace/descriptor.h"
 
-#include <obstack.h>
-
 /* OP_VALUE, OP_ACCESS or a computation. */
 struct action {
     uint8_t code;
@@ -63,15 +61,17 @@ struct unit {
     struct entry entries[];
 };
 
+/* All zero is an empty one. */
 struct code {
-    struct obstack memory;
+    char **segments,
+        *unused; /* an stb array of all that code_allocate hands out, and what is left of the last */
+    size_t unused_size;
     struct unit **units; /* stb array by number; NULL where one was lost */
     uint32_t path_count, site_count;
     uint32_t hot_uses;         /* after which a leg is compiled; 0 for never */
     struct compiler *compiler; /* NULL until one is */
 };
 
-void code_init(struct code *code);
 void code_free(struct code *code);
 void *code_allocate(struct code *code, size_t size); /* zeroed */
 void *code_copy(struct code *code, const void *bytes, size_t size);

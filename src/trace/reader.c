@@ -37,7 +37,6 @@ struct memtick_reader *reader_create(struct source *source, const struct memtick
     reader->source = source;
     reader->options = *options;
     reader->summary.wait_status = -1;
-    code_init(&reader->code);
     reader->code.hot_uses = options->flags & MEMTICK_INTERPRET_ONLY ? 0 : HOT_USES;
     return reader;
 }

@@ -43,7 +43,7 @@ def test_saved_in_any_usual_way(memtick, name):
 
 
 def test_columns_are_found_by_their_names(memtick):
-    Path("text").write_text('"addr","note","Size","kind"\n"0x10","x","4","W"\n')
+    Path("text").write_text(',"addr","note",more,"Size","kind"\n0,"0x10","x, and y",,"4.0","W"\n')
     assert listed(memtick) == ["0x0,w,4,0x10"]
 
 
@@ -57,10 +57,13 @@ def test_columns_are_found_by_their_names(memtick):
         (LACKEY + " L 1234,0\n", "line 6: the size"),
         (LACKEY + " L 11112222333344445,1\n", "line 6: the address"),
         (CSV + "1.2E+15,7,8,0x1,r,1,0x1\n", "line 6: the time"),
+        (CSV.replace("\n10,", "\nNaN,"), "line 2: the time"),
+        ("kind,size,addr\nload,big,here\n", "line 2: it names no kind"),
+        (CSV.replace("\n11,", "\n#N/A,"), "line 3: the time"),
         (LACKEY + "L" * 70000, "line 6: it is longer"),
         ("==12== Lackey speaks\n", "--trace-mem=yes"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_bad_line_is_named(memtick, text, cause):
     Path("text").write_bytes(text.encode())
