@@ -38,6 +38,7 @@ fuzz_targets = {
   'geometry': [cachesim_dep],
   'frame_rules': [frame_rules_dep],
   'heap_events': [heap_dep],
+  'image': [base_dep],
   'memprof': [heap_dep],
   'elf': [elf_dep],
   'size': [base_dep],
@@ -46,6 +47,7 @@ fuzz_targets = {
   'trace_file': [trace_kit_dep],
   'trace_log': [trace_kit_dep],
   'trace_text': [trace_kit_dep, formats_dep],
+  'translate': [trace_dep, translate_dep],
 }
 
 cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)

@@ -87,7 +87,10 @@ static const void *enter(struct thread *thread, bool runs_hooks, const struct un
         set_table(thread);
         set_cursor(thread);
         __atomic_store_n(&thread->cache_epoch, __atomic_load_n(&cache_epoch, __ATOMIC_RELAXED),
-                         __ATOMIC_SEQ_CST);
+                         __ATOMIC_RELAXED);
+        /* Stored code is never overwritten, and is left only through the table. */
+        if (unit_of_entry(found->entry)->flavour & FLAVOUR_ANONYMOUS)
+            __atomic_thread_fence(__ATOMIC_SEQ_CST);
         if (found->generation == __atomic_load_n(&process.generation, __ATOMIC_SEQ_CST))
             return (const void *)code_of(found->entry, found->entry->past_poll);
         __atomic_store_n(&thread->cache_epoch, 0, __ATOMIC_RELEASE);

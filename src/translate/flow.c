@@ -92,6 +92,18 @@ static uint16_t flags_live_into(const struct graph *graph, const struct block *b
     return (uint16_t)live;
 }
 
+static bool overwrites_flags_first(const struct graph *graph, const struct block *block) {
+    unsigned intact = STATUS_FLAGS;
+    for (uint32_t i = 0; i < block->node_count && intact; i++) {
+        const struct instruction *instruction = &graph->nodes[block->first_node + i].instruction;
+        if (instruction->can_fault || instruction->branch != BRANCH_NONE ||
+            (instruction->flags_read & intact))
+            return false;
+        intact &= ~(unsigned)instruction->flags_killed;
+    }
+    return !intact;
+}
+
 static void find_live_flags(struct graph *graph) {
     for (bool changed = true; changed;) {
         changed = false;
@@ -108,4 +120,6 @@ void analyse_flow(struct graph *graph) {
     order_blocks(graph);
     place_polls(graph);
     find_live_flags(graph);
+    for (size_t i = 0; i < arrlenu(graph->blocks); i++)
+        graph->blocks[i].shows_flags = !overwrites_flags_first(graph, &graph->blocks[i]);
 }

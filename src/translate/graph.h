@@ -48,7 +48,8 @@ struct block {
     bool is_called;    /* expected to be entered from outside the unit */
     bool is_loop_head; /* a cycle leads back to it */
     bool polls;
-    uint16_t live_flags;
+    uint16_t live_flags; /* that the program will read */
+    bool shows_flags;    /* to it, or to the handler of a fault */
     register_set needed; /* registers whose values on entry lead to addresses */
     register_set known;  /* registers that the decoder knows on entry */
     struct widths widths;

@@ -55,11 +55,11 @@ void emit_poll_without_flags(struct generator *generator) {
 
 static void emit_entry_poll(struct generator *generator, const struct block *block) {
     struct code *code = &generator->code;
-    if (block->live_flags)
+    if (block->shows_flags)
         emit_poll_without_flags(generator);
     else
         emit_compare(code, CURSOR, in_context(CONTEXT_LIMIT));
-    uint32_t failed = emit_short(code, block->live_flags ? SHORT_IF_RCX_ZERO : SHORT_IF | IF_ABOVE_OR_EQUAL);
+    uint32_t failed = emit_short(code, block->shows_flags ? SHORT_IF_RCX_ZERO : SHORT_IF | IF_ABOVE_OR_EQUAL);
     land_short(code, failed, placement(generator, block)->failed_poll);
 }
 
@@ -93,7 +93,9 @@ static void add_detour(struct generator *generator, struct detour detour) {
 
 static void emit_block_poll(struct generator *generator, const struct block *block) {
     struct code *code = &generator->code;
-    if (!block->live_flags) {
+    /* The one place where a fault handler can see flags that the program never set, if it would not read them
+     * either: keeping them would cost every tight loop a spill. */
+    if (block->is_loop_head ? !block->live_flags : !block->shows_flags) {
         emit_compare(code, CURSOR, limit_of(generator));
         add_detour(generator,
                    (struct detour){DETOUR_POLL, emit_jump_if(code, IF_ABOVE_OR_EQUAL), NULL, block});
@@ -110,7 +112,7 @@ static void emit_block_poll(struct generator *generator, const struct block *blo
 }
 
 static void restore_checked_flags(struct generator *generator, const struct block *block) {
-    if (block->live_flags) {
+    if (block->shows_flags) {
         emit_flags_from_rax(&generator->code);
         emit_load(&generator->code, 8, RAX, at(CURSOR, EDGE_RAX));
     }
@@ -122,7 +124,7 @@ static void emit_source_check(struct generator *generator, const struct block *b
     const struct instruction *last = &nodes[block->node_count - 1].instruction;
     uint32_t size = (uint32_t)(last->pc + last->length - block->pc), step = size < 4 ? 1 : 4;
     emit_store(code, 8, at(CURSOR, EDGE_RCX), RCX);
-    if (block->live_flags) {
+    if (block->shows_flags) {
         emit_store(code, 8, at(CURSOR, EDGE_RAX), RAX);
         emit_flags_to_rax(code);
     }

@@ -1,0 +1,65 @@
+/* Any bytes, in any flavour, are refused or become a unit with an entry for the pc, whose descriptor the
+ * reader of traces accepts. */
+#include "translate/translate.h"
+#include "abi/session.h"
+#include "trace/descriptor.h"
+
+#include <stdlib.h>
+
+static void require(bool holds) {
+    if (!holds)
+        abort();
+}
+
+static void check_descriptor(const struct unit_header *unit) {
+    struct scanner in = scanner_over(unit_part(unit, unit->descriptor), unit->descriptor_size);
+    uint64_t blocks = scan_leb(&in, false);
+    require(scan_leb(&in, false) == unit->entry_count);
+    for (uint32_t i = 0; i < unit->entry_count; i++)
+        require(scan_edge(&in, blocks).target != 0);
+    for (uint64_t i = 0; i < blocks; i++) {
+        struct operation operation = {0};
+        scan_leb(&in, true);
+        while (!in.spoilt && operation.code != OP_LAST_EXIT)
+            scan_operation(&in, blocks, &operation);
+    }
+    require(!in.spoilt && in.at == in.end);
+}
+
+static void check_unit(const struct unit_header *unit, uint64_t pc) {
+    const struct unit_entry *entries = unit_part(unit, unit->entries);
+    const struct unit_site *sites = unit_part(unit, unit->sites);
+    bool has_entry = false;
+    for (uint32_t i = 0; i < unit->entry_count; i++) {
+        require(unit_of_entry(&entries[i]) == unit && entries[i].block < unit->resolvers);
+        has_entry |= (uint64_t)(unit->origin + entries[i].pc) == pc;
+    }
+    for (uint32_t i = 1; i < unit->site_count; i++)
+        require(sites[i - 1].code <= sites[i].code);
+    require(has_entry && unit->size <= MAILBOX_BYTES && unit->source_size <= ANONYMOUS_WINDOW);
+    if (unit->flavour & FLAVOUR_LOGGING)
+        check_descriptor(unit);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static const uint32_t flavours[] = {
+        0,
+        FLAVOUR_QUIET,
+        FLAVOUR_QUIET | FLAVOUR_COUNTED,
+        FLAVOUR_SHADOW,
+        FLAVOUR_LOGGING,
+        FLAVOUR_LOGGING | FLAVOUR_EXACT_TIME,
+        FLAVOUR_LOGGING | FLAVOUR_REFERENCE,
+        FLAVOUR_LOGGING | FLAVOUR_EXACT_TIME | FLAVOUR_COUNTED | FLAVOUR_SYNC_STACK,
+    };
+    const uint64_t pc = 0x7f0000001000;
+    if (size < 2 || size > ANONYMOUS_WINDOW)
+        return 0;
+    uint32_t flavour = flavours[data[0] % 8] | FLAVOUR_ANONYMOUS | (data[0] & 8 ? FLAVOUR_CHECKED : 0);
+    struct source source = {pc, flavour, {pc, pc + size - 1}, .bytes = data + 1, .available = size - 1};
+    struct translation translation;
+    if (translate(&source, &translation) == TRANSLATED)
+        check_unit(translation.unit, pc);
+    translation_free(&translation);
+    return 0;
+}
