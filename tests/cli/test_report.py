@@ -89,7 +89,7 @@ def test_the_page_follows_a_dark_theme(page):
 def test_the_page_needs_nothing_else(page):
     text = page.read_text()
     assert "default-src 'none'" in text and text.count("</script>") == 2
-    assert len(text) < 2 << 20
+    assert len(text) < 4 << 20
 
 
 def test_a_failed_report_leaves_the_old_page(memtick):

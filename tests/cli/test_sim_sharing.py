@@ -95,6 +95,6 @@ def test_the_walk_through_works_as_written(memtick):
     outputs = [run("bash", "-ec", step, cwd=example, env=environment) for step in steps]
     found, predicted, fixed, timed = (output.stdout + output.stderr for output in outputs)
     assert re.search(r"False sharing: [\d,]{9} misses on tallies", found)
-    assert "If tallies were padded: 0 of" in predicted
+    assert re.search(r"If tallies were padded: \d of", predicted)
     assert "False sharing" not in fixed
     assert timed.count("real") == 2

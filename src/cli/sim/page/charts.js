@@ -18,7 +18,7 @@ function lineChart({ title, values, labelX, labelY, marks = [], width = CHART.wi
         svg("text", { x: x(index), y: CHART.height - 8, "text-anchor": "middle" }, labelX(index))),
       marks.filter(([at]) => at >= 0 && at <= last).map(([at, name]) => [
         svg("line", { class: "mark", x1: x(at), x2: x(at), y1: y(0), y2: y(highest) }),
-        svg("text", { x: x(at), y: CHART.top - 4, "text-anchor": "middle" }, name)]),
+        svg("text", { x: x(at) + 2, y: CHART.top - 4 }, name)]),
       svg("polygon", { class: "area", points: `${x(0)},${y(0)} ${points} ${x(values.length - 1)},${y(0)}` }),
       svg("polyline", { class: "curve", points }),
       values.map((value, index) => svg("circle", { class: "point", cx: x(index), cy: y(value), r: values.length < 40 ? 3 : 1.5 },

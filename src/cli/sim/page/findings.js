@@ -2,13 +2,14 @@
 const NOTABLE_MISSES = 100;
 const OPEN_FINDINGS = 3;
 
-function byteStrip(uses, cells, grain) {
+function byteStrip(uses, cells, grain, misses) {
+  const isMinor = 100 * sum(uses.map((use) => use.reads + use.writes)) < misses;
   const covers = (key, byte) => uses.some((use) => use[key].some(([first, last]) => byte >= first && byte <= last));
   const cell = (byte) => {
     if (covers("bytes_written", byte)) return html("span", { class: "written", title: `byte ${byte}: written` }, "w");
     return covers("bytes_read", byte) ? html("span", { class: "read", title: `byte ${byte}: read` }, "r") : html("span");
   };
-  return html("div", { class: "strip" }, Array.from({ length: cells }, (_, index) => cell(index * grain)));
+  return html("div", { class: isMinor ? "strip minor" : "strip" }, Array.from({ length: cells }, (_, index) => cell(index * grain)));
 }
 
 const threadName = (tid) => (tid ? `thread ${tid}` : "other threads");
@@ -21,7 +22,7 @@ function bytePicture(finding) {
   return html("div", { class: "bytes", role: "img", "aria-label": "The line's bytes, by thread; the table below lists them" },
     html("span", { class: "note" }, "byte"), html("div", { class: "strip scale" }, scale),
     tids.map((tid) => [html("span", {}, threadName(tid)),
-      byteStrip(finding.uses.filter((use) => use.tid === tid), cells, grain)]));
+      byteStrip(finding.uses.filter((use) => use.tid === tid), cells, grain, finding.coherence_misses)]));
 }
 
 function usesTable(finding) {
