@@ -18,7 +18,7 @@
 enum {
     HINT_COUNT = 1 << 16,
     HINTED_SLOT_LIMIT = HINT_COUNT / 2,
-    PAGE_GUESSES = 512,
+    PAGE_GUESSES = 1024,
     STREAM_COUNT = 256,
     LOCATION_COUNT = 256
 };
@@ -32,7 +32,9 @@ struct side {
     uint32_t first_slot, first_tlb_slot; /* in the core's arrays */
     uint64_t *keyed_groups; /* by TLB slot: a bit for each group of slots with keys in its page */
     unsigned group_shift;   /* from a cache slot to its bit there */
-    uint32_t page_guesses[PAGE_GUESSES]; /* TLB slots, by the page's low bits */
+    /* By a page's low bits: the TLB slot that last had such a page, and how many have one now. */
+    uint32_t page_guesses[PAGE_GUESSES];
+    uint32_t page_counts[PAGE_GUESSES];
 };
 
 /* What the stride prefetcher knows of one site. */
@@ -66,6 +68,17 @@ struct core {
 
 enum { SIDE_CODE, SIDE_DATA };
 
+/* A last level that is not inclusive affects nothing above it. So its look-ups can wait until their sets,
+ * which are seldom in the real machine's cache, have been fetched. */
+struct last_visit {
+    uint64_t line;
+    uint32_t clock, outcome;
+    bool untouched;
+};
+
+enum { OUTCOME_LIMIT = 128, SHARED_FILTER_BITS = 1 << 17 };
+
+typedef void settler(struct machine *machine);
 typedef size_t stepper(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
                        size_t count);
 
@@ -74,18 +87,32 @@ struct machine {
     struct machine_observer observer;
     struct machine_counts counts;
     stepper *step;
+    settler *settle;
     unsigned line_bits, page_bits;
     uint32_t clock;
     bool is_simple;  /* LRU throughout, lines of 64 bytes, and no shadows or prefetcher */
     bool gives_keys; /* false if some hit must do more than store the clock */
-    bool has_shared_lines, has_shared_mappings;
+    bool has_shared_mappings;
     struct cache last;
     struct core *cores[CORE_LIMIT]; /* NULL until used */
+    uint32_t outcome_count, last_visit_count;
+    struct outcome outcomes[OUTCOME_LIMIT];
+    struct last_visit last_visits[OUTCOME_LIMIT];
+    uint64_t shared_filter[SHARED_FILTER_BITS / 64]; /* by groups of lines: clear if none was ever shared */
     struct directory directory;
 };
 
-/* step.c, built for any processor and for AVX2. */
+static inline size_t shared_filter_bit(uint64_t line) {
+    return line / 16 % SHARED_FILTER_BITS;
+}
+
+static inline bool may_be_shared(const struct machine *machine, uint64_t line) {
+    return machine->shared_filter[shared_filter_bit(line) / 64] >> shared_filter_bit(line) % 64 & 1;
+}
+
+/* step.c, built for any processor and for AVX2. A settler makes the last-level visits that are waiting. */
 stepper step_plain, step_avx2;
+settler settle_plain, settle_avx2;
 
 static inline uint64_t space_number(uint32_t space) {
     return space % ((1 << SPACE_BITS) - 1) + 1;

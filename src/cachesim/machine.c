@@ -42,6 +42,7 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->geometry = *geometry;
     machine->observer = *observer;
     machine->step = has_avx2() ? step_avx2 : step_plain;
+    machine->settle = has_avx2() ? settle_avx2 : settle_plain;
     machine->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
     machine->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
     machine->clock = FIRST_TICK;
@@ -138,6 +139,7 @@ static void drop_all_keys(struct core *core) {
 
 size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count) {
     if (machine->clock > UINT32_MAX - TICKS_PER_REQUEST * RUN_LIMIT) {
+        machine_flush(machine);
         for_each_private_cache(machine, cache_rewind);
         cache_rewind(&machine->last);
         machine->clock = FIRST_TICK;
@@ -150,6 +152,14 @@ size_t machine_run(struct machine *machine, const struct strand *strand, size_t 
     core->space = strand->space;
     core->first_line = space_number(strand->space) << machine->directory.space_shift;
     return machine->step(machine, core, strand, due, count);
+}
+
+void machine_flush(struct machine *machine) {
+    if (machine->last_visit_count)
+        machine->settle(machine);
+    if (machine->outcome_count)
+        machine->observer.observe(machine->observer.context, machine->outcomes, machine->outcome_count);
+    machine->outcome_count = 0;
 }
 
 void machine_remap(struct machine *machine) {
@@ -184,5 +194,6 @@ void machine_forget(struct machine *machine, uint32_t space) {
 }
 
 struct machine_counts *machine_counts(struct machine *machine) {
+    machine_flush(machine);
     return &machine->counts;
 }

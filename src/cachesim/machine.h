@@ -32,6 +32,7 @@ struct machine_counts {
 
 /* What became of the part of a request that lies in one line. */
 struct outcome {
+    const void *owner; /* the strand's */
     request part;
     uint32_t site;
     uint8_t missed; /* a bit for each enum level */
@@ -41,8 +42,9 @@ struct outcome {
 
 struct machine_observer {
     void *context;
-    /* Called for each miss, and for each access to a watched line. */
-    void (*observe)(void *context, const struct outcome *outcome);
+    /* Is given each miss, and each access to a watched line, in order: some at a time, and by machine_flush.
+     */
+    void (*observe)(void *context, const struct outcome *outcomes, size_t count);
     /* Asked once machine_remap has been called: whether the 4 KiB page at `address` is shared between
      * spaces. If so, it gives a small number for what is mapped, and the page's offset in that. */
     bool (*locate)(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset);
@@ -54,6 +56,7 @@ struct strand {
     const request *requests;
     const uint32_t *sites;
     uint32_t core, space;
+    const void *owner;
 };
 
 enum { RUN_LIMIT = 1 << 20 };
@@ -64,9 +67,12 @@ struct machine;
 struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer);
 void machine_destroy(struct machine *machine);
 
-/* Carries out the strand's first `due` requests. It then goes on, up to `count` (at most RUN_LIMIT), while
- * they are first-level hits on lines that are not contended. Returns how many it carried out. */
+/* Carries out the strand's first `due` requests. It may go on, up to `count` (at most RUN_LIMIT), while they
+ * stay within the core and do not concern a contended line. Returns how many it carried out. */
 size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count);
+
+/* Brings the observer up to date. */
+void machine_flush(struct machine *machine);
 
 /* Says that the answers of `locate` have changed. */
 void machine_remap(struct machine *machine);
@@ -74,7 +80,7 @@ void machine_remap(struct machine *machine);
 /* Frees what is known of a space that will not be used again. */
 void machine_forget(struct machine *machine, uint32_t space);
 
-/* The caller may reset them. */
+/* Flushes first. The caller may reset them. */
 struct machine_counts *machine_counts(struct machine *machine);
 
 /* A bit for each byte of its line that the part covers; for lines above 64 bytes, for each 64th of it. */

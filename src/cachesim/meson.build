@@ -1,7 +1,7 @@
 cachesim_avx2 = static_library(
   'cachesim_avx2',
   files('step.c'),
-  c_args: [strict, '-DSTEP=step_avx2', '-mavx2', '-mbmi', '-mbmi2'],
+  c_args: [strict, '-DFOR_AVX2', '-mavx2', '-mbmi', '-mbmi2'],
   dependencies: base_dep,
 )
 cachesim_lib = static_library(

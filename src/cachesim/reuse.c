@@ -9,7 +9,7 @@
 enum {
     SAMPLING_BITS_LIMIT = 6,
     EXACT_REQUESTS = 1 << 18, /* each doubling past this halves the lines that are followed */
-    FIRST_WINDOW_BITS = 12,
+
     SCAN_LENGTH = 1024,
 };
 
@@ -111,6 +111,7 @@ static void touch_followed(struct reuse *reuse, uint64_t origin, uint64_t time, 
 }
 
 void reuse_add(struct reuse *reuse, uint32_t space, uint64_t time, const request *requests, size_t count) {
+    time = reuse->time = time > reuse->time ? time : reuse->time;
     while (time >> reuse->window_bits >= WINDOW_LIMIT)
         merge_windows(reuse);
     reuse->window_count = (time >> reuse->window_bits) + 1;

@@ -9,7 +9,7 @@
 #include "cachesim/lru_stack.h"
 #include "cachesim/request.h"
 
-enum { DISTANCE_BUCKETS = 48, WINDOW_LIMIT = 256 };
+enum { DISTANCE_BUCKETS = 48, WINDOW_LIMIT = 256, FIRST_WINDOW_BITS = 12 };
 
 struct reuse {
     struct lru_stack stack;
@@ -21,6 +21,7 @@ struct reuse {
     uint64_t distances[DISTANCE_BUCKETS]; /* bucket N is from 2^N lines to just under twice that */
     unsigned window_bits;                 /* a window lasts 2^N units of the caller's time */
     size_t window_count;
+    uint64_t time;
     /* Lines' first touches in each window, by the highest bit in which their previous window's number
      * differs. That tells which of them remain first touches when windows are merged in pairs. */
     uint64_t arrivals[WINDOW_LIMIT][64];
@@ -29,7 +30,7 @@ struct reuse {
 struct reuse *reuse_create(uint32_t line_size, bool exact);
 void reuse_destroy(struct reuse *reuse);
 
-/* Times never go back. */
+/* A time that goes back counts as the latest so far. */
 void reuse_add(struct reuse *reuse, uint32_t space, uint64_t time, const request *requests, size_t count);
 
 /* Forgets the counts so far, but not which lines were touched. */

@@ -71,10 +71,6 @@ __attribute__((noinline)) static void look_up_place(struct blame *blame, struct 
     struct object_tally *object = &blame->objects[tally->place.object];
     if (tally->place.size > object->size)
         object->size = tally->place.size;
-
-    /* A range may have other objects in it, as a mapping has blocks, unless it is one variable or block. */
-    if (tally->place.kind != OBJECT_GLOBAL && tally->place.kind != OBJECT_HEAP)
-        tally->epoch = UINT64_MAX;
 }
 
 static void count_field(struct object_tally *object, uint64_t offset, uint32_t size) {
@@ -95,11 +91,11 @@ static inline void count_misses(struct misses *misses, const struct outcome *out
     misses->by[outcome->cause] += (outcome->missed & (1 << LEVEL_L1I | 1 << LEVEL_L1D)) != 0;
 }
 
-void blame_outcome(struct blame *blame, const struct outcome *outcome) {
+static inline void blame_outcome(struct blame *blame, const struct outcome *outcome) {
     bool is_contended = outcome->note && (*outcome->note || is_sharing(outcome->cause));
     if (!outcome->missed && !is_contended)
         return;
-    const struct lane *lane = blame->interleaver->current;
+    const struct lane *lane = outcome->owner;
     struct code_tally *tally = blame->site_tallies[outcome->site] ?: find_tally(blame, outcome->site);
     count_misses(&tally->misses, outcome);
     count_misses(&blame->threads[lane->thread].misses, outcome);
@@ -108,7 +104,7 @@ void blame_outcome(struct blame *blame, const struct outcome *outcome) {
         return;
 
     uint64_t address = request_address(outcome->part);
-    if (address - tally->place.start >= tally->place.size || tally->space != lane->strand.space ||
+    if (address - tally->place.sure_start >= tally->place.sure_size || tally->space != lane->strand.space ||
         tally->epoch != blame->epochs->blocks + blame->epochs->layout)
         look_up_place(blame, tally, lane->strand.space, address);
     struct object_tally *object = &blame->objects[tally->place.object];
@@ -124,6 +120,13 @@ void blame_outcome(struct blame *blame, const struct outcome *outcome) {
         contention_add(&blame->contention, outcome,
                        &(struct culprit){lane->thread, lane->strand.core, blame->site_codes[outcome->site],
                                          tally->place});
+}
+
+void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(blame->site_tallies[outcomes[i].site]);
+    for (size_t i = 0; i < count; i++)
+        blame_outcome(blame, &outcomes[i]);
 }
 
 void blame_restart(struct blame *blame) {

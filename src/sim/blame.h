@@ -50,8 +50,8 @@ struct traced_path {
 struct blame {
     struct names *names;
     const struct data_epochs *epochs;
-    const struct interleaver *interleaver; /* knows whose turn it is */
-    struct timeline *timeline;             /* or NULL */
+
+    struct timeline *timeline; /* or NULL */
     code_handle *site_codes, *instruction_codes;
     struct traced_path *paths;        /* in the order of their patterns */
     struct code_tally **codes;        /* by handle; NULL until it misses */
@@ -65,7 +65,7 @@ void blame_define_path(struct blame *blame, const struct cue *cue);
 struct thread_tally *blame_thread(struct blame *blame, uint32_t thread);
 
 /* The machine's observer. */
-void blame_outcome(struct blame *blame, const struct outcome *outcome);
+void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count);
 
 void blame_restart(struct blame *blame);
 void blame_free(struct blame *blame);

@@ -33,8 +33,15 @@ struct draft {
     uint64_t repeats; /* requests made for string instructions */
 };
 
-void encoder_init(struct encoder *encoder, struct script *script, struct extent extent) {
-    *encoder = (struct encoder){script, script_blank_page(script), extent, .is_counting = !extent.warm_up};
+void encoder_init(struct encoder *encoder, struct script *script, struct reuse *reuse, struct extent extent) {
+    *encoder =
+        (struct encoder){script, script_blank_page(script), reuse, extent, .is_counting = !extent.warm_up};
+}
+
+void encoder_restart_counts(struct encoder *encoder) {
+    for (size_t i = 0; i < arrlenu(encoder->patterns); i++)
+        encoder->patterns[i]->runs = 0;
+    reuse_restart(encoder->reuse);
 }
 
 void encoder_end_script(struct encoder *encoder) {
@@ -121,6 +128,12 @@ static void add_stretch(struct encoder *encoder, const struct draft *draft) {
     arrput(encoder->page->cues, cue);
 }
 
+static void measure_reuse(struct encoder *encoder, const struct stretch *stretch) {
+    const struct page *page = encoder->page;
+    reuse_add(encoder->reuse, stretch->space, whole_time(stretch->begin), page->requests + stretch->first,
+              page->request_count - stretch->first);
+}
+
 /* A batch that outgrows its page is cut. The earlier parts take no time, so that cues stay in order. */
 static void overflow(struct encoder *encoder, struct draft *draft) {
     struct draft part = {draft->batch,
@@ -128,6 +141,7 @@ static void overflow(struct encoder *encoder, struct draft *draft) {
                           .end = draft->stretch.begin},
                          0};
     add_stretch(encoder, &part);
+    measure_reuse(encoder, &part.stretch);
     turn_page(encoder);
     draft->stretch.first = 0;
 }
@@ -256,8 +270,7 @@ static bool is_within_extent(struct encoder *encoder, const struct memtick_batch
         return true;
     if (!encoder->is_counting) {
         encoder->is_counting = true;
-        for (size_t i = 0; i < arrlenu(encoder->patterns); i++)
-            encoder->patterns[i]->runs = 0;
+        encoder_restart_counts(encoder);
         arrput(encoder->page->cues, (struct cue){.kind = CUE_RESTART});
     }
     return !extent->limit || before - extent->skip - extent->warm_up < extent->limit;
@@ -273,6 +286,7 @@ static bool write_draft(struct encoder *encoder, const struct memtick_batch *bat
     draft->stretch = (struct stretch){batch->thread->space, (uint32_t)encoder->page->request_count,
                                       .begin = (double)begin, .work.instructions = batch->instruction_count};
     put_steps(encoder, draft);
+    measure_reuse(encoder, &draft->stretch);
     return true;
 }
 

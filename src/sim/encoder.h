@@ -3,6 +3,7 @@
 
 #include "base/int_map.h"
 #include "cachesim/config.h"
+#include "cachesim/reuse.h"
 #include "sim/script.h"
 
 struct pattern;
@@ -10,6 +11,7 @@ struct pattern;
 struct encoder {
     struct script *script;
     struct page *page;
+    struct reuse *reuse; /* is shown the requests here, while they are in the real machine's cache */
     struct extent extent;
     uint64_t references;            /* seen so far, if the extent is not the whole run */
     bool is_counting;               /* the warm-up is over */
@@ -18,7 +20,8 @@ struct encoder {
     uint32_t site_count;
 };
 
-void encoder_init(struct encoder *encoder, struct script *script, struct extent extent);
+void encoder_init(struct encoder *encoder, struct script *script, struct reuse *reuse, struct extent extent);
+void encoder_restart_counts(struct encoder *encoder);
 void encoder_end_script(struct encoder *encoder);
 void encoder_free(struct encoder *encoder);
 

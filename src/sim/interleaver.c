@@ -1,6 +1,7 @@
 /*
- * Switching threads for every request would cost more than the model. But hits on lines that nobody contends
- * for can be reordered freely, so a thread runs on through those, and yields at its first other request.
+ * Switching threads for every request would cost more than the model. But what stays within a core, on lines
+ * that nobody contends for, can be reordered freely. So a thread runs on through that, and yields at anything
+ * else.
  */
 #include "sim/interleaver.h"
 
@@ -54,6 +55,7 @@ static struct lane *lane_of(struct interleaver *interleaver, uint32_t thread) {
     if (!interleaver->lanes[thread]) {
         struct lane *lane = interleaver->lanes[thread] = allocate(1, sizeof *lane);
         lane->thread = thread;
+        lane->strand.owner = lane;
         lane->strand.core = choose_core(interleaver);
     }
     return interleaver->lanes[thread];
@@ -105,7 +107,7 @@ static void take_turn(struct interleaver *interleaver, double limit) {
     uint32_t before = limit > lane->time ? count_before(lane, limit) : 0, left = lane->count - lane->next;
     uint32_t due = before > lane->next ? before - lane->next : 1;
     uint32_t allowed = due + interleaver->run_ahead < left ? due + interleaver->run_ahead : left;
-    interleaver->current = lane;
+
     size_t done = machine_run(interleaver->machine, &lane->strand, due < left ? due : left, allowed);
     lane->next += (uint32_t)done;
     lane->strand.requests += done;
@@ -120,7 +122,7 @@ static void take_turn(struct interleaver *interleaver, double limit) {
     sink_first(heap, active);
 }
 
-void interleaver_catch_up(struct interleaver *interleaver, uint32_t thread, double time) {
+static void run_until(struct interleaver *interleaver, uint32_t thread, double time) {
     const struct lane *own = thread < arrlenu(interleaver->lanes) ? interleaver->lanes[thread] : NULL;
     while (arrlenu(interleaver->active) && interleaver->active[0]->time < time)
         take_turn(interleaver, time);
@@ -128,9 +130,14 @@ void interleaver_catch_up(struct interleaver *interleaver, uint32_t thread, doub
         take_turn(interleaver, own->end + 2 * AFTER_THE_STAMP);
 }
 
+void interleaver_catch_up(struct interleaver *interleaver, uint32_t thread, double time) {
+    run_until(interleaver, thread, time);
+    machine_flush(interleaver->machine);
+}
+
 void interleaver_add(struct interleaver *interleaver, uint32_t thread, const struct stretch *stretch,
                      const struct page *page) {
-    interleaver_catch_up(interleaver, thread, stretch->begin);
+    run_until(interleaver, thread, stretch->begin);
     if (!stretch->count)
         return;
     struct lane *lane = lane_of(interleaver, thread);
@@ -150,7 +157,7 @@ void interleaver_add(struct interleaver *interleaver, uint32_t thread, const str
     lane->strand.space = stretch->space;
     activate(interleaver, lane);
     if (stretch->is_alone)
-        interleaver_catch_up(interleaver, thread, stretch->begin);
+        run_until(interleaver, thread, stretch->begin);
 }
 
 void interleaver_end_thread(struct interleaver *interleaver, uint32_t thread) {

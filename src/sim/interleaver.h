@@ -19,10 +19,10 @@ struct lane {
 struct interleaver {
     struct machine *machine;
     uint32_t core_limit;
-    uint32_t run_ahead;   /* how many hits a thread may be ahead of its turn */
+    uint32_t run_ahead;   /* how many requests a thread may be ahead of its turn */
     struct lane **lanes;  /* an stb_ds array, by thread; NULL unless it is alive and has run */
     struct lane **active; /* an stb_ds array: a heap, earliest first */
-    const struct lane *current;
+
     uint32_t core_threads[CORE_LIMIT];
     uint32_t last_core, cores_used;
 };
@@ -35,7 +35,8 @@ void interleaver_free(struct interleaver *interleaver);
 void interleaver_add(struct interleaver *interleaver, uint32_t thread, const struct stretch *stretch,
                      const struct page *page);
 
-/* Carries out all that is earlier than `time`, and all of the thread's own. */
+/* Carries out all that is earlier than `time`, and all of the thread's own, and flushes the machine. The
+ * owner of each outcome is a lane. */
 void interleaver_catch_up(struct interleaver *interleaver, uint32_t thread, double time);
 
 void interleaver_end_thread(struct interleaver *interleaver, uint32_t thread);

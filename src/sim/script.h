@@ -36,6 +36,11 @@ struct stretch {
     struct work work;
 };
 
+/* Only a damaged trace reaches the limit. */
+static inline uint64_t whole_time(double time) {
+    return time < 0x1p50 ? (uint64_t)(int64_t)time : UINT64_C(1) << 50;
+}
+
 enum cue_kind {
     CUE_STRETCH,
     CUE_EVENT,

@@ -9,13 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void observe_and_blame(void *context, const struct outcome *outcome) {
-    blame_outcome(&((struct simulation *)context)->blame, outcome);
+static void observe_and_blame(void *context, const struct outcome *outcomes, size_t count) {
+    blame_outcomes(&((struct simulation *)context)->blame, outcomes, count);
 }
 
-static void observe_only(void *context, const struct outcome *outcome) {
+static void observe_only(void *context, const struct outcome *outcomes, size_t count) {
     (void)context;
-    (void)outcome;
+    (void)outcomes;
+    (void)count;
 }
 
 static bool locate(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset) {
@@ -43,11 +44,10 @@ struct simulation *simulation_create(const struct simulation_options *options, s
     }
     simulation->reuse = reuse_create(line_size, options->reuse == REUSE_EXACT);
     simulation->timeline = options->wants_timeline ? allocate(1, sizeof *simulation->timeline) : NULL;
-    simulation->blame =
-        (struct blame){names, names_data_epochs(names), simulation->interleavers, simulation->timeline,
-                       .contention.line_bits = (unsigned)__builtin_ctz(line_size)};
+    simulation->blame = (struct blame){names, names_data_epochs(names), simulation->timeline,
+                                       .contention.line_bits = (unsigned)__builtin_ctz(line_size)};
     script_init(&simulation->script);
-    encoder_init(&simulation->encoder, &simulation->script, options->extent);
+    encoder_init(&simulation->encoder, &simulation->script, simulation->reuse, options->extent);
     return simulation;
 }
 
@@ -73,15 +73,12 @@ static void catch_up(struct simulation *simulation, uint32_t thread, double time
 
 static void play_stretch(struct simulation *simulation, const struct page *page, const struct cue *cue) {
     const struct stretch *stretch = &cue->stretch;
-    const request *requests = page->requests + stretch->first;
+
     work_add(&blame_thread(&simulation->blame, cue->thread)->work, &stretch->work);
 
-    if (stretch->begin > simulation->now)
-        simulation->now = stretch->begin < 0x1p50 ? stretch->begin : 0x1p50;
-    reuse_add(simulation->reuse, stretch->space, (uint64_t)simulation->now, requests, stretch->count);
     if (simulation->timeline) {
-        timeline_follow(simulation->timeline, simulation->reuse);
-        timeline_add_stretch(simulation->timeline, cue->thread, stretch, requests);
+        catch_up(simulation, cue->thread, stretch->begin);
+        timeline_add_stretch(simulation->timeline, cue->thread, stretch, page->requests + stretch->first);
     }
     for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++)
         interleaver_add(each, cue->thread, stretch, page);
@@ -143,7 +140,6 @@ static void restart_counts(struct simulation *simulation) {
     for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++)
         *machine_counts(each->machine) = (struct machine_counts){0};
     blame_restart(&simulation->blame);
-    reuse_restart(simulation->reuse);
 }
 
 static void play_cue(struct simulation *simulation, const struct page *page, const struct cue *cue) {
@@ -187,7 +183,11 @@ bool simulation_run(struct simulation *simulation, struct memtick_reader *reader
         order_in_parallel(reader, &simulation->encoder, progress);
     encoder_end_script(&simulation->encoder);
     pthread_join(player, NULL);
-    if (!simulation->encoder.is_counting)
+    if (!simulation->encoder.is_counting) {
+        encoder_restart_counts(&simulation->encoder);
         restart_counts(simulation);
+    }
+    if (simulation->timeline)
+        timeline_advance(simulation->timeline, simulation->reuse->time);
     return true;
 }

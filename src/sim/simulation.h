@@ -27,7 +27,7 @@ struct simulation {
     struct blame blame;
     struct reuse *reuse;
     struct timeline *timeline; /* or NULL */
-    double now;
+
     char *command;           /* NULL if the input does not say */
     struct int_map backings; /* small numbers for what shared mappings map, by identity */
     bool has_shared_mappings;

@@ -27,10 +27,11 @@ static void merge_windows(struct timeline *timeline) {
     timeline->window /= 2;
 }
 
-void timeline_follow(struct timeline *timeline, const struct reuse *reuse) {
-    for (; timeline->window_bits < reuse->window_bits; timeline->window_bits++)
+void timeline_advance(struct timeline *timeline, uint64_t time) {
+    timeline->time = time > timeline->time ? time : timeline->time;
+    for (; timeline->time >> (FIRST_WINDOW_BITS + timeline->merges) >= WINDOW_LIMIT; timeline->merges++)
         merge_windows(timeline);
-    while (timeline->window + 1 < reuse->window_count)
+    while (timeline->window < timeline->time >> (FIRST_WINDOW_BITS + timeline->merges))
         timeline->heap_bytes[++timeline->window] = timeline->live_heap_bytes;
 }
 
@@ -90,6 +91,7 @@ static struct thread_row *row_of(struct timeline *timeline, uint32_t thread) {
 void timeline_add_stretch(struct timeline *timeline, uint32_t thread, const struct stretch *stretch,
                           const request *requests) {
     size_t at = timeline->until_sample;
+    timeline_advance(timeline, whole_time(stretch->begin));
     row_of(timeline, thread)->instructions[timeline->window] += stretch->work.instructions;
     for (; at < stretch->count; at += HEAT_SAMPLING_INTERVAL)
         if (request_kind(requests[at]) != REQUEST_FETCH)

@@ -23,7 +23,8 @@ struct thread_row {
 
 /* All zero is an empty one. */
 struct timeline {
-    unsigned window_bits, row_bits;
+    unsigned merges, row_bits;
+    uint64_t time;
     size_t window;
     size_t until_sample;
     struct heat_row *rows; /* an stb_ds array */
@@ -33,8 +34,8 @@ struct timeline {
     uint64_t live_heap_bytes;
 };
 
-/* Moves on to the window that `reuse` has reached. */
-void timeline_follow(struct timeline *timeline, const struct reuse *reuse);
+/* Its windows are those that the working set has at the same time. */
+void timeline_advance(struct timeline *timeline, uint64_t time);
 
 void timeline_add_stretch(struct timeline *timeline, uint32_t thread, const struct stretch *stretch,
                           const request *requests);

@@ -1,0 +1,225 @@
+/* One line's way through the TLBs and caches: the parts that step.c puts together. */
+#pragma once
+
+#include "cachesim/coherence.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* One line's way, and what has become of it so far. */
+struct visit {
+    struct machine *machine;
+    struct core *core;
+    unsigned side;
+    bool is_simple; /* as the machine is; a constant, so that the common case has its own code */
+    uint32_t clock;
+    request part;
+    bool writes;  /* as far as coherence goes */
+    bool counted; /* false for a prefetch */
+    uint8_t missed, cause;
+    bool acquired; /* it came from beyond the core */
+};
+
+INLINE unsigned line_bits(const struct visit *visit) {
+    return visit->is_simple ? 6 : visit->machine->line_bits;
+}
+
+INLINE void touch(const struct visit *visit, struct cache *cache, uint32_t slot) {
+    if (visit->is_simple)
+        cache->ranks[slot] = visit->clock;
+    else
+        cache_touch(cache, slot, visit->clock);
+}
+
+INLINE uint32_t place(const struct visit *visit, struct cache *cache, uint32_t set) {
+    if (!visit->is_simple)
+        return cache_place(cache, set, visit->clock);
+    uint32_t slot = cache_lowest(cache, set);
+    cache->ranks[slot] = visit->clock;
+    return slot;
+}
+
+INLINE void count_miss(struct visit *visit, enum level level, enum cause cause) {
+    visit->missed |= (uint8_t)(1 << level);
+    if (visit->counted)
+        visit->machine->counts.misses[level][cause]++;
+}
+
+INLINE void drop_keys_of_page(struct core *core, unsigned which, uint32_t tlb_slot) {
+    struct side *side = &core->sides[which];
+    uint32_t slots = side->cache.sets * side->cache.stride, page = side->first_tlb_slot + tlb_slot;
+    for (uint64_t groups = side->keyed_groups[tlb_slot]; groups; groups &= groups - 1) {
+        uint32_t start = (uint32_t)__builtin_ctzll(groups) << side->group_shift;
+        for (uint32_t slot = start; slot < start + (1U << side->group_shift) && slot < slots;
+             slot += WAY_GROUP)
+            for (unsigned ways = match_32(core->pages + side->first_slot + slot, page); ways;
+                 ways &= ways - 1)
+                drop_keys(core, which, slot + (uint32_t)__builtin_ctz(ways));
+    }
+    side->keyed_groups[tlb_slot] = 0;
+}
+
+/* Returns the page's slot in the first-level TLB, with the levels that missed above bit 32. */
+__attribute__((noinline)) static uint64_t search_tlbs(struct machine *machine, struct core *core,
+                                                      unsigned which, uint64_t page, uint32_t clock) {
+    struct visit visit = {.machine = machine, .counted = true};
+    struct cache *first = &core->sides[which].tlb, *second = &core->second_tlb;
+    uint32_t *counts = core->sides[which].page_counts, set = cache_set(first, page);
+    uint32_t slot = counts[page % PAGE_GUESSES] ? cache_find(first, set, page) : NO_SLOT;
+    if (slot != NO_SLOT) {
+        cache_touch(first, slot, clock);
+        return slot;
+    }
+    count_miss(&visit, LEVEL_ITLB + which, CAUSE_CAPACITY);
+    slot = cache_place(first, set, clock);
+    counts[first->tags[slot] % PAGE_GUESSES] -= first->tags[slot] != EMPTY_TAG;
+    counts[page % PAGE_GUESSES]++;
+    first->tags[slot] = page;
+    drop_keys_of_page(core, which, slot);
+    if (second->tags) {
+        uint32_t second_set = cache_set(second, page), second_slot = cache_find(second, second_set, page);
+        if (second_slot != NO_SLOT) {
+            cache_touch(second, second_slot, clock);
+        } else {
+            count_miss(&visit, LEVEL_L2TLB, CAUSE_CAPACITY);
+            second->tags[cache_place(second, second_set, clock)] = page;
+        }
+    }
+    return slot | (uint64_t)visit.missed << 32;
+}
+
+INLINE uint32_t visit_tlbs(struct visit *visit, uint64_t virtual_line) {
+    struct side *side = &visit->core->sides[visit->side];
+    uint64_t page = virtual_line >> (visit->machine->page_bits - line_bits(visit));
+    uint32_t *guess = &side->page_guesses[page % PAGE_GUESSES];
+    if (unlikely(side->tlb.tags[*guess] != page)) {
+        uint64_t found = search_tlbs(visit->machine, visit->core, visit->side, page, visit->clock);
+        visit->missed = (uint8_t)(found >> 32);
+        return *guess = (uint32_t)found;
+    }
+    touch(visit, &side->tlb, *guess);
+    return *guess;
+}
+
+INLINE bool would_hit_without_sets(const struct visit *visit, struct cache *cache, uint64_t line) {
+    return !visit->is_simple && cache->shadow && cache_shadow_hits(cache, line);
+}
+
+INLINE enum cause refined(enum cause cause, bool conflict) {
+    return conflict && cause == CAUSE_CAPACITY ? CAUSE_CONFLICT : cause;
+}
+
+INLINE void visit_last_level(struct visit *visit, uint64_t line, bool untouched) {
+    struct cache *last = &visit->machine->last;
+    bool conflict = would_hit_without_sets(visit, last, line);
+    uint32_t set = cache_set(last, line), slot = cache_find(last, set, line);
+    if (slot != NO_SLOT) {
+        touch(visit, last, slot);
+        return;
+    }
+    count_miss(visit, LEVEL_LL, untouched ? CAUSE_COLD : refined(CAUSE_CAPACITY, conflict));
+    slot = place(visit, last, set);
+    if (last->inclusive && last->tags[slot] != EMPTY_TAG)
+        remove_from_all_cores(visit->machine, last->tags[slot]);
+    last->tags[slot] = line;
+}
+
+INLINE void put_off_last_level(struct visit *visit, uint64_t line, bool untouched) {
+    struct machine *machine = visit->machine;
+    uint32_t set = cache_set(&machine->last, line);
+    __builtin_prefetch(machine->last.tags + set);
+    __builtin_prefetch(machine->last.tags + set + machine->last.stride - 1);
+    __builtin_prefetch(machine->last.ranks + set);
+    machine->last_visits[machine->last_visit_count++] =
+        (struct last_visit){line, visit->clock, machine->outcome_count, untouched};
+}
+
+/* Brings in a line that the core's caches lack, and says why they do. */
+INLINE enum cause acquire(struct visit *visit, uint64_t line) {
+    struct machine *machine = visit->machine;
+    line_state *state = directory_state(&machine->directory, line), own = visit->core->number + 1U;
+    bool untouched = *state == LINE_UNTOUCHED;
+    enum cause cause = untouched ? CAUSE_COLD : CAUSE_CAPACITY;
+    if (untouched)
+        *state = own;
+    else if (*state != own)
+        cause = coherence_acquire(machine, visit->core, line, state,
+                                  line_mask(visit->part, machine->line_bits), visit->writes);
+    visit->acquired = true;
+    if (visit->is_simple && !machine->last.inclusive)
+        put_off_last_level(visit, line, untouched);
+    else
+        visit_last_level(visit, line, untouched);
+    return cause;
+}
+
+INLINE enum cause visit_second_level(struct visit *visit, uint64_t line) {
+    struct cache *second = &visit->core->second;
+    bool conflict = false;
+    uint32_t set = 0;
+    if (second->tags) {
+        conflict = would_hit_without_sets(visit, second, line);
+        set = cache_set(second, line);
+        uint32_t slot = cache_find(second, set, line);
+        if (slot != NO_SLOT) {
+            touch(visit, second, slot);
+            return CAUSE_CAPACITY;
+        }
+    }
+    enum cause cause = acquire(visit, line);
+    if (second->tags) {
+        count_miss(visit, LEVEL_L2, refined(cause, conflict));
+        uint32_t slot = place(visit, second, set);
+        if (second->inclusive && second->tags[slot] != EMPTY_TAG)
+            remove_from_first_level(visit->core, second->tags[slot]);
+        second->tags[slot] = line;
+    }
+    return cause;
+}
+
+/* Returns the line's slot. */
+INLINE uint32_t visit_first_level(struct visit *visit, uint64_t line) {
+    struct cache *first = &visit->core->sides[visit->side].cache;
+    bool conflict = would_hit_without_sets(visit, first, line);
+    uint32_t set = cache_set(first, line), slot = cache_find(first, set, line);
+    if (slot != NO_SLOT) {
+        touch(visit, first, slot);
+        return slot;
+    }
+    visit->cause = (uint8_t)refined(visit_second_level(visit, line), conflict);
+    count_miss(visit, LEVEL_L1I + visit->side, visit->cause);
+    slot = place(visit, first, set);
+    first->tags[slot] = line;
+    return slot;
+}
+
+INLINE uint64_t real_line(struct machine *machine, struct core *core, uint32_t space, uint64_t line) {
+    return unlikely(machine->has_shared_mappings) ? machine_locate(machine, core, space, line) : line;
+}
+
+INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint32_t tlb_slot,
+                      bool writable) {
+    struct core *core = visit->core;
+    struct side *side = &core->sides[visit->side];
+    size_t index = side->first_slot + slot;
+    request read = request_make(visit->side == SIDE_CODE ? REQUEST_FETCH : REQUEST_READ, address, 1);
+    request write = request_make(REQUEST_WRITE, address, 1);
+    side->keyed_groups[tlb_slot] |= UINT64_C(1) << (slot >> side->group_shift);
+    core->pages[index] = side->first_tlb_slot + tlb_slot;
+    core->keys[2 * index] = read;
+    core->hints[(read >> line_bits(visit)) % HINT_COUNT] = (uint16_t)(2 * index);
+    if (visit->side == SIDE_DATA) {
+        core->keys[2 * index + 1] = writable ? write : 0;
+        core->hints[(write >> line_bits(visit)) % HINT_COUNT] = (uint16_t)(2 * index + 1);
+    }
+}
+
+INLINE void report(struct visit *visit, const struct strand *strand, size_t index, void **note) {
+    struct machine *machine = visit->machine;
+    machine->outcomes[machine->outcome_count++] =
+        (struct outcome){strand->owner, visit->part,  request_site(visit->part, strand->sites + index),
+                         visit->missed, visit->cause, note};
+    /* A note may move. */
+    if (unlikely(note || machine->outcome_count == OUTCOME_LIMIT))
+        machine_flush(machine);
+}
