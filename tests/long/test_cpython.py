@@ -10,9 +10,6 @@ from harness import run
 SUITES = "signal threading subprocess os mmap ctypes faulthandler".split()
 HOUR = 3600
 
-# docs/testing.md explains each of these.
-KNOWN_DIFFERENCES = set()
-
 
 def command(suite, report):
     return ["/usr/bin/python3", "-m", "test", "-v", f"--junit-xml={os.path.abspath(report)}", f"test_{suite}"]
@@ -31,4 +28,4 @@ def test_suite(memtick, suite):
     native, traced = verdicts("native.xml"), verdicts("traced.xml")
     different = {name for name in native | traced if native.get(name) != traced.get(name)}
     print(f"test_{suite}: {len(native)} cases, {len(different)} different", *sorted(different), sep="\n  ")
-    assert native and not different - KNOWN_DIFFERENCES, result.stdout[-20000:]
+    assert native and not different, result.stdout[-20000:]
