@@ -140,6 +140,12 @@ static void emit_source_check(struct generator *generator, const struct block *b
 
 void emit_block_checks(struct generator *generator, const struct block *block) {
     placement(generator, block)->start = generator->code.size;
+    if (generator->flavour & FLAVOUR_SHADOW) {
+        borrow_r11(generator); /* an edge may have left anything in it */
+        generator->shadowed = 0;
+    }
+    if (block->polls || (generator->flavour & FLAVOUR_CHECKED))
+        use_cursor(generator);
     if (block->polls)
         emit_block_poll(generator, block);
     if (has_entry(block))

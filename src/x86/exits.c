@@ -55,12 +55,22 @@ static void branch_to_block(struct generator *generator, uint32_t branch_end, in
 
 void emit_edge(struct generator *generator, const struct edge *edge) {
     if (edge->block == OUTSIDE) {
+        if (generator->flavour & FLAVOUR_SHADOW)
+            emit_load(&generator->code, 8, CURSOR, in_context(CONTEXT_PARKED_CURSOR));
         spill_rcx(generator);
         emit_polled_link(generator, edge->pc);
     } else {
         log_edge_values(generator, edge->logged, 0);
         branch_to_block(generator, emit_jump(&generator->code), edge->block);
     }
+}
+
+/* FLAVOUR_SHADOW fetches the cursor only for polls and for ways out, so r11 can keep a base past a branch. */
+static void commit_edge(struct generator *generator, bool enters_gate) {
+    if ((generator->flavour & FLAVOUR_SHADOW) && !enters_gate)
+        save_program_r11(generator);
+    else
+        commit_exit(generator);
 }
 
 static void describe_exit(struct generator *generator, enum log_operation operation,
@@ -81,7 +91,7 @@ void emit_conditional(struct generator *generator, const struct node *node, cons
     struct unit_site unused = {0};
     log_before(generator, node, &unused);
     describe_exit(generator, OP_EXIT, edge);
-    commit_exit(generator);
+    commit_edge(generator, false);
     uint32_t branch_end = instruction->special == SPECIAL_SHORT_BRANCH
                               ? emit_short_only_branch(&generator->code, instruction)
                               : emit_jump_if(&generator->code, instruction->opcode & 0xfU);
@@ -214,7 +224,7 @@ static bool emit_direct_end(struct generator *generator, const struct instructio
                             const struct edge *edge) {
     if (last->special == SPECIAL_TRANSACTION)
         emit_constant(&generator->code, RAX, 0); /* aborted, and not worth retrying */
-    commit_exit(generator);
+    commit_edge(generator, gate_reason(last));
     if (gate_reason(last)) {
         spill_rcx(generator);
         emit_gate_call(generator, gate_reason(last), add_target(generator, edge->pc));

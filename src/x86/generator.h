@@ -90,6 +90,7 @@ void emit_gate_call(struct generator *generator, unsigned reason,
 
 /* logging.c: the record and its descriptor */
 void use_cursor(struct generator *generator);
+void save_program_r11(struct generator *generator);
 void lend_r11(struct generator *generator);
 void borrow_r11(struct generator *generator);
 void use_program_r11(struct generator *generator, const struct instruction *instruction);

@@ -3,10 +3,15 @@
 
 enum { STAMP_SIZE = 8, MASK_BITS_SIZE = 8 };
 
-static void put_r11_away(struct generator *generator) {
+void save_program_r11(struct generator *generator) {
     if (generator->r11_written)
         emit_store(&generator->code, 8, in_context(CONTEXT_R11), R11);
-    generator->r11_live = generator->r11_written = generator->r11_borrowed = false;
+    generator->r11_written = false;
+}
+
+static void put_r11_away(struct generator *generator) {
+    save_program_r11(generator);
+    generator->r11_live = generator->r11_borrowed = false;
 }
 
 void use_cursor(struct generator *generator) {

@@ -1,7 +1,7 @@
 /*
  * FLAVOUR_SHADOW: checks each access against the shadow of abi/shadow.h, just before it runs.
  *
- * Nothing is logged, so r11 is free between a block's exits. It holds the shadow address of a base register
+ * Nothing is logged, so r11 is free within a unit. It holds the shadow address of a base register
  * for as long as that register stays the same, and an access through it then costs a compare and a branch.
  * Accesses to the stack, to globals and to thread-local variables cannot be in the heap, and are left alone.
  */

@@ -84,9 +84,13 @@ static void finish_free(struct thread *thread, enum check_routine routine, struc
 
 static enum hook_verdict free_block(struct thread *thread, enum check_routine routine) {
     uint64_t address = thread->registers[RDI];
-    struct block *block = address ? block_to_free(thread, routine, address) : NULL;
+    if (!address)
+        return give(thread, 0);
+    heap_expect_free(address);
+    uint32_t stack = current_stack(thread, routine, 0);
+    struct block *block = block_to_free(thread, routine, address);
     if (block)
-        finish_free(thread, routine, block, current_stack(thread, routine, 0));
+        finish_free(thread, routine, block, stack);
     return give(thread, 0);
 }
 

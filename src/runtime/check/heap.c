@@ -8,6 +8,7 @@ enum {
     BATCH_BYTES = 4 << 10,
     LARGE_SLOT = 32 << 10, /* from here on, only the edges of an unused slot are forbidden */
     HUGE_SLOT = 1 << 20,   /* from here on, an unused slot gives its pages back */
+    HUGE_PAGE = 2 << 20,
     FREED_BATCH_BYTES = 32 << 10,
     MOST_FORBIDDEN = 64 << 20, /* of one freed block, since the marks take as much memory as they cover */
 };
@@ -71,6 +72,13 @@ static struct block *pop(struct block **list) {
     return block;
 }
 
+/* A class that has filled one huge page will likely fill more, so it is spared the small pages' faults. */
+static void use_huge_pages(uint64_t start) {
+    uint64_t size = (UINT64_C(1) << REGION_SHIFT) - HUGE_PAGE;
+    SYSCALL(madvise, start, size, MADV_HUGEPAGE);
+    SYSCALL(madvise, page_down((uint64_t)shadow_of(start)), size, MADV_HUGEPAGE);
+}
+
 static void add_new_slots(struct block **list, unsigned class, uint64_t count) {
     struct size_class *own = &classes[class];
     uint64_t first = __atomic_fetch_add(&own->used, count, __ATOMIC_RELAXED);
@@ -79,6 +87,9 @@ static void add_new_slots(struct block **list, unsigned class, uint64_t count) {
         return;
     }
     struct block *blocks = table_of(class) + first;
+    uint64_t offset = first * own->slot_size;
+    if (own->slot_size < LARGE_SLOT && offset < HUGE_PAGE && offset + count * own->slot_size >= HUGE_PAGE)
+        use_huge_pages(slot_of(table_of(class)) + HUGE_PAGE);
     if (own->slot_size < LARGE_SLOT)
         shadow_forbid(slot_of(blocks), count * own->slot_size);
     while (count--)
@@ -94,6 +105,11 @@ static void refill(struct block **list, unsigned class) {
     release(&lock);
     if (!*list)
         add_new_slots(list, class, count);
+}
+
+static void prefetch_contents(uint64_t address) {
+    __builtin_prefetch((const void *)address);
+    __builtin_prefetch(shadow_of(address));
 }
 
 static void mark_allocated(const struct block *block, bool zeroed) {
@@ -123,6 +139,8 @@ struct block *heap_allocate(struct heap_cache *cache, struct block_request reque
     if (!*list)
         return NULL;
     struct block *block = pop(list);
+    if (*list) /* it has been cold since it entered the quarantine */
+        prefetch_contents(slot_of(*list) + before);
     block->start = (slot_of(block) + before + alignment - 1) & -alignment;
     block->size = request.size & (TEBIBYTE - 1);
     block->allocated = request.stack;
@@ -212,6 +230,11 @@ static struct block *entry_for(uint64_t address) {
     uint64_t offset = address - slots_start();
     unsigned class = (unsigned)(offset >> REGION_SHIFT);
     return table_of(class) + (offset & ((UINT64_C(1) << REGION_SHIFT) - 1)) / classes[class].slot_size;
+}
+
+void heap_expect_free(uint64_t address) {
+    __builtin_prefetch(entry_for(address));
+    __builtin_prefetch(shadow_of(address));
 }
 
 static struct block *if_used(struct block *block) {

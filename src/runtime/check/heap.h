@@ -43,6 +43,9 @@ struct block_request {
 /* NULL if it is too large. */
 struct block *heap_allocate(struct heap_cache *cache, struct block_request request);
 
+/* Starts to fetch what freeing the address will touch, so that other work can hide the wait. */
+void heap_expect_free(uint64_t address);
+
 /* False unless the block was live. Of threads that race to free it, one succeeds. */
 bool heap_free(struct heap_cache *cache, struct block *block, uint32_t stack);
 
