@@ -18,7 +18,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { OPTION_FORMAT = 256 };
+enum { OPTION_FORMAT = 256, OPTION_MODULE };
 
 static const struct format {
     const char *name;
@@ -26,6 +26,7 @@ static const struct format {
     bool needs_code;   /* so it is binary, takes no filter on addresses, and cannot come from text */
     bool is_whole_run; /* not a list of accesses */
 } formats[] = {
+    {"bolt", &bolt_exporter, .is_whole_run = true},
     {"callgrind", NULL, .is_whole_run = true},
     {"champsim", &champsim_exporter, .needs_code = true},
     {"dinero", &dinero_exporter, .needs_code = false},
@@ -42,7 +43,7 @@ struct destination {
 };
 
 struct job {
-    const char *path, *target;
+    const char *path, *target, *module;
     const struct format *format;
     bool is_split;
     struct filter filter;
@@ -57,8 +58,10 @@ struct job {
 
 static const struct argp_option options[] = {
     {"format", OPTION_FORMAT, "NAME", 0,
-     "callgrind, champsim, dinero, drmemtrace, perfetto, ramulator or ramulator2", 0},
+     "bolt, callgrind, champsim, dinero, drmemtrace, perfetto, ramulator or ramulator2", 0},
     {"output", 'o', "OUT", 0, "a file, - for stdout, or a folder (ending in /) for a file per thread", 0},
+    {"module", OPTION_MODULE, "NAME", 0, "bolt: the file to profile, if not the first program; * and ? match",
+     0},
     {0},
 };
 
@@ -78,6 +81,8 @@ static const char *misuse(struct job *job) {
         strchr(job->target, 0)[-1] == '/' || (stat(job->target, &status) == 0 && S_ISDIR(status.st_mode));
     if (is_same_file(job->path, job->target))
         return "-o would replace the trace; name another file";
+    if (job->module && job->format->exporter != &bolt_exporter)
+        return "--module goes with --format=bolt";
     if (job->format->is_whole_run && (job->is_split || job->filter.function))
         return "this format is one file about the whole run, so it takes neither a folder nor --function";
     if ((job->format->is_whole_run || job->format->needs_code) && job->filter.options.to_address)
@@ -96,6 +101,8 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         state->child_inputs[0] = &job->filter;
     else if (key == OPTION_FORMAT)
         job->format = parse_format(value, state);
+    else if (key == OPTION_MODULE)
+        job->module = value;
     else if (key == 'o')
         job->target = value;
     else if (key == ARGP_KEY_ARG && !job->path)
@@ -125,8 +132,8 @@ static bool open_destination(struct job *job, size_t index, char *path) {
         return false;
     }
     destination->path = path;
-    destination->export = (struct export){destination->output.file, &job->clock, 0,
-                                          allocate(1, job->format->exporter->state_size + 1)};
+    destination->export = (struct export){destination->output.file, &job->clock, job->module,
+                                          .state = allocate(1, job->format->exporter->state_size + 1)};
     while (arrlenu(job->destinations) <= index)
         arrput(job->destinations, NULL);
     job->destinations[index] = destination;
@@ -143,6 +150,8 @@ static bool close_destination(struct job *job, size_t index, bool keeps) {
         return keeps;
     if (job->format->exporter->finish)
         job->format->exporter->finish(&destination->export);
+    if (keeps && *destination->export.failure.text)
+        keeps = fail(&job->error, "%s", destination->export.failure.text);
     keeps = keeps && output_commit(&destination->output, &job->error);
     output_abandon(&destination->output);
     job->extra_records += destination->export.extra_records;

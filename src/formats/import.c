@@ -207,20 +207,20 @@ static bool add_folder(struct import *import, int folder, const char *name) {
            (import->files || fail(&import->failure, "%s is a folder without traces; name a file", name));
 }
 
-struct memtick_reader *import_open(int fd, const char *name, const struct memtick_options *given,
+struct memtick_reader *import_open(int fd, const char *name, const struct memtick_options *options,
                                    struct error *error) {
     struct import *import = allocate(1, sizeof *import);
     import->source = (struct source){.fetch = fetch, .close = close_import};
     struct stat status;
-    struct memtick_options options;
+    struct memtick_options filled;
     bool is_folder = fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
     if (!(is_folder ? add_folder(import, fd, name) : add_file(import, fd, format_text("%s", name))) ||
-        !reader_options(given, &options, &import->failure)) {
+        !reader_options(options, &filled, &import->failure)) {
         *error = import->failure;
         close_import(&import->source);
         return NULL;
     }
-    struct memtick_reader *reader = import->log.reader = reader_create(&import->source, &options);
+    struct memtick_reader *reader = import->log.reader = reader_create(&import->source, &filled);
     uint64_t start = import->unfinished.count ? agenda_first_tsc(&import->unfinished) : 0;
     reader_take_record(
         reader, &(struct record){RECORD_RUN, start, .run = {MEMTICK_RUN_IMPORTED, name, strlen(name) + 1}});

@@ -7,6 +7,8 @@ syscall_names = custom_target(
 formats_lib = static_library(
   'formats',
   files(
+    'bolt.c',
+    'bolt_names.c',
     'champsim.c',
     'drmemtrace.c',
     'happenings.c',
@@ -20,6 +22,6 @@ formats_lib = static_library(
   ),
   syscall_names,
   c_args: strict,
-  dependencies: [jansson, trace_dep, zydis],
+  dependencies: [jansson, names_dep, trace_dep, zydis],
 )
-formats_dep = declare_dependency(link_with: formats_lib, dependencies: [jansson, trace_dep, zydis])
+formats_dep = declare_dependency(link_with: formats_lib, dependencies: [jansson, names_dep, trace_dep, zydis])

@@ -192,21 +192,21 @@ struct layout recognise_layout(struct span start) {
 }
 
 static enum row_kind kind_of(enum dialect dialect, struct span field) {
-    /* In the order of enum row_kind. */
-    static const char letters[][7] = {
-        [DIALECT_LACKEY] = "lsmi",
-        [DIALECT_DINERO] = "rw\1icv",
-        [DIALECT_OLD_DINERO] = "01\0012"
-                               "4",
-        [DIALECT_TABLE] = "rw\1i",
+    /* Dinero simulates a "miscellaneous" access as a read. */
+    static const uint8_t kinds[][UINT8_MAX + 1] = {
+        [DIALECT_LACKEY] = {['l'] = ROW_READ, ['s'] = ROW_WRITE, ['m'] = ROW_MODIFY, ['i'] = ROW_FETCH},
+        [DIALECT_DINERO] = {['r'] = ROW_READ,
+                            ['w'] = ROW_WRITE,
+                            ['i'] = ROW_FETCH,
+                            ['m'] = ROW_READ,
+                            ['c'] = ROW_FLUSH,
+                            ['v'] = ROW_FLUSH},
+        [DIALECT_OLD_DINERO] =
+            {['0'] = ROW_READ, ['1'] = ROW_WRITE, ['2'] = ROW_FETCH, ['3'] = ROW_READ, ['4'] = ROW_FLUSH},
+        [DIALECT_TABLE] = {['r'] = ROW_READ, ['w'] = ROW_WRITE, ['i'] = ROW_FETCH},
     };
-    char letter = letter_of(field);
-    if ((dialect == DIALECT_DINERO && letter == 'm') || (dialect == DIALECT_OLD_DINERO && letter == '3'))
-        return ROW_READ; /* "miscellaneous", which Dinero simulates as one */
-    for (unsigned i = 0; letter && letters[dialect][i]; i++)
-        if (letters[dialect][i] == letter)
-            return i + 1 < ROW_FLUSH ? i + 1 : ROW_FLUSH;
-    return ROW_BAD;
+    enum row_kind kind = kinds[dialect][(uint8_t)letter_of(field)];
+    return kind ? kind : ROW_BAD;
 }
 
 static const char *parse_values(const struct layout *layout, const struct fields *fields, uint64_t *values) {

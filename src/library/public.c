@@ -52,25 +52,25 @@ static struct memtick_reader *hand_over(struct memtick_reader *reader, const str
     return reader;
 }
 
-struct memtick_reader *memtick_open(const char *path, const struct memtick_options *given,
+struct memtick_reader *memtick_open(const char *path, const struct memtick_options *options,
                                     struct memtick_error *error) {
     struct error reason = {""};
-    struct memtick_options options;
-    bool is_understood = reader_options(given, &options, &reason);
-    return hand_over(is_understood ? reader_open(path, &options, &reason) : NULL, &options, &reason, error);
+    struct memtick_options filled;
+    bool is_understood = reader_options(options, &filled, &reason);
+    return hand_over(is_understood ? reader_open(path, &filled, &reason) : NULL, &filled, &reason, error);
 }
 
-struct memtick_reader *memtick_run(char *const *arguments, const struct memtick_options *given,
+struct memtick_reader *memtick_run(char *const *arguments, const struct memtick_options *options,
                                    struct memtick_error *error) {
     struct error reason = {""};
-    struct memtick_options options;
+    struct memtick_options filled;
     int exit_code;
     bool is_understood =
-        reader_options(given, &options, &reason) &&
+        reader_options(options, &filled, &reason) &&
         ((arguments && *arguments) || fail(&reason, "no program is named; give at least one argument"));
-    struct run_options run = {.arguments = arguments, .exact_time = options.flags & MEMTICK_WITH_EXACT_TIME};
-    return hand_over(is_understood ? reader_run(&run, &options, &exit_code, &reason) : NULL, &options,
-                     &reason, error);
+    struct run_options run = {.arguments = arguments, .exact_time = filled.flags & MEMTICK_WITH_EXACT_TIME};
+    return hand_over(is_understood ? reader_run(&run, &filled, &exit_code, &reason) : NULL, &filled, &reason,
+                     error);
 }
 
 const struct memtick_location *memtick_locate(struct memtick_reader *reader, uint32_t space, uint64_t pc) {

@@ -57,7 +57,7 @@ static enum chunk_codec choose_codec(const struct workspace *space, const struct
 /* Returns the size in the workspace, or SIZE_MAX. */
 static size_t compress(struct workspace *space, const struct raw_chunk *raw, enum chunk_codec codec) {
     size_t size = raw->header.size;
-    if (space->room < delta_room(size)) {
+    if (!space->bytes || space->room < delta_room(size)) {
         free(space->bytes);
         space->room = delta_room(size > LOG_PIECE_LIMIT ? size : LOG_PIECE_LIMIT);
         space->bytes = reallocate(NULL, 2, space->room);
@@ -73,7 +73,7 @@ static size_t compress(struct workspace *space, const struct raw_chunk *raw, enu
 static struct chunk *pack(struct workspace *space, const struct raw_chunk *raw) {
     enum chunk_codec codec = choose_codec(space, raw);
     size_t size = codec == CODEC_NONE ? SIZE_MAX : compress(space, raw, codec);
-    if (size >= raw->header.size) {
+    if (codec == CODEC_NONE || size >= raw->header.size) {
         codec = CODEC_NONE;
         size = raw->header.size;
     }

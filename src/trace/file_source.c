@@ -249,18 +249,18 @@ static bool check_start(struct file_source *file, const char *name, struct error
     return (file->zstd = ZSTD_createDCtx()) || fail(error, "out of memory; free some");
 }
 
-struct memtick_reader *trace_file_open(int fd, const char *name, const struct memtick_options *given,
+struct memtick_reader *trace_file_open(int fd, const char *name, const struct memtick_options *options,
                                        struct error *error) {
     struct file_source *file = allocate(1, sizeof *file);
     file->source = (struct source){.fetch = fetch, .load = load, .close = close_file};
     file->fd = fd;
-    struct memtick_options options;
-    if (!reader_options(given, &options, error) || !check_start(file, name, error)) {
+    struct memtick_options filled;
+    if (!reader_options(options, &filled, error) || !check_start(file, name, error)) {
         close_file(&file->source);
         return NULL;
     }
     read_index(file);
-    struct memtick_reader *reader = reader_create(&file->source, &options);
+    struct memtick_reader *reader = reader_create(&file->source, &filled);
     reader_summary(reader)->bytes_in_all = file->size;
     return reader;
 }

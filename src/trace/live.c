@@ -251,10 +251,10 @@ static void close_live(struct source *source) {
     free(live);
 }
 
-struct memtick_reader *live_open(const struct memtick_options *given, struct live_hooks hooks,
+struct memtick_reader *live_open(const struct memtick_options *options, struct live_hooks hooks,
                                  struct live **opened, struct error *error) {
-    struct memtick_options options;
-    if (!reader_options(given, &options, error))
+    struct memtick_options filled;
+    if (!reader_options(options, &filled, error))
         return NULL;
     struct live *live = *opened = allocate(1, sizeof *live);
     live->source = (struct source){.fetch = fetch, .stop = stop, .close = close_live};
@@ -264,7 +264,7 @@ struct memtick_reader *live_open(const struct memtick_options *given, struct liv
     pthread_mutex_init(&live->lock, NULL);
     pthread_cond_init(&live->has_news, NULL);
     pthread_cond_init(&live->has_room, NULL);
-    return reader_create(&live->source, &options);
+    return reader_create(&live->source, &filled);
 }
 
 struct sink *live_sink(struct live *live) {

@@ -15,7 +15,7 @@ struct live_hooks {
 
 /* Closing the reader makes the sink SINK_FULL, and waits for live_end. */
 struct memtick_reader *live_open(const struct memtick_options *options, struct live_hooks hooks,
-                                 struct live **live, struct error *error);
+                                 struct live **opened, struct error *error);
 struct sink *live_sink(struct live *live);
 
 /* The feeder's last call. `failure` is NULL unless the run could not be followed. */

@@ -6,8 +6,10 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from harness import run
 
 CELLS = 0x500000
+BOLT = "/usr/lib/llvm-16/bin/llvm-bolt"
 SP, FLAGS, IP = 6, 25, 26
 
 
@@ -130,12 +132,35 @@ def test_perfetto_has_threads_system_calls_and_counts(memtick, two_writers):
     ]
 
 
+def edges_within(text, *functions):
+    rows = [line.split() for line in text.splitlines()]
+    return {tuple(row) for row in rows if row[1] in functions and row[4] in functions}
+
+
+def test_bolt_has_the_counts_of_its_own_instrumentation_and_optimises(memtick, build):
+    program = build("trace/branches.c", "-Wl,--emit-relocs", "-fno-reorder-blocks-and-partition")
+    wanted = memtick.record("sh", "-c", program).stdout
+    profile = export(memtick, "bolt", "--module=branches").decode()
+    run(BOLT, program, "-instrument", f"-instrumentation-file={Path('own').resolve()}", "-o", "instrumented")
+    run("./instrumented")
+    functions = ("main", "common", "rare/1", "choose/1")
+    own, ours = edges_within(Path("own").read_text(), *functions), edges_within(profile, *functions)
+    assert len(own) > 15 and own <= ours
+    assert all((row[1], row[4], row[7]) == ("main", "common", "7000") for row in ours - own)
+
+    result = run(BOLT, program, "-data=out", "-reorder-blocks=ext-tsp", "-o", "optimised")
+    assert "modified layout of" in result.stdout and "invalid" not in result.stdout + result.stderr
+    assert run("./optimised").stdout == wanted
+    assert "is stripped" in memtick("export", "--format=bolt", "-o", "out", "trace.mtk", status=1).stderr
+
+
 @pytest.mark.parametrize(
     "arguments, status, cause",
     [
         (["--format=dinero", "trace.mtk"], 2, "-o OUT"),
         (["--format=dinero", "-o", "trace.mtk", "trace.mtk"], 2, "would replace"),
         (["--format=champsim", "--addr=1-2", "-o", "out", "trace.mtk"], 2, "--addr"),
+        (["--format=bolt", "--module=absent", "-o", "out", "trace.mtk"], 1, "no such module"),
         (["--format=champsim", "-o", "out", "text"], 1, "text lacks"),
         (["--format=dinero", "-o", "/dev/full", "trace.mtk"], 1, "No space left"),
         (["--format=dinero", "-o", "out", "late_fault"], 1, "line 9001"),

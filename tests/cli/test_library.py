@@ -51,8 +51,9 @@ int main(int, char **argv) {
             sum = sum * 31 + item->batch->addresses[i];
         for (size_t i = 0; item->batch && i < item->batch->step_count; i++) {
             struct memtick_step step = item->batch->steps[i];
+            uint64_t pc = step.path->address + step.bias;
             if (!step.path->user)
-                step.path->user = (void *)memtick_locate(reader, item->thread->space, step.path->address + step.bias)->function;
+                step.path->user = (void *)memtick_locate(reader, item->thread->space, pc)->function;
             in_second += strcmp((char *)step.path->user, "write_second") ? 0 : step.path->writes;
         }
     }
