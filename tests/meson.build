@@ -36,6 +36,7 @@ unit_tests = {
 # Its starting inputs, if any, are the files in fuzz/seeds/NAME/.
 fuzz_targets = {
   'geometry': [cachesim_dep],
+  'simulation': [sim_dep, trace_kit_dep],
   'frame_rules': [frame_rules_dep],
   'heap_events': [heap_dep],
   'image': [base_dep],

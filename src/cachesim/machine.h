@@ -34,10 +34,10 @@ struct machine_counts {
 struct outcome {
     const void *owner; /* the strand's */
     request part;
-    uint32_t site;
-    uint8_t missed; /* a bit for each enum level */
-    uint8_t cause;  /* of the first level's miss */
-    void **note;    /* if the line is contended: a word that the observer may keep with it; else NULL */
+    const uint32_t *sites; /* for request_site */
+    uint8_t missed;        /* a bit for each enum level */
+    uint8_t cause;         /* of the first level's miss */
+    void **note; /* if the line is contended: a word that the observer may keep with it; else NULL */
 };
 
 struct machine_observer {
@@ -50,8 +50,9 @@ struct machine_observer {
     bool (*locate)(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset);
 };
 
-/* Requests of one thread. Sites tell instructions apart, for the observer and the stride prefetcher. Where
- * requests in a row have sites in a row, only the first need be in `sites`: the others have a place. */
+/* Requests of one thread. Sites tell instructions apart, for the observer and the stride prefetcher, and must
+ * last until the machine is flushed. Where requests in a row have sites in a row, only the first need be in
+ * `sites`: the others have a place. */
 struct strand {
     const request *requests;
     const uint32_t *sites;

@@ -10,6 +10,7 @@ cachesim_lib = static_library(
     'cache.c',
     'coherence.c',
     'config.c',
+    'config_tree.c',
     'directory.c',
     'geometry.c',
     'lru_stack.c',

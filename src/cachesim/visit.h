@@ -216,9 +216,9 @@ INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint
 
 INLINE void report(struct visit *visit, const struct strand *strand, size_t index, void **note) {
     struct machine *machine = visit->machine;
-    machine->outcomes[machine->outcome_count++] =
-        (struct outcome){strand->owner, visit->part,  request_site(visit->part, strand->sites + index),
-                         visit->missed, visit->cause, note};
+    machine->outcomes[machine->outcome_count++] = (struct outcome){
+        strand->owner, visit->part, strand->sites + index, visit->missed, visit->cause, note};
+    __builtin_prefetch(strand->sites + index);
     /* A note may move. */
     if (unlikely(note || machine->outcome_count == OUTCOME_LIMIT))
         machine_flush(machine);

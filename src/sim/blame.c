@@ -96,7 +96,8 @@ static inline void blame_outcome(struct blame *blame, const struct outcome *outc
     if (!outcome->missed && !is_contended)
         return;
     const struct lane *lane = outcome->owner;
-    struct code_tally *tally = blame->site_tallies[outcome->site] ?: find_tally(blame, outcome->site);
+    uint32_t site = request_site(outcome->part, outcome->sites);
+    struct code_tally *tally = blame->site_tallies[site] ?: find_tally(blame, site);
     count_misses(&tally->misses, outcome);
     count_misses(&blame->threads[lane->thread].misses, outcome);
     bool is_data = request_kind(outcome->part) != REQUEST_FETCH;
@@ -117,14 +118,13 @@ static inline void blame_outcome(struct blame *blame, const struct outcome *outc
         timeline_add_miss(blame->timeline, lane->thread, lane->strand.space, address, tally->place.object,
                           is_sharing(outcome->cause));
     if (is_contended)
-        contention_add(&blame->contention, outcome,
-                       &(struct culprit){lane->thread, lane->strand.core, blame->site_codes[outcome->site],
-                                         tally->place});
+        contention_add(
+            &blame->contention, outcome,
+            &(struct culprit){lane->thread, lane->strand.core, blame->site_codes[site], tally->place});
 }
 
 void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(blame->site_tallies[outcomes[i].site]);
+
     for (size_t i = 0; i < count; i++)
         blame_outcome(blame, &outcomes[i]);
 }

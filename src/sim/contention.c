@@ -7,25 +7,24 @@
 
 enum { USE_LIMIT = 2048 };
 
-static struct line_use *find_use(struct contended_line *line, const struct culprit *culprit) {
-    uint32_t count = (uint32_t)arrlenu(line->uses), at = line->last_use;
-    /* Threads in step come round in the order in which they first came. */
-    for (uint32_t tried = 0; tried < count; tried++) {
-        at = at + 1 < count ? at + 1 : 0;
-        const struct line_use *use = &line->uses[at];
-        if (use->thread == culprit->thread && use->code == culprit->code &&
-            use->object == culprit->place.object)
-            return &line->uses[line->last_use = at];
-    }
-    return count > USE_LIMIT ? &line->uses[USE_LIMIT] : NULL;
+static bool is_use_by(const struct line_use *use, const struct culprit *culprit) {
+    return use->thread == culprit->thread && use->code == culprit->code &&
+           use->object == culprit->place.object;
 }
 
-static struct line_use *add_use(struct contended_line *line, const struct culprit *culprit,
-                                uint64_t address) {
-    line->last_use = (uint32_t)arrlenu(line->uses);
-    struct line_use use = {line->last_use < USE_LIMIT ? culprit->thread : 0, culprit->code,
-                           culprit->place.object, .line_offset = address - culprit->place.start};
-    arrput(line->uses, use);
+static struct line_use *use_by(struct contention *contention, struct contended_line *line,
+                               const struct culprit *culprit, uint64_t address) {
+    uint64_t mixed =
+        (address + ((uint64_t)culprit->code << 20 ^ (uint64_t)culprit->thread << 44)) * 0x9e3779b97f4a7c15;
+    uint16_t *guess = &contention->guesses[mixed >> (64 - GUESS_BITS)], count = (uint16_t)arrlenu(line->uses);
+    if (*guess < count && is_use_by(&line->uses[*guess], culprit))
+        return &line->uses[*guess];
+    for (*guess = 0; *guess < count; ++*guess)
+        if (*guess == USE_LIMIT || is_use_by(&line->uses[*guess], culprit))
+            return &line->uses[*guess];
+    arrput(line->uses,
+           ((struct line_use){count < USE_LIMIT ? culprit->thread : 0, culprit->code, culprit->place.object,
+                              .line_offset = address - culprit->place.start}));
     return &arrlast(line->uses);
 }
 
@@ -56,9 +55,7 @@ void contention_add(struct contention *contention, const struct outcome *outcome
         arrsetcap(line->stale, 2);
         arrput(contention->lines, line);
     }
-    struct line_use *use = find_use(line, culprit);
-    if (!use)
-        use = add_use(line, culprit, address);
+    struct line_use *use = use_by(contention, line, culprit, address);
     uint64_t mask = line_mask(outcome->part, contention->line_bits);
     bool writes = request_kind(outcome->part) == REQUEST_WRITE;
     bool reads = !writes || request_reads(outcome->part);
@@ -73,10 +70,8 @@ void contention_add(struct contention *contention, const struct outcome *outcome
 }
 
 void contention_restart(struct contention *contention) {
-    for (size_t i = 0; i < arrlenu(contention->lines); i++) {
+    for (size_t i = 0; i < arrlenu(contention->lines); i++)
         arrfree(contention->lines[i]->uses);
-        contention->lines[i]->last_use = 0;
-    }
 }
 
 void contention_free(struct contention *contention) {

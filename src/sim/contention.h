@@ -26,12 +26,14 @@ struct contended_line {
     uint64_t address;
     struct line_use *uses; /* stb_ds arrays */
     struct stale_bytes *stale;
-    uint32_t last_use;
 };
+
+enum { GUESS_BITS = 14 };
 
 struct contention {
     unsigned line_bits;
-    struct contended_line **lines; /* an stb_ds array */
+    struct contended_line **lines;     /* an stb_ds array */
+    uint16_t guesses[1 << GUESS_BITS]; /* indices of uses, by a hash of line, thread and code */
 };
 
 struct culprit {

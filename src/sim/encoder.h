@@ -1,4 +1,4 @@
-/* Writes the script. Each path is worked out once, as a pattern that only lacks its addresses. */
+/* Writes the script: batches as stretches of requests, and the events and records between them. */
 #pragma once
 
 #include "base/int_map.h"

@@ -173,6 +173,7 @@ void interleaver_end_thread(struct interleaver *interleaver, uint32_t thread) {
 }
 
 void interleaver_leave_page(struct interleaver *interleaver) {
+    machine_flush(interleaver->machine);
     for (size_t i = 0; i < arrlenu(interleaver->active); i++) {
         struct lane *lane = interleaver->active[i];
         size_t left = lane->count - lane->next;

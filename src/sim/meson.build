@@ -9,6 +9,7 @@ sim_lib = static_library(
     'interleaver.c',
     'observed.c',
     'parallel.c',
+    'patterns.c',
     'script.c',
     'simulation.c',
     'tables.c',

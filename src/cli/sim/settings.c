@@ -39,8 +39,8 @@ static const struct argp_option options[] = {
     {"what-if-padded", OPTION_PADDED, "OBJECT", 0,
      "Give the misses that would remain if this variable, or this function's blocks, were padded", 0},
     {"skip_refs", OPTION_SKIP, "N", 0, "Leave out the first N instructions and accesses", 0},
-    {"warmup_refs", OPTION_WARM_UP, "N", 0, "Then simulate N without counting them", 0},
-    {"sim_refs", OPTION_LIMIT, "N", 0, "Then count only N", 0},
+    {"warmup_refs", OPTION_WARM_UP, "N", 0, "After any skipped, simulate N without counting them", 0},
+    {"sim_refs", OPTION_LIMIT, "N", 0, "Count only N instructions and accesses", 0},
     {"debuginfod", OPTION_DEBUGINFOD, NULL, 0, "Fetch missing debug files from $DEBUGINFOD_URLS", 0},
     {NULL, 0, NULL, 0, "Geometry (this machine's by default; drcachesim's names, with one dash or two):", 3},
     SETTING("cores", "N", "1 to 256; by default each thread has its own"),
@@ -233,8 +233,8 @@ const struct argp sim_settings_parser = {
     .options = options,
     .parser = parse_option,
     .children = (const struct argp_child[]){{&time_parser, 0, "With a program:", 4},
-                                            {&window_parser, 0, NULL, 4},
-                                            {&pool_parser, 0, NULL, 4},
+                                            {&window_parser, 0, "Simulating only a part of it:", 5},
+                                            {&pool_parser, 0, "Naming its own allocator's blocks:", 6},
                                             {0}},
 };
 

@@ -93,9 +93,10 @@ static void add_uses(json_t *object, const struct simulation *simulation, const 
     put_count(object, "uses_omitted", omitted);
 }
 
-static bool is_only_read(const struct finding *finding, const struct line_use *use) {
+/* Whether nobody writes the bytes of the worst use. */
+static bool is_only_read(const struct finding *finding) {
     for (size_t i = 0; i < arrlenu(finding->uses); i++)
-        if (finding->uses[i].write_mask & (use->read_mask | use->write_mask))
+        if (finding->uses[i].write_mask & (finding->uses->read_mask | finding->uses->write_mask))
             return false;
     return true;
 }
@@ -106,15 +107,18 @@ static char *remedy_for(const struct simulation *simulation, const struct findin
     if (!is_false(finding))
         return format_text(
             "Padding will not help: keep a copy per thread and combine them, or write less often.");
-    if (is_only_read(finding, finding->uses))
+    const char *worst = part_name(simulation->names, finding->uses, size);
+    /* A bare offset may lie in a lock or the like, which cannot be taken apart. */
+    if (is_only_read(finding) && !strchr(worst, '+'))
         return format_text("Move %s, which is only read, off the %u-byte line of the data that is written.",
-                           part_name(simulation->names, finding->uses, size), size);
+                           worst, size);
     if (is_heap)
         return format_text(
             "Give each thread's data its own line: pad it to %u bytes, from aligned_alloc(%u, ...).", size,
             size);
-    return format_text("Give each thread's %s its own line: declare it alignas(%u).",
-                       arrlenu(finding->objects) > 1 ? "variable" : "field or element", size);
+    if (arrlenu(finding->objects) > 1)
+        return format_text("Give these variables lines of their own: declare each alignas(%u).", size);
+    return format_text("Give each thread's field or element its own line: declare it alignas(%u).", size);
 }
 
 static void put_owned(json_t *object, const char *key, char *text) {

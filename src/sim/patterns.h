@@ -1,0 +1,29 @@
+/* Turns steps into requests. Each path is worked out once, as a pattern that only lacks its addresses. */
+#pragma once
+
+#include "sim/encoder.h"
+
+enum { QUICK_FETCHES = 4 };
+
+struct pattern {
+    uint64_t runs;
+    uint64_t accesses; /* reads | writes << 32 */
+    uint32_t first_site;
+    uint32_t fetch_count, operand_count;
+    bool is_quick;                  /* it fits the arrays below */
+    request fetches[QUICK_FETCHES]; /* without the bias */
+    request operands[];             /* without their addresses; padded to whole groups */
+};
+
+/* The stretch that is being written. */
+struct draft {
+    const struct memtick_batch *batch;
+    struct stretch stretch;
+    uint64_t repeats; /* requests made for string instructions */
+};
+
+/* Adds the requests of the draft's batch to the page, and its accesses to the draft. */
+void put_steps(struct encoder *encoder, struct draft *draft);
+
+/* In encoder.c: cuts the draft where the page is full, and turns the page. */
+void encoder_overflow(struct encoder *encoder, struct draft *draft);

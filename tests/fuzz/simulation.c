@@ -1,0 +1,73 @@
+/* Whatever threads log, both orders simulate it to its end, and every miss is blamed on some thread. */
+#include "sim/tables.h"
+#include "unit/trace_kit.h"
+
+#include <stb_ds.h>
+#include <stdlib.h>
+
+enum { THREADS = 3, WORD = 0x5000 };
+
+static void show_nothing(void *context) {}
+
+/* A store and a load at RAX, which every entry logs. */
+#define LOOP                                                                                         \
+    UNIT(PLAIN, WRITE(8, AT(RAX, 0)), PLAIN, READ(16, AT(RAX, 56)), INSTRUCTION(BRANCH_CONDITIONAL), \
+         OP_EXIT, 1, 0, LEAVE)
+
+/* Each four bytes are a thread, a pause, and an event or some accesses. */
+static void write_run(const uint8_t *data, size_t size) {
+    struct trace_writer *writer = open_scratch(&(struct trace_writer_options){.workers = 1});
+    struct sink *sink = trace_writer_sink(writer);
+    uint64_t now = 10;
+    send_start(sink, LOOP, THREADS);
+    for (; size >= 4; data += 4, size -= 4) {
+        uint32_t thread = 1 + data[0] % THREADS;
+        uint8_t kind = data[1] % 32;
+        uint64_t begin = now += (uint64_t)1 << data[0] / 8, end = now += data[1] / 32;
+        uint64_t first = kind < 16 ? data[2] : WORD + data[2];
+        if (kind)
+            send_piece(sink, thread, begin, end,
+                       BLOB(SYNC(begin), LOG_EVENT, kind, 32, 0, U64(first), U64(data[3] % 16),
+                            U64(data[3] / 16), U64(data[3]), STAMP(end)));
+        else
+            send_piece(sink, thread, begin, end,
+                       BLOB(SYNC(begin), ENTER(0), U64((uint64_t)data[2] << data[3] % 64), EXIT(0), EXIT(1),
+                            STAMP(end)));
+        if (data[3] % 2)
+            SEND(sink, RECORD_WATERMARK, now);
+    }
+    send_end(sink, THREADS, now + 1);
+    close_scratch(writer);
+}
+
+static uint64_t simulate(enum order order) {
+    struct simulation_options options = {{geometry_generic()}, 1, order, .wants_timeline = true};
+    struct memtick_reader *reader = read_scratch((struct memtick_options){.detail = MEMTICK_DETAIL_BATCHES});
+    struct names *names = names_create(NULL);
+    struct error error;
+    options.geometries[0].levels[LEVEL_LL].size = 1 << 16;
+    struct simulation *simulation = simulation_create(&options, names);
+    if (!simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error))
+        abort();
+    uint64_t writes = total_work(simulation).writes, unblamed = 0;
+    for (enum cause cause = 0; cause < CAUSE_COUNT; cause++)
+        unblamed += machine_counts(simulation->interleavers[0].machine)->misses[LEVEL_LL][cause];
+    struct row *threads = tabulate_threads(simulation);
+    for (size_t i = 0; i < arrlenu(threads); i++)
+        unblamed -= threads[i].misses.at[LEVEL_LL];
+    if (unblamed)
+        abort();
+    arrfree(threads);
+    findings_free(contention_findings(&simulation->blame.contention));
+    simulation_destroy(simulation);
+    names_destroy(names);
+    memtick_close(reader);
+    return writes;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    write_run(data, size);
+    if (simulate(ORDER_PARALLEL) != simulate(ORDER_OBSERVED))
+        abort();
+    return 0;
+}
