@@ -11,8 +11,8 @@ void checker_destroy(struct checker *checker);
 /* Give it to run_execute. */
 struct sink *checker_sink(struct checker *checker);
 
-/* Returns the reply. `thread` is its number in the sink's records. */
-uint64_t checker_receive(struct checker *checker, uint32_t thread, struct check_message *message);
+/* Returns the reply. `number` is the thread's, in the sink's records. */
+uint64_t checker_receive(struct checker *checker, uint32_t number, struct check_message *message);
 
 /* Ends the reports that are still open. False if one could not be written. */
 bool checker_finish(struct checker *checker, struct error *error);

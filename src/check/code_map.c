@@ -162,7 +162,7 @@ struct frame *code_map_stack(struct code_map *map, uint32_t space, const struct 
             add_source_frames(map, module, pc, &frames);
         else
             arrput(frames, ((struct frame){.pc = pc, .function = "???"}));
-        if (!map->options.shows_below_main && trim_below_main(frames))
+        if (frames && !map->options.shows_below_main && trim_below_main(frames))
             break;
     }
     return frames;

@@ -10,11 +10,6 @@ stand_in_flags = [
   '-fno-strict-aliasing',
   '-fvisibility=hidden',
   '-O2',
-  cc.get_supported_arguments(
-    '-fno-ipa-icf',
-    '-fno-reorder-blocks-and-partition',
-    '-fno-tree-loop-distribute-patterns',
-  ),
 ]
 
 stand_ins = shared_library(

@@ -66,6 +66,11 @@ def test_error_tells_of_its_block(memtick, mistake_programs):
     assert [frame["function"] for frame in block["freed"][:2]] == ["free", "free_it"]
 
 
+def test_overlap_names_its_routine(memtick, mistake_programs):
+    (error,) = memtick.json("check", mistake_programs[0], "overlapping_copy")["errors"]
+    assert re.fullmatch(r"Source and destination overlap in memcpy\(0x\w+, 0x\w+, 20\)", error["message"])
+
+
 @pytest.mark.parametrize("link", ["-pie", "-static"])
 def test_string_routines_agree_with_libc_and_raise_no_alarm(memtick, build, link):
     program = build("check/strings.c", "-fno-builtin", link)

@@ -6,6 +6,7 @@ enum {
     SMALLEST_SLOT = 64,
     EVEN_CLASSES = 13, /* every 16 bytes up to 256; then four for each doubling */
     BATCH_BYTES = 4 << 10,
+    MARGIN = PAGE, /* forbidden before a class's first slot, after its last, and after a large block */
     LARGE_SLOT = 32 << 10, /* from here on, only the edges of an unused slot are forbidden */
     HUGE_SLOT = 1 << 20,   /* from here on, an unused slot gives its pages back */
     HUGE_PAGE = 2 << 20,
@@ -55,10 +56,13 @@ static unsigned class_of(const struct block *block) {
     return (unsigned)(((uintptr_t)block - reservation) >> TABLE_SHIFT);
 }
 
+static uint64_t region_of(unsigned class) {
+    return slots_start() + ((uint64_t) class << REGION_SHIFT);
+}
+
 static uint64_t slot_of(const struct block *block) {
     unsigned class = class_of(block);
-    return slots_start() + ((uint64_t) class << REGION_SHIFT) +
-           (uint64_t)(block - table_of(class)) * classes[class].slot_size;
+    return region_of(class) + MARGIN + (uint64_t)(block - table_of(class)) * classes[class].slot_size;
 }
 
 static void push(struct block **list, struct block *block) {
@@ -79,21 +83,22 @@ static void use_huge_pages(uint64_t start) {
     SYSCALL(madvise, page_down((uint64_t)shadow_of(start)), size, MADV_HUGEPAGE);
 }
 
+/* With the lock. */
 static void add_new_slots(struct block **list, unsigned class, uint64_t count) {
     struct size_class *own = &classes[class];
-    uint64_t first = __atomic_fetch_add(&own->used, count, __ATOMIC_RELAXED);
-    if ((first + count) * own->slot_size > UINT64_C(1) << REGION_SHIFT) {
-        __atomic_fetch_sub(&own->used, count, __ATOMIC_RELAXED);
+    uint64_t region = region_of(class), size = count * own->slot_size;
+    uint64_t offset = MARGIN + own->used * own->slot_size;
+    if (offset + size + MARGIN > UINT64_C(1) << REGION_SHIFT)
         return;
-    }
-    struct block *blocks = table_of(class) + first;
-    uint64_t offset = first * own->slot_size;
-    if (own->slot_size < LARGE_SLOT && offset < HUGE_PAGE && offset + count * own->slot_size >= HUGE_PAGE)
-        use_huge_pages(slot_of(table_of(class)) + HUGE_PAGE);
+    if (own->used == 0)
+        shadow_forbid(region, own->slot_size < LARGE_SLOT ? 2 * MARGIN : MARGIN);
+    if (own->slot_size < LARGE_SLOT && offset < HUGE_PAGE && offset + size >= HUGE_PAGE)
+        use_huge_pages(region + HUGE_PAGE);
     if (own->slot_size < LARGE_SLOT)
-        shadow_forbid(slot_of(blocks), count * own->slot_size);
-    while (count--)
-        push(list, &blocks[count]);
+        shadow_forbid(region + offset + MARGIN, size);
+    for (uint64_t i = count; i-- > 0;)
+        push(list, table_of(class) + own->used + i);
+    __atomic_store_n(&own->used, own->used + count, __ATOMIC_RELAXED);
 }
 
 static void refill(struct block **list, unsigned class) {
@@ -102,9 +107,9 @@ static void refill(struct block **list, unsigned class) {
     acquire(&lock);
     for (uint64_t i = 0; i < count && own->available; i++)
         push(list, pop(&own->available));
-    release(&lock);
     if (!*list)
         add_new_slots(list, class, count);
+    release(&lock);
 }
 
 static void prefetch_contents(uint64_t address) {
@@ -118,7 +123,7 @@ static void mark_allocated(const struct block *block, bool zeroed) {
     bool is_blank = slot_size >= HUGE_SLOT || (slot_size >= LARGE_SLOT && block->state == BLOCK_UNUSED);
     if (slot_size >= LARGE_SLOT) {
         shadow_forbid(slot, block->start - slot);
-        shadow_forbid(end, lesser(slack, PAGE));
+        shadow_forbid(end, lesser(slack, MARGIN));
     }
     if (!is_blank)
         shadow_allow(block->start, block->size);
@@ -130,6 +135,7 @@ struct block *heap_allocate(struct heap_cache *cache, struct block_request reque
     uint64_t alignment = greater(request.alignment, settings->alignment);
     uint64_t before = settings->red_zone + 16,
              bytes = before + alignment - 16 + request.size + settings->red_zone;
+    bytes += bytes >= LARGE_SLOT ? MARGIN : 0;
     if (request.size > LARGEST_SLOT || alignment > LARGEST_SLOT || bytes > LARGEST_SLOT)
         return NULL;
     unsigned class = class_for(bytes);
@@ -227,9 +233,9 @@ void heap_flush(struct heap_cache *cache) {
 static struct block *entry_for(uint64_t address) {
     if (!is_heap_address(address))
         return NULL;
-    uint64_t offset = address - slots_start();
-    unsigned class = (unsigned)(offset >> REGION_SHIFT);
-    return table_of(class) + (offset & ((UINT64_C(1) << REGION_SHIFT) - 1)) / classes[class].slot_size;
+    unsigned class = (unsigned)((address - slots_start()) >> REGION_SHIFT);
+    return table_of(class) +
+           (greater(address - region_of(class), MARGIN) - MARGIN) / classes[class].slot_size;
 }
 
 void heap_expect_free(uint64_t address) {
@@ -248,7 +254,10 @@ struct block *heap_block_at(uint64_t address) {
 /* Overruns are commoner than underruns, and a live block is likelier to be meant than a freed one. */
 struct block *heap_block_near(uint64_t address) {
     struct block *entry = entry_for(address), *own = if_used(entry);
-    struct block *previous = entry && entry != table_of(class_of(entry)) ? if_used(entry - 1) : NULL;
+    struct block *previous = NULL;
+    for (size_t i = 0;
+         entry && !previous && entry != table_of(class_of(entry)) && i < 2 * BATCH_BYTES / SMALLEST_SLOT; i++)
+        previous = if_used(--entry);
     if (!own || !previous || address >= own->start)
         return own ? own : previous;
     if (is_live(own) != is_live(previous))

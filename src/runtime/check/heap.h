@@ -31,7 +31,7 @@ struct heap_cache {
 };
 
 /* The reservation and the shadow of its slots are mapped already. Keeps the pointer. */
-void heap_start(uint64_t address, const struct check_settings *settings);
+void heap_start(uint64_t address, const struct check_settings *chosen);
 
 struct block_request {
     uint64_t size, alignment; /* a power of two, or 0 */

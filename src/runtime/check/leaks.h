@@ -17,9 +17,9 @@ struct leak_search {
     bool (*report)(enum leak_kind kind, uint32_t stack, struct check_amount amount, uint64_t indirect_bytes);
 };
 
-void leaks_begin(const struct leak_search *search); /* keeps the pointer */
+void leaks_begin(const struct leak_search *chosen); /* keeps the pointer */
 void leaks_add_root(uint64_t value);
 void leaks_add_root_memory(uint64_t start, uint64_t end); /* all readable */
 
-/* Sets the totals' `leaks` and `suppressed`. */
-void leaks_finish(struct check_totals *totals);
+/* Sets `leaks` and `suppressed`. */
+void leaks_finish(struct check_totals *sums);

@@ -17,7 +17,8 @@ static void overrun(volatile char *block) {
 
 int main(void) {
     lose();
-    interior = (char *)calloc(1, 64) + 5;
+    interior = calloc(1, 64);
+    interior += 5;
     start = calloc(1, 128);
     overrun(start);
     puts("done");

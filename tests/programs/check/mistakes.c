@@ -41,6 +41,12 @@ CASE(well_past_the_end) {
     AT(long, 80) = 1; /* invalid-write */
 }
 
+CASE(far_from_the_only_block) {
+    volatile char *alone = kept = malloc(5000);
+    alone[-1000] = 1; /* invalid-write */
+    alone[8000] = 1;  /* invalid-write */
+}
+
 CASE(read_modify_write) {
     __atomic_fetch_add((int *)(block + 40), 1, __ATOMIC_SEQ_CST); /* invalid-read invalid-write */
 }

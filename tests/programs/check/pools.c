@@ -43,7 +43,7 @@ int main(void) {
     VALGRIND_STACK_DEREGISTER(VALGRIND_STACK_REGISTER(mapped, mapped + 8191));
     use_pool(mapped);
     use_loose_blocks(malloc(4096)); /* NOLINT */
-    mmap(mapped, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    mapped = mmap(mapped, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     sink = mapped[16];
     printf("errors %u\n", VALGRIND_COUNT_ERRORS);
     VALGRIND_PRINTF("unsupported\n");

@@ -69,8 +69,8 @@ static void copy(const char *text, size_t length, size_t limit) {
 static void widen(const char *text, const char *other, size_t length, size_t limit) {
     wchar_t *one = calloc(length + 1, sizeof *one), *two = calloc(length + 1, sizeof *two);
     for (size_t i = 0; i < length; i++) {
-        one[i] = text[i];
-        two[i] = other[i];
+        one[i] = (unsigned char)text[i];
+        two[i] = (unsigned char)other[i];
     }
     note((long)wcslen(one) + (long)wcsnlen(one, limit));
     note_place(wcschr(one, 'b'), one);
