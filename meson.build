@@ -27,6 +27,7 @@ includes = include_directories('src', 'include')
 
 dw = dependency('libdw')
 elf = dependency('libelf')
+iberty = cc.find_library('iberty')
 jansson = dependency('jansson')
 stb = dependency('stb', include_type: 'system')
 threads = dependency('threads')

@@ -3,10 +3,12 @@
 
 #include "base/memory.h"
 
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int command_help(int argc, char **argv);
 
@@ -55,7 +57,16 @@ static bool is_run_as_valgrind(int argc, char **argv) {
     return is_valgrind;
 }
 
+/* Or a file of ours would take a closed one's number, and get the warnings. A program still finds them
+ * closed. */
+static void occupy_standard_descriptors(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 int main(int argc, char **argv) {
+    occupy_standard_descriptors();
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_BAD_USAGE;

@@ -51,3 +51,8 @@ struct elf_symbol {
 };
 void elf_module_find_symbol(struct elf_module *module, const char *name,
                             void (*found)(const struct elf_symbol *symbol, void *context), void *context);
+
+/* Likewise, but also by the name in the source: see elf/spelling.h. It goes through every symbol. */
+void elf_module_find_source_name(struct elf_module *module, const char *name,
+                                 void (*found)(const struct elf_symbol *symbol, void *context),
+                                 void *context);

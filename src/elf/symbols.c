@@ -2,6 +2,7 @@
 #include "elf/internal.h"
 
 #include "base/memory.h"
+#include "elf/spelling.h"
 
 #include <stb_ds.h>
 #include <xxhash.h>
@@ -13,7 +14,8 @@ struct gnu_hash {
 
 struct search {
     const char *name;
-    size_t size;                /* with the terminator */
+    size_t size; /* with the terminator */
+    bool by_source_name;
     struct elf_symbol *matches; /* stb_ds array */
 };
 
@@ -86,12 +88,17 @@ void module_visit_symbols(struct elf_module *module, code_visitor *found, void *
     visit_table(&module->full_table, UINT64_MAX, found, context);
 }
 
+static bool has_name(const struct search *search, struct bytes strings, uint64_t offset) {
+    struct bytes name =
+        bytes_slice(strings, offset, search->by_source_name ? strings.size - offset : search->size);
+    if (name.data && search->by_source_name)
+        return memchr(name.data, '\0', name.size) && symbol_is_named((const char *)name.data, search->name);
+    return name.data && memcmp(name.data, search->name, search->size) == 0;
+}
+
 static void try_symbol(struct search *search, const struct symbol_table *table, uint64_t index) {
     Elf64_Sym symbol;
-    if (!read_definition(table, index, &symbol))
-        return;
-    struct bytes name = bytes_slice(table->strings, symbol.st_name, search->size);
-    if (!name.data || memcmp(name.data, search->name, search->size) != 0)
+    if (!read_definition(table, index, &symbol) || !has_name(search, table->strings, symbol.st_name))
         return;
     for (size_t i = 0; i < arrlenu(search->matches); i++)
         if (search->matches[i].address == symbol.st_value)
@@ -143,14 +150,32 @@ static void build_index(struct elf_module *module) {
     }
 }
 
+static void report_matches(struct search *search,
+                           void (*found)(const struct elf_symbol *symbol, void *context), void *context) {
+    for (size_t i = 0; i < arrlenu(search->matches); i++)
+        found(&search->matches[i], context);
+    arrfree(search->matches);
+}
+
+void elf_module_find_source_name(struct elf_module *module, const char *name,
+                                 void (*found)(const struct elf_symbol *symbol, void *context),
+                                 void *context) {
+    struct search search = {.name = name, .by_source_name = true};
+    struct symbol_table dynamic = dynamic_table(module);
+    module_need_sections(module);
+    for (uint64_t i = 0, count = count_dynamic_symbols(module); i < count && i < capacity(&dynamic); i++)
+        try_symbol(&search, &dynamic, i);
+    for (uint64_t i = 0; i < capacity(&module->full_table); i++)
+        try_symbol(&search, &module->full_table, i);
+    report_matches(&search, found, context);
+}
+
 void elf_module_find_symbol(struct elf_module *module, const char *name,
                             void (*found)(const struct elf_symbol *symbol, void *context), void *context) {
-    struct search search = {name, strlen(name) + 1, NULL};
+    struct search search = {.name = name, .size = strlen(name) + 1};
     search_dynamic(module, &search);
     module_need(module, TABLE_SYMBOL_INDEX, build_index);
     for (uint32_t i = module->buckets[bucket_of(module, name, search.size)]; i; i = module->chains[i])
         try_symbol(&search, &module->full_table, i);
-    for (size_t i = 0; i < arrlenu(search.matches); i++)
-        found(&search.matches[i], context);
-    arrfree(search.matches);
+    report_matches(&search, found, context);
 }

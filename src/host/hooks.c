@@ -41,6 +41,12 @@ bool hook_function(struct module *module, const char *name, enum hook_kind kind,
     return search.found;
 }
 
+static bool hook_window(struct module *module, const char *name) {
+    struct search search = {module, {.kind = HOOK_WINDOW}, false};
+    elf_module_find_source_name(module->elf, name, add_hook, &search);
+    return search.found;
+}
+
 static bool matches(const char *pattern, const char *path) {
     const char *slash = strrchr(path, '/');
     const char *name = slash && !strchr(pattern, '/') ? slash + 1 : path;
@@ -59,7 +65,7 @@ void survey_module(struct run *run, struct module *module) {
         if (matches(window->modules[i], module->path))
             module->is_chosen = run->pattern_seen[i] = true;
     for (size_t i = 0; window->only_in && window->only_in[i]; i++)
-        run->function_seen[i] |= hook_function(module, window->only_in[i], HOOK_WINDOW, 0);
+        run->function_seen[i] |= hook_window(module, window->only_in[i]);
     if (run->options.tool == TOOL_CHECK)
         add_check_hooks(module);
     else
@@ -77,6 +83,6 @@ void report_unmatched(struct run *run) {
         if (!run->function_seen[i])
             notify(
                 run,
-                "no module has a function %s; give its name as `nm` shows it, and do not strip or inline it",
+                "no module has a function %s; name it without its parameters, and do not strip or inline it",
                 window->only_in[i]);
 }

@@ -1,4 +1,4 @@
-names_parts = [base_dep, elf_dep, dw, elf, xxhash, dependency('zlib'), cc.find_library('iberty')]
+names_parts = [base_dep, elf_dep, dw, elf, xxhash, dependency('zlib')]
 names_lib = static_library(
   'names',
   files(

@@ -87,3 +87,32 @@ def test_size_limits(memtick, flag, kept):
     assert result.stdout.endswith("finished\n")
     assert 1 << 20 < Path("trace.mtk").stat().st_size <= 5 << 20
     assert arena_offsets(memtick) == kept and memtick.info()["complete"]
+
+
+@pytest.mark.parametrize("name, wanted", [("space::Part::touch", [8, 16]), ("cloned", [24]), ("touch", [])])
+def test_function_named_as_in_the_source(memtick, build, tmp_path, name, wanted):
+    source = tmp_path / "named.cpp"
+    source.write_text(
+        """
+        #include <sys/mman.h>
+        static volatile char *const arena = (char *)0x200000000000;
+        namespace space { struct Part {
+            __attribute__((noipa)) static void touch(int at) { arena[at] = 1; }
+            __attribute__((noipa)) static void touch(long at) { arena[at] = 2; }
+        }; }
+        __attribute__((noinline)) static void cloned(int at, int unused) { arena[at] = 3; }
+        int main(int count, char **) {
+            mmap((void *)arena, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+            arena[0] = 0, space::Part::touch(8), space::Part::touch(16L), cloned(24, count);
+        }
+        """
+    )
+    traced = memtick.record(build(source), flags=[f"--only-in={name}"])
+    rows = memtick.accesses("--addr=0x200000000000-0x200000001000")
+    assert [int(row["addr"], 16) % 4096 for row in rows] == wanted
+    assert ("no module has a function" in traced.stderr) == (not wanted)
+
+
+def test_warning_with_stderr_closed_stays_out_of_the_trace(memtick):
+    memtick.record("true", flags=["--only-in=absent"], prefix=["sh", "-c", 'exec "$@" 2>&-', "-"])
+    assert memtick.info()["complete"] and b"no module has" not in Path("trace.mtk").read_bytes()
