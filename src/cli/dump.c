@@ -3,14 +3,13 @@
 
 #include "base/memory.h"
 #include "cli/filter.h"
+#include "cli/listing.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
 #include "formats/happenings.h"
-#include "formats/line.h"
 #include "formats/rows.h"
 #include "names/names.h"
 
-#include <inttypes.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +36,7 @@ struct dump {
     struct memtick_summary clock;
     struct names *names;            /* NULL unless needed */
     struct memtick_access *fetches; /* for Lackey: each thread's latest, until it is printed; an stb array */
+    struct listing listing;
     uint64_t shown;
 };
 
@@ -90,47 +90,9 @@ static const struct argp parser = {
     .children = (const struct argp_child[]){{&filter_parser, 0, "Keep only:", 1}, {0}},
 };
 
-static void print_time(const struct dump *dump, uint64_t tsc, bool is_interpolated) {
-    const struct memtick_summary *clock = &dump->clock;
-    if (clock->ticks_per_second > 0)
-        printf("%13.9f", (double)(tsc - clock->first_tsc) / clock->ticks_per_second);
-    else
-        printf("%13" PRIu64, tsc);
-    putchar(is_interpolated ? '~' : ' ');
-}
-
-static void print_source(const struct dump *dump, uint32_t space, uint64_t pc) {
-    const struct source_frame *frame =
-        names_describe_code(dump->names, names_code_at(dump->names, space, pc))->frames;
-    put_safe(stdout, frame->function);
-    if (frame->file) {
-        putchar(' ');
-        put_safe(stdout, frame->file);
-        printf(":%u", frame->line);
-    }
-}
-
-static void print_access(const struct dump *dump, const struct memtick_thread *thread,
-                         const struct memtick_access *access) {
-    char operand[LINE_SIZE], *end = operand;
-    for (uint32_t i = 0; access->code && i < access->size; i++)
-        end = put_hex(end, access->code[i], 2);
-    *(access->code ? end : put_address(end, access->address)) = 0;
-    print_time(dump, access->tsc, access->flags & MEMTICK_INTERPOLATED);
-    printf(" %7u  %c%c %3u  %-14s  %#-14" PRIx64 "  ", thread->tid, access_letter(access),
-           access->flags & MEMTICK_ATOMIC ? '*' : ' ', access->size, operand, access->pc);
-    if (!(dump->clock.flags & MEMTICK_RUN_IMPORTED))
-        print_source(dump, thread->space, access->pc);
-    putchar('\n');
-}
-
 static void print_happening(const struct dump *dump, uint64_t tsc, uint32_t tid, const char *text) {
-    if (!*text || !filter_passes_time(&dump->filter, tsc))
-        return;
-    print_time(dump, tsc, false);
-    printf(" %7.0u  -- ", tid);
-    put_safe(stdout, text);
-    putchar('\n');
+    if (*text && filter_passes_time(&dump->filter, tsc))
+        list_happening(&dump->listing, tsc, tid, text);
 }
 
 static void print_fetch(struct dump *dump, uint32_t thread, bool is_wanted) {
@@ -166,7 +128,7 @@ static void take_accesses(struct dump *dump, const struct memtick_item *item) {
             continue;
         dump->shown++;
         if (dump->format == FORMAT_TEXT)
-            print_access(dump, item->thread, access);
+            list_access(&dump->listing, item->thread, access);
         else if (dump->format == FORMAT_LACKEY)
             print_as_lackey(dump, item->thread, access);
         else
@@ -211,8 +173,7 @@ static bool list(struct dump *dump, struct memtick_reader *reader) {
     if (dump->format == FORMAT_CSV)
         fputs(CSV_HEADER, stdout);
     else if (dump->format == FORMAT_TEXT)
-        printf("%13s  %7s  %-6s  %-14s  %-14s  %s\n", dump->clock.ticks_per_second > 0 ? "seconds" : "tsc",
-               "tid", "access", "address", "pc", "function");
+        list_heading(&dump->listing);
     for (const struct memtick_item *item; !ferror_unlocked(stdout) && (item = memtick_next(reader));) {
         take_item(dump, item);
         if (!is_watched)
@@ -241,10 +202,12 @@ int command_dump(int argc, char **argv) {
         return EXIT_BAD_USAGE;
     setvbuf(stdout, buffer, isatty(STDOUT_FILENO) ? _IOLBF : _IOFBF, sizeof buffer);
     struct memtick_reader *reader = open_filtered(&dump);
+    dump.listing = (struct listing){.clock = &dump.clock, .names = dump.names};
     bool listed = list(&dump, reader);
     memtick_close(reader);
     if (dump.names)
         names_destroy(dump.names);
+    listing_free(&dump.listing);
     filter_free(&dump.filter);
     arrfree(dump.fetches);
     return listed ? 0 : EXIT_BAD_FILE;

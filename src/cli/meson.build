@@ -12,6 +12,7 @@ cli_sources = files(
   'heap_summary.c',
   'info.c',
   'input.c',
+  'listing.c',
   'main.c',
   'output.c',
   'prepare.c',

@@ -1,6 +1,9 @@
 /*
- * A block's code checks that the log and the batch have room for any leg, loads the tag, and tries its legs
- * one after another. Legs are added at the chain's end as they grow hot, so the hottest is usually first.
+ * A block's code checks that there is room for any leg, and tries its legs' tags one after another. Legs are
+ * added at the chain's end as they grow hot, so the hottest is usually first.
+ *
+ * One limit on the log guards the batch too: a byte of log pays for a step and SITES_PER_BYTE addresses, and
+ * a leg that gives more addresses lowers the limit.
  */
 #include "trace/compile.h"
 
@@ -17,6 +20,8 @@ enum {
     LEG_CODE_LIMIT = 64 * LEG_ACTION_LIMIT,
     LEG_LOG_LIMIT = 160,
     LEG_SITE_LIMIT = 128,
+    SITES_PER_BYTE = 2,
+    SHORTCUT_COUNT = 1 << 15,
 };
 
 /* RAX, RCX and RDX are scratch. */
@@ -26,7 +31,7 @@ enum {
 #define STEP R9
 #define ADDRESS R10
 #define INSTRUCTIONS R11
-#define ADDRESS_LIMIT R12
+#define SHORTCUTS R12
 #define BIAS RBX
 
 /* The log's registers that live in the processor's; the others stay in the decoder. */
@@ -37,8 +42,17 @@ static const struct {
 
 static const enum host preserved[] = {RBX, RBP, R12, R13, R14, R15};
 
+/* A recently used entry that has code. An odd word is no entry: it finds `no_key`, which matches nothing. */
+struct shortcut {
+    uint64_t key; /* the decoder's space_key, plus the log's word */
+    uint64_t bias, no_key;
+    const uint8_t *code;
+};
+
+enum { MAPPING_SIZE = CODE_SIZE + STUB_SIZE + SHORTCUT_COUNT * sizeof(struct shortcut) };
+
 typedef void gate(struct decoder *decoder, const void *code, const uint8_t *log_limit,
-                  const uint64_t *address_limit);
+                  const struct shortcut *shortcuts);
 
 struct compiler {
     uint8_t *memory; /* NULL if there is none to be had */
@@ -47,6 +61,7 @@ struct compiler {
     const uint8_t *leave;         /* with the block in RAX */
     const uint8_t *leave_outside; /* with none */
     const uint8_t *outside;
+    struct shortcut *shortcuts;
 };
 
 /* DECODER points here, so that every register is within a byte's reach. */
@@ -154,6 +169,8 @@ static void emit_leg(struct emitter *out, const struct leg *leg, int32_t tag_siz
         address_offset += action->code == OP_ACCESS ? 8 : 0;
         log_offset += action->code == OP_VALUE ? action->size : 0;
     }
+    int32_t unpaid = ((int32_t)leg->path.site_count + SITES_PER_BYTE - 1) / SITES_PER_BYTE - log_offset;
+    x64_add(out, LOG_LIMIT, unpaid > 0 ? -unpaid : 0);
     x64_add(out, LOG, log_offset);
     x64_add(out, ADDRESS, address_offset);
     x64_add(out, INSTRUCTIONS, (int32_t)leg->path.instruction_count);
@@ -165,36 +182,20 @@ static void emit_leg(struct emitter *out, const struct leg *leg, int32_t tag_siz
     }
 }
 
-static void leave_if_null(struct compiler *compiler, enum host name) {
-    x64_do(&compiler->out, WIDE | TEST, name, in_register(name));
-    x64_jump(&compiler->out, IF_EQUAL, compiler->leave_outside);
-}
-
 /* Repeated at each way out of a unit, so that each has a jump of its own to be predicted. */
 static void emit_entering(struct compiler *compiler) {
-    _Static_assert(ENTRY_PAGE_BITS == 8 && sizeof(struct bound_entry) == 16, "the indexing below");
+    _Static_assert(SHORTCUT_COUNT == 1 << 15 && sizeof(struct shortcut) == 32, "the indexing below");
     struct emitter *out = &compiler->out;
     x64_do(out, WIDE | COMPARE, LOG, in_register(LOG_LIMIT));
     x64_jump(out, IF_NOT_BELOW, compiler->leave_outside);
     x64_do(out, LOAD, RAX, in_memory(LOG, 0));
-    x64_test_al(out, 1);
+    x64_do(out, LOAD_HALF, RCX, in_register(RAX));
+    x64_do(out, ADD_TO_REGISTER, RCX, in_register(RCX));
+    x64_do(out, WIDE | ADD_TO_REGISTER, RAX, FIELD(space_key));
+    x64_do(out, WIDE | COMPARE, RAX, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, key)));
     x64_jump(out, IF_UNEQUAL, compiler->leave_outside);
-    x64_do(out, WIDE | LOAD, RDX, FIELD(entries));
-    x64_do(out, LOAD, RCX, in_register(RAX));
-    x64_shift(out, SHIFT_RIGHT, RCX, 1 + ENTRY_PAGE_BITS);
-    x64_do(out, WIDE | COMPARE, RCX, in_memory(RDX, offsetof(struct entry_table, page_count)));
-    x64_jump(out, IF_NOT_BELOW, compiler->leave_outside);
-    x64_do(out, WIDE | LOAD, RDX, in_memory(RDX, offsetof(struct entry_table, pages)));
-    x64_do(out, WIDE | LOAD, RDX, indexed(RDX, RCX, 3, 0));
-    leave_if_null(compiler, RDX);
-    x64_constant(out, RCX, 2 * (ENTRY_PAGE_SIZE - 1));
-    x64_do(out, AND_TO_REGISTER, RAX, in_register(RCX));
-    x64_do(out, WIDE | LOAD, BIAS, indexed(RDX, RAX, 3, offsetof(struct bound_entry, bias)));
-    x64_do(out, WIDE | LOAD, RDX, indexed(RDX, RAX, 3, offsetof(struct bound_entry, entry)));
-    leave_if_null(compiler, RDX);
-    x64_do(out, WIDE | LOAD, RDX, in_memory(RDX, offsetof(struct entry, code)));
-    leave_if_null(compiler, RDX);
-    x64_jump_through(out, in_register(RDX));
+    x64_do(out, WIDE | LOAD, BIAS, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, bias)));
+    x64_jump_through(out, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, code)));
 }
 
 static void move_state(struct emitter *out, enum opcode direction) {
@@ -214,7 +215,7 @@ static void emit_gates(struct compiler *compiler) {
     x64_add(out, DECODER, ANCHOR);
     x64_do(out, WIDE | LOAD, RAX, in_register(RSI));
     x64_do(out, WIDE | LOAD, LOG_LIMIT, in_register(RDX));
-    x64_do(out, WIDE | LOAD, ADDRESS_LIMIT, in_register(RCX));
+    x64_do(out, WIDE | LOAD, SHORTCUTS, in_register(RCX));
     move_state(out, LOAD);
     x64_jump_through(out, in_register(RAX));
 
@@ -235,11 +236,12 @@ static struct compiler *compiler_of(struct code *code) {
     if (code->compiler)
         return code->compiler;
     struct compiler *compiler = code->compiler = allocate(1, sizeof *compiler);
-    uint8_t *memory = mmap(NULL, CODE_SIZE + STUB_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
+    uint8_t *memory = mmap(NULL, MAPPING_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory != MAP_FAILED) {
         compiler->memory = compiler->out.at = memory;
         compiler->stubs.at = memory + CODE_SIZE;
+        compiler->shortcuts = (struct shortcut *)(memory + CODE_SIZE + STUB_SIZE);
         emit_gates(compiler);
     }
     return compiler;
@@ -260,9 +262,6 @@ static void emit_block_head(struct compiler *compiler, struct block *block) {
     block->code = out->at;
     x64_do(out, WIDE | COMPARE, LOG, in_register(LOG_LIMIT));
     x64_jump(out, IF_NOT_BELOW, block->give_up);
-    x64_do(out, WIDE | COMPARE, ADDRESS, in_register(ADDRESS_LIMIT));
-    x64_jump(out, IF_NOT_BELOW, block->give_up);
-    x64_do(out, LOAD_BYTE, RAX, in_memory(LOG, 0));
 }
 
 static struct leg *emit_exit(struct compiler *compiler, struct block *block, unsigned exit) {
@@ -270,7 +269,7 @@ static struct leg *emit_exit(struct compiler *compiler, struct block *block, uns
     leg->is_compiled = true;
     if (block->chain_end)
         x64_aim_jump(block->chain_end, compiler->out.at);
-    x64_compare_al(&compiler->out, (uint8_t)(2 * exit));
+    x64_compare_byte(&compiler->out, in_memory(LOG, 0), (uint8_t)(2 * exit));
     block->chain_end = x64_jump(&compiler->out, IF_UNEQUAL, block->give_up);
     emit_leg(&compiler->out, leg, 1);
     return leg;
@@ -322,19 +321,29 @@ void compile_entry(struct code *code, struct entry *entry) {
     emit_sequel(compiler, entry->leg->block);
 }
 
+void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct bound_entry *bound) {
+    decoder->code->compiler->shortcuts[word / 2 % SHORTCUT_COUNT] =
+        (struct shortcut){decoder->space_key + word, bound->bias, 0, bound->entry->code};
+}
+
+static ptrdiff_t lesser(ptrdiff_t one, ptrdiff_t other) {
+    return one < other ? one : other;
+}
+
 /* The gate has no prologue for a sanitizer to read. */
 __attribute__((no_sanitize("undefined"))) void run_compiled(struct decoder *decoder) {
     const struct compiler *compiler = decoder->code->compiler;
     const uint8_t *code = decoder->block ? decoder->block->code : compiler->outside;
-    ptrdiff_t log_room = decoder->end - decoder->at - LEG_LOG_LIMIT - (ptrdiff_t)sizeof(uint32_t);
-    ptrdiff_t step_room = decoder->steps_end - decoder->step; /* each step takes a byte of log at least */
-    if (code && log_room > 0 && decoder->addresses_end - decoder->address > LEG_SITE_LIMIT)
-        compiler->enter(decoder, code, decoder->at + (log_room < step_room ? log_room : step_room),
-                        decoder->addresses_end - LEG_SITE_LIMIT);
+    ptrdiff_t room =
+        lesser(decoder->end - decoder->at - LEG_LOG_LIMIT - (ptrdiff_t)sizeof(uint32_t),
+               lesser(decoder->steps_end - decoder->step,
+                      (decoder->addresses_end - decoder->address - LEG_SITE_LIMIT) / SITES_PER_BYTE));
+    if (code && room > 0)
+        compiler->enter(decoder, code, decoder->at + room, compiler->shortcuts);
 }
 
 void compiler_free(struct compiler *compiler) {
     if (compiler && compiler->memory)
-        munmap(compiler->memory, CODE_SIZE + STUB_SIZE);
+        munmap(compiler->memory, MAPPING_SIZE);
     free(compiler);
 }

@@ -10,6 +10,9 @@
 void compile_route(struct code *code, struct block *block, uint8_t tag);
 void compile_entry(struct code *code, struct entry *entry);
 
+/* Lets generated code take an entry that has code by itself, the next time that the log holds `word`. */
+void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct bound_entry *bound);
+
 /* Goes on from the decoder's position, which is not within a route, for as long as there is code. */
 void run_compiled(struct decoder *decoder);
 

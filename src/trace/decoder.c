@@ -90,6 +90,8 @@ static struct leg *read_entry(struct decoder *decoder) {
     struct leg *leg = code_enter(decoder->code, bound->entry);
     if (grows_hot(decoder->code, leg))
         compile_entry(decoder->code, bound->entry);
+    if (bound->entry->code)
+        compile_shortcut(decoder, word, bound);
     return leg;
 }
 

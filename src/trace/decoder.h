@@ -13,6 +13,7 @@ struct decoder {
     struct leg *leg;     /* the rest of a route, or NULL */
     struct memtick_step *steps, *step, *steps_end;
     uint64_t *addresses, *address, *addresses_end;
+    uint64_t space_key; /* differs between entry tables, in its high half, and is never 0 */
     const struct entry_table *entries;
     struct code *code;
     struct memtick_summary *summary;

@@ -1,117 +1,168 @@
 #include "trace/expand.h"
 
+/* Everything is inlined into expansion_next, to keep a run in registers. */
+#define INLINED __attribute__((always_inline)) static inline
+
+enum {
+    MEASURED = MEMTICK_SITE_AT_BEGIN | MEMTICK_SITE_AT_END,
+    MODIFIES = MEMTICK_SITE_READS | MEMTICK_SITE_WRITES
+};
+
+_Static_assert((int)MEMTICK_READ == MEMTICK_SITE_READS && (int)MEMTICK_WRITE == MEMTICK_SITE_WRITES,
+               "a site's flags give its kind");
+
 struct run {
-    struct expansion *expansion;
-    const struct memtick_options *options;
+    struct expansion place;
+    bool has_fetches;
+    uint64_t lowest, width; /* of the addresses that are wanted, less one */
     uint64_t until;
     struct memtick_access *next, *end;
 };
 
-static uint64_t element_count(const struct memtick_path *path, const uint64_t *addresses) {
-    return path->repeats ? addresses[path->site_count] : 1;
+INLINED uint64_t element_count(const struct memtick_path *path, const uint64_t *addresses) {
+    return __builtin_expect(path->repeats, false) ? addresses[path->site_count] : 1;
 }
 
-void expansion_start(struct expansion *expansion, const struct memtick_batch *batch) {
-    *expansion = (struct expansion){batch, batch->steps, batch->addresses, .tsc = batch->begin_tsc};
+static uint64_t wanted_width(const struct memtick_options *options) {
+    return options->to_address - 1 - options->from_address;
+}
+
+static bool has_wanted_address(const struct memtick_batch *batch, const struct memtick_options *options) {
+    for (size_t i = 0; i < batch->address_count; i++)
+        if (batch->addresses[i] - options->from_address <= wanted_width(options))
+            return true;
+    return false;
+}
+
+bool expansion_start(struct expansion *expansion, const struct memtick_batch *batch,
+                     const struct memtick_options *options) {
     const uint64_t *addresses = batch->addresses;
+    uint64_t count = 0, span = batch->end_tsc - batch->begin_tsc;
+    bool repeats = false;
     for (size_t i = 0; i < batch->step_count; i++) {
         const struct memtick_path *path = batch->steps[i].path;
-        expansion->count += path->site_count * element_count(path, addresses);
+        count += path->site_count * element_count(path, addresses);
+        repeats |= path->repeats;
         addresses += path->address_count;
     }
+    if (!repeats && options->detail != MEMTICK_DETAIL_INSTRUCTIONS && !has_wanted_address(batch, options))
+        return false;
+    *expansion = (struct expansion){batch, batch->steps, batch->addresses, .tsc = batch->begin_tsc};
+    if (span < 2 || !count)
+        expansion->pace = (struct pace){.tsc = batch->begin_tsc, .count = 1};
+    else
+        expansion->pace =
+            (struct pace){batch->begin_tsc + 1, 0, (span - 1) / count, (span - 1) % count, count};
+    return true;
+}
+
+INLINED void keep_pace(struct pace *pace) {
+    pace->fraction += pace->remainder;
+    uint64_t carry = pace->fraction >= pace->count;
+    pace->fraction -= pace->count & -carry;
+    pace->tsc += pace->quotient + carry;
 }
 
 /* A fetch takes the time of what came before it, so accesses have the same times with fetches or without. */
-static bool add_fetches(struct run *run, uint32_t up_to) {
-    struct expansion *expansion = run->expansion;
-    if (run->options->detail != MEMTICK_DETAIL_INSTRUCTIONS)
-        return true;
-    for (; expansion->instruction < up_to; expansion->instruction++) {
+INLINED bool add_fetches(struct run *run, uint32_t up_to) {
+    struct expansion *place = &run->place;
+    for (; run->has_fetches && place->instruction < up_to; place->instruction++) {
         if (run->next == run->end)
             return false;
-        const struct memtick_instruction *instruction =
-            &expansion->step->path->instructions[expansion->instruction];
-        uint64_t pc = instruction->address + expansion->step->bias;
+        const struct memtick_instruction *instruction = &place->step->path->instructions[place->instruction];
+        uint64_t pc = instruction->address + place->step->bias;
         *run->next++ = (struct memtick_access){
-            expansion->tsc,
-            pc,
-            pc,
-            instruction->code,
-            instruction->length,
-            MEMTICK_FETCH,
-            MEMTICK_INTERPOLATED | (instruction->taken ? MEMTICK_TAKEN : 0),
-            instruction->branch,
+            .tsc = place->tsc,
+            .pc = pc,
+            .address = pc,
+            .code = instruction->code,
+            .size = instruction->length,
+            .kind = MEMTICK_FETCH,
+            .flags = MEMTICK_INTERPOLATED | (instruction->taken ? MEMTICK_TAKEN : 0),
+            .branch = instruction->branch,
         };
     }
     return true;
 }
 
-static uint64_t time_of(const struct expansion *expansion, const struct memtick_site *site) {
-    const struct memtick_batch *batch = expansion->batch;
-    if (site->flags & MEMTICK_SITE_AT_END)
-        return batch->end_tsc;
-    if (site->flags & MEMTICK_SITE_AT_BEGIN)
-        return expansion->tsc;
-    uint64_t tsc = memtick_interpolate(batch, expansion->index, expansion->count);
-    return tsc > expansion->tsc ? tsc : expansion->tsc;
-}
-
-static bool add_access(struct run *run, const struct memtick_site *site, uint64_t address) {
-    struct expansion *expansion = run->expansion;
-    expansion->tsc = time_of(expansion, site);
-    if (expansion->tsc > run->until || run->end - run->next < 2)
+INLINED bool add_access(struct run *run, const struct memtick_site *site, uint64_t address) {
+    struct expansion *place = &run->place;
+    unsigned flags = site->flags;
+    uint64_t tsc = place->pace.tsc;
+    bool is_plain = !(flags & (MEASURED | MEMTICK_SITE_ATOMIC)) && (flags & MODIFIES) != MODIFIES;
+    if (!is_plain && flags & MEASURED)
+        tsc = flags & MEMTICK_SITE_AT_END ? place->batch->end_tsc : 0;
+    place->tsc = tsc > place->tsc ? tsc : place->tsc;
+    if (place->tsc > run->until || run->end - run->next < 2)
         return false;
-    bool reads = site->flags & MEMTICK_SITE_READS, writes = site->flags & MEMTICK_SITE_WRITES;
-    bool is_measured = site->flags & (MEMTICK_SITE_AT_BEGIN | MEMTICK_SITE_AT_END);
-    struct memtick_access access = {
-        .tsc = expansion->tsc,
-        .pc = site->instruction + expansion->step->bias,
-        .address = address,
-        .size = site->size,
-        .kind = reads ? MEMTICK_READ : MEMTICK_WRITE,
-        .flags = (is_measured ? 0 : MEMTICK_INTERPOLATED) | (reads && writes ? MEMTICK_MODIFY : 0) |
-                 (site->flags & MEMTICK_SITE_ATOMIC ? MEMTICK_ATOMIC : 0),
-    };
-    *run->next++ = access;
-    if (reads && writes) {
-        access.kind = MEMTICK_WRITE;
-        *run->next++ = access;
+    struct memtick_access *access = run->next++;
+    *access = (struct memtick_access){place->tsc,
+                                      site->instruction + place->step->bias,
+                                      address,
+                                      NULL,
+                                      site->size,
+                                      (uint8_t)(flags & MODIFIES),
+                                      MEMTICK_INTERPOLATED,
+                                      0};
+    if (__builtin_expect(is_plain, true))
+        return true;
+    access->flags =
+        (flags & MEASURED ? 0 : MEMTICK_INTERPOLATED) | (flags & MEMTICK_SITE_ATOMIC ? MEMTICK_ATOMIC : 0);
+    if ((flags & MODIFIES) == MODIFIES) {
+        access->flags |= MEMTICK_MODIFY;
+        access->kind = MEMTICK_WRITE;
+        *run->next++ = *access;
+        access->kind = MEMTICK_READ;
     }
     return true;
 }
 
-static bool is_wanted(const struct memtick_options *options, uint64_t address) {
-    return address >= options->from_address && (!options->to_address || address < options->to_address);
+/* False if it had to stop before the last. `offset` is added to each address. */
+INLINED bool add_sites(struct run *run, const struct memtick_path *path, uint64_t offset) {
+    struct expansion *place = &run->place;
+    const struct memtick_site *sites = path->sites;
+    for (uint32_t count = path->site_count; place->site < count; place->site++, keep_pace(&place->pace)) {
+        uint64_t address = place->addresses[place->site] + offset;
+        if (!add_fetches(run, sites[place->site].after) ||
+            (address - run->lowest <= run->width && !add_access(run, &sites[place->site], address)))
+            return false;
+    }
+    return true;
 }
 
-/* False if it had to stop within the step. */
-static bool add_step(struct run *run) {
-    struct expansion *expansion = run->expansion;
-    const struct memtick_path *path = expansion->step->path;
-    const uint64_t *addresses = expansion->addresses;
-    uint64_t stride = path->repeats ? addresses[path->site_count + 1] : 0;
-    for (uint64_t count = element_count(path, addresses); expansion->element < count; expansion->element++) {
-        for (; expansion->site < path->site_count; expansion->site++, expansion->index++) {
-            const struct memtick_site *site = &path->sites[expansion->site];
-            uint64_t address = addresses[expansion->site] + expansion->element * stride;
-            if (!add_fetches(run, site->after) ||
-                (is_wanted(run->options, address) && !add_access(run, site, address)))
+INLINED bool add_step(struct run *run) {
+    struct expansion *place = &run->place;
+    const struct memtick_path *path = place->step->path;
+    if (__builtin_expect(path->repeats, false)) {
+        const uint64_t *count = &place->addresses[path->site_count], *stride = count + 1;
+        for (; place->element < *count; place->element++, place->site = 0)
+            if (!add_sites(run, path, place->element * *stride))
                 return false;
-        }
-        expansion->site = 0;
+        place->element = 0;
+    } else if (!add_sites(run, path, 0) || !add_fetches(run, path->instruction_count)) {
+        return false;
     }
-    return add_fetches(run, path->instruction_count);
+    place->site = place->instruction = 0;
+    place->addresses += path->address_count;
+    return true;
+}
+
+INLINED struct memtick_access *add_steps(struct run run, struct expansion *expansion) {
+    const struct memtick_step *end = expansion->batch->steps + expansion->batch->step_count;
+    while (run.place.step < end && add_step(&run))
+        run.place.step++;
+    *expansion = run.place;
+    if (expansion->step == end)
+        expansion->batch = NULL;
+    return run.next;
 }
 
 size_t expansion_next(struct expansion *expansion, const struct memtick_options *options, uint64_t until,
                       struct memtick_access *accesses, size_t capacity) {
-    struct run run = {expansion, options, until, accesses, accesses + capacity};
-    const struct memtick_step *end = expansion->batch->steps + expansion->batch->step_count;
-    for (; expansion->step < end && add_step(&run); expansion->step++) {
-        expansion->addresses += expansion->step->path->address_count;
-        expansion->element = expansion->instruction = 0;
-    }
-    if (expansion->step == end)
-        expansion->batch = NULL;
-    return (size_t)(run.next - accesses);
+    struct run run = {*expansion, false,    options->from_address, wanted_width(options),
+                      until,      accesses, accesses + capacity};
+    if (options->detail != MEMTICK_DETAIL_INSTRUCTIONS)
+        return (size_t)(add_steps(run, expansion) - accesses);
+    run.has_fetches = true;
+    return (size_t)(add_steps(run, expansion) - accesses);
 }

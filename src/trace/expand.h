@@ -3,17 +3,25 @@
 
 #include "memtick/batches.h"
 
+/* Gives what memtick_interpolate does, for one index after another, without dividing. */
+struct pace {
+    uint64_t tsc, fraction;
+    uint64_t quotient, remainder, count;
+};
+
 struct expansion {
     const struct memtick_batch *batch; /* NULL once it has been spelt out */
     const struct memtick_step *step;
     const uint64_t *addresses; /* the step's */
     uint32_t site, instruction;
     uint64_t element;
-    uint64_t index, count; /* of the accesses that share the batch's time */
-    uint64_t tsc;          /* of the latest access, or of the next one if it had to wait */
+    struct pace pace;
+    uint64_t tsc; /* of the latest access, or of the next one if it had to wait */
 };
 
-void expansion_start(struct expansion *expansion, const struct memtick_batch *batch);
+/* False, with nothing started, if the options keep none of the batch. */
+bool expansion_start(struct expansion *expansion, const struct memtick_batch *batch,
+                     const struct memtick_options *options);
 
 /* Gives the accesses up to and including the time `until`, if they fit in `capacity`, which is 2 or more. */
 size_t expansion_next(struct expansion *expansion, const struct memtick_options *options, uint64_t until,

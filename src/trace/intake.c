@@ -65,6 +65,7 @@ static bool start_thread(struct memtick_reader *reader, const struct record *rec
     lane->space = space;
     space->users++;
     lane->decoder.entries = &space->entries;
+    lane->decoder.space_key = ((uint64_t)start->space + 1) << 32;
     lane->decoder.code = &reader->code;
     lane->decoder.summary = &reader->summary;
     lane->decoder.batch.thread = &lane->thread;

@@ -76,7 +76,8 @@ static bool serve_lane(struct memtick_reader *reader, struct lane *lane) {
             reader->item.batch = batch;
         if (reader->item.batch || batch->event || !batch->step_count)
             return reader->item.batch || batch->event;
-        expansion_start(&lane->expansion, batch);
+        if (!expansion_start(&lane->expansion, batch, &reader->options))
+            return false;
     }
     return serve_accesses(reader, lane);
 }

@@ -29,7 +29,8 @@ bool reader_options(const struct memtick_options *given, struct memtick_options 
     if (options->detail > MEMTICK_DETAIL_RECORDS || options->share >= options->share_count ||
         options->flags >= 2 * MEMTICK_INTERPRET_ONLY)
         return fail(error, "memtick_options.detail, .share or .flags is out of range");
-    return true;
+    return !options->to_address || options->from_address < options->to_address ||
+           fail(error, "memtick_options.from_address is not below .to_address");
 }
 
 struct memtick_reader *reader_create(struct source *source, const struct memtick_options *options) {

@@ -9,7 +9,6 @@
 
 struct space {
     struct entry_table entries;
-    uint32_t number;
     uint32_t users;                 /* its lanes, and itself until it ends */
     uint64_t start_tsc, latest_tsc; /* of its start, and of its latest change of modules */
 };

@@ -3,7 +3,8 @@
 #include "base/memory.h"
 
 enum {
-    FIRST_CAPACITY = 256,
+    FIRST_STEPS = 400,
+    FIRST_ADDRESSES = 1200,
     SPARE_ROOM = 160,
     ADDRESS_PADDING = 16, /* so that a client's vector loads may run past the last address */
 };
@@ -17,13 +18,13 @@ bool replay_grow_batch(struct decoder *decoder, size_t more_steps, size_t more_a
     if (steps > BATCH_SIZE_LIMIT || addresses > BATCH_SIZE_LIMIT)
         return false;
     if ((size_t)(decoder->steps_end - decoder->step) < more_steps) {
-        size_t capacity = 2 * (steps + more_steps) + FIRST_CAPACITY;
+        size_t capacity = 2 * (steps + more_steps) + FIRST_STEPS;
         decoder->steps = reallocate(decoder->steps, capacity, sizeof *decoder->steps);
         decoder->step = decoder->steps + steps;
         decoder->steps_end = decoder->steps + capacity;
     }
     if ((size_t)(decoder->addresses_end - decoder->address) < more_addresses) {
-        size_t capacity = 2 * (addresses + more_addresses) + FIRST_CAPACITY;
+        size_t capacity = 2 * (addresses + more_addresses) + FIRST_ADDRESSES;
         decoder->addresses = reallocate(decoder->addresses, capacity + ADDRESS_PADDING, sizeof(uint64_t));
         decoder->address = decoder->addresses + addresses;
         decoder->addresses_end = decoder->addresses + capacity;

@@ -62,12 +62,9 @@ void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_
     put(out, count);
 }
 
-void x64_compare_al(struct emitter *out, uint8_t value) {
-    put_bytes(out, (uint8_t[]){0x3c, value}, 2);
-}
-
-void x64_test_al(struct emitter *out, uint8_t mask) {
-    put_bytes(out, (uint8_t[]){0xa8, mask}, 2);
+void x64_compare_byte(struct emitter *out, struct operand operand, uint8_t value) {
+    x64_do(out, 0x80, 7, operand);
+    put(out, value);
 }
 
 static void put_with_register(struct emitter *out, unsigned opcode, enum host name) {

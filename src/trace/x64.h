@@ -20,7 +20,6 @@ enum opcode {
     AND_TO_REGISTER = 0x23,
     SUBTRACT_FROM_REGISTER = 0x2b,
     COMPARE = 0x3b,
-    TEST = 0x85,
     STORE = 0x89,
     LOAD = 0x8b,
     LOAD_ADDRESS = 0x8d,
@@ -30,7 +29,7 @@ enum opcode {
 };
 
 enum shift { SHIFT_LEFT = 4, SHIFT_RIGHT = 5, SHIFT_SIGNED = 7 };
-enum condition { IF_NOT_BELOW = 3, IF_EQUAL = 4, IF_UNEQUAL = 5, ALWAYS = 16 };
+enum condition { IF_NOT_BELOW = 3, IF_UNEQUAL = 5, ALWAYS = 16 };
 
 struct emitter {
     uint8_t *at;
@@ -52,8 +51,7 @@ void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand
 void x64_constant(struct emitter *out, enum host name, uint64_t value);
 void x64_add(struct emitter *out, enum host name, int32_t amount);
 void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count);
-void x64_compare_al(struct emitter *out, uint8_t value);
-void x64_test_al(struct emitter *out, uint8_t mask);
+void x64_compare_byte(struct emitter *out, struct operand operand, uint8_t value);
 void x64_push(struct emitter *out, enum host name);
 void x64_pop(struct emitter *out, enum host name);
 void x64_return(struct emitter *out);
