@@ -44,11 +44,11 @@ static char *expand(const char *pattern, uint32_t pid, unsigned sequence) {
     char *path = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&path, &size);
-    for (; pattern && *pattern; pattern += pattern != NULL) {
-        if (*pattern == '%')
-            pattern = expand_field(out, pattern + 1, pid, sequence);
-        else
+    for (; *pattern; pattern++) {
+        if (*pattern != '%')
             fputc(*pattern, out);
+        else if (!(pattern = expand_field(out, pattern + 1, pid, sequence)))
+            break;
     }
     fclose(out);
     if (pattern)
