@@ -23,6 +23,9 @@ enum {
     ANONYMOUS_WINDOW = 2048, /* bytes of source that an anonymous unit can span */
 };
 
+/* Segments double up to this, so that a small run takes little address space and a large one few segments. */
+enum { SEGMENT_CHANNEL_LIMIT = 32 };
+
 struct channel_place {
     int32_t segment; /* its System V id */
     uint32_t index;
@@ -144,6 +147,7 @@ enum gap {
     GAP_UNREADABLE_PROGRAM,
     GAP_NO_RUNTIME,
     GAP_OVERWRITTEN,
+    GAP_DEBUGGED,
     GAP_KINDS
 };
 

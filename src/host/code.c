@@ -79,8 +79,16 @@ static void warn_unstored(struct run *run, int32_t number, const char *reason) {
 }
 
 void report_unstored(struct run *run, struct link *link) {
-    warn_unstored(run, link->channel->mailbox.module.module,
-                  "the program cannot map its image from the store");
+    /* Once, since a process that has lost the store would otherwise name each of its libraries. */
+    int32_t number = link->channel->mailbox.module.module;
+    if (number < 0 || number >= arrlen(run->modules.all) || run->modules.all[number].was_warned_of ||
+        run->has_reported_unmapped)
+        return;
+    run->has_reported_unmapped = true;
+    notify(run,
+           "the program cannot map the image of %s, as after a change of user or root; such modules are "
+           "still traced, but translated again in each run",
+           run->modules.all[number].path);
 }
 
 void open_image(struct run *run, struct link *link) {

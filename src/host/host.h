@@ -58,7 +58,7 @@ struct run {
     int process_watch;          /* an epoll set of pidfds */
     uint32_t thread_count, space_count, unit_count;
     uint64_t blocks_translated, watermark;
-    bool store_grew;
+    bool store_grew, has_reported_unmapped;
     char **notices;                                 /* those already given */
     bool *function_seen, *pattern_seen, *pool_seen; /* for each --only-in, --module and --pool */
 

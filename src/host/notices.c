@@ -45,6 +45,8 @@ static const struct {
     [GAP_UNREADABLE_PROGRAM] = {"", " cannot be read, so it ran untraced"},
     [GAP_NO_RUNTIME] = {"", " was started where memtick is out of reach (a chroot without /proc, or another "
                             "IPC namespace), so it ran untraced"},
+    [GAP_DEBUGGED] = {"the process asked for a debugger, at ",
+                      ", which must see its own code, so it goes on untraced"},
     [GAP_OVERWRITTEN] = {"the program overwrote ", ", which is lost"},
 };
 

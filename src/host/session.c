@@ -14,9 +14,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Segments double up to this, so that a small run takes little address space and a large one few segments. */
-enum { SEGMENT_CHANNEL_LIMIT = 32 };
-
 _Static_assert(sizeof(pthread_mutex_t) <= sizeof((struct session *)0)->host_lock, "the lock must fit");
 
 void wake(uint32_t *word) {

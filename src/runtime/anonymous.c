@@ -36,7 +36,7 @@ static bool map_cache(void) {
     while (size > limit.rlim_cur / 16 && size > SMALLEST_CACHE)
         size /= 2;
     for (; size >= SMALLEST_CACHE; size /= 2) {
-        long start = SYSCALL(mmap, 0, size, PROT_READ | PROT_WRITE | PROT_EXEC,
+        long start = SYSCALL(mmap, place_apart(size), size, PROT_READ | PROT_WRITE | PROT_EXEC,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (!is_error(start)) {
             cache.buckets = map_pages(BUCKETS * sizeof *cache.buckets);

@@ -15,8 +15,13 @@ struct segment {
 static struct pages segments;
 static size_t segment_count;
 
+static long attach_apart(int32_t id, size_t most) {
+    long address = SYSCALL(shmat, id, place_apart(most), 0);
+    return address == -EINVAL ? SYSCALL(shmat, id, 0, 0) : address;
+}
+
 bool attach_session(int32_t id) {
-    long address = SYSCALL(shmat, id, 0, 0);
+    long address = attach_apart(id, sizeof *process.session);
     process.session = (struct session *)address;
     process.session_id = id;
     return !is_error(address);
@@ -36,10 +41,10 @@ static struct channel *attach_segment(struct thread *asker, int32_t id) {
             return ((struct segment *)segments.start)[i].channels;
     if (!grow_pages(&segments, (segment_count + 1) * sizeof(struct segment)))
         return NULL;
-    long address = SYSCALL(shmat, id, 0, 0);
+    long address = attach_apart(id, SEGMENT_CHANNEL_LIMIT * sizeof(struct channel));
     for (int attempt = 0; address == -EACCES && asker && attempt < ATTACH_ATTEMPTS; attempt++) {
         claim_session(asker);
-        address = SYSCALL(shmat, id, 0, 0);
+        address = attach_apart(id, SEGMENT_CHANNEL_LIMIT * sizeof(struct channel));
     }
     if (is_error(address))
         return NULL;

@@ -27,7 +27,7 @@ static uint64_t choose_start(struct thread *thread, const struct elf_headers *he
     if (headers->file.e_type == ET_EXEC)
         return headers->span.start;
     uint64_t alignment = alignment_of(headers), padded = size + alignment - PAGE;
-    long start = (long)reserve_with_room(thread, preferred_end ? preferred_end - padded : 0, padded);
+    long start = (long)reserve_with_room(thread, preferred_end ? preferred_end - padded : 0, padded, PAGE);
     if (!start)
         start = SYSCALL(mmap, 0, padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (is_error(start))

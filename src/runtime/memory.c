@@ -19,14 +19,17 @@ void release_room(struct thread *thread) {
     thread->room = (struct range){0};
 }
 
-uint64_t reserve_with_room(struct thread *thread, uint64_t hint, uint64_t size) {
+uint64_t reserve_with_room(struct thread *thread, uint64_t hint, uint64_t size, uint64_t alignment) {
     release_room(thread);
-    uint64_t room = room_for_arenas(size);
+    uint64_t room = room_for_arenas(size) + alignment - PAGE;
     long start = SYSCALL(mmap, hint > room ? hint - room : 0, room + size, PROT_NONE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (is_error(start))
         return 0;
-    thread->room = (struct range){(uint64_t)start, (uint64_t)start + room};
+    uint64_t excess = ((uint64_t)start + room) % alignment;
+    if (excess)
+        SYSCALL(munmap, (uint64_t)start + room + size - excess, excess);
+    thread->room = (struct range){(uint64_t)start, (uint64_t)start + room - excess};
     return thread->room.end;
 }
 
@@ -121,6 +124,11 @@ static bool starts_library(const struct thread *thread, const struct mapping *ma
     return from_loader || (mapping->flags & MAP_DENYWRITE);
 }
 
+/* The loader would round a reservation up, and later unmap what it skipped: just where the arenas go. */
+static uint64_t likely_alignment(const struct mapping *mapping) {
+    return mapping->flags & MAP_ANONYMOUS ? 1ULL << (63 - __builtin_clzll(mapping->size | PAGE)) : PAGE;
+}
+
 /* With protection keys, code that is only executable could not be read for translation. */
 static void keep_code_readable(uint64_t *protection) {
     if (*protection & PROT_EXEC)
@@ -132,9 +140,10 @@ long emulate_mmap(struct thread *thread, struct syscall *call) {
     keep_code_readable(&arguments[2]);
     struct mapping mapping = {arguments[0],      arguments[1], (int)arguments[2],       (int)arguments[3],
                               (int)arguments[4], arguments[5], thread->last_opened_path};
-    uint64_t reserved = starts_library(thread, &mapping)
-                            ? reserve_with_room(thread, mapping.start, page_up(mapping.size))
-                            : 0;
+    uint64_t reserved =
+        starts_library(thread, &mapping)
+            ? reserve_with_room(thread, mapping.start, page_up(mapping.size), likely_alignment(&mapping))
+            : 0;
     long result = reserved ? SYSCALL(mmap, reserved, mapping.size, mapping.protection,
                                      mapping.flags | MAP_FIXED, mapping.fd, 0)
                            : pass_on(thread, call);

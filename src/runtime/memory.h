@@ -5,7 +5,7 @@
 
 /* Maps `size` bytes without access, and keeps the space below them free for arenas until the thread next maps
  * code. Returns their address, or 0. */
-uint64_t reserve_with_room(struct thread *thread, uint64_t hint, uint64_t size);
+uint64_t reserve_with_room(struct thread *thread, uint64_t hint, uint64_t size, uint64_t alignment);
 
 void release_room(struct thread *thread);
 

@@ -144,7 +144,7 @@ struct module *load_module(struct thread *thread, int fd, uint64_t path, const s
     if (!announce(thread, fd, path, &status, span, bias))
         return NULL;
     struct module *module = add_module(&thread->channel->mailbox, headers);
-    release_room(thread); /* only now, or the struct could have been put there */
+    release_room(thread);
     bool is_stored = true;
     for (unsigned i = 0; module && i < IMAGE_ARENAS; i++)
         if (uses_arena(i))

@@ -3,12 +3,14 @@
 #include "runtime/check/check.h"
 
 #include "runtime/allocations.h"
+#include "runtime/detach.h"
 #include "runtime/guarded.h"
 #include "runtime/log.h"
 #include "runtime/sequences.h"
 #include "runtime/signals.h"
 
 #include <asm/prctl.h>
+#include <sys/ptrace.h>
 
 enum { FIRST_SHADOW_STACK_REQUEST = 0x5001, LAST_SHADOW_STACK_REQUEST = 0x5005 };
 
@@ -36,6 +38,14 @@ static long emulate_arch_prctl(struct thread *thread, struct syscall *call) {
     if (request == ARCH_SET_FS && !result)
         thread->fs_base = address;
     return result;
+}
+
+/* A debugger would read the runtime's registers, and set breakpoints in code that never runs. */
+static long emulate_ptrace(struct thread *thread, struct syscall *call) {
+    if (call->arguments[0] != PTRACE_TRACEME)
+        return pass_on(thread, call);
+    detach(thread, GAP_DEBUGGED);
+    return RESTART_SYSCALL;
 }
 
 /* The address of the mask that the call waits under, or 0. */
@@ -88,6 +98,7 @@ static long (*const handlers[])(struct thread *thread, struct syscall *call) = {
     [SYS_ppoll] = wait_under_mask,
     [SYS_prctl] = emulate_seccomp,
     [SYS_pselect6] = wait_under_mask,
+    [SYS_ptrace] = emulate_ptrace,
     [SYS_readlink] = emulate_readlink,
     [SYS_readlinkat] = emulate_readlink,
     [SYS_rseq] = emulate_rseq,

@@ -69,9 +69,18 @@ char *append_number(char *end, uint64_t number, unsigned base) {
     return append_text(end, first);
 }
 
+extern const char __executable_start[]; /* NOLINT: the linker's name */
+
+uint64_t place_apart(size_t size) {
+    const uint64_t distance = 64ULL << 30;
+    static uint64_t used;
+    uint64_t offset = __atomic_fetch_add(&used, page_up(size), __ATOMIC_RELAXED) % (distance / 2);
+    return page_down((uint64_t)__executable_start) - distance + offset;
+}
+
 void *map_pages(size_t size) {
-    long start =
-        SYSCALL(mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    long start = SYSCALL(mmap, place_apart(size), size, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return is_error(start) ? NULL : (void *)start;
 }
 
@@ -79,11 +88,14 @@ bool grow_pages(struct pages *pages, size_t size) {
     if (size <= pages->size)
         return true;
     size = page_up(greater(size, 2 * pages->size));
-    long start = pages->start ? SYSCALL(mremap, pages->start, pages->size, size, MREMAP_MAYMOVE)
-                              : (long)map_pages(size);
-    if (!start || is_error(start))
+    void *start = map_pages(size);
+    if (!start)
         return false;
-    *pages = (struct pages){(void *)start, size};
+    if (pages->start) {
+        memcpy(start, pages->start, pages->size);
+        SYSCALL(munmap, pages->start, pages->size);
+    }
+    *pages = (struct pages){start, size};
     return true;
 }
 

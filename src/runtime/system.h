@@ -58,6 +58,10 @@ bool texts_equal(const char *left, const char *right);
 char *append_text(char *end, const char *text); /* returns the new end, where it puts a NUL */
 char *append_number(char *end, uint64_t number, unsigned base);
 
+/* An address to ask for, far from where the kernel puts the program's mappings. A program may free a range
+ * and count on mapping it again, so the runtime's own memory must not fill such holes. */
+uint64_t place_apart(size_t size);
+
 void *map_pages(size_t size); /* zeroed and private; NULL without memory */
 
 struct pages {
