@@ -16,6 +16,8 @@
 enum {
     CHANNEL_LIMIT = 1 << 15,
     CHUNKS = 8,
+    CHUNK_BATCH =
+        4, /* waking a thread costs as much as a fifth of a chunk, so each side waits for this many */
     CHUNK_SIZE = LOG_PIECE_LIMIT,
     BINDING_RING = 1024,
     PATH_LIMIT = 4096,

@@ -9,10 +9,15 @@ enum { STAMP_SIZE = 1 + sizeof(uint64_t), SMALLEST_PIECE = 1 + sizeof(struct log
 /* Pieces are released from the sink's threads. */
 static pthread_mutex_t hold_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static void wake_if_free(struct channel *channel, int slots) {
+    if (CHUNKS - __builtin_popcount(__atomic_load_n(&channel->busy_slots, __ATOMIC_SEQ_CST)) >= slots &&
+        __atomic_exchange_n(&channel->waits_for_slot, 0, __ATOMIC_SEQ_CST))
+        wake(&channel->busy_slots);
+}
+
 static void free_slots(struct channel *channel, uint32_t slots) {
     __atomic_fetch_and(&channel->busy_slots, ~slots, __ATOMIC_SEQ_CST);
-    if (__atomic_exchange_n(&channel->waits_for_slot, 0, __ATOMIC_SEQ_CST))
-        wake(&channel->busy_slots);
+    wake_if_free(channel, CHUNK_BATCH);
 }
 
 static void add_hold(struct link *link, uint32_t slot) {
@@ -142,6 +147,7 @@ void send_watermark(struct run *run) {
         if (link->state != LINK_ACTIVE)
             continue;
         __atomic_store_n(link->channel->quiet_cursor, 0, __ATOMIC_RELAXED);
+        wake_if_free(link->channel, 1); /* the sink may be keeping the rest until it has more */
         bool parked = __atomic_load_n(&link->channel->parked, __ATOMIC_ACQUIRE);
         log_position cut = __atomic_load_n(&link->channel->cut, __ATOMIC_ACQUIRE);
         take_chunks(run, link);

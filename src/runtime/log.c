@@ -49,7 +49,9 @@ static void submit_chunk(struct thread *thread) {
     struct log *log = &thread->log;
     thread->channel->chunks[log->sequence % CHUNKS].size = (uint32_t)(log->cursor - log->start);
     __atomic_store_n(&thread->channel->submitted, ++log->sequence, __ATOMIC_RELEASE);
-    ring_host(thread);
+    if (log->sequence % CHUNK_BATCH == 0 ||
+        __atomic_load_n(&thread->channel->busy_slots, __ATOMIC_RELAXED) == ALL_SLOTS)
+        ring_host(thread);
 }
 
 /* The lowest free slot, so that a thread touches no more memory than it needs. */
