@@ -18,6 +18,7 @@
 enum {
     HINT_COUNT = 1 << 16,
     HINTED_SLOT_LIMIT = HINT_COUNT / 2,
+    STAGGER = 176, /* keeps the arrays' like elements out of one set of the real cache */
     PAGE_GUESSES = 1024,
     STREAM_COUNT = 256,
     LOCATION_COUNT = 256
@@ -26,15 +27,24 @@ enum {
 /* A line is known by its number with its address space above it, which makes it unlike EMPTY_TAG. */
 enum { SPACE_BITS = 18 };
 
+/* Nearly every x86 processor has 64 sets of up to 16 ways in its first level. A simple machine like that,
+ * with a second level, is an express one: its slots lie at fixed places, and it has shorter code for misses.
+ */
+enum { EXPRESS_SETS = 64, EXPRESS_SLOTS = 2 * WAY_GROUP * EXPRESS_SETS };
+
+/* For all pages with the same low bits. */
+struct page_guess {
+    uint64_t page;  /* one that is in the TLB, or 0 */
+    uint32_t slot;  /* its place in the core's arrays */
+    uint32_t count; /* how many are in the TLB */
+};
+
 /* The instruction or the data side of a core. */
 struct side {
     struct cache cache, tlb;
     uint32_t first_slot, first_tlb_slot; /* in the core's arrays */
-    uint64_t *keyed_groups; /* by TLB slot: a bit for each group of slots with keys in its page */
-    unsigned group_shift;   /* from a cache slot to its bit there */
-    /* By a page's low bits: the TLB slot that last had such a page, and how many have one now. */
-    uint32_t page_guesses[PAGE_GUESSES];
-    uint32_t page_counts[PAGE_GUESSES];
+    unsigned group_shift;                /* from a cache slot to its bit in `keyed_groups` */
+    struct page_guess page_guesses[PAGE_GUESSES];
 };
 
 /* What the stride prefetcher knows of one site. */
@@ -48,22 +58,25 @@ struct location {
     uint64_t page, shift; /* add `shift` to a virtual line for the real one */
 };
 
+/* Arrays lie in it, so that one register reaches them all. Most of each is never touched. */
 struct core {
     /* The slots of both sides' caches and TLBs, in one row. Those of a FIFO cache are not its real ranks. */
-    uint32_t *ranks;
-    uint32_t *pages; /* by cache slot: the TLB slot that its keys rely on */
-    request *keys;   /* two by cache slot, for the line's first byte; or 0 */
+    _Alignas(64) uint32_t ranks[HINTED_SLOT_LIMIT + STAGGER];
+    uint32_t pages[HINTED_SLOT_LIMIT + STAGGER];   /* by cache slot: the TLB slot that its keys rely on */
+    request keys[2 * HINTED_SLOT_LIMIT + STAGGER]; /* two by cache slot, for the line's first byte; or 0 */
+    uint64_t keyed_groups[HINTED_SLOT_LIMIT]; /* by TLB slot: the groups of slots with keys in its page */
+    uint16_t hints[HINT_COUNT];               /* indices of keys */
     uint32_t slot_count;
     uint32_t space;      /* that the keys are for */
     uint64_t first_line; /* of that space */
     uint32_t *other_ranks;
-    struct side sides[2];
     struct cache second, second_tlb;
+    struct side sides[2];
     uint16_t number;
     bool *prefetched; /* by L1D slot: not used yet; NULL without a prefetcher */
     struct stream streams[STREAM_COUNT];
     struct location locations[LOCATION_COUNT];
-    uint16_t hints[HINT_COUNT]; /* indices of keys */
+    void *block; /* that it was aligned in */
 };
 
 enum { SIDE_CODE, SIDE_DATA };
@@ -92,11 +105,14 @@ struct machine {
     uint32_t clock;
     bool is_simple;  /* LRU throughout, lines of 64 bytes, and no shadows or prefetcher */
     bool gives_keys; /* false if some hit must do more than store the clock */
+    bool is_express;
     bool has_shared_mappings;
+    bool has_sharing; /* those, or lines that several cores have used */
     struct cache last;
     struct core *cores[CORE_LIMIT]; /* NULL until used */
-    uint32_t outcome_count, last_visit_count;
+    size_t outcome_count, last_visit_count;
     struct outcome outcomes[OUTCOME_LIMIT];
+    void **note; /* of the last outcome */
     struct last_visit last_visits[OUTCOME_LIMIT];
     uint64_t shared_filter[SHARED_FILTER_BITS / 64]; /* by groups of lines: clear if none was ever shared */
     struct directory directory;
@@ -119,7 +135,8 @@ static inline uint64_t space_number(uint32_t space) {
 }
 
 static inline void drop_keys(struct core *core, unsigned side, uint32_t slot) {
-    request *keys = core->keys + 2 * (size_t)(core->sides[side].first_slot + slot);
+    /* A machine with more slots gives no keys. */
+    request *keys = core->keys + 2 * (size_t)((core->sides[side].first_slot + slot) % HINTED_SLOT_LIMIT);
     keys[0] = keys[1] = 0;
 }
 

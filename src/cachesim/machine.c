@@ -16,10 +16,15 @@ static bool hits_only_store_the_clock(enum policy policy) {
 
 static const enum level first_levels[] = {LEVEL_L1I, LEVEL_L1D, LEVEL_ITLB, LEVEL_DTLB};
 
+static size_t room_for(const struct geometry *geometry, enum level level) {
+    size_t slots = cache_slot_count(geometry, level);
+    return is_tlb(level) || slots > EXPRESS_SLOTS ? slots : EXPRESS_SLOTS;
+}
+
 static bool can_give_keys(const struct geometry *geometry) {
     size_t slots = 0;
     for (size_t i = 0; i < COUNT_OF(first_levels); i++) {
-        slots += cache_slot_count(geometry, first_levels[i]);
+        slots += room_for(geometry, first_levels[i]);
         if (!hits_only_store_the_clock(geometry->levels[first_levels[i]].policy))
             return false;
     }
@@ -31,6 +36,16 @@ static bool is_simple(const struct geometry *geometry) {
         if (geometry->levels[level].policy != POLICY_LRU)
             return false;
     return geometry->line_size == 64 && can_give_keys(geometry) && geometry->prefetcher == PREFETCH_NONE;
+}
+
+static bool is_express(const struct geometry *geometry) {
+    const struct shape *levels = geometry->levels;
+    uint64_t second_sets = geometry_capacity(geometry, LEVEL_L2) / levels[LEVEL_L2].ways;
+    for (enum level level = LEVEL_L1I; level <= LEVEL_L1D; level++)
+        if (levels[level].ways > 2 * WAY_GROUP ||
+            geometry_capacity(geometry, level) != EXPRESS_SETS * levels[level].ways)
+            return false;
+    return is_simple(geometry) && __builtin_popcountll(second_sets) == 1 && levels[LEVEL_L2].ways <= 64;
 }
 
 static bool has_avx2(void) {
@@ -47,6 +62,7 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
     machine->clock = FIRST_TICK;
     machine->is_simple = is_simple(geometry);
+    machine->is_express = is_express(geometry);
     machine->gives_keys = can_give_keys(geometry);
     machine->directory.space_shift = REQUEST_ADDRESS_BITS - machine->line_bits;
     cache_init(&machine->last, geometry, LEVEL_LL,
@@ -72,31 +88,39 @@ static void init_side(struct side *side, size_t first_slot, size_t first_tlb_slo
     side->first_tlb_slot = (uint32_t)first_tlb_slot;
     for (side->group_shift = 3; slots > (size_t)64 << side->group_shift;)
         side->group_shift++;
-    side->keyed_groups = allocate((size_t)side->tlb.sets * side->tlb.stride, sizeof *side->keyed_groups);
 }
 
-static struct core *create_core(const struct geometry *geometry, uint32_t number) {
-    struct core *core = allocate(1, sizeof *core);
-    size_t starts[LEVEL_COUNT] = {0}, other_starts[LEVEL_COUNT] = {0}, slots = 0, others = 0;
-    for (enum level level = 0; level < LEVEL_COUNT; level++) {
-        bool is_first = level != LEVEL_L2 && level != LEVEL_L2TLB;
-        size_t count = level == LEVEL_LL ? 0 : cache_slot_count(geometry, level);
-        starts[level] = slots;
-        other_starts[level] = is_first && geometry->levels[level].policy != POLICY_FIFO ? SIZE_MAX : others;
-        slots += is_first ? count : 0;
-        others += other_starts[level] == SIZE_MAX ? 0 : count;
+/* Gives each cache its ranks: in the core's row, if the shortcut is to store there. */
+static void init_caches(struct core *core, const struct machine *machine, size_t starts[LEVEL_COUNT]) {
+    const struct geometry *geometry = &machine->geometry;
+    size_t other_starts[LEVEL_COUNT], others = 0;
+    bool is_in_row[LEVEL_COUNT] = {0};
+    for (size_t i = 0; machine->gives_keys && i < COUNT_OF(first_levels); i++) {
+        is_in_row[first_levels[i]] = geometry->levels[first_levels[i]].policy != POLICY_FIFO;
+        starts[first_levels[i]] = core->slot_count;
+        core->slot_count += (uint32_t)room_for(geometry, first_levels[i]);
     }
-    core->number = (uint16_t)number;
-    core->slot_count = (uint32_t)slots;
-    core->ranks = allocate_aligned(slots, sizeof *core->ranks);
-    core->pages = allocate_aligned(slots, sizeof *core->pages);
-    core->keys = allocate_aligned(2 * slots, sizeof *core->keys);
+    for (enum level level = 0; level < LEVEL_COUNT; level++) {
+        other_starts[level] = others;
+        others += level == LEVEL_LL || is_in_row[level] ? 0 : cache_slot_count(geometry, level);
+    }
     core->other_ranks = allocate_aligned(others, sizeof *core->other_ranks);
     for (enum level level = 0; level < LEVEL_COUNT; level++)
         if (level != LEVEL_LL)
             cache_init(cache_at(core, level), geometry, level,
-                       other_starts[level] == SIZE_MAX ? core->ranks + starts[level]
-                                                       : core->other_ranks + other_starts[level]);
+                       is_in_row[level] ? core->ranks + starts[level]
+                                        : core->other_ranks + other_starts[level]);
+}
+
+static struct core *create_core(const struct machine *machine, uint32_t number) {
+    const struct geometry *geometry = &machine->geometry;
+    /* allocate_aligned would touch all of it. */
+    char *block = allocate(1, sizeof(struct core) + _Alignof(struct core));
+    struct core *core = (struct core *)(block + -(uintptr_t)block % _Alignof(struct core));
+    size_t starts[LEVEL_COUNT] = {0};
+    core->block = block;
+    core->number = (uint16_t)number;
+    init_caches(core, machine, starts);
     init_side(&core->sides[SIDE_CODE], starts[LEVEL_L1I], starts[LEVEL_ITLB]);
     init_side(&core->sides[SIDE_DATA], starts[LEVEL_L1D], starts[LEVEL_DTLB]);
     if (geometry->prefetcher != PREFETCH_NONE)
@@ -112,14 +136,9 @@ static void for_each_private_cache(struct machine *machine, void (*visit)(struct
 }
 
 static void free_core(struct core *core) {
-    free(core->sides[SIDE_CODE].keyed_groups);
-    free(core->sides[SIDE_DATA].keyed_groups);
     free(core->prefetched);
-    free(core->ranks);
-    free(core->pages);
-    free(core->keys);
     free(core->other_ranks);
-    free(core);
+    free(core->block);
 }
 
 void machine_destroy(struct machine *machine) {
@@ -146,7 +165,7 @@ size_t machine_run(struct machine *machine, const struct strand *strand, size_t 
     }
     struct core *core = machine->cores[strand->core];
     if (!core)
-        core = machine->cores[strand->core] = create_core(&machine->geometry, strand->core);
+        core = machine->cores[strand->core] = create_core(machine, strand->core);
     if (core->space != strand->space)
         drop_all_keys(core);
     core->space = strand->space;
@@ -158,12 +177,13 @@ void machine_flush(struct machine *machine) {
     if (machine->last_visit_count)
         machine->settle(machine);
     if (machine->outcome_count)
-        machine->observer.observe(machine->observer.context, machine->outcomes, machine->outcome_count);
+        machine->observer.observe(machine->observer.context, machine->outcomes, machine->outcome_count,
+                                  machine->note);
     machine->outcome_count = 0;
 }
 
 void machine_remap(struct machine *machine) {
-    machine->has_shared_mappings = true;
+    machine->has_shared_mappings = machine->has_sharing = true;
     for (size_t i = 0; i < CORE_LIMIT; i++) {
         if (machine->cores[i]) {
             memset(machine->cores[i]->locations, 0, sizeof machine->cores[i]->locations);

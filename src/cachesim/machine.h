@@ -37,14 +37,15 @@ struct outcome {
     const uint32_t *sites; /* for request_site */
     uint8_t missed;        /* a bit for each enum level */
     uint8_t cause;         /* of the first level's miss */
-    void **note; /* if the line is contended: a word that the observer may keep with it; else NULL */
+    bool is_contended;     /* a coherence miss, or an access to a watched line */
 };
 
 struct machine_observer {
     void *context;
     /* Is given each miss, and each access to a watched line, in order: some at a time, and by machine_flush.
+     * Only the last can be contended. It then has a `note`: a word that the observer may keep with the line.
      */
-    void (*observe)(void *context, const struct outcome *outcomes, size_t count);
+    void (*observe)(void *context, const struct outcome *outcomes, size_t count, void **note);
     /* Asked once machine_remap has been called: whether the 4 KiB page at `address` is shared between
      * spaces. If so, it gives a small number for what is mapped, and the page's offset in that. */
     bool (*locate)(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset);

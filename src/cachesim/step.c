@@ -1,5 +1,5 @@
 /* The way of a request through the machine. This file is built twice: for any x86-64, and for AVX2. */
-#include "cachesim/visit.h"
+#include "cachesim/shortcut.h"
 
 #ifdef FOR_AVX2
 #define STEP step_avx2
@@ -100,7 +100,7 @@ INLINE void visit_part(struct machine *machine, struct core *core, const struct 
 }
 
 void SETTLE(struct machine *machine) {
-    for (uint32_t i = 0; i < machine->last_visit_count; i++) {
+    for (size_t i = 0; i < machine->last_visit_count; i++) {
         const struct last_visit *waiting = &machine->last_visits[i];
         struct visit visit = {
             .machine = machine, .is_simple = true, .clock = waiting->clock, .counted = true};
@@ -110,8 +110,8 @@ void SETTLE(struct machine *machine) {
     machine->last_visit_count = 0;
 }
 
-/* The commonest way after the shortcut, on a simple machine: a line that no other core has used is in the
- * first or second level. If it is not, this changes nothing and returns false. */
+/* On a simple machine: a line that no other core has used is in the first or second level. If it is not, this
+ * changes nothing and returns false. */
 INLINE bool visit_within_core(struct machine *machine, struct core *core, const struct strand *strand,
                               size_t index, request what, unsigned side) {
     struct cache *first = &core->sides[side].cache, *second = &core->second;
@@ -138,44 +138,6 @@ INLINE bool visit_within_core(struct machine *machine, struct core *core, const 
     return true;
 }
 
-/* The bits of a request that tell its kind and its line. */
-INLINE uint64_t key_mask(unsigned bits) {
-    return (REQUEST_KIND_MASK | REQUEST_ADDRESS_MASK) >> bits << bits;
-}
-
-/* The core's arrays, in registers. */
-struct shortcut {
-    const uint16_t *hints;
-    const request *keys;
-    const char *pages;
-    char *ranks;
-    unsigned line_shift, size_shift;
-    uint64_t mask;
-};
-
-INLINE struct shortcut shortcut_of(const struct core *core, unsigned bits) {
-    struct shortcut shortcut = {core->hints,         core->keys, (const char *)core->pages,
-                                (char *)core->ranks, bits,       REQUEST_SIZE_SHIFT,
-                                key_mask(bits)};
-#ifdef __BMI2__
-    /* A shift by a register needs no copy of its operand, so hide that these are constants. */
-    __asm__("" : "+r"(shortcut.line_shift), "+r"(shortcut.size_shift));
-#endif
-    return shortcut;
-}
-
-/* The hottest code. Adding the size carries out of the offset if the request straddles lines, so one test
- * catches that too. */
-INLINE bool take_shortcut(struct shortcut core, request what, uint32_t clock) {
-    size_t key = core.hints[(what >> core.line_shift) % HINT_COUNT];
-    if (unlikely(((what ^ core.keys[key]) + (what >> core.size_shift)) & core.mask))
-        return false;
-    size_t offset = (key & ~(size_t)1) * (sizeof(uint32_t) / 2);
-    size_t page = *(const uint32_t *)(core.pages + offset);
-    *(uint32_t *)(core.ranks + offset) = ((uint32_t *)core.ranks)[page] = clock;
-    return true;
-}
-
 /* For a request that covers several lines, each of which may have a key. */
 __attribute__((noinline)) static void visit_lines(struct machine *machine, struct core *core,
                                                   const struct strand *strand, size_t index, request what) {
@@ -184,58 +146,41 @@ __attribute__((noinline)) static void visit_lines(struct machine *machine, struc
         next = (address | (machine->geometry.line_size - 1)) + 1;
         request part =
             request_make(request_kind(what), address, (uint32_t)((next < end ? next : end) - address));
-        if (!take_shortcut(shortcut_of(core, machine->line_bits), part, ++machine->clock))
+        if (!take_shortcut(core, shortcut_for(machine->line_bits), part, ++machine->clock))
             visit_part(machine, core, strand, index,
                        part | (what & (REQUEST_ALSO_READS | REQUEST_PLACE_MASK)));
     }
 }
 
-/* Returns the first request without a key. */
-__attribute__((noinline)) static const request *take_shortcuts(struct machine *machine,
-                                                               const struct core *core, const request *next,
-                                                               const request *end, unsigned bits) {
-    enum { UNROLLED = 4 };
-    struct shortcut arrays = shortcut_of(core, bits);
-    uint32_t clock = machine->clock, start = clock;
-    const request *first = next;
-    for (; end - next >= UNROLLED; next += UNROLLED) {
-        if (!take_shortcut(arrays, next[0], ++clock) || !take_shortcut(arrays, next[1], ++clock) ||
-            !take_shortcut(arrays, next[2], ++clock) || !take_shortcut(arrays, next[3], ++clock)) {
-            machine->clock = clock;
-            return first + (clock - start - 1);
-        }
-    }
-    while (next < end && take_shortcut(arrays, *next, ++clock))
-        next++;
-    machine->clock = clock;
-    return next;
+__attribute__((noinline)) static size_t run_express(struct machine *machine, struct core *core,
+                                                    const struct strand *strand, size_t index, size_t count) {
+    return run_quickly(machine, core, strand, index, count, true);
 }
 
-INLINE size_t step(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
-                   size_t count, bool is_simple) {
-    const request *first = strand->requests, *end = first + count;
-    unsigned bits = is_simple ? 6 : machine->line_bits;
-    for (const request *next = first; (next = take_shortcuts(machine, core, next, end, bits)) < end; next++) {
-        size_t index = (size_t)(next - first);
-        request what = *next;
-        bool straddles = (what ^ (what + request_size(what) - 1)) >> bits;
-        if (is_simple && !straddles &&
+__attribute__((noinline)) static size_t run_shortcuts(struct machine *machine, struct core *core,
+                                                      const struct strand *strand, size_t index,
+                                                      size_t count) {
+    return run_quickly(machine, core, strand, index, count, false);
+}
+
+size_t STEP(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
+            size_t count) {
+    for (size_t index = 0;; index++) {
+        index = (machine->is_express ? run_express : run_shortcuts)(machine, core, strand, index, count);
+        if (index == count)
+            return count;
+        request what = strand->requests[index];
+        bool is_whole = !straddles(what, machine->line_bits);
+        if (machine->is_simple && is_whole &&
             (request_kind(what) == REQUEST_FETCH
                  ? visit_within_core(machine, core, strand, index, what, SIDE_CODE)
                  : visit_within_core(machine, core, strand, index, what, SIDE_DATA)))
             continue;
         if (index >= due)
             return index;
-        if (straddles)
-            visit_lines(machine, core, strand, index, what);
-        else
+        if (is_whole)
             visit_part(machine, core, strand, index, what);
+        else
+            visit_lines(machine, core, strand, index, what);
     }
-    return count;
-}
-
-size_t STEP(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
-            size_t count) {
-    return machine->is_simple ? step(machine, core, strand, due, count, true)
-                              : step(machine, core, strand, due, count, false);
 }

@@ -48,7 +48,7 @@ INLINE void count_miss(struct visit *visit, enum level level, enum cause cause) 
 INLINE void drop_keys_of_page(struct core *core, unsigned which, uint32_t tlb_slot) {
     struct side *side = &core->sides[which];
     uint32_t slots = side->cache.sets * side->cache.stride, page = side->first_tlb_slot + tlb_slot;
-    for (uint64_t groups = side->keyed_groups[tlb_slot]; groups; groups &= groups - 1) {
+    for (uint64_t groups = core->keyed_groups[page]; groups; groups &= groups - 1) {
         uint32_t start = (uint32_t)__builtin_ctzll(groups) << side->group_shift;
         for (uint32_t slot = start; slot < start + (1U << side->group_shift) && slot < slots;
              slot += WAY_GROUP)
@@ -56,26 +56,31 @@ INLINE void drop_keys_of_page(struct core *core, unsigned which, uint32_t tlb_sl
                  ways &= ways - 1)
                 drop_keys(core, which, slot + (uint32_t)__builtin_ctz(ways));
     }
-    side->keyed_groups[tlb_slot] = 0;
+    core->keyed_groups[page] = 0;
 }
 
-/* Returns the page's slot in the first-level TLB, with the levels that missed above bit 32. */
-__attribute__((noinline)) static uint64_t search_tlbs(struct machine *machine, struct core *core,
-                                                      unsigned which, uint64_t page, uint32_t clock) {
+/* Returns the levels that missed. The page is then its guess's. */
+__attribute__((noinline)) static uint8_t search_tlbs(struct machine *machine, struct core *core,
+                                                     unsigned which, uint64_t page, uint32_t clock) {
     struct visit visit = {.machine = machine, .counted = true};
-    struct cache *first = &core->sides[which].tlb, *second = &core->second_tlb;
-    uint32_t *counts = core->sides[which].page_counts, set = cache_set(first, page);
-    uint32_t slot = counts[page % PAGE_GUESSES] ? cache_find(first, set, page) : NO_SLOT;
+    struct side *side = &core->sides[which];
+    struct cache *first = &side->tlb, *second = &core->second_tlb;
+    struct page_guess *guess = &side->page_guesses[page % PAGE_GUESSES];
+    uint32_t set = cache_set(first, page), slot = guess->count ? cache_find(first, set, page) : NO_SLOT;
     if (slot != NO_SLOT) {
         cache_touch(first, slot, clock);
-        return slot;
+        *guess = (struct page_guess){page, side->first_tlb_slot + slot, guess->count};
+        return 0;
     }
     count_miss(&visit, LEVEL_ITLB + which, CAUSE_CAPACITY);
     slot = cache_place(first, set, clock);
-    counts[first->tags[slot] % PAGE_GUESSES] -= first->tags[slot] != EMPTY_TAG;
-    counts[page % PAGE_GUESSES]++;
+    struct page_guess *evicted = &side->page_guesses[first->tags[slot] % PAGE_GUESSES];
+    evicted->count -= first->tags[slot] != EMPTY_TAG;
+    evicted->page = evicted->page == first->tags[slot] ? EMPTY_TAG : evicted->page;
+    *guess = (struct page_guess){page, side->first_tlb_slot + slot, guess->count + 1};
     first->tags[slot] = page;
-    drop_keys_of_page(core, which, slot);
+    if (machine->gives_keys)
+        drop_keys_of_page(core, which, slot);
     if (second->tags) {
         uint32_t second_set = cache_set(second, page), second_slot = cache_find(second, second_set, page);
         if (second_slot != NO_SLOT) {
@@ -85,20 +90,19 @@ __attribute__((noinline)) static uint64_t search_tlbs(struct machine *machine, s
             second->tags[cache_place(second, second_set, clock)] = page;
         }
     }
-    return slot | (uint64_t)visit.missed << 32;
+    return visit.missed;
 }
 
+/* Returns the page's place in the core's arrays. */
 INLINE uint32_t visit_tlbs(struct visit *visit, uint64_t virtual_line) {
     struct side *side = &visit->core->sides[visit->side];
     uint64_t page = virtual_line >> (visit->machine->page_bits - line_bits(visit));
-    uint32_t *guess = &side->page_guesses[page % PAGE_GUESSES];
-    if (unlikely(side->tlb.tags[*guess] != page)) {
-        uint64_t found = search_tlbs(visit->machine, visit->core, visit->side, page, visit->clock);
-        visit->missed = (uint8_t)(found >> 32);
-        return *guess = (uint32_t)found;
-    }
-    touch(visit, &side->tlb, *guess);
-    return *guess;
+    const struct page_guess *guess = &side->page_guesses[page % PAGE_GUESSES];
+    if (unlikely(guess->page != page))
+        visit->missed = search_tlbs(visit->machine, visit->core, visit->side, page, visit->clock);
+    else
+        touch(visit, &side->tlb, guess->slot - side->first_tlb_slot);
+    return guess->slot;
 }
 
 INLINE bool would_hit_without_sets(const struct visit *visit, struct cache *cache, uint64_t line) {
@@ -131,7 +135,7 @@ INLINE void put_off_last_level(struct visit *visit, uint64_t line, bool untouche
     __builtin_prefetch(machine->last.tags + set + machine->last.stride - 1);
     __builtin_prefetch(machine->last.ranks + set);
     machine->last_visits[machine->last_visit_count++] =
-        (struct last_visit){line, visit->clock, machine->outcome_count, untouched};
+        (struct last_visit){line, visit->clock, (uint32_t)machine->outcome_count, untouched};
 }
 
 /* Brings in a line that the core's caches lack, and says why they do. */
@@ -197,29 +201,33 @@ INLINE uint64_t real_line(struct machine *machine, struct core *core, uint32_t s
     return unlikely(machine->has_shared_mappings) ? machine_locate(machine, core, space, line) : line;
 }
 
+/* Both slots are places in the core's arrays. */
+INLINE void set_keys(struct core *core, unsigned side, size_t slot, size_t tlb_slot, uint64_t address,
+                     unsigned bits, bool writable) {
+    request read = address ^ request_make(side == SIDE_CODE ? REQUEST_FETCH : REQUEST_READ, 0, 1);
+    request write = address ^ request_make(REQUEST_WRITE, 0, 1);
+    core->pages[slot] = (uint32_t)tlb_slot;
+    core->keys[2 * slot] = read;
+    core->hints[(read >> bits) % HINT_COUNT] = (uint16_t)(2 * slot);
+    if (side == SIDE_DATA) {
+        core->keys[2 * slot + 1] = writable ? write : 0;
+        core->hints[(write >> bits) % HINT_COUNT] = (uint16_t)(2 * slot + 1);
+    }
+}
+
 INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint32_t tlb_slot,
                       bool writable) {
-    struct core *core = visit->core;
-    struct side *side = &core->sides[visit->side];
-    size_t index = side->first_slot + slot;
-    request read = request_make(visit->side == SIDE_CODE ? REQUEST_FETCH : REQUEST_READ, address, 1);
-    request write = request_make(REQUEST_WRITE, address, 1);
-    side->keyed_groups[tlb_slot] |= UINT64_C(1) << (slot >> side->group_shift);
-    core->pages[index] = side->first_tlb_slot + tlb_slot;
-    core->keys[2 * index] = read;
-    core->hints[(read >> line_bits(visit)) % HINT_COUNT] = (uint16_t)(2 * index);
-    if (visit->side == SIDE_DATA) {
-        core->keys[2 * index + 1] = writable ? write : 0;
-        core->hints[(write >> line_bits(visit)) % HINT_COUNT] = (uint16_t)(2 * index + 1);
-    }
+    const struct side *side = &visit->core->sides[visit->side];
+    visit->core->keyed_groups[tlb_slot] |= UINT64_C(1) << (slot >> side->group_shift);
+    set_keys(visit->core, visit->side, side->first_slot + slot, tlb_slot, address, line_bits(visit),
+             writable);
 }
 
 INLINE void report(struct visit *visit, const struct strand *strand, size_t index, void **note) {
     struct machine *machine = visit->machine;
     machine->outcomes[machine->outcome_count++] = (struct outcome){
         strand->owner, visit->part, strand->sites + index, visit->missed, visit->cause, note};
-    __builtin_prefetch(strand->sites + index);
-    /* A note may move. */
+    machine->note = note;
     if (unlikely(note || machine->outcome_count == OUTCOME_LIMIT))
         machine_flush(machine);
 }

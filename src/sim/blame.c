@@ -62,11 +62,24 @@ __attribute__((noinline)) static struct code_tally *find_tally(struct blame *bla
     return blame->site_tallies[site] = blame->codes[code];
 }
 
+/* A place that was looked up holds for as long as this stays the same. */
+static uint64_t stamp_of(const struct blame *blame, uint32_t space) {
+    return (blame->epochs->blocks + blame->epochs->layout) << 32 | space;
+}
+
+static bool is_at_last_place(const struct code_tally *tally, uint64_t stamp, uint64_t address) {
+    return tally->stamp == stamp && address - tally->place.sure_start < tally->place.sure_size;
+}
+
+static bool has_fields(const struct data_place *place, uint64_t address) {
+    return address - place->start < FIELD_BYTES &&
+           (place->kind == OBJECT_GLOBAL || place->kind == OBJECT_TLS);
+}
+
 __attribute__((noinline)) static void look_up_place(struct blame *blame, struct code_tally *tally,
                                                     uint32_t space, uint64_t address) {
     tally->place = names_data_at(blame->names, space, address);
-    tally->epoch = blame->epochs->blocks + blame->epochs->layout;
-    tally->space = space;
+    tally->stamp = stamp_of(blame, space);
     extend_to(blame->objects, tally->place.object);
     struct object_tally *object = &blame->objects[tally->place.object];
     if (tally->place.size > object->size)
@@ -74,25 +87,21 @@ __attribute__((noinline)) static void look_up_place(struct blame *blame, struct 
 }
 
 static void count_field(struct object_tally *object, uint64_t offset, uint32_t size) {
-    if (offset >= FIELD_BYTES)
-        return;
+
     extend_to(object->fields, offset);
     object->fields[offset].misses++;
     object->fields[offset].size = size;
 }
 
 static inline void count_misses(struct misses *misses, const struct outcome *outcome) {
-    if (__builtin_expect(outcome->missed <= 1 << LEVEL_L1D && outcome->cause == CAUSE_CAPACITY, 1)) {
-        misses->at[outcome->missed >> 1]++; /* the first level alone: a cause is only given for its miss */
-        return;
-    }
     for (unsigned levels = outcome->missed; levels; levels &= levels - 1)
         misses->at[__builtin_ctz(levels)]++;
     misses->by[outcome->cause] += (outcome->missed & (1 << LEVEL_L1I | 1 << LEVEL_L1D)) != 0;
 }
 
-static inline void blame_outcome(struct blame *blame, const struct outcome *outcome) {
-    bool is_contended = outcome->note && (*outcome->note || is_sharing(outcome->cause));
+__attribute__((noinline)) static void blame_outcome(struct blame *blame, const struct outcome *outcome,
+                                                    void **note) {
+    bool is_contended = outcome->is_contended && (*note || is_sharing(outcome->cause));
     if (!outcome->missed && !is_contended)
         return;
     const struct lane *lane = outcome->owner;
@@ -105,28 +114,56 @@ static inline void blame_outcome(struct blame *blame, const struct outcome *outc
         return;
 
     uint64_t address = request_address(outcome->part);
-    if (address - tally->place.sure_start >= tally->place.sure_size || tally->space != lane->strand.space ||
-        tally->epoch != blame->epochs->blocks + blame->epochs->layout)
+    if (!is_at_last_place(tally, stamp_of(blame, lane->strand.space), address))
         look_up_place(blame, tally, lane->strand.space, address);
     struct object_tally *object = &blame->objects[tally->place.object];
     if (is_data)
         count_misses(&object->misses, outcome);
-    if (outcome->missed & 1 << LEVEL_L1D &&
-        (tally->place.kind == OBJECT_GLOBAL || tally->place.kind == OBJECT_TLS))
+    if (outcome->missed & 1 << LEVEL_L1D && has_fields(&tally->place, address))
         count_field(object, address - tally->place.start, request_size(outcome->part));
     if (outcome->missed & 1 << LEVEL_L1D && blame->timeline)
         timeline_add_miss(blame->timeline, lane->thread, lane->strand.space, address, tally->place.object,
                           is_sharing(outcome->cause));
     if (is_contended)
         contention_add(
-            &blame->contention, outcome,
+            &blame->contention, outcome, note,
             &(struct culprit){lane->thread, lane->strand.core, blame->site_codes[site], tally->place});
 }
 
-void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count) {
+/* Takes a thread's outcomes for as long as they are the commonest kind: a miss in the first level alone, for
+ * want of room, at the place where its instruction last missed. Returns the first that is not. */
+static const struct outcome *blame_quickly(struct blame *blame, const struct outcome *outcome,
+                                           const struct outcome *end) {
+    const struct lane *lane = outcome->owner;
+    uint64_t stamp = stamp_of(blame, lane->strand.space), *thread = blame->threads[lane->thread].misses.at;
+    for (; outcome < end && outcome->owner == lane && outcome->cause == CAUSE_CAPACITY; outcome++) {
+        struct code_tally *tally = blame->site_tallies[request_site(outcome->part, outcome->sites)];
+        uint64_t address = request_address(outcome->part);
+        if (!tally || outcome->is_contended)
+            break;
+        if (outcome->missed == 1 << LEVEL_L1I) {
+            tally->misses.at[LEVEL_L1I]++;
+            thread[LEVEL_L1I]++;
+        } else if (outcome->missed == 1 << LEVEL_L1D && is_at_last_place(tally, stamp, address) &&
+                   !has_fields(&tally->place, address)) {
+            tally->misses.at[LEVEL_L1D]++;
+            thread[LEVEL_L1D]++;
+            blame->objects[tally->place.object].misses.at[LEVEL_L1D]++;
+        } else {
+            break;
+        }
+    }
+    return outcome;
+}
 
-    for (size_t i = 0; i < count; i++)
-        blame_outcome(blame, &outcomes[i]);
+void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count, void **note) {
+    for (const struct outcome *next = outcomes, *end = outcomes + count; next < end; next++) {
+        if (!blame->timeline)
+            next = blame_quickly(blame, next, end);
+        if (next == end)
+            return;
+        blame_outcome(blame, next, note);
+    }
 }
 
 void blame_restart(struct blame *blame) {

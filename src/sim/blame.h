@@ -14,9 +14,8 @@ uint64_t misses_by(const struct misses *misses, enum cause cause);
 void misses_add(struct misses *sum, const struct misses *more);
 
 struct code_tally {
-    struct data_place place; /* where its last miss was, while `epoch` holds */
-    uint64_t epoch;
-    uint32_t space;
+    struct data_place place; /* where its last miss was */
+    uint64_t stamp;
     struct misses misses;
 };
 
@@ -65,7 +64,7 @@ void blame_define_path(struct blame *blame, const struct cue *cue);
 struct thread_tally *blame_thread(struct blame *blame, uint32_t thread);
 
 /* The machine's observer. */
-void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count);
+void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count, void **note);
 
 void blame_restart(struct blame *blame);
 void blame_free(struct blame *blame);

@@ -45,12 +45,12 @@ static bool needs_transfer(struct contended_line *line, uint32_t core, uint64_t 
     return needed;
 }
 
-void contention_add(struct contention *contention, const struct outcome *outcome,
+void contention_add(struct contention *contention, const struct outcome *outcome, void **note,
                     const struct culprit *culprit) {
-    struct contended_line *line = *outcome->note;
+    struct contended_line *line = *note;
     uint64_t address = request_address(outcome->part) >> contention->line_bits << contention->line_bits;
     if (!line) {
-        line = *outcome->note = allocate(1, sizeof *line);
+        line = *note = allocate(1, sizeof *line);
         line->address = address;
         arrsetcap(line->stale, 2);
         arrput(contention->lines, line);

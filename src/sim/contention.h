@@ -42,8 +42,8 @@ struct culprit {
     struct data_place place;
 };
 
-/* For an outcome with a note. A line is followed from its first coherence miss. */
-void contention_add(struct contention *contention, const struct outcome *outcome,
+/* For a contended outcome. A line is followed from its first coherence miss. */
+void contention_add(struct contention *contention, const struct outcome *outcome, void **note,
                     const struct culprit *culprit);
 
 void contention_restart(struct contention *contention);

@@ -9,14 +9,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void observe_and_blame(void *context, const struct outcome *outcomes, size_t count) {
-    blame_outcomes(&((struct simulation *)context)->blame, outcomes, count);
+static void observe_and_blame(void *context, const struct outcome *outcomes, size_t count, void **note) {
+    blame_outcomes(&((struct simulation *)context)->blame, outcomes, count, note);
 }
 
-static void observe_only(void *context, const struct outcome *outcomes, size_t count) {
+static void observe_only(void *context, const struct outcome *outcomes, size_t count, void **note) {
     (void)context;
     (void)outcomes;
     (void)count;
+    (void)note;
 }
 
 static bool locate(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset) {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void ignore(void *context, const struct outcome *outcomes, size_t count) {}
+static void ignore(void *context, const struct outcome *outcomes, size_t count, void **note) {}
 
 static bool is_small(const struct geometry *geometry) {
     for (enum level level = 0; level < LEVEL_COUNT; level++)

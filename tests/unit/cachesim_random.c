@@ -21,11 +21,26 @@ static void seed_dice(unsigned seed) {
     memcpy(dice, (unsigned short[]){0x330e, seed, 0}, sizeof dice);
 }
 
+static void make_express(struct geometry *geometry) {
+    static const uint32_t ways[] = {1, 2, 2, 8, 9, 16};
+    for (enum level level = 0; level < LEVEL_COUNT; level++) {
+        struct shape *shape = &geometry->levels[level];
+        shape->policy = POLICY_LRU;
+        if (level <= LEVEL_L2)
+            shape->ways = ways[roll(COUNT_OF(ways))] + (level == LEVEL_L2 ? roll(2) * 8 : 0);
+        if (!is_tlb(level))
+            shape->size = shape->ways * 64 * (level <= LEVEL_L1D ? EXPRESS_SETS : EXPRESS_SETS << roll(3));
+    }
+    geometry->line_size = 64;
+    geometry->prefetcher = PREFETCH_NONE;
+    geometry->classify_conflicts = false;
+}
+
 static struct geometry random_geometry(void) {
     static const uint32_t ways[] = {1, 2, 3, 4, 8, 8, 12, 16, 70};
     static const uint32_t most_sets[LEVEL_COUNT] = {8, 70, 32, 48, 2, 4, 4};
     struct geometry geometry = {.line_size = roll(3) ? 64 : 8 << roll(6), .page_size = 4096 << roll(3)};
-    bool all_lru = roll(2); /* with luck, a machine that takes the quickest ways */
+    bool all_lru = roll(3) == 0;
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
         struct shape *shape = &geometry.levels[level];
         shape->ways = ways[roll(COUNT_OF(ways))];
@@ -38,6 +53,8 @@ static struct geometry random_geometry(void) {
     geometry.prefetcher = roll(3) ? PREFETCH_NONE : roll(PREFETCHER_COUNT);
     geometry.coherent = roll(8);
     geometry.classify_conflicts = roll(8) == 0;
+    if (roll(3) == 0)
+        make_express(&geometry);
     return geometry;
 }
 
@@ -54,7 +71,7 @@ static size_t random_burst(request *requests, uint32_t *sites) {
     return count;
 }
 
-static void tally_misses(void *context, const struct outcome *outcomes, size_t count) {
+static void tally_misses(void *context, const struct outcome *outcomes, size_t count, void **note) {
     for (const struct outcome *outcome = outcomes; outcome < outcomes + count; outcome++)
         for (enum level level = 0; level < LEVEL_COUNT; level++)
             ((uint64_t *)context)[level] += outcome->missed >> level & 1;

@@ -11,7 +11,7 @@ enum { KIB = 1 << 10, MIB = 1 << 20, BASE = 1 << 30 };
 
 static struct machine *machine;
 
-static void ignore(void *context, const struct outcome *outcomes, size_t count) {}
+static void ignore(void *context, const struct outcome *outcomes, size_t count, void **note) {}
 
 /* The generic geometry, changed by pairs of names and values. */
 #define start(...) start_with((const char *[]){__VA_ARGS__, NULL})
