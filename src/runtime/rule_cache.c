@@ -23,8 +23,10 @@ static void index_frames(struct module *module) {
 }
 
 static bool follows_call(uint64_t address) {
-    uint8_t before[WORD];
-    if (!read_word(address - WORD, (uint64_t *)before))
+    uint8_t before[WORD] = {0};
+    uint64_t in_page = lesser(address % PAGE, WORD); /* generated code may start its mapping */
+    if (!read_word(address - WORD, (uint64_t *)before) &&
+        !read_program(before + WORD - in_page, address - in_page, in_page))
         return false;
     bool is_call = before[WORD - 5] == CALL_DIRECT;
     for (unsigned i = 1; i + 1 < WORD; i++)

@@ -34,7 +34,9 @@ int main(int argc, char **argv) {
         fwrite((uint32_t[10]){0x4A695444, 1, 40, 62, 0, getpid()}, 40, 1, file);
     else
         setlinebuf(file);
-    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* Nothing can be read just below the code. */
+    void *page = (char *)mmap(NULL, 8192, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + 4096;
+    mprotect(page, 4096, PROT_READ | PROT_WRITE | PROT_EXEC);
     for (size_t round = 1; round <= 2; round++) {
         memcpy(page, code, sizeof code);
         announce(file, is_dump, page, round == 1 ? "first_jitted" : "second; <jitted>\033");
