@@ -57,7 +57,7 @@ void binary_destroy(struct binary *binary) {
 
 /* The result no longer needs the descriptor. */
 static Elf *map_elf(int fd) {
-    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
     if (elf && elf_kind(elf) == ELF_K_ELF && elf_cntl(elf, ELF_C_FDREAD) == 0)
         return elf;
     elf_end(elf);
@@ -177,11 +177,29 @@ bool binary_open(struct binary *binary) {
     return true;
 }
 
+/* libdw inflates every section that it knows by name, so those that names never need lose theirs. */
+static void hide_unneeded_sections(Elf *debug) {
+    size_t strings;
+    GElf_Shdr header;
+    if (elf_getshdrstrndx(debug, &strings) != 0)
+        return;
+    for (Elf_Scn *section = NULL;
+         (section = elf_nextscn(debug, section)) && gelf_getshdr(section, &header);) {
+        const char *name = elf_strptr(debug, strings, header.sh_name);
+        if (name && (strncmp(name, ".debug_loc", 10) == 0 || strncmp(name, ".debug_mac", 10) == 0)) {
+            header.sh_name = 0;
+            gelf_update_shdr(section, &header);
+        }
+    }
+}
+
 Dwarf *binary_dwarf(struct binary *binary) {
     if (!binary->has_dwarf && binary_open(binary)) {
         binary->has_dwarf = true;
-        if (binary->debug_elf)
+        if (binary->debug_elf) {
+            hide_unneeded_sections(binary->debug_elf);
             binary->dwarf = dwarf_begin_elf(binary->debug_elf, DWARF_C_READ, NULL);
+        }
         if (!binary->dwarf)
             binary->dwarf = dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
     }

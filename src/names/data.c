@@ -22,7 +22,7 @@ void add_thread_areas(struct thread *thread) {
     struct space *space = thread->space;
     uint64_t top = thread->stack_pointer, page = top & -(uint64_t)PAGE_SIZE, pointer = thread->thread_pointer;
     const struct range *mapping = ranges_find(&space->mappings, top - 1), *below;
-    if (!space->first_stack.end)
+    if (!space->first_stack.end && top)
         space->first_stack = (struct range){page > FIRST_STACK_DEPTH ? page - FIRST_STACK_DEPTH : 0,
                                             page + FIRST_STACK_ARGUMENTS, .item = thread->index};
     if (!mapping || ranges_find(&space->stacks, top - 1))

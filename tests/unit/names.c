@@ -156,6 +156,12 @@ static void stacks_and_tls_belong_to_their_threads(void **state) {
                      OBJECT_MAPPING);
 }
 
+static void a_thread_without_a_stack_pointer_claims_no_stack(void **state) {
+    tell(*state, (struct memtick_record){MEMTICK_SPACE_START, .space = 2});
+    start_thread(*state, 2, 2, 0, 0);
+    assert_int_equal(names_data_at(*state, 2, 0x1000).object, 0);
+}
+
 static void allocate_from(struct names *names, uint64_t pc, uint64_t address, uint64_t size) {
     LOG(names, 1, EVENT_FRAMES, event_frame, 1, 0, pc);
     LOG(names, 1, EVENT_ALLOCATE, event_allocate, address, size, 1);
@@ -300,6 +306,7 @@ int main(void) {
         TEST(globals_are_named_down_to_the_field),
         TEST(stacks_and_tls_belong_to_their_threads),
         TEST(a_reused_address_is_not_blamed_on_its_next_owner),
+        TEST(a_thread_without_a_stack_pointer_claims_no_stack),
         TEST(a_late_free_spares_the_younger_block),
         TEST(shared_mappings_match_across_spaces),
         TEST(a_perf_map_names_only_what_follows),
