@@ -6,6 +6,7 @@ trace_lib = static_library(
     'chunk_file.c',
     'code.c',
     'compile.c',
+    'compile_leg.c',
     'compressors.c',
     'decoder.c',
     'delta_pack.c',
