@@ -47,6 +47,9 @@ struct session {
     struct check_settings check;
     char runtime_path[PATH_LIMIT];
 
+    uint32_t host_pid, first_pid;
+    uint64_t signal_heard[65]; /* by number: the tsc at which the first last handled one, not from the host */
+
     uint32_t paused;  /* by a marker in the program, or from another shell */
     uint32_t stopped; /* for good: the sink wants no more */
     _Alignas(64) uint64_t skipped_instructions;

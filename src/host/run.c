@@ -129,6 +129,7 @@ static bool start_program(struct run *run, struct error *error) {
         run->first_process = spawn(run, program->name, run->options.arguments, -1, &cause);
     else
         run->first_process = spawn(run, path, program->arguments, program->fd, &cause);
+    run->session->first_pid = (uint32_t)run->first_process;
     if (cause && run->first_process > 0)
         waitpid(run->first_process, NULL, 0);
     if (!cause && program->is_privileged)

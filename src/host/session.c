@@ -51,6 +51,7 @@ bool open_session(struct run *run, struct error *error) {
     const struct window_options *window = &run->options.window;
     choose_flavours(&run->options, session->flavours);
     session->owner = geteuid();
+    session->host_pid = (uint32_t)getpid();
     session->uses_outside_flavour =
         !session->flavours[FOR_CHOSEN_MODULES] || has_windows(window) || window->may_stop;
     session->checks_heap = run->options.tool == TOOL_CHECK;

@@ -25,6 +25,18 @@ void block_all_signals(void) {
     pthread_sigmask(SIG_SETMASK, &set, NULL);
 }
 
+/* Nothing in a signal says that it went to the whole process group, except that the program got it too. If
+ * the program has yet to take it, a second one merges with the first. */
+static bool went_to_program_too(struct run *run, const siginfo_t *info) {
+    const uint64_t recently = 1 << 30; /* ticks */
+    if (info->si_code != SI_USER)
+        return false;
+    nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
+    return read_clock() -
+               __atomic_exchange_n(&run->session->signal_heard[info->si_signo], 0, __ATOMIC_RELAXED) <
+           recently;
+}
+
 /* A terminal's signals, and those that the program sends to its own group, have reached it already. */
 static void forward(struct run *run, const siginfo_t *info) {
     bool is_sent = info->si_code <= 0;
@@ -35,7 +47,7 @@ static void forward(struct run *run, const siginfo_t *info) {
     } else if (is_sent ? info->si_pid != run->first_process : info->si_signo == SIGALRM) {
         if (info->si_code == SI_QUEUE)
             sigqueue(run->first_process, info->si_signo, info->si_value);
-        else
+        else if (!went_to_program_too(run, info) && !run->first_has_ended)
             kill(run->first_process, info->si_signo);
     }
 }

@@ -1,5 +1,6 @@
 #include "runtime/loader.h"
 
+#include "runtime/guarded.h"
 #include "runtime/memory.h"
 
 #include <sys/mman.h>
@@ -88,7 +89,9 @@ void load_elf(struct thread *thread, int fd, const char *path, uint64_t preferre
             } else if (!start || !map(&from_file) || !map(&zeroed)) {
                 refuse(path, "no room in the address space; raise `ulimit -v`");
             } else if (from_file.size && segment->p_memsz > segment->p_filesz && (segment->p_flags & PF_W)) {
-                memset((void *)file_end, 0, page_up(file_end) - file_end);
+                static const uint8_t zeros[PAGE];
+                if (!write_program(file_end, zeros, page_up(file_end) - file_end))
+                    refuse(path, "the file is cut short; copy or build it again");
             }
         }
     }

@@ -47,6 +47,28 @@ def test_signal_from_outside(memtick, whom, number):
     assert sorted(arena_offsets(memtick)) == EVERY_STORE
 
 
+@pytest.mark.parametrize("whom", ["group", "memtick"])
+def test_signal_is_handled_once(memtick, build_text, whom):
+    program = build_text(
+        """
+        #include <signal.h>
+        #include <unistd.h>
+        static volatile int count;
+        static void note(int number) { count++; }
+        int main(void) {
+            signal(SIGINT, note);
+            if (write(1, "\\n", 1) != 1) return 99;
+            while (!count) continue;
+            for (int i = 0; i < 20; i++) usleep(10000);
+            return count;
+        }
+        """
+    )
+    process = start_recording(memtick, program)
+    os.kill(-process.pid if whom == "group" else process.pid, signal.SIGINT)
+    assert finish(process).status == 1
+
+
 def test_memtick_killed(memtick):
     process = start_recording(memtick, build_variant("record/stages.c"))
     for _ in range(6):
