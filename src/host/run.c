@@ -140,9 +140,9 @@ static bool start_program(struct run *run, struct error *error) {
 
 /* A reader of the program's pipes must see their end when the program closes them. The host's own files are
  * all close-on-exec, which tells them from those that it merely inherited. */
-static void let_go_of_descriptors(void) {
+static void let_go_of_descriptors(const struct run *run) {
     enum { INHERITED_LIMIT = 256 };
-    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int null = run->options.is_embedded ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int fd = 0; null >= 0 && fd < INHERITED_LIMIT; fd++)
         if (fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
             dup2(null, fd);
@@ -234,7 +234,7 @@ bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct er
     }
     if (started) {
         signal(SIGCHLD, SIG_DFL); /* if it is ignored, statuses are lost */
-        let_go_of_descriptors();
+        let_go_of_descriptors(run);
         serve(run, wait_status);
         stop_signal_thread(signal_thread);
         end_all_tasks(run);

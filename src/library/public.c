@@ -68,7 +68,8 @@ struct memtick_reader *memtick_run(char *const *arguments, const struct memtick_
     bool is_understood =
         reader_options(options, &filled, &reason) &&
         ((arguments && *arguments) || fail(&reason, "no program is named; give at least one argument"));
-    struct run_options run = {.arguments = arguments, .exact_time = filled.flags & MEMTICK_WITH_EXACT_TIME};
+    struct run_options run = {
+        .arguments = arguments, .is_embedded = true, .exact_time = filled.flags & MEMTICK_WITH_EXACT_TIME};
     return hand_over(is_understood ? reader_run(&run, &filled, &exit_code, &reason) : NULL, &filled, &reason,
                      error);
 }

@@ -25,6 +25,7 @@ def test_the_example_counts_pages(memtick, build, tiny):
     example = build(ROOT / "examples" / "page_touches.c", *LINK)
     wanted = "2 pages\nbusiest: 0x500000, 17 touches, cells\n"
     assert run(example, "trace.mtk").stdout == wanted
+    assert run(example, "--", tiny, env=memtick.environment()).stdout == wanted
     assert "No such file" in run(example, "absent", status=1).stderr
     assert "absent" in run(example, "--", "./absent", status=1, env=memtick.environment()).stderr
 
