@@ -89,7 +89,8 @@ static bool leads_to_address(const struct graph *graph, const struct node *node,
             return true;
         known |= address_inputs(graph, instruction);
         register_set inputs = step_inputs(&instruction->derivation);
-        register_set derived = instruction->has_derivation && !without(inputs, known) ? derived_register(instruction) : 0;
+        register_set derived =
+            instruction->has_derivation && !without(inputs, known) ? derived_register(instruction) : 0;
         dependent = without(dependent, instruction->written) | (inputs & dependent ? derived : 0);
         known = without(known, instruction->written) | derived | ALWAYS_KNOWN;
     }
@@ -101,8 +102,8 @@ static const struct node *end_of(const struct graph *graph, const struct block *
 }
 
 /* An index is shorter than the address made from it, and is often used again. */
-static register_set worth_logging_early(const struct graph *graph, const struct block *block, const struct node *node,
-                                        const struct knowledge *state) {
+static register_set worth_logging_early(const struct graph *graph, const struct block *block,
+                                        const struct node *node, const struct knowledge *state) {
     const struct instruction *instruction = &node->instruction;
     register_set missing = without(step_inputs(&instruction->derivation), state->known);
     if (!instruction->has_derivation || __builtin_popcount(missing) != 1)
@@ -114,25 +115,28 @@ static register_set worth_logging_early(const struct graph *graph, const struct 
     return pays ? missing : 0;
 }
 
-/* A loop's head cannot tell how wide a register is, so the way back to it logs the narrow ones that it will use. */
-static register_set worth_logging_for(const struct graph *graph, const struct edge *edge, const struct knowledge *state) {
+/* A loop's head cannot tell how wide a register is, so the way back to it logs the narrow ones that it will
+ * use. */
+static register_set worth_logging_for(const struct graph *graph, const struct edge *edge,
+                                      const struct knowledge *state) {
     if (!edge->closes_loop)
         return 0;
     const struct block *head = &graph->blocks[edge->block];
     register_set worth = 0, candidates = without(head->known, state->known) & state->widths.fits[2];
     for (unsigned reg = 0; candidates >> reg; reg++)
-        if ((candidates & only(reg)) &&
-            leads_to_address(graph, &graph->nodes[head->first_node], end_of(graph, head), head->known, only(reg)))
+        if ((candidates & only(reg)) && leads_to_address(graph, &graph->nodes[head->first_node],
+                                                         end_of(graph, head), head->known, only(reg)))
             worth |= only(reg);
     return worth;
 }
 
-static void pass_instruction(const struct graph *graph, const struct block *block, struct node *node, struct knowledge *state) {
+static void pass_instruction(const struct graph *graph, const struct block *block, struct node *node,
+                             struct knowledge *state) {
     const struct instruction *instruction = &node->instruction;
     node->logged = (struct values){without(address_inputs(graph, instruction), state->known), state->widths};
     state->known |= node->logged.registers;
-node->logged.registers |= worth_logging_early(graph, block, node, state);
-state->known |= node->logged.registers;
+    node->logged.registers |= worth_logging_early(graph, block, node, state);
+    state->known |= node->logged.registers;
     node->derives =
         instruction->has_derivation && !without(step_inputs(&instruction->derivation), state->known);
     state->known = without(state->known, instruction->written);
@@ -169,14 +173,14 @@ static bool pass_block(struct graph *graph, const struct block *block) {
     for (uint32_t i = 0; i < block->node_count; i++) {
         struct node *node = &graph->nodes[block->first_node + i];
         pass_instruction(graph, block, node, &state);
-if (node->instruction.branch != BRANCH_CONDITIONAL)
-continue;
-/* Logged ahead of the branch, they spare it a detour. */
-if (!node->instruction.written) {
-node->logged.registers = worth_logging_for(graph, edge, &state);
-state.known |= node->logged.registers;
-}
-changed |= pass_edge(graph, edge++, &state);
+        if (node->instruction.branch != BRANCH_CONDITIONAL)
+            continue;
+        /* Logged ahead of the branch, they spare it a detour. */
+        if (!node->instruction.written) {
+            node->logged.registers = worth_logging_for(graph, edge, &state);
+            state.known |= node->logged.registers;
+        }
+        changed |= pass_edge(graph, edge++, &state);
     }
     return pass_edge(graph, edge, &state) || changed;
 }
