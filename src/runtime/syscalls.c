@@ -42,7 +42,7 @@ static long emulate_arch_prctl(struct thread *thread, struct syscall *call) {
 
 /* A debugger would read the runtime's registers, and set breakpoints in code that never runs. */
 static long emulate_ptrace(struct thread *thread, struct syscall *call) {
-    if (call->arguments[0] != PTRACE_TRACEME)
+    if (call->arguments[0] != PTRACE_TRACEME || is_checking()) /* which cannot go native */
         return pass_on(thread, call);
     detach(thread, GAP_DEBUGGED);
     return RESTART_SYSCALL;

@@ -27,8 +27,11 @@ void borrow_r11(struct generator *generator) {
 }
 
 void lend_r11(struct generator *generator) {
+    /* The runtime parks the cursor before it resumes, which lasts where no code moves it. */
+    bool is_parked =
+        (generator->flavour & (FLAVOUR_SHADOW | FLAVOUR_QUIET)) && keeps_cursor_still(generator->flavour);
     if (!generator->r11_live) {
-        if (!(generator->flavour & FLAVOUR_SHADOW))
+        if (!is_parked)
             emit_store(&generator->code, 8, in_context(CONTEXT_PARKED_CURSOR), CURSOR);
         emit_load(&generator->code, 8, R11, in_context(CONTEXT_R11));
     }
