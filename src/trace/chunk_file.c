@@ -10,6 +10,7 @@
 
 enum {
     SPAN_CHUNK_LIMIT = 256,
+    HELD_RECORD_LIMIT = 64 << 20,
     CLOSING_RESERVE = 4096, /* of a size limit, for the records that follow the last log */
 };
 
@@ -95,10 +96,20 @@ static void write_chunk(struct chunk_file *file, struct chunk *chunk) {
     free(chunk);
 }
 
+static uint64_t *held_bytes(struct chunk_file *file, const struct chunk *chunk) {
+    return chunk->content == CONTENT_LOGS ? &file->held_log_bytes : &file->held_record_bytes;
+}
+
+static bool must_let_go(const struct chunk_file *file) {
+    return file->oldest &&
+           (file->oldest->content != CONTENT_LOGS || file->held_log_bytes > file->options.keep_last ||
+            file->held_record_bytes > HELD_RECORD_LIMIT);
+}
+
 static struct chunk *take_oldest(struct chunk_file *file) {
     struct chunk *chunk = file->oldest;
     file->oldest = chunk->next;
-    file->held_bytes -= stored_size(chunk);
+    *held_bytes(file, chunk) -= stored_size(chunk);
     return chunk;
 }
 
@@ -106,9 +117,8 @@ static struct chunk *take_oldest(struct chunk_file *file) {
 static void hold_chunk(struct chunk_file *file, struct chunk *chunk) {
     *(file->oldest ? &file->newest->next : &file->oldest) = chunk;
     file->newest = chunk;
-    file->held_bytes += stored_size(chunk);
-    while (file->oldest &&
-           (file->held_bytes > file->options.keep_last || file->oldest->content != CONTENT_LOGS)) {
+    *held_bytes(file, chunk) += stored_size(chunk);
+    while (must_let_go(file)) {
         struct chunk *oldest = take_oldest(file);
         if (oldest->content == CONTENT_LOGS) {
             file->flags |= CHUNK_AFTER_DROP;

@@ -26,7 +26,7 @@ struct chunk_file {
     uint32_t sequence;
     uint16_t flags;
     struct chunk *oldest, *newest; /* held back for `keep_last` */
-    uint64_t held_bytes;
+    uint64_t held_log_bytes, held_record_bytes;
     struct index_span *spans, span; /* stb array; the one that is growing */
 };
 

@@ -202,6 +202,18 @@ static void keeping_the_last_keeps_the_end(void **state) {
     assert_int_equal(outcome.first, 300 - outcome.pieces);
 }
 
+static void late_code_does_not_crowd_out_the_last_logs(void **state) {
+    static const uint8_t descriptor[300000];
+    struct trace_writer *writer = open_scratch(&(struct trace_writer_options){.keep_last = 200000});
+    struct sink *sink = trace_writer_sink(writer);
+    send_start(sink, READER, 1);
+    send_reads(sink, 0, LARGE_READS, true);
+    SEND(sink, RECORD_UNIT, 0, .unit = {1, descriptor, sizeof descriptor});
+    send_end(sink, 1, time_of(1));
+    close_scratch(writer);
+    assert_int_equal(read_run(everything, true).pieces, 1);
+}
+
 static void seeking_passes_over_other_logs(void **state) {
     write_run(NULL, 900, false);
     struct blob file = scratch_contents();
@@ -234,6 +246,7 @@ int main(void) {
         cmocka_unit_test(a_full_disk_fails_the_sink),
         cmocka_unit_test(a_size_limit_keeps_the_start),
         cmocka_unit_test(keeping_the_last_keeps_the_end),
+        cmocka_unit_test(late_code_does_not_crowd_out_the_last_logs),
         cmocka_unit_test(seeking_passes_over_other_logs),
         cmocka_unit_test(shares_divide_the_logs),
     };
