@@ -42,6 +42,7 @@ fuzz_targets = {
   'image': [base_dep],
   'memprof': [heap_dep],
   'elf': [elf_dep],
+  'rewrite': [rewrite_dep],
   'size': [base_dep],
   'suppressions': [check_dep],
   'trace_delta': [trace_dep],

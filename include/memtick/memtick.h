@@ -116,6 +116,7 @@ enum memtick_event_kind {
     MEMTICK_EVENT_SIGNAL = 4,        /* signal, interrupted pc, handler */
     MEMTICK_EVENT_SIGNAL_RETURN = 5, /* pc at which the thread goes on */
     MEMTICK_EVENT_WINDOW = 6,        /* 1 where logging starts, 0 where it stops */
+    MEMTICK_EVENT_FINALISED = 7,     /* an address in a rewritten file whose destructors have run */
     /* 16 to 31 describe allocations. */
 };
 

@@ -40,6 +40,15 @@ static inline uint64_t image_arena_size(uint64_t capacity) {
     return capacity + capacity / IMAGE_DATA_RATIO;
 }
 
+/* Distances to try for a module that has no room beside it. Neighbours start at different ones, and a module
+ * tries the same ones in each run, so that its image is used again. */
+enum { FAR_GAP_ATTEMPTS = 40 };
+
+static inline uint64_t image_far_gap(uint64_t code_end, unsigned attempt) {
+    const uint64_t nearest = 256 << 20, step = 32 << 20, first_choices = 13;
+    return nearest + (code_end / IMAGE_PAGE % first_choices + attempt) * step;
+}
+
 static inline uint64_t image_bucket_offset(const struct image_layout *layout, uint64_t address) {
     return IMAGE_INDEX + ((address - layout->code_start) >> IMAGE_BUCKET_SHIFT) * sizeof(uint32_t);
 }

@@ -44,6 +44,7 @@ enum log_event {
     EVENT_SIGNAL = 4,        /* signal, interrupted pc, handler */
     EVENT_SIGNAL_RETURN = 5, /* pc at which the thread goes on */
     EVENT_WINDOW = 6,        /* 1 where logging starts, 0 where it stops */
+    EVENT_FINALISED = 7,     /* an address in a rewritten file whose destructors have run */
     /* 16 to 31 describe allocations: see abi/heap_events.h. */
 };
 

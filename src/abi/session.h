@@ -46,6 +46,8 @@ struct session {
     bool checks_heap;
     struct check_settings check;
     char runtime_path[PATH_LIMIT];
+    bool host_is_orphan; /* a rewritten file started it */
+    uint32_t is_closed;  /* futex; the results have been written */
 
     uint32_t host_pid, first_pid;
     uint64_t signal_heard[65]; /* by number: the tsc at which the first last handled one, not from the host */
@@ -78,6 +80,8 @@ enum request {
     REQUEST_REPORT_CHILD,
     REQUEST_GRANT_ACCESS,
     REQUEST_CHECK, /* the bytes are a struct check_message */
+    REQUEST_REPORT_NATIVE_THREADS,
+    REQUEST_LEAVE, /* the process is exiting, and the host is an orphan */
     REQUEST_KINDS,
 };
 
@@ -98,7 +102,8 @@ struct module_request {
     /* The reply. */
     int32_t module; /* or -1 */
     uint32_t hook_count;
-    uint64_t frames; /* .eh_frame's link-time address, or 0 */
+    uint64_t frames;      /* .eh_frame's link-time address, or 0 */
+    uint64_t carried_gap; /* that of a rewritten file's own image, or 0 */
     bool is_chosen;
 };
 
@@ -114,6 +119,7 @@ static inline uint64_t vdso_size(const Elf64_Ehdr *vdso) {
 struct image_request {
     int32_t module;
     uint32_t flavour;
+    uint64_t gap; /* from the module */
     /* The reply. */
     int32_t image; /* or -1 */
     uint64_t inode, size;
@@ -153,6 +159,7 @@ enum gap {
     GAP_NO_RUNTIME,
     GAP_OVERWRITTEN,
     GAP_DEBUGGED,
+    GAP_EARLIER_THREAD,
     GAP_KINDS
 };
 
@@ -179,6 +186,7 @@ struct mailbox {
             int32_t wait_status;
         } child;
         uint32_t user;
+        bool is_last;
         uint64_t check_reply;
         struct handoff handoff;
     };

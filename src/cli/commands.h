@@ -10,9 +10,13 @@ int command_info(int argc, char **argv);
 int command_prepare(int argc, char **argv);
 int command_record(int argc, char **argv);
 int command_report(int argc, char **argv);
+int command_rewrite(int argc, char **argv);
 int command_sim(int argc, char **argv);
 int command_window(int argc, char **argv);
 int command_store(int argc, char **argv);
+
+/* Turns `memtick --attach ...` into the arguments of the tool that it names. */
+char **attach_command(int *argc, char **argv);
 
 /* The one export that needs the simulator. Prints its own errors, and ends as a command does. */
 int export_callgrind(const char *trace, const char *output);

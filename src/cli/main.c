@@ -27,6 +27,7 @@ static const struct command {
     {"heap", command_heap, "show who allocates, who leaks and what makes the peak"},
     {"export", command_export, "write a trace in a simulator's or viewer's format"},
     {"check", command_check, "find a program's heap errors, in place of Valgrind's Memcheck"},
+    {"rewrite", command_rewrite, "write a copy of a program or library that traces itself"},
     {"store", command_store, "show or trim the translated images"},
     {"help", command_help, "show this list"},
 };
@@ -77,6 +78,8 @@ int main(int argc, char **argv) {
         puts("memtick " MEMTICK_VERSION);
         return 0;
     }
+    if (strcmp(argv[1], "--attach") == 0)
+        argv = attach_command(&argc, argv);
     if (is_run_as_valgrind(argc, argv))
         return command_check(argc, argv);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {

@@ -1,4 +1,5 @@
 cli_sources = files(
+  'attach.c',
   'check.c',
   'check_flag_table.c',
   'check_flags.c',
@@ -18,6 +19,7 @@ cli_sources = files(
   'prepare.c',
   'reading.c',
   'record.c',
+  'rewrite.c',
   'running.c',
   'store.c',
   'valgrindrc.c',
@@ -34,6 +36,7 @@ cli_dependencies = [
   library_dep,
   names_dep,
   report_dep,
+  rewrite_dep,
   store_dep,
 ]
 subdir('sim')

@@ -1,7 +1,6 @@
 /* memtick prepare: translates programs ahead of time. */
 #include "cli/commands.h"
 
-#include "base/memory.h"
 #include "cli/running.h"
 #include "cli/terminal.h"
 #include "host/prepare.h"
@@ -17,29 +16,11 @@ struct request {
     char **programs;
 };
 
-static const struct {
-    const char *name;
-    enum tool tool;
-} tools[] = {
-    {"record", TOOL_RECORD},
-    {"sim", TOOL_RECORD},
-    {"heap", TOOL_HEAP},
-    {"check", TOOL_CHECK},
-};
-
-static enum tool parse_tool(const char *name, struct argp_state *state) {
-    for (size_t i = 0; i < COUNT_OF(tools); i++)
-        if (strcasecmp(name, tools[i].name) == 0)
-            return tools[i].tool;
-    argp_error(state, "no such tool; --help lists them");
-    return TOOL_RECORD;
-}
-
 static error_t parse_option(int key, char *value, struct argp_state *state) {
     struct request *request = state->input;
     switch (key) {
     case OPTION_TOOL:
-        request->run.tool = parse_tool(value, state);
+        parse_tool(value, &request->run.tool, state);
         return 0;
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &request->run;

@@ -22,6 +22,21 @@ void warn_user(const char *text) {
     say("%s", text);
 }
 
+const char *parse_tool(const char *name, enum tool *tool, struct argp_state *state) {
+    static const struct {
+        const char *name;
+        enum tool tool;
+    } tools[] = {{"record", TOOL_RECORD}, {"sim", TOOL_RECORD}, {"heap", TOOL_HEAP}, {"check", TOOL_CHECK}};
+    for (size_t i = 0; i < COUNT_OF(tools); i++) {
+        if (strcasecmp(name, tools[i].name) == 0) {
+            *tool = tools[i].tool;
+            return tools[i].name;
+        }
+    }
+    argp_error(state, "no such tool; --help lists them");
+    return NULL;
+}
+
 static error_t parse_time_option(int key, char *value, struct argp_state *state) {
     struct run_options *options = state->input;
     if (key != OPTION_TIME)

@@ -11,6 +11,9 @@ extern const struct argp window_parser; /* --only-in and the like */
 
 extern const struct argp pool_parser; /* --pool; free `pools` afterwards */
 
+/* Reads a value of --tool. Returns the command's name. */
+const char *parse_tool(const char *name, enum tool *tool, struct argp_state *state);
+
 /* For run_options.warn. */
 void warn_user(const char *text);
 

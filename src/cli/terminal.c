@@ -10,6 +10,12 @@
 #include <time.h>
 #include <unistd.h>
 
+static const char *_Atomic ending = "";
+
+void set_say_ending(const char *text) {
+    ending = text;
+}
+
 void say(const char *format, ...) {
     char message[4096];
     va_list arguments;
@@ -18,7 +24,7 @@ void say(const char *format, ...) {
     va_end(arguments);
     progress_clear();
     char *safe = safe_text(message);
-    fprintf(stderr, "memtick: %s\n", safe);
+    fprintf(stderr, "memtick: %s%s\n", safe, ending);
     free(safe);
 }
 

@@ -10,6 +10,9 @@
 /* Prints "memtick: ", the message made safe, and a newline to stderr. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Ends each later message with this text, which must last. */
+void set_say_ending(const char *text);
+
 /* True on a terminal, unless NO_COLOR is set or TERM is dumb. */
 bool wants_colour(FILE *out);
 

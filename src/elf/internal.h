@@ -33,6 +33,7 @@ struct elf_module {
     Elf64_Ehdr header;
     Elf64_Phdr *segments;
     struct address_range span, code;
+    struct bytes stub; /* of a rewritten file */
 
     pthread_mutex_t lock;
     atomic_bool built[TABLE_COUNT];

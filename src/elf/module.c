@@ -1,6 +1,7 @@
 /* Opens and checks a file, and reads it as the loader would: through its program headers. */
 #include "elf/internal.h"
 
+#include "abi/rewritten.h"
 #include "base/memory.h"
 
 #include <errno.h>
@@ -56,6 +57,15 @@ static bool add_load(struct elf_module *module, const Elf64_Phdr *load, const ch
     return true;
 }
 
+static void set_additions_aside(struct elf_module *module, Elf64_Phdr *segment) {
+    if (is_room_segment(segment))
+        segment->p_type = PT_NULL;
+    if (is_stub_segment(segment)) {
+        module->stub = bytes_slice(module->file, segment->p_offset, segment->p_filesz);
+        segment->p_flags &= ~(uint32_t)PF_X;
+    }
+}
+
 static bool read_segments(struct elf_module *module, const char *name, struct error *error) {
     const Elf64_Ehdr *header = &module->header;
     size_t size = header->e_phnum * sizeof(Elf64_Phdr);
@@ -67,7 +77,8 @@ static bool read_segments(struct elf_module *module, const char *name, struct er
         return fail_truncated(name, error);
     module->segments = memcpy(allocate(1, size), table.data, size);
     for (size_t i = 0; i < header->e_phnum; i++) {
-        const Elf64_Phdr *segment = &module->segments[i];
+        Elf64_Phdr *segment = &module->segments[i];
+        set_additions_aside(module, segment);
         if (segment->p_type == PT_LOAD && segment->p_memsz && !add_load(module, segment, name, error))
             return false;
     }
@@ -155,6 +166,16 @@ const uint8_t *elf_module_bytes(const struct elf_module *module, uint64_t addres
     struct bytes rest = module_bytes_at(module, address);
     *available = rest.size;
     return rest.data;
+}
+
+const uint8_t *elf_module_file(const struct elf_module *module, size_t *size) {
+    *size = module->file.size;
+    return module->file.data;
+}
+
+const uint8_t *elf_module_stub(const struct elf_module *module, size_t *size) {
+    *size = module->stub.size;
+    return module->stub.data;
 }
 
 const Elf64_Phdr *module_segment(const struct elf_module *module, uint32_t type) {

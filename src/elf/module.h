@@ -29,6 +29,11 @@ const char *elf_module_interpreter(const struct elf_module *module);
 /* The file's bytes from `address` to the end of its segment's contents, or NULL. */
 const uint8_t *elf_module_bytes(const struct elf_module *module, uint64_t address, size_t *available);
 
+const uint8_t *elf_module_file(const struct elf_module *module, size_t *size);
+
+/* The segment that `memtick rewrite` added, or NULL. It does not count as the module's code. */
+const uint8_t *elf_module_stub(const struct elf_module *module, size_t *size);
+
 /* The calls below build their tables at first use, and are safe from several threads. */
 
 /* The address of the section with this name, or 0. */

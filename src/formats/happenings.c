@@ -87,6 +87,8 @@ struct words describe_event(const struct memtick_event *event) {
         return words("%s at " HEX ", handled at " HEX, signal_name(values[0]).text, values[1], values[2]);
     case MEMTICK_EVENT_SIGNAL_RETURN:
         return words("return from a signal handler to " HEX, values[0]);
+    case MEMTICK_EVENT_FINALISED:
+        return words("the rewritten file at " HEX " has run its destructors", values[0]);
     case MEMTICK_EVENT_WINDOW:
         return words("logging %s", values[0] ? "starts" : "stops");
     default:

@@ -1,4 +1,5 @@
 /* Serves the requests that concern code: modules, their images and translations. */
+#include "host/carried.h"
 #include "host/host.h"
 
 #include <fcntl.h>
@@ -57,6 +58,8 @@ void load_module(struct run *run, struct link *link) {
     memcpy(record.module.content_hash, module->hash.bytes, sizeof module->hash.bytes);
     send_record(run, record);
     survey_module(run, module);
+    struct rewritten rewritten;
+    mailbox->module.carried_gap = read_rewritten(module, &rewritten) ? rewritten.image_gap : 0;
     mailbox->module.is_chosen = module->is_chosen;
     mailbox->module.frames = elf_module_section(module->elf, ".eh_frame");
     mailbox->module.hook_count = (uint32_t)arrlenu(module->hooks);
@@ -96,7 +99,8 @@ void open_image(struct run *run, struct link *link) {
     struct image_request request = mailbox->image;
     struct error error = {""};
     bool is_valid = request.module >= 0 && request.module < arrlen(run->modules.all);
-    request.image = is_valid ? module_image(&run->modules, request.module, request.flavour, &error) : -1;
+    request.image =
+        is_valid ? module_image(&run->modules, request.module, request.flavour, request.gap, &error) : -1;
     if (request.image < 0) {
         warn_unstored(run, request.module, error.text);
     } else {

@@ -1,5 +1,6 @@
 /* Decides, once for each module, whether it is logged and which of its functions the runtime steps in at. */
 #include "host/allocators.h"
+#include "host/carried.h"
 #include "host/host.h"
 
 #include <fnmatch.h>
@@ -60,7 +61,8 @@ void survey_module(struct run *run, struct module *module) {
     if (module->is_surveyed)
         return;
     module->is_surveyed = true;
-    module->is_chosen = !window->modules;
+    module->is_chosen =
+        !window->modules || (run->attachment && read_rewritten(module, &(struct rewritten){0}));
     for (size_t i = 0; window->modules && window->modules[i]; i++)
         if (matches(window->modules[i], module->path))
             module->is_chosen = run->pattern_seen[i] = true;

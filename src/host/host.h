@@ -16,7 +16,7 @@ struct space {
 struct process {
     uint32_t pid;
     int pidfd; /* -1 if it is not watched */
-    bool has_foreign_pid;
+    bool has_foreign_pid, is_leaving;
     int wait_status;
 };
 
@@ -47,6 +47,7 @@ struct segment {
 struct run {
     struct run_options options;
     struct program program;
+    const struct attachment *attachment; /* NULL if the host starts the program */
     char *runtime;
     struct modules modules;
     struct sink *sink;
@@ -88,6 +89,13 @@ void free_link(struct run *run, struct link *link);
 void grant_session(struct run *run, uint32_t user);
 void wake(uint32_t *word);
 void ring_doorbell(struct session *session);
+
+/* attach.c */
+bool take_attachment(struct run *run); /* if there is one */
+void invite_program(struct run *run);
+bool attached_processes_remain(struct run *run);
+void let_process_leave(struct run *run, struct link *link);
+void report_native_threads(struct run *run, struct link *link);
 
 /* pieces.c */
 void drain_bindings(struct run *run);

@@ -4,6 +4,8 @@ host_lib = static_library(
   files(
     '../store/image.c',
     'allocators.c',
+    'attach.c',
+    'carried.c',
     'check.c',
     'code.c',
     'hooks.c',

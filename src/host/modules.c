@@ -3,6 +3,7 @@
 #include "abi/session.h"
 #include "base/memory.h"
 #include "engine_version.h"
+#include "host/carried.h"
 #include "x86/instruction.h"
 
 #include <errno.h>
@@ -80,26 +81,42 @@ int32_t module_from_vdso(struct modules *modules, const void *bytes, size_t size
     return add_module(modules, module, name);
 }
 
-int32_t module_image(struct modules *modules, int32_t number, uint32_t flavour, struct error *error) {
+char *image_name(uint32_t flavour, uint64_t gap) {
+    return format_text("%s-%lx-%x-%lx", ENGINE_VERSION, x86_decoder_version() >> 32, flavour,
+                       gap / IMAGE_PAGE);
+}
+
+int32_t module_image(struct modules *modules, int32_t number, uint32_t flavour, uint64_t gap,
+                     struct error *error) {
     for (int32_t i = (int32_t)arrlen(modules->images); i-- > 0;) {
         const struct module_image *known = &modules->images[i];
-        if (known->module == number && known->flavour == flavour && image_is_in_place(known->image))
+        if (known->module == number && known->flavour == flavour && known->gap == gap &&
+            image_is_in_place(known->image))
             return i;
     }
     const struct module *module = &modules->all[number];
-    char *name = format_text("%s-%lx-%x", ENGINE_VERSION, x86_decoder_version() >> 32, flavour);
+    char *name = image_name(flavour, gap);
     char *path = store_image_path(modules->store, &module->hash, name, module->path);
-    struct image *image = image_open(path, module->elf, flavour, module->status.st_ino ? 0 : VDSO_GAP, error);
+    unpack_carried_image(module, name, path);
+    struct image *image =
+        image_open(path, module->elf, flavour, module->status.st_ino ? gap : VDSO_GAP, error);
     free(name);
     free(path);
     if (!image)
         return -1;
-    arrput(modules->images, ((struct module_image){.image = image, .module = number, .flavour = flavour}));
+    arrput(modules->images,
+           ((struct module_image){.image = image, .module = number, .flavour = flavour, .gap = gap}));
     return (int32_t)arrlen(modules->images) - 1;
 }
 
 bool has_windows(const struct window_options *window) {
     return window->only_in || window->skip_instructions || window->instruction_limit || window->start_paused;
+}
+
+uint32_t main_flavour(const struct run_options *options) {
+    uint32_t flavours[RUN_FLAVOURS];
+    choose_flavours(options, flavours);
+    return flavours[flavours[FOR_CHOSEN_MODULES] ? FOR_CHOSEN_MODULES : OUTSIDE_WINDOWS];
 }
 
 void choose_flavours(const struct run_options *options, uint32_t *flavours) {

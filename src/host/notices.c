@@ -47,6 +47,8 @@ static const struct {
                             "IPC namespace), so it ran untraced"},
     [GAP_DEBUGGED] = {"the process asked for a debugger, at ",
                       ", which must see its own code, so it goes on untraced"},
+    [GAP_EARLIER_THREAD] = {"thread ", " was running before the rewritten file was loaded, so it and the "
+                                       "threads that it starts are untraced"},
     [GAP_OVERWRITTEN] = {"the program overwrote ", ", which is lost"},
 };
 

@@ -50,9 +50,7 @@ struct worker {
 
 struct preparation *prepare_open(const struct run_options *options, struct error *error) {
     struct preparation *preparation = allocate(1, sizeof *preparation);
-    uint32_t flavours[RUN_FLAVOURS];
-    choose_flavours(options, flavours);
-    preparation->flavour = flavours[flavours[FOR_CHOSEN_MODULES] ? FOR_CHOSEN_MODULES : OUTSIDE_WINDOWS];
+    preparation->flavour = main_flavour(options);
     if (modules_open(&preparation->modules, error))
         return preparation;
     free(preparation);
@@ -202,24 +200,37 @@ static uint64_t *still_missing(const struct module *module, const struct image *
     return missing;
 }
 
-static bool prepare_module(struct preparation *preparation, int32_t number, struct prepare_totals *totals,
-                           struct error *error) {
-    const struct module *module = &preparation->modules.all[number];
-    int32_t image_number = module_image(&preparation->modules, number, preparation->flavour, error);
-    if (image_number < 0)
-        return false;
-    struct image *image = preparation->modules.images[image_number].image;
+static bool fill_image(const struct preparation *preparation, const struct module *module,
+                       struct image *image, uint64_t *blocks, struct error *error) {
     uint64_t *targets = NULL, *addresses = first_addresses(module, &targets);
     bool succeeded = true;
     for (bool is_first = true; succeeded && addresses; is_first = false) {
         struct round round = {
             preparation, module, image, addresses, arrlenu(addresses), .shows_progress = is_first};
-        succeeded = run_round(&round, &targets, &totals->blocks_translated, error);
+        succeeded = run_round(&round, &targets, blocks, error);
         arrfree(addresses);
         addresses = still_missing(module, image, targets);
         arrfree(targets);
     }
     arrfree(addresses);
+    return succeeded;
+}
+
+bool prepare_image(const struct module *module, struct image *image,
+                   void (*progress)(const char *module, uint64_t done, uint64_t total), uint64_t *blocks,
+                   struct error *error) {
+    return fill_image(&(struct preparation){.progress = progress, .total = code_size(module)}, module, image,
+                      blocks, error);
+}
+
+static bool prepare_module(struct preparation *preparation, int32_t number, struct prepare_totals *totals,
+                           struct error *error) {
+    const struct module *module = &preparation->modules.all[number];
+    int32_t image_number = module_image(&preparation->modules, number, preparation->flavour, 0, error);
+    if (image_number < 0)
+        return false;
+    struct image *image = preparation->modules.images[image_number].image;
+    bool succeeded = fill_image(preparation, module, image, &totals->blocks_translated, error);
     totals->modules++;
     totals->image_bytes += image_size(image);
     preparation->done += code_size(module);

@@ -20,3 +20,10 @@ bool prepare_all(struct preparation *preparation,
                  void (*progress)(const char *module, uint64_t done, uint64_t total),
                  struct prepare_totals *totals, struct error *error);
 void prepare_close(struct preparation *preparation);
+
+/* One module, into an image of the caller's. Adds to `blocks`. */
+struct module;
+struct image;
+bool prepare_image(const struct module *module, struct image *image,
+                   void (*progress)(const char *module, uint64_t done, uint64_t total), uint64_t *blocks,
+                   struct error *error);

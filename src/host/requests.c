@@ -44,6 +44,8 @@ static void (*const handlers[REQUEST_KINDS])(struct run *run, struct link *link)
     [REQUEST_REPORT_CHILD] = take_child_status,
     [REQUEST_GRANT_ACCESS] = grant_access,
     [REQUEST_CHECK] = serve_check,
+    [REQUEST_REPORT_NATIVE_THREADS] = report_native_threads,
+    [REQUEST_LEAVE] = let_process_leave,
 };
 
 void serve_link(struct run *run, struct link *link) {

@@ -43,7 +43,7 @@ struct run *run_create(const struct run_options *options, int *exit_code, struct
     run->pool_seen = allocate(count_texts(options->pools), sizeof(bool));
     run->process_watch = epoll_create1(EPOLL_CLOEXEC);
     pthread_sigmask(SIG_SETMASK, NULL, &run->inherited_mask);
-    if (find_program(options->arguments, &run->program, exit_code, error)) {
+    if (take_attachment(run) || find_program(options->arguments, &run->program, exit_code, error)) {
         *exit_code = EXIT_OWN_FAILURE;
         if (check_processor(error) && (run->runtime = find_runtime(error)) &&
             modules_open(&run->modules, error) && open_session(run, error) && reserve_link(run, error))
@@ -170,6 +170,12 @@ static bool reap_children(struct run *run, int *wait_status) {
     return pid == 0;
 }
 
+static bool has_ended(struct run *run, int *wait_status) {
+    if (run->attachment)
+        return !attached_processes_remain(run);
+    return atomic_exchange(&run->child_has_changed, false) && !reap_children(run, wait_status);
+}
+
 /* Once the first process is gone, a signal to memtick is meant for whatever keeps it waiting. */
 static void spread_signal(struct run *run) {
     int number = atomic_exchange(&run->signal_to_spread, 0);
@@ -204,8 +210,6 @@ static void serve(struct run *run, int *wait_status) {
         uint32_t rung = __atomic_load_n(&run->session->doorbell, __ATOMIC_SEQ_CST);
         serve_callers(run);
         spread_signal(run);
-        if (atomic_exchange(&run->child_has_changed, false) && !reap_children(run, wait_status))
-            return;
         now = read_ns(CLOCK_MONOTONIC);
         if (now >= next_clock) {
             send_clock(run);
@@ -216,6 +220,8 @@ static void serve(struct run *run, int *wait_status) {
             send_watermark(run);
             next_watermark = now + interval;
         }
+        if (has_ended(run, wait_status))
+            return;
         await_doorbell(run->session, rung, next_watermark - now);
     }
 }
@@ -227,14 +233,18 @@ bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct er
     block_all_signals();
     send_run_start(run);
     pthread_mutex_lock(sign_of_life);
-    bool started = start_program(run, error);
+    bool started = run->attachment || start_program(run, error);
     if (started && !start_signal_thread(run, &signal_thread, error)) {
-        kill(run->first_process, SIGKILL);
+        if (!run->attachment)
+            kill(run->first_process, SIGKILL);
         started = false;
     }
     if (started) {
         signal(SIGCHLD, SIG_DFL); /* if it is ignored, statuses are lost */
         let_go_of_descriptors(run);
+        *wait_status = 0;
+        if (run->attachment)
+            invite_program(run);
         serve(run, wait_status);
         stop_signal_thread(signal_thread);
         end_all_tasks(run);

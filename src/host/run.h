@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "trace/sink.h"
 
+#include <sys/types.h>
+
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 enum tool {
@@ -44,6 +46,17 @@ struct run_options {
 #define WINDOW_THREAD_NAME "memtick-signals"
 #define WINDOW_SIGNAL (SIGRTMAX - 1)
 enum window_command { WINDOW_COMMAND_START = 0x4d540001, WINDOW_COMMAND_STOP, WINDOW_COMMAND_QUIT };
+
+/* A process that asks to be traced, through a rewritten file's stub. */
+struct attachment {
+    pid_t pid;
+    int pidfd, reply_fd;
+    bool is_for_library;    /* then only rewritten files are logged, unless others are chosen */
+    void (*on_ready)(void); /* called just before the process is let in */
+};
+
+/* The next run takes that process over, and its `arguments` only describe it. Its wait status is 0. */
+void run_attach_next(const struct attachment *attachment);
 
 struct run;
 

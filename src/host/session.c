@@ -71,6 +71,10 @@ bool open_session(struct run *run, struct error *error) {
 }
 
 void close_session(struct run *run) {
+    if (run->session) {
+        __atomic_store_n(&run->session->is_closed, 1, __ATOMIC_RELEASE);
+        wake(&run->session->is_closed);
+    }
     for (size_t i = 0; i < arrlenu(run->segments); i++)
         shmdt(run->segments[i].address);
     for (size_t i = 0; i < arrlenu(run->links); i++)

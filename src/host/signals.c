@@ -40,7 +40,7 @@ static bool went_to_program_too(struct run *run, const siginfo_t *info) {
 /* A terminal's signals, and those that the program sends to its own group, have reached it already. */
 static void forward(struct run *run, const siginfo_t *info) {
     bool is_sent = info->si_code <= 0;
-    if (is_sent && info->si_pid == getpid())
+    if (run->attachment || (is_sent && info->si_pid == getpid()))
         return;
     if (run->first_has_ended) {
         run->signal_to_spread = info->si_signo;

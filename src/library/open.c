@@ -1,6 +1,7 @@
 #include "library/open.h"
 
 #include "formats/import.h"
+#include "trace/claim.h"
 #include "trace/file_source.h"
 
 #include <errno.h>
@@ -11,6 +12,7 @@
 
 static bool starts_as_trace(int fd) {
     char start[16];
+    await_trace(fd);
     ssize_t size = pread(fd, start, sizeof start, 0);
     return size > 0 && looks_like_trace(start, (size_t)size);
 }

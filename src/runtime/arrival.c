@@ -1,4 +1,5 @@
 /* The kernel's handler, and other ways in which a signal becomes pending. */
+#include "runtime/attach.h"
 #include "runtime/channel.h"
 #include "runtime/guarded.h"
 #include "runtime/log.h"
@@ -131,6 +132,8 @@ static bool excuse_misalignment(struct thread *thread, const siginfo_t *info, gr
 
 void on_signal(int number, siginfo_t *info, struct kernel_context *context) {
     __builtin_ia32_writeeflags_u64(INITIAL_FLAGS); /* the kernel leaves alignment checks on */
+    if (process.has_native_threads && is_native_thread())
+        return deliver_natively(number, info, context);
     struct thread *thread = current_thread();
     greg_t *registers = context->machine.gregs;
     uint64_t pc = (uint64_t)registers[REG_RIP];

@@ -1,4 +1,5 @@
 /* The beginnings and ends of threads and processes. */
+#include "runtime/attach.h"
 #include "runtime/channel.h"
 #include "runtime/detach.h"
 #include "runtime/guarded.h"
@@ -204,6 +205,8 @@ long emulate_exit(struct thread *thread, struct syscall *call) {
         is_alone &= other == thread || !other->in_use || other->group != thread->group;
     if (call->number == SYS_exit_group || (is_alone && thread->pid == thread->tid))
         report_wait_status(thread, W_EXITCODE((int)call->arguments[0] & 0xff, 0));
+    if (call->number == SYS_exit_group && process.session->host_is_orphan)
+        leave_session(thread);
     end_channel(thread);
     if (call->number == SYS_exit_group)
         SYSCALL(exit_group, call->arguments[0]);

@@ -23,6 +23,8 @@ struct module {
     int32_t number;     /* the host's */
     uint64_t device, inode, bias;
     struct range span, code;
+    uint64_t gap;                   /* between it and its images */
+    uint64_t dynamic;               /* PT_DYNAMIC's address, or 0 */
     uint64_t frame_header;          /* PT_GNU_EH_FRAME's address, or 0 */
     uint64_t frames;                /* .eh_frame's */
     struct frame_index frame_index; /* made when a stack first leads here */

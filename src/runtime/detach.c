@@ -13,7 +13,16 @@ void detach(struct thread *thread, enum gap reason) {
     call_all_threads();
 }
 
+static _Noreturn void await_exit(struct thread *thread) {
+    log_park(thread);
+    swap_mask(UINT64_MAX);
+    for (;;)
+        SYSCALL(pause);
+}
+
 void go_native(struct thread *thread) {
+    if (thread->group->is_exiting)
+        await_exit(thread);
     if (is_checking())
         give_up(EXIT_OWN_FAILURE, "the process cannot go on unchecked, as its heap is the checker's");
     acquire(&process.lock);

@@ -1,4 +1,5 @@
 /* Reads as much of an ELF file as loading it takes. */
+#include "abi/rewritten.h"
 #include "runtime/code.h"
 
 static void widen(struct range *range, uint64_t start, uint64_t end) {
@@ -15,11 +16,13 @@ static bool is_loadable(const Elf64_Ehdr *file) {
 static bool measure(struct elf_headers *headers) {
     headers->span = headers->code = (struct range){UINT64_MAX, 0};
     for (unsigned i = 0; i < headers->file.e_phnum; i++) {
-        const Elf64_Phdr *segment = &headers->segments[i];
+        Elf64_Phdr *segment = &headers->segments[i];
+        if (is_room_segment(segment))
+            segment->p_type = PT_NULL;
         if (segment->p_type != PT_LOAD)
             continue;
         widen(&headers->span, page_down(segment->p_vaddr), page_up(segment->p_vaddr + segment->p_memsz));
-        if (segment->p_flags & PF_X)
+        if (is_code_segment(segment))
             widen(&headers->code, segment->p_vaddr, segment->p_vaddr + segment->p_filesz);
     }
     return headers->span.start < headers->span.end;

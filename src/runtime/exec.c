@@ -121,8 +121,8 @@ static bool is_runtime_out_of_reach(long result) {
     return result == -ENOENT || result == -EACCES || result == -ENOTDIR;
 }
 
-/* The runtime is this process's own executable, which /proc still leads to when its directory is closed to
- * us. */
+/* Unless it was attached, the runtime is this process's own executable, which /proc still leads to when its
+ * directory is closed to us. */
 static long exec_runtime(struct thread *thread, const struct exec *exec) {
     struct mailbox *mailbox = &thread->channel->mailbox;
     const char *runtimes[] = {"/proc/self/exe", process.session->runtime_path};
@@ -134,7 +134,7 @@ static long exec_runtime(struct thread *thread, const struct exec *exec) {
     append_text((char *)mailbox->bytes, exec->name);
     spell_handoff(path, process.session_id, thread->channel_number);
     long result = -ENOENT;
-    for (size_t i = 0; i < COUNT_OF(runtimes) && is_runtime_out_of_reach(result); i++) {
+    for (size_t i = process.was_attached; i < COUNT_OF(runtimes) && is_runtime_out_of_reach(result); i++) {
         append_text(path + HANDOFF_PREFIX, runtimes[i]);
         result = program_syscall(SYS_execve,
                                  (const uint64_t[6]){(uint64_t)path, exec->arguments, exec->environment});

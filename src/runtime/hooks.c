@@ -1,6 +1,7 @@
 #include "runtime/hooks.h"
 #include "runtime/check/check.h"
 
+#include "abi/rewritten.h"
 #include "memtick/annotate.h"
 #include "runtime/allocations.h"
 #include "runtime/guarded.h"
@@ -69,6 +70,13 @@ void run_annotation(struct thread *thread) {
     case MEMTICK_REQUEST_START:
     case MEMTICK_REQUEST_STOP:
         set_paused(request == MEMTICK_REQUEST_STOP);
+        break;
+    case REQUEST_ALREADY_TRACED:
+        thread->pc += STUB_JUMP_LENGTH;
+        break;
+    case REQUEST_FINALISED:
+        if (thread->logging)
+            LOG_WORDS(thread, EVENT_FINALISED, thread->pc);
         break;
     case MEMTICK_REQUEST_POOL_ALLOCATED ... MEMTICK_REQUEST_POOL_CLEARED:
         log_pool_marker(thread, request);

@@ -16,9 +16,9 @@ static enum own_file own_file_named(const struct thread *thread, uint64_t path) 
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         const char *name = text + strlen(folders[i]);
         if (memcmp(text, folders[i], strlen(folders[i])) == 0)
-            return texts_equal(name, "exe")   ? OWN_EXECUTABLE
-                   : texts_equal(name, "mem") ? OWN_MEMORY
-                                              : OWN_NOTHING;
+            return texts_equal(name, "exe") && !process.was_attached ? OWN_EXECUTABLE
+                   : texts_equal(name, "mem")                        ? OWN_MEMORY
+                                                                     : OWN_NOTHING;
     }
     return OWN_NOTHING;
 }

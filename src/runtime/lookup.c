@@ -1,4 +1,5 @@
 /* Finds the translation of a thread's pc, and spares later branches the search. */
+#include "runtime/attach.h"
 #include "runtime/channel.h"
 #include "runtime/code.h"
 #include "runtime/detach.h"
@@ -71,6 +72,8 @@ static uint64_t end_of_code(uint64_t pc) {
 }
 
 static void refuse(struct thread *thread, enum translate_reply reply) {
+    if (reply == REPLY_TRUNCATED && process.has_native_threads && adopt_code_at_pc(thread))
+        return;
     if (reply == REPLY_TRUNCATED)
         raise_fetch_fault(thread, end_of_code(thread->pc));
     else if (reply == REPLY_UNKNOWN)

@@ -1,5 +1,6 @@
 #include "runtime/memory.h"
 
+#include "abi/rewritten.h"
 #include "runtime/code.h"
 #include "runtime/syscalls.h"
 
@@ -63,8 +64,7 @@ static struct module *mapped_module(struct thread *thread, const struct mapping 
         return NULL;
     for (unsigned i = 0; i < headers.file.e_phnum; i++) {
         const Elf64_Phdr *segment = &headers.segments[i];
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
-            page_down(segment->p_offset) == mapping->offset) {
+        if (is_code_segment(segment) && page_down(segment->p_offset) == mapping->offset) {
             uint64_t bias = mapping->start - page_down(segment->p_vaddr);
             return load_module(thread, mapping->fd, mapping->path, &headers, bias);
         }

@@ -1,4 +1,5 @@
 /* The modules of this process, and the mapping of their images. */
+#include "runtime/attach.h"
 #include "runtime/channel.h"
 #include "runtime/check/check.h"
 #include "runtime/code.h"
@@ -55,8 +56,8 @@ static bool map_arena(const struct arena *arena, int fd) {
 
 static bool open_arena(struct thread *thread, struct module *module, unsigned index) {
     struct mailbox *mailbox = &thread->channel->mailbox;
-    mailbox->image =
-        (struct image_request){.module = module->number, .flavour = flavour_in_arena(module, index)};
+    mailbox->image = (struct image_request){
+        .module = module->number, .flavour = flavour_in_arena(module, index), .gap = module->gap};
     if (!ask_host(thread, REQUEST_OPEN_IMAGE) || mailbox->image.image < 0)
         return false;
     struct arena *arena = &module->arenas[index];
@@ -107,6 +108,7 @@ static bool announce(struct thread *thread, int fd, uint64_t path, const struct 
 static struct module *add_module(const struct mailbox *mailbox, const struct elf_headers *headers) {
     const struct module_request *reply = &mailbox->module;
     const Elf64_Phdr *frames = find_segment(headers, PT_GNU_EH_FRAME);
+    const Elf64_Phdr *dynamic = find_segment(headers, PT_DYNAMIC);
     size_t hooks_size = reply->hook_count * sizeof(struct hook);
     struct module *module = map_pages(sizeof *module + hooks_size);
     if (!module)
@@ -120,6 +122,7 @@ static struct module *add_module(const struct mailbox *mailbox, const struct elf
         .bias = reply->bias,
         .span = {reply->start, reply->end},
         .code = {headers->code.start + reply->bias, headers->code.end + reply->bias},
+        .dynamic = dynamic ? dynamic->p_vaddr + reply->bias : 0,
         .frame_header = frames ? frames->p_vaddr + reply->bias : 0,
         .frames = reply->frames ? reply->frames + reply->bias : 0,
         .is_chosen = reply->is_chosen,
@@ -145,6 +148,8 @@ struct module *load_module(struct thread *thread, int fd, uint64_t path, const s
         return NULL;
     struct module *module = add_module(&thread->channel->mailbox, headers);
     release_room(thread);
+    if (module)
+        module->gap = choose_gap(module, headers->file.e_type == ET_EXEC, &thread->channel->mailbox.module);
     bool is_stored = true;
     for (unsigned i = 0; module && i < IMAGE_ARENAS; i++)
         if (uses_arena(i))

@@ -34,6 +34,7 @@ struct task_group {
     struct action actions[SIGNALS + 1];
     uint64_t intercepted; /* signals whose kernel handler is the runtime's */
     bool detached;        /* its threads go on natively */
+    bool is_exiting;      /* then they stop instead */
 };
 
 struct pending_signal {
@@ -140,6 +141,9 @@ struct process {
     uint64_t missing_table; /* set once there is code whose entries do not poll */
     uint32_t bound_entries;
     struct range interpreter;
+    bool was_attached;       /* by a rewritten file, so the runtime is not its executable */
+    bool has_native_threads; /* that were running by then */
+    bool is_adopting;        /* modules may have been mapped with no room beside them */
     char program_path[PATH_LIMIT];
 };
 

@@ -1,5 +1,6 @@
 /* The first code of a traced process. It keeps the stack that the kernel built, and makes it the program's.
  */
+#include "runtime/attach.h"
 #include "runtime/channel.h"
 #include "runtime/check/check.h"
 #include "runtime/loader.h"
@@ -31,7 +32,7 @@ struct start {
 static struct start start;
 static char program_name[PATH_LIMIT + 32];
 
-static void relocate_self(void) {
+void relocate_self(void) {
     const Elf64_Rela *relocations = NULL;
     size_t size = 0;
     for (const Elf64_Dyn *entry = _DYNAMIC; entry->d_tag != DT_NULL; entry++) {

@@ -271,7 +271,10 @@ routine signal_restorer
     mov $15, %eax
     syscall
 
+/* Also a runtime_entry: see abi/rewritten.h. */
 routine _start
+    test %rdx, %rdx
+    jnz attach_runtime
     mov %rsp, %rdi
     and $-16, %rsp
     call start_runtime

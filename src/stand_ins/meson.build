@@ -27,10 +27,11 @@ stand_ins = shared_library(
   override_options: ['b_sanitize=none', 'b_coverage=false', 'b_lto=false'],
 )
 
+bytes_as_c = ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@']
 stand_in_bytes = custom_target(
   'stand_in_bytes',
   input: stand_ins,
   output: 'stand_in_bytes.h',
-  command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
+  command: bytes_as_c,
   capture: true,
 )

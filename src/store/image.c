@@ -40,7 +40,7 @@ static struct image_header plan_header(const struct elf_module *module, uint32_t
     struct address_range span = elf_module_span(module), code = elf_module_code(module);
     struct image_header header = {.magic = "memtick",
                                   .layout = {.code_start = code.start, .code_end = code.end}};
-    uint64_t capacity = image_capacity(code.end - code.start, span.end - span.start);
+    uint64_t capacity = image_capacity(code.end - code.start, span.end - span.start + gap);
     uint64_t arena = image_arena_size(capacity), distance = gap + (flavour & FLAVOUR_QUIET ? arena : 0);
     header.layout.capacity = capacity;
     header.layout.address = (int64_t)(elf_module_is_fixed(module) ? span.end + distance + arena - capacity
@@ -146,6 +146,10 @@ const struct image_layout *image_layout(const struct image *image) {
 
 uint64_t image_inode(const struct image *image) {
     return image->inode;
+}
+
+const uint8_t *image_bytes(const struct image *image) {
+    return image->file;
 }
 
 uint64_t image_size(const struct image *image) {

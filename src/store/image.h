@@ -16,6 +16,7 @@ void image_close(struct image *image);
 const char *image_path(const struct image *image);
 const struct image_layout *image_layout(const struct image *image);
 uint64_t image_inode(const struct image *image);
+const uint8_t *image_bytes(const struct image *image);
 uint64_t image_size(const struct image *image);
 bool image_is_in_place(const struct image *image); /* it has been neither pruned nor replaced */
 bool image_has_entry(const struct image *image, uint64_t pc);

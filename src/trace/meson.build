@@ -4,6 +4,7 @@ trace_lib = static_library(
     'agenda.c',
     'bundle.c',
     'chunk_file.c',
+    'claim.c',
     'code.c',
     'compile.c',
     'compile_leg.c',

@@ -135,10 +135,18 @@ static enum hook_verdict enter_operator(struct thread *thread, enum check_routin
                : allocate(thread, routine, RDI, is_aligned ? thread->registers[RSI] : 0);
 }
 
+static bool may_get_foreign_block(const struct hook *hook) {
+    enum check_routine routine = hook->argument;
+    bool takes_block = routine == ROUTINE_FREE || routine == ROUTINE_REALLOC ||
+                       routine == ROUTINE_REALLOCARRAY || routine == ROUTINE_USABLE_SIZE ||
+                       routine >= ROUTINE_DELETE;
+    return hook->kind == HOOK_CHECK_SHARED_FREE || (checker.has_earlier_blocks && takes_block);
+}
+
 static enum hook_verdict enter(struct thread *thread, struct hook_call *call) {
     enum check_routine routine = call->hook.argument;
     uint64_t first = thread->registers[RDI];
-    if (call->hook.kind == HOOK_CHECK_SHARED_FREE && first && !is_heap_address(first))
+    if (first && !is_heap_address(first) && may_get_foreign_block(&call->hook))
         return HOOK_CONTINUE;
     switch (routine) {
     case ROUTINE_MALLOC:

@@ -12,6 +12,12 @@ static inline bool is_checking(void) {
 /* Before the program is loaded. */
 void check_start(struct thread *thread);
 
+/* For a process that is already running. The last puts the stand-ins where resolvers have been asked. */
+struct mapping;
+bool check_has_room(void);
+void check_adopt_mapping(const struct mapping *mapping);
+void check_catch_up(void);
+
 /* With the process's lock. It takes the entries that are only notes out of the module's hooks. */
 void check_note_module(struct module *module);
 

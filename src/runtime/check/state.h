@@ -36,8 +36,9 @@ struct checker {
     struct check_totals last_search;
     bool given_back[SHADOW_END / TEBIBYTE]; /* parts of the shadow, to the program */
     bool has_malloc;
-    bool has_own_operators; /* then the library's new and delete are left to call them */
-    bool has_aliased_frees; /* then it is unknown which of them was called */
+    bool has_earlier_blocks; /* from before it was attached, which stay the allocator's own */
+    bool has_own_operators;  /* then the library's new and delete are left to call them */
+    bool has_aliased_frees;  /* then it is unknown which of them was called */
 };
 
 enum mapping_kind { MAPPING_PLAIN = 1, MAPPING_STACK, MAPPING_KINDS = 4 };
