@@ -27,12 +27,14 @@ static bool read_line(struct parser *parser) {
     size_t length = 0;
     int letter;
     parser->number++;
-    while ((letter = getc_unlocked(parser->file)) != EOF && letter != '\n') {
+    while ((letter = getc_unlocked(parser->file)) != EOF && letter != '\n' && letter != '\r') {
         parser->is_binary = letter == '\0' || length == LINE_LIMIT - 1;
         if (parser->is_binary)
             return false;
         parser->buffer[length++] = (char)letter;
     }
+    if (letter == '\r' && (letter = getc_unlocked(parser->file)) != '\n')
+        ungetc(letter, parser->file);
     bool any = length || letter != EOF;
     while (length && isspace((unsigned char)parser->buffer[length - 1]))
         length--;

@@ -84,6 +84,7 @@ static void kinds_must_agree(void **state) {
 }
 
 static void files_are_read_as_people_save_them(void **state) {
+    assert_true(file_matches("{\rname\rMemcheck:Leak\r...\r}\r", leak));
     assert_true(file_matches("\xef\xbb\xbf# mine\r\n\r\n {\r\n\tname \r\n\r\n memcheck: leak\r\n  # why\r\n"
                              " Match-Leak-Kinds: ALL\r\n FUN: malloc \r\n}",
                              leak));
