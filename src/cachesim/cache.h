@@ -124,6 +124,14 @@ static inline uint32_t cache_lowest(const struct cache *cache, uint32_t set) {
     const uint32_t *ranks = cache->ranks;
     if (cache->stride == WAY_GROUP)
         return set + (uint32_t)__builtin_ctz(match_32(ranks + set, lowest_rank(ranks + set, WAY_GROUP)));
+    if (cache->stride == 64) { /* as many TLBs have */
+        uint32_t lowest = lowest_rank(ranks + set, 64);
+        uint64_t matches = 0;
+#pragma GCC unroll 8
+        for (uint32_t i = 0; i < 64; i += WAY_GROUP)
+            matches |= (uint64_t)match_32(ranks + (size_t)set + i, lowest) << i;
+        return set + (uint32_t)__builtin_ctzll(matches);
+    }
     uint32_t lowest = lowest_rank(ranks + set, cache->stride);
     for (uint32_t start = set, end = set + cache->stride;; start += 64) {
         uint64_t matches = 0;

@@ -81,6 +81,7 @@ __attribute__((target("avx2"))) static size_t
 scan_with_avx2(const struct reuse *reuse, const request *requests, size_t count, uint64_t *found) {
     unsigned line_bits = reuse->line_bits, sampling_bits = reuse->sampling_bits;
     size_t start = 0;
+#pragma GCC unroll 4
     for (; start + 8 <= count; start += 8) {
         __m256 one =
             _mm256_loadu2_m128((const float *)(requests + start + 4), (const float *)(requests + start));

@@ -3,6 +3,8 @@
 
 #include "cachesim/visit.h"
 
+enum { PREFETCH_DISTANCE = 128 };
+
 /* What the shortcut keeps in registers. */
 struct shortcut {
     unsigned line_shift, size_shift;
@@ -79,6 +81,7 @@ INLINE bool refill(struct machine *machine, struct core *core, const struct stra
     core->keyed_groups[tlb_slot] |= UINT64_C(1) << line % EXPRESS_SETS;
     set_keys(core, which, slot, tlb_slot, address, 6, true);
     machine->counts.misses[LEVEL_L1I + which][CAUSE_CAPACITY]++;
+    prefetch_site(what, strand->sites + index);
     machine->outcomes[machine->outcome_count++] =
         (struct outcome){strand->owner,  what, strand->sites + index, (uint8_t)(1 << (LEVEL_L1I + which)),
                          CAUSE_CAPACITY, false};
@@ -103,9 +106,12 @@ INLINE size_t run_quickly(struct machine *machine, struct core *core, const stru
 #define TAKE_NEXT (take_shortcut(core, shortcut, REQUEST_AT(clock), clock) && (clock++, true))
     for (;; clock++) {
         bool all_hit = true;
-        while (all_hit && clock + 4 <= end)
+        while (all_hit && clock + 4 <= end) {
+            /* They are read once, so they should not displace the model from the real second level. */
+            __builtin_prefetch(&REQUEST_AT(clock + PREFETCH_DISTANCE), 0, 0);
             all_hit =
                 TAKE_NEXT && TAKE_NEXT && TAKE_NEXT && TAKE_NEXT; /* NOLINT(misc-redundant-expression) */
+        }
         while (all_hit && clock < end)
             all_hit = TAKE_NEXT;
         if (all_hit || !is_express)

@@ -223,11 +223,17 @@ INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint
              writable);
 }
 
+/* The observer will want it. */
+INLINE void prefetch_site(request what, const uint32_t *own) {
+    __builtin_prefetch(own - (what >> REQUEST_PLACE_SHIFT) % REQUEST_PLACE_LIMIT);
+}
+
 INLINE void report(struct visit *visit, const struct strand *strand, size_t index, void **note) {
     struct machine *machine = visit->machine;
     machine->outcomes[machine->outcome_count++] = (struct outcome){
         strand->owner, visit->part, strand->sites + index, visit->missed, visit->cause, note};
     machine->note = note;
+    prefetch_site(visit->part, strand->sites + index);
     if (unlikely(note || machine->outcome_count == OUTCOME_LIMIT))
         machine_flush(machine);
 }

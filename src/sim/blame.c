@@ -54,122 +54,116 @@ struct thread_tally *blame_thread(struct blame *blame, uint32_t thread) {
     return &blame->threads[thread];
 }
 
-__attribute__((noinline)) static struct code_tally *find_tally(struct blame *blame, uint32_t site) {
+__attribute__((noinline)) static struct misses *find_tally(struct blame *blame, uint32_t site) {
     code_handle code = blame->site_codes[site];
     extend_to(blame->codes, code);
     if (!blame->codes[code])
-        blame->codes[code] = allocate_aligned(1, sizeof(struct code_tally));
+        blame->codes[code] = allocate(1, sizeof(struct misses));
     return blame->site_tallies[site] = blame->codes[code];
 }
 
-/* A place that was looked up holds for as long as this stays the same. */
-static uint64_t stamp_of(const struct blame *blame, uint32_t space) {
-    return (blame->epochs->blocks + blame->epochs->layout) << 32 | space;
+/* What all of one thread's outcomes in a row have in common. */
+struct suspect {
+    const struct lane *lane;
+    struct misses *misses;
+    uint64_t stamp; /* a place that was looked up holds for as long as this stays the same */
+    uint32_t salt;  /* keeps threads' recent places apart */
+};
+
+static struct suspect suspect_of(struct blame *blame, const struct lane *lane) {
+    return (struct suspect){lane, &blame->threads[lane->thread].misses,
+                            (blame->epochs->blocks + blame->epochs->layout) << 32 | lane->strand.space,
+                            lane->thread * 1237};
 }
 
-static bool is_at_last_place(const struct code_tally *tally, uint64_t stamp, uint64_t address) {
-    return tally->stamp == stamp && address - tally->place.sure_start < tally->place.sure_size;
+__attribute__((noinline)) static struct data_place look_up_place(struct blame *blame, uint32_t space,
+                                                                 uint64_t address) {
+    struct data_place place = names_data_at(blame->names, space, address);
+    extend_to(blame->objects, place.object);
+    if (place.size > blame->objects[place.object].size)
+        blame->objects[place.object].size = place.size;
+    return place;
 }
 
-static bool has_fields(const struct data_place *place, uint64_t address) {
-    return address - place->start < FIELD_BYTES &&
-           (place->kind == OBJECT_GLOBAL || place->kind == OBJECT_TLS);
+static inline const struct data_place *place_of(struct blame *blame, struct suspect suspect, uint32_t site,
+                                                uint64_t address) {
+    struct recent_place *recent = &blame->recent[(site + suspect.salt) % RECENT_PLACES];
+    if (recent->stamp != suspect.stamp || address - recent->place.sure_start >= recent->place.sure_size)
+        *recent =
+            (struct recent_place){look_up_place(blame, suspect.lane->strand.space, address), suspect.stamp};
+    return &recent->place;
 }
 
-__attribute__((noinline)) static void look_up_place(struct blame *blame, struct code_tally *tally,
-                                                    uint32_t space, uint64_t address) {
-    tally->place = names_data_at(blame->names, space, address);
-    tally->stamp = stamp_of(blame, space);
-    extend_to(blame->objects, tally->place.object);
-    struct object_tally *object = &blame->objects[tally->place.object];
-    if (tally->place.size > object->size)
-        object->size = tally->place.size;
-}
-
-static void count_field(struct object_tally *object, uint64_t offset, uint32_t size) {
-
+__attribute__((noinline)) static void count_field(struct object_tally *object, uint64_t offset,
+                                                  uint32_t size) {
     extend_to(object->fields, offset);
     object->fields[offset].misses++;
     object->fields[offset].size = size;
 }
 
-static inline void count_misses(struct misses *misses, const struct outcome *outcome) {
-    for (unsigned levels = outcome->missed; levels; levels &= levels - 1)
-        misses->at[__builtin_ctz(levels)]++;
-    misses->by[outcome->cause] += (outcome->missed & (1 << LEVEL_L1I | 1 << LEVEL_L1D)) != 0;
-}
-
-__attribute__((noinline)) static void blame_outcome(struct blame *blame, const struct outcome *outcome,
-                                                    void **note) {
-    bool is_contended = outcome->is_contended && (*note || is_sharing(outcome->cause));
-    if (!outcome->missed && !is_contended)
+static inline void count_misses(const struct outcome *outcome, struct misses *code, struct misses *thread,
+                                struct misses *object) {
+    if (outcome->missed == 1 << LEVEL_L1D && outcome->cause == CAUSE_CAPACITY) {
+        code->at[LEVEL_L1D]++;
+        thread->at[LEVEL_L1D]++;
+        object->at[LEVEL_L1D]++;
         return;
-    const struct lane *lane = outcome->owner;
-    uint32_t site = request_site(outcome->part, outcome->sites);
-    struct code_tally *tally = blame->site_tallies[site] ?: find_tally(blame, site);
-    count_misses(&tally->misses, outcome);
-    count_misses(&blame->threads[lane->thread].misses, outcome);
-    bool is_data = request_kind(outcome->part) != REQUEST_FETCH;
-    if (!is_data && !is_contended)
-        return;
-
-    uint64_t address = request_address(outcome->part);
-    if (!is_at_last_place(tally, stamp_of(blame, lane->strand.space), address))
-        look_up_place(blame, tally, lane->strand.space, address);
-    struct object_tally *object = &blame->objects[tally->place.object];
-    if (is_data)
-        count_misses(&object->misses, outcome);
-    if (outcome->missed & 1 << LEVEL_L1D && has_fields(&tally->place, address))
-        count_field(object, address - tally->place.start, request_size(outcome->part));
-    if (outcome->missed & 1 << LEVEL_L1D && blame->timeline)
-        timeline_add_miss(blame->timeline, lane->thread, lane->strand.space, address, tally->place.object,
-                          is_sharing(outcome->cause));
-    if (is_contended)
-        contention_add(
-            &blame->contention, outcome, note,
-            &(struct culprit){lane->thread, lane->strand.core, blame->site_codes[site], tally->place});
-}
-
-/* Takes a thread's outcomes for as long as they are the commonest kind: a miss in the first level alone, for
- * want of room, at the place where its instruction last missed. Returns the first that is not. */
-static const struct outcome *blame_quickly(struct blame *blame, const struct outcome *outcome,
-                                           const struct outcome *end) {
-    const struct lane *lane = outcome->owner;
-    uint64_t stamp = stamp_of(blame, lane->strand.space), *thread = blame->threads[lane->thread].misses.at;
-    for (; outcome < end && outcome->owner == lane && outcome->cause == CAUSE_CAPACITY; outcome++) {
-        struct code_tally *tally = blame->site_tallies[request_site(outcome->part, outcome->sites)];
-        uint64_t address = request_address(outcome->part);
-        if (!tally || outcome->is_contended)
-            break;
-        if (outcome->missed == 1 << LEVEL_L1I) {
-            tally->misses.at[LEVEL_L1I]++;
-            thread[LEVEL_L1I]++;
-        } else if (outcome->missed == 1 << LEVEL_L1D && is_at_last_place(tally, stamp, address) &&
-                   !has_fields(&tally->place, address)) {
-            tally->misses.at[LEVEL_L1D]++;
-            thread[LEVEL_L1D]++;
-            blame->objects[tally->place.object].misses.at[LEVEL_L1D]++;
-        } else {
-            break;
-        }
     }
-    return outcome;
+    for (unsigned levels = outcome->missed; levels; levels &= levels - 1) {
+        size_t level = (size_t)__builtin_ctz(levels);
+        code->at[level]++;
+        thread->at[level]++;
+        object->at[level]++;
+    }
+    if (outcome->cause != CAUSE_CAPACITY && outcome->missed & (1 << LEVEL_L1I | 1 << LEVEL_L1D)) {
+        code->by[outcome->cause]++;
+        thread->by[outcome->cause]++;
+        object->by[outcome->cause]++;
+    }
+}
+
+static inline void blame_miss(struct blame *blame, struct suspect suspect, const struct outcome *outcome) {
+    uint32_t site = request_site(outcome->part, outcome->sites);
+    struct misses *code = blame->site_tallies[site] ?: find_tally(blame, site);
+    if (request_kind(outcome->part) == REQUEST_FETCH) {
+        count_misses(outcome, code, suspect.misses, &blame->of_no_object);
+        return;
+    }
+    uint64_t address = request_address(outcome->part);
+    const struct data_place *place = place_of(blame, suspect, site, address);
+    struct object_tally *object = &blame->objects[place->object];
+    count_misses(outcome, code, suspect.misses, &object->misses);
+    if ((place->kind == OBJECT_GLOBAL || place->kind == OBJECT_TLS) && address - place->start < FIELD_BYTES &&
+        outcome->missed & 1 << LEVEL_L1D)
+        count_field(object, address - place->start, request_size(outcome->part));
+    if (blame->timeline && outcome->missed & 1 << LEVEL_L1D)
+        timeline_add_miss(blame->timeline, suspect.lane->thread, suspect.lane->strand.space, address,
+                          place->object, is_sharing(outcome->cause));
+}
+
+static void blame_contention(struct blame *blame, const struct outcome *outcome, void **note) {
+    struct suspect suspect = suspect_of(blame, outcome->owner);
+    uint32_t site = request_site(outcome->part, outcome->sites);
+    struct culprit culprit = {suspect.lane->thread, suspect.lane->strand.core, blame->site_codes[site],
+                              *place_of(blame, suspect, site, request_address(outcome->part))};
+    contention_add(&blame->contention, outcome, note, &culprit);
 }
 
 void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count, void **note) {
-    for (const struct outcome *next = outcomes, *end = outcomes + count; next < end; next++) {
-        if (!blame->timeline)
-            next = blame_quickly(blame, next, end);
-        if (next == end)
-            return;
-        blame_outcome(blame, next, note);
-    }
+    const struct outcome *last = &outcomes[count - 1];
+    for (const struct outcome *next = outcomes; next <= last;)
+        for (struct suspect suspect = suspect_of(blame, next->owner);
+             next <= last && next->owner == suspect.lane; next++)
+            if (next->missed)
+                blame_miss(blame, suspect, next);
+    if (last->is_contended && (*note || is_sharing(last->cause)))
+        blame_contention(blame, last, note);
 }
 
 void blame_restart(struct blame *blame) {
     for (size_t i = 0; i < arrlenu(blame->codes); i++)
         if (blame->codes[i])
-            blame->codes[i]->misses = (struct misses){0};
+            *blame->codes[i] = (struct misses){0};
     for (size_t i = 0; i < arrlenu(blame->objects); i++) {
         blame->objects[i].misses = (struct misses){0};
         arrfree(blame->objects[i].fields);

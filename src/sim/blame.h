@@ -13,11 +13,13 @@ struct misses {
 uint64_t misses_by(const struct misses *misses, enum cause cause);
 void misses_add(struct misses *sum, const struct misses *more);
 
-struct code_tally {
-    struct data_place place; /* where its last miss was */
+/* Where a site last missed, in some thread. */
+struct recent_place {
+    struct data_place place;
     uint64_t stamp;
-    struct misses misses;
 };
+
+enum { RECENT_PLACES = 4096 };
 
 /* Misses are counted by offset in the first so many bytes of a variable. */
 enum { FIELD_BYTES = 4096 };
@@ -52,12 +54,14 @@ struct blame {
 
     struct timeline *timeline; /* or NULL */
     code_handle *site_codes, *instruction_codes;
-    struct traced_path *paths;        /* in the order of their patterns */
-    struct code_tally **codes;        /* by handle; NULL until it misses */
-    struct code_tally **site_tallies; /* the same, by site */
-    struct object_tally *objects;     /* by handle */
-    struct thread_tally *threads;     /* by number */
+    struct traced_path *paths;    /* in the order of their patterns */
+    struct misses **codes;        /* by handle; NULL until it misses */
+    struct misses **site_tallies; /* the same, by site */
+    struct object_tally *objects; /* by handle */
+    struct thread_tally *threads; /* by number */
+    struct misses of_no_object;   /* fetches */
     struct contention contention;
+    struct recent_place recent[RECENT_PLACES];
 };
 
 void blame_define_path(struct blame *blame, const struct cue *cue);

@@ -45,8 +45,10 @@ struct simulation *simulation_create(const struct simulation_options *options, s
     }
     simulation->reuse = reuse_create(line_size, options->reuse == REUSE_EXACT);
     simulation->timeline = options->wants_timeline ? allocate(1, sizeof *simulation->timeline) : NULL;
-    simulation->blame = (struct blame){names, names_data_epochs(names), simulation->timeline,
-                                       .contention.line_bits = (unsigned)__builtin_ctz(line_size)};
+    simulation->blame.names = names;
+    simulation->blame.epochs = names_data_epochs(names);
+    simulation->blame.timeline = simulation->timeline;
+    simulation->blame.contention.line_bits = (unsigned)__builtin_ctz(line_size);
     script_init(&simulation->script);
     encoder_init(&simulation->encoder, &simulation->script, simulation->reuse, options->extent);
     return simulation;

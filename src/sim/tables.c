@@ -74,7 +74,7 @@ static struct work *work_by_code(const struct simulation *simulation) {
 }
 
 struct row *tabulate_instructions(const struct simulation *simulation, bool with_work) {
-    struct code_tally *const *tallies = simulation->blame.codes;
+    struct misses *const *tallies = simulation->blame.codes;
     struct work *work = with_work ? work_by_code(simulation) : NULL;
     struct row *rows = NULL;
     for (code_handle code = 1; code < arrlenu(work) || code < arrlenu(tallies); code++) {
@@ -82,7 +82,7 @@ struct row *tabulate_instructions(const struct simulation *simulation, bool with
         if (code < arrlenu(work))
             row.work = work[code];
         if (code < arrlenu(tallies) && tallies[code])
-            row.misses = tallies[code]->misses;
+            row.misses = *tallies[code];
         else if (!row.work.instructions && !row.work.reads && !row.work.writes)
             continue;
         arrput(rows, row);

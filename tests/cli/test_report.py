@@ -19,12 +19,17 @@ addEventListener("load", () => {
   const texts = (selector) => all(selector).map((node) => node.textContent);
   const press = (key) => all("#heat-map")[0].dispatchEvent(new KeyboardEvent("keydown", { key }));
   const picture = () => all("#heat-map")[0].toDataURL();
-  const shades = (canvas) =>
-    new Set(new Uint32Array(canvas.getContext("2d").getImageData(canvas.width / 2, 0, 300, 400).data.buffer)).size;
+  const pixels = (canvas) => canvas.getContext("2d").getImageData(canvas.width / 2, 0, 300, 400).data;
   const seen = {
-    headings: texts("h2"), title: texts("h1")[0], finding: texts("#findings summary")[0], source: texts("#source td"),
-    written: all("#findings .finding")[0].querySelectorAll(".written").length, flame: texts(".flame button"),
-    images: all("img").length, curves: all("svg polyline").length, shades: all("canvas").map(shades),
+    headings: texts("h2"),
+    title: texts("h1")[0],
+    finding: texts("#findings summary")[0],
+    written: all("#findings .finding")[0].querySelectorAll(".written").length,
+    source: texts("#source td"),
+    flame: texts(".flame button"),
+    images: all("img").length,
+    curves: all("svg polyline").length,
+    shades: all("canvas").map((canvas) => new Set(new Uint32Array(pixels(canvas).buffer)).size),
     colours: ["backgroundColor", "color"].map((name) => getComputedStyle(document.body)[name]),
     overflows: document.documentElement.scrollWidth > innerWidth,
   };
@@ -52,7 +57,9 @@ def page(tmp_path_factory, shared_store):
 
 def visit(page, *flags):
     Path("visited.html").write_text(page.read_text().replace("</body>", VISIT))
-    quiet = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
+    quiet = (
+        "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
+    )
     sandbox = ["--no-sandbox"] if os.geteuid() == 0 else []
     profile = f"--user-data-dir={Path('profile').resolve()}"
     address = Path("visited.html").resolve().as_uri()

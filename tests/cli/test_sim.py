@@ -53,7 +53,9 @@ def test_tables_add_up_to_the_trace(memtick, trace):
 
 
 def test_one_thread_has_one_order(memtick, trace):
-    parallel, observed = (memtick.json("sim", f"--order={order}", trace) for order in ("parallel", "observed"))
+    parallel, observed = (
+        memtick.json("sim", f"--order={order}", trace) for order in ("parallel", "observed")
+    )
     for key in ("levels", "tlbs", "objects", "functions"):
         assert parallel[key] == observed[key]
 
@@ -81,10 +83,15 @@ def test_drcachesims_flags_and_files_are_taken(memtick, trace):
     geometry = memtick.json("sim", *flags.split(), "-TLB_L2_entries", "512", trace)["geometry"]
     assert (geometry["cores"], geometry["LL"]["size"], geometry["TLB_L2"]["entries"]) == (3, 60 << 20, 512)
     clean = FIXTURES / "two_cores.conf"
-    Path("saved.conf").write_bytes(clean.read_bytes().upper().replace(b"48K", b"48kiB").replace(b"\n", b"\r\n"))
+    Path("saved.conf").write_bytes(
+        clean.read_bytes().upper().replace(b"48K", b"48kiB").replace(b"\n", b"\r\n")
+    )
     results = memtick.json("sim", "-config_file", clean, trace)
     assert results == memtick.json("sim", "-config_file", "saved.conf", trace)
-    assert (results["geometry"]["L2"]["replace_policy"], results["geometry"]["LL"]["inclusive"]) == ("FIFO", True)
+    assert (results["geometry"]["L2"]["replace_policy"], results["geometry"]["LL"]["inclusive"]) == (
+        "FIFO",
+        True,
+    )
     assert row(results, "objects", object="table")["misses"]["L1D"] == PASSES * TABLE_LINES / 2
 
 
@@ -96,7 +103,9 @@ def test_the_default_geometry_is_this_machines(memtick, trace):
 
 def test_a_warm_up_is_not_counted(memtick, trace):
     results = memtick.json("sim", *GEOMETRY, "-warmup_refs", "1M", "-sim_refs", "1M", trace)
-    assert results["partial"] and results["instructions"] + results["reads"] == pytest.approx(1 << 20, rel=0.05)
+    assert results["partial"] and results["instructions"] + results["reads"] == pytest.approx(
+        1 << 20, rel=0.05
+    )
     assert results["levels"]["L1D"]["misses"] == pytest.approx(results["reads"] / 8, abs=2)
     assert results["levels"]["L2"]["misses"] == 0
 
@@ -142,7 +151,9 @@ SQL = (
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("program", [["gzip", "-kf", "text"], ["sqlite3", ":memory:", SQL]], ids=["gzip", "sqlite3"])
+@pytest.mark.parametrize(
+    "program", [["gzip", "-kf", "text"], ["sqlite3", ":memory:", SQL]], ids=["gzip", "sqlite3"]
+)
 def test_misses_agree_with_cachegrind(memtick, program):
     dice = random.Random(1)
     words = ["".join(dice.choices("etaoinshrdlu", k=dice.randint(2, 9))) for _ in range(5000)]

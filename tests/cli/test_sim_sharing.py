@@ -98,3 +98,9 @@ def test_the_walk_through_works_as_written(memtick):
     assert re.search(r"If tallies were padded: \d of", predicted)
     assert "False sharing" not in fixed
     assert timed.count("real") == 2
+
+
+def test_a_window_keeps_threads_in_step(memtick, workers):
+    results = memtick.json("sim", "--only-in=update", "--", workers, "fields", "together", N)
+    assert results["partial"] and [row["function"] for row in results["functions"]] == ["update"]
+    assert min(worker_misses(results)) >= 0.9 * N

@@ -37,7 +37,7 @@ static void make_express(struct geometry *geometry) {
 }
 
 static struct geometry random_geometry(void) {
-    static const uint32_t ways[] = {1, 2, 3, 4, 8, 8, 12, 16, 70};
+    static const uint32_t ways[] = {1, 2, 3, 4, 8, 8, 12, 16, 64, 70};
     static const uint32_t most_sets[LEVEL_COUNT] = {8, 70, 32, 48, 2, 4, 4};
     struct geometry geometry = {.line_size = roll(3) ? 64 : 8 << roll(6), .page_size = 4096 << roll(3)};
     bool all_lru = roll(3) == 0;
