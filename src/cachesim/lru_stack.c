@@ -6,10 +6,24 @@
 #include <stb_ds.h>
 #include <stdlib.h>
 
-static void flip(struct lru_stack *stack, uint32_t position, uint32_t change) {
-    stack->occupied[position / 64] ^= UINT64_C(1) << position % 64;
-    for (uint32_t node = position / 64 + 1; node <= stack->word_count; node += node & -node)
+static void add_to_tree(struct lru_stack *stack, uint32_t word, uint32_t change) {
+    for (uint32_t node = word + 1; node <= stack->word_count; node += node & -node)
         stack->tree[node - 1] += change;
+}
+
+/* Most touches are of recent lines, so a word joins the tree only once its positions are used up. */
+static uint32_t occupy_next(struct lru_stack *stack) {
+    uint32_t position = stack->next_position++, word = position / 64;
+    stack->occupied[word] |= UINT64_C(1) << position % 64;
+    if (position % 64 == 63)
+        add_to_tree(stack, word, (uint32_t)__builtin_popcountll(stack->occupied[word]));
+    return position;
+}
+
+static void vacate(struct lru_stack *stack, uint32_t position) {
+    stack->occupied[position / 64] ^= UINT64_C(1) << position % 64;
+    if (position / 64 < stack->next_position / 64)
+        add_to_tree(stack, position / 64, UINT32_MAX);
 }
 
 static uint32_t count_before(const struct lru_stack *stack, uint32_t position) {
@@ -18,6 +32,12 @@ static uint32_t count_before(const struct lru_stack *stack, uint32_t position) {
     for (uint32_t node = position / 64; node; node &= node - 1)
         count += stack->tree[node - 1];
     return count;
+}
+
+static uint64_t count_after(const struct lru_stack *stack, uint32_t position) {
+    if (position / 64 == stack->next_position / 64)
+        return (uint64_t)__builtin_popcountll(stack->occupied[position / 64] >> position % 64) - 1;
+    return arrlenu(stack->entries) - 1 - count_before(stack, position);
 }
 
 /* Closes the gaps between positions, and leaves room for several times as many more. */
@@ -30,8 +50,8 @@ static void compact(struct lru_stack *stack) {
     stack->word_count = count / 8 + 64;
     stack->occupied = allocate(stack->word_count, sizeof *stack->occupied);
     stack->tree = allocate(stack->word_count, sizeof *stack->tree);
-    for (stack->next_position = 0; stack->next_position < count; stack->next_position++)
-        flip(stack, stack->next_position, 1);
+    for (stack->next_position = 0; stack->next_position < count;)
+        occupy_next(stack);
 }
 
 static struct lru_entry *add_entry(struct lru_stack *stack, struct lru_entry entry) {
@@ -50,14 +70,13 @@ struct lru_entry *lru_stack_touch(struct lru_stack *stack, uint64_t line, uint64
         *depth = 0;
         if (entry->position + 1 == stack->next_position)
             return entry;
-        *depth = arrlenu(stack->entries) - 1 - count_before(stack, entry->position);
-        flip(stack, entry->position, UINT32_MAX);
+        *depth = count_after(stack, entry->position);
+        vacate(stack, entry->position);
     } else {
         entry = add_entry(stack, (struct lru_entry){.line = line});
         *depth = NEVER_TOUCHED;
     }
-    entry->position = stack->next_position++;
-    flip(stack, entry->position, 1);
+    entry->position = occupy_next(stack);
     return entry;
 }
 
@@ -70,7 +89,7 @@ void lru_stack_filter(struct lru_stack *stack, bool (*keep)(uint64_t line, const
         if (keep(before[i].line, context))
             add_entry(stack, before[i]);
         else
-            flip(stack, before[i].position, UINT32_MAX);
+            vacate(stack, before[i].position);
     }
     arrfree(before);
 }

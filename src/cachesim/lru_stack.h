@@ -18,7 +18,7 @@ struct lru_stack {
     struct lru_entry *entries; /* an stb_ds array */
     struct int_map numbers;    /* of the entries, from 1, by line */
     uint64_t *occupied;        /* a bit for each position that is some line's latest touch */
-    uint32_t *tree;            /* a Fenwick tree of the counts of those bits, by word */
+    uint32_t *tree;            /* a Fenwick tree of the counts of those bits, by finished word */
     uint32_t word_count, next_position;
 };
 
