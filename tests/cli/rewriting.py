@@ -49,7 +49,8 @@ def symbol(path, name):
 def read_memory(path, address, layout):
     for offset, start, size in re.findall(r"LOAD +(\w+) (\w+) \w+ (\w+)", readelf(path, "-l")):
         if 0 <= address - int(start, 16) < int(size, 16):
-            return struct.unpack_from(layout, Path(path).read_bytes(), int(offset, 16) + address - int(start, 16))[0]
+            place = int(offset, 16) + address - int(start, 16)
+            return struct.unpack_from(layout, Path(path).read_bytes(), place)[0]
     raise AssertionError(f"{address:#x} is not in {path}")
 
 

@@ -1,6 +1,7 @@
 """What `memtick rewrite` refuses and keeps, and how rewritten files behave."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -40,7 +41,8 @@ def life_of(name):
 
 def span_of(memtick, ending):
     records = memtick("dump", "--events", "--addr=0-1", "trace.mtk").stdout
-    return range(*(int(end, 16) for end in re.search(rf"load (\w+)-(\w+) .*{ending}$", records, re.M).groups()))
+    found = re.search(rf"load (\w+)-(\w+) .*{ending}$", records, re.MULTILINE)
+    return range(int(found[1], 16), int(found[2], 16))
 
 
 def count_only_from(memtick, ending):
@@ -50,7 +52,8 @@ def count_only_from(memtick, ending):
 
 
 @pytest.mark.parametrize(
-    "ending, status", [("_exit", 3), ("exec", 4), ("again", 0), ("crash", -signal.SIGSEGV), ("kill", -signal.SIGKILL)]
+    "ending, status",
+    [("_exit", 3), ("exec", 4), ("again", 0), ("crash", -signal.SIGSEGV), ("kill", -signal.SIGKILL)],
 )
 def test_any_ending_leaves_a_whole_trace(memtick, program, ending, status):
     """With no pipe for stderr, nothing but the program is waited for."""
@@ -93,6 +96,7 @@ def test_under_record_a_rewritten_file_starts_nothing(memtick, program):
     assert not list(Path().glob("memtick-*.mtk"))
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("flags", [["-static"], ["-static-pie"]], ids=" ".join)
 def test_the_image_is_carried_in_the_file(cold_memtick, build, flags):
     program = build("rewrite/program.c", PROGRAMS / "rewrite/library.c", *flags)
@@ -103,6 +107,7 @@ def test_the_image_is_carried_in_the_file(cold_memtick, build, flags):
     assert carried * 4 < cold_memtick.info()["blocks_translated"]
 
 
+@pytest.mark.unsanitized
 def test_a_second_run_reuses_the_images_of_libraries(cold_memtick, program):
     for _ in range(2):
         run_traced(cold_memtick, program)
@@ -142,6 +147,16 @@ def test_without_a_host_the_program_runs_after_one_warning(memtick, build, libra
     assert not Path("trace.mtk").exists()
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_privileged_process_starts_nothing(memtick, program):
+    os.chown(program, 0, 1)
+    program.chmod(0o2755)
+    if os.statvfs(program).f_flag & os.ST_NOSUID:
+        pytest.skip("setgid has no effect here")
+    assert "changed its privileges" in run_traced(memtick, program).stderr
+    assert not Path("trace.mtk").exists()
+
+
 def test_it_can_be_turned_off(memtick, program):
     assert run_traced(memtick, program, env={"MEMTICK_OFF": "1"}).stderr == ""
     assert not Path("trace.mtk").exists()
@@ -160,7 +175,8 @@ def results_of(memtick, *command):
 @pytest.fixture(params=["program", "static", "library"])
 def mistakes(request, build):
     """The file to rewrite, and the command that runs it."""
-    path = build("rewrite/mistakes.c", "-O1", *{"static": ["-static"], "library": LIBRARY}.get(request.param, []))
+    flags = {"program": [], "static": ["-static"], "library": LIBRARY}[request.param]
+    path = build("rewrite/mistakes.c", "-O1", *flags)
     return path, [build("rewrite/loader.c"), path] if request.param == "library" else [path]
 
 
@@ -183,6 +199,7 @@ def test_the_sim_tool_takes_its_options(memtick, plain):
     assert results["writes"] > 0 and "L2" not in results["levels"] and "L1D" in summary
 
 
+@pytest.mark.unsanitized
 def test_sqlite_under_the_unmodified_shell(memtick):
     original = (SYSTEM / "libsqlite3.so.0").resolve()
     memtick("rewrite", original, "-o", "libsqlite3.so.0")
@@ -202,6 +219,7 @@ def test_a_python_extension_module(memtick):
     assert count_only_from(memtick, original.name) > 20
 
 
+@pytest.mark.unsanitized
 def test_the_hosts_own_libraries_can_be_rewritten(memtick):
     memtick("rewrite", SYSTEM / "libc.so.6", "-o", "libc.so.6")
     assert readelf("libc.so.6", "-V") == readelf(SYSTEM / "libc.so.6", "-V")
@@ -211,13 +229,15 @@ def test_the_hosts_own_libraries_can_be_rewritten(memtick):
 
 def own_accesses(memtick):
     """Those that gzip's code made: where in it, and where in its static data."""
-    base, last = span_of(memtick, "/gzip")[0], re.findall(r"LOAD +\w+ (\w+) \w+ \w+ (\w+)", readelf(GZIP, "-l"))[-1]
+    base = span_of(memtick, "/gzip").start
+    last = re.findall(r"LOAD +\w+ (\w+) \w+ \w+ (\w+)", readelf(GZIP, "-l"))[-1]
     own = range(int(last[0], 16) + int(last[1], 16))
     rows = (line.split(",") for line in memtick("dump", "--format=memtrace", "trace.mtk").stdout.splitlines())
     offsets = ((int(row[0], 16) - base, row[1], row[2], int(row[3], 16) - base) for row in rows)
     return [(pc, kind, size, data if data in own else None) for pc, kind, size, data in offsets if pc in own]
 
 
+@pytest.mark.unsanitized
 def test_gzip_makes_the_same_accesses_as_under_record(memtick):
     Path("text").write_bytes((PROGRAMS / "check.h").read_bytes())
     shutil.copy(GZIP, "gzip")

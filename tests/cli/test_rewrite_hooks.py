@@ -37,6 +37,7 @@ def finalisations(memtick):
     return memtick("dump", "--events", "trace.mtk").stdout.count("has run its destructors")
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     "flags",
     [[linker, kind] for linker in LINKERS for kind in ("-pie", "-no-pie")]
@@ -72,6 +73,7 @@ def test_a_programs_own_arrays_are_hooked_however_they_are_filled(memtick, build
     assert finalisations(memtick) == 1
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     "flags",
     [["-static", linker] for linker in LINKERS]
@@ -82,7 +84,8 @@ def test_a_static_program_is_traced_from_its_entry_point(memtick, build, flags):
     program = build("rewrite/program.c", PROGRAMS / "rewrite/library.c", "-DPREINIT", *flags)
     original = rewrite(memtick, program)
     entry, old_entry = (struct.unpack_from("<Q", path.read_bytes(), 24)[0] for path in (program, original))
-    assert entry == symbol(program, "memtick_init") and branch_targets(program, "memtick_init")[-1] == old_entry
+    assert entry == symbol(program, "memtick_init")
+    assert branch_targets(program, "memtick_init")[-1] == old_entry
     array = int(re.search(r"FINI_ARRAY +(\w+)", readelf(program, "-S"))[1], 16)
     assert slot(program, array)[0] == symbol(program, "memtick_fini")
     assert complaints(program) == complaints(original)
@@ -91,6 +94,7 @@ def test_a_static_program_is_traced_from_its_entry_point(memtick, build, flags):
     assert result.stderr == ""
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("flags", [[linker] for linker in LINKERS] + [["-s"], [PACKED]], ids=" ".join)
 def test_a_library_is_hooked_through_its_init_and_fini(memtick, build, library, flags):
     path = library(*flags)

@@ -80,15 +80,42 @@ static void attach(struct attach_request *request, char *const *environment) {
                       "; raise `ulimit -v`, or install memtick again");
 }
 
+static uint64_t displaced_code(void) {
+    uint64_t link = (uint64_t)&rewritten + rewritten.start_link;
+    int32_t distance;
+    memcpy(&distance, (const void *)(link - sizeof distance), sizeof distance);
+    return link + (uint64_t)(int64_t)distance;
+}
+
+/* The thread goes on past the rest of the hook, which is in no image and would need translating. */
+static void describe_thread(struct attach_request *request, const uint64_t *registers) {
+    memcpy(request->registers, registers, sizeof request->registers);
+    request->flags = registers[REGISTERS];
+    request->pc = displaced_code();
+    if (request->pc == (uint64_t)&rewritten + rewritten.only_return) {
+        request->pc = *(const uint64_t *)registers[RSP];
+        request->registers[RSP] += sizeof request->pc;
+    }
+}
+
+/* Returns the environment. The program is told of its own entry point, and not of the hook. */
+static char *const *take_initial_stack(uint64_t *stack) {
+    char **environment = (char **)(stack + stack[0] + 2), **end = environment;
+    while (*end)
+        end++;
+    for (Elf64_auxv_t *entry = (Elf64_auxv_t *)(end + 1); entry->a_type != AT_NULL; entry++)
+        if (entry->a_type == AT_ENTRY)
+            entry->a_un.a_val = displaced_code();
+    return environment;
+}
+
 void begin_tracing(const uint64_t *registers) {
-    struct attach_request request = {
-        .flags = registers[REGISTERS], .pc = (uint64_t)resume, .is_at_entry = rewritten.is_at_entry};
-    memcpy(request.registers, registers, sizeof request.registers);
-    const uint64_t *stack = (const uint64_t *)registers[RSP];
-    char *const *environment =
-        rewritten.is_at_entry ? (char *const *)(stack + stack[0] + 2) : (char *const *)registers[RDX];
+    struct attach_request request = {.is_at_entry = rewritten.is_at_entry};
+    char *const *environment = rewritten.is_at_entry ? take_initial_stack((uint64_t *)registers[RSP])
+                                                     : (char *const *)registers[RDX];
     if (value_of(environment, "MEMTICK_OFF=") || !claim_process())
         return;
+    describe_thread(&request, registers);
     if (is_ordinary_process(&request))
         attach(&request, environment);
     else

@@ -14,8 +14,8 @@
 .endm
 
     .section .head, "ax", @progbits
-    .globl rewritten, resume
-    .hidden rewritten, resume
+    .globl rewritten
+    .hidden rewritten
 rewritten:
     .ascii REWRITTEN_MAGIC
     .long start_hook - rewritten, start_link - rewritten

@@ -11,7 +11,6 @@
 
 /* hooks.S */
 extern const struct rewritten rewritten;
-extern const char resume[];
 long run_child(uint64_t flags, void *stack, void (*function)(void *), void *argument);
 
 /* begin.c */
