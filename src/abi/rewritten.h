@@ -13,6 +13,7 @@
 #define STUB_JUMP_LENGTH 5
 
 #define REWRITTEN_MAGIC "memtick1"
+#define REWRITTEN_IMAGE_SECTION ".memtick.image"
 #define REWRITTEN_HEADER_SIZE 128
 
 #ifndef __ASSEMBLER__
@@ -45,7 +46,7 @@ struct rewritten {
     uint32_t only_return;
     uint32_t command;     /* memtick's path, then the words after PID, each with a NUL; then another NUL */
     uint64_t is_at_entry; /* the hook is the entry point, and not called with argc, argv and envp */
-    uint64_t image_offset, image_size; /* in the file */
+    uint64_t image_offset, image_size; /* in the file, unless its section has moved */
     uint64_t image_gap;
     char image_name[64]; /* as in the store: an image for another engine is left unused */
 };

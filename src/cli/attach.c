@@ -125,13 +125,13 @@ char **attach_command(int *argc, char **argv) {
     attachment.pidfd = pidfd_open(attachment.pid, 0);
     if (attachment.pidfd < 0 || write(attachment.reply_fd, "\1", 1) != 1)
         exit(EXIT_OWN_FAILURE);
-    set_say_ending(UNTRACED_ENDING);
     run_attach_next(&attachment);
     arrput(words, argv[0]);
     for (int i = WORD_TOOL; i < *argc; i++)
         arrput(words, argv[i]);
     add_output(argv[WORD_TOOL]);
     add_program_arguments();
+    set_say_ending(UNTRACED_ENDING);
     *argc = (int)arrlen(words);
     arrput(words, NULL);
     return words;

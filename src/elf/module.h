@@ -38,6 +38,7 @@ const uint8_t *elf_module_stub(const struct elf_module *module, size_t *size);
 
 /* The address of the section with this name, or 0. */
 uint64_t elf_module_section(struct elf_module *module, const char *name);
+uint64_t elf_module_section_offset(struct elf_module *module, const char *name); /* in the file, or 0 */
 
 /* The function around `address`, by .eh_frame and sized symbols. For code that neither covers, returns false
  * and the stretch between the neighbouring functions. Never leaves the executable segment. */

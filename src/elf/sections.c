@@ -70,12 +70,22 @@ void module_need_sections(struct elf_module *module) {
     module_need(module, TABLE_SECTIONS, build_sections);
 }
 
-uint64_t elf_module_section(struct elf_module *module, const char *name) {
+static const struct section *section_named(struct elf_module *module, const char *name) {
     module_need_sections(module);
     for (size_t i = 0; i < arrlenu(module->sections); i++)
         if (strcmp(module->sections[i].name, name) == 0)
-            return module->sections[i].header.sh_addr;
-    return 0;
+            return &module->sections[i];
+    return NULL;
+}
+
+uint64_t elf_module_section(struct elf_module *module, const char *name) {
+    const struct section *section = section_named(module, name);
+    return section ? section->header.sh_addr : 0;
+}
+
+uint64_t elf_module_section_offset(struct elf_module *module, const char *name) {
+    const struct section *section = section_named(module, name);
+    return section ? section->header.sh_offset : 0;
 }
 
 const struct address_range *module_text_at(const struct elf_module *module, uint64_t address) {

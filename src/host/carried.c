@@ -61,10 +61,13 @@ static void write_new_file(const char *path, const uint8_t *bytes, size_t size) 
 
 void unpack_carried_image(const struct module *module, const char *name, const char *path) {
     struct rewritten header;
+    if (!read_rewritten(module, &header) || strncmp(header.image_name, name, sizeof header.image_name) != 0 ||
+        access(path, F_OK) == 0)
+        return;
     size_t size;
     const uint8_t *file = elf_module_file(module->elf, &size);
-    if (read_rewritten(module, &header) && strncmp(header.image_name, name, sizeof header.image_name) == 0 &&
-        header.image_offset <= size && header.image_size <= size - header.image_offset &&
-        access(path, F_OK) != 0)
-        write_new_file(path, file + header.image_offset, header.image_size);
+    uint64_t moved = elf_module_section_offset(module->elf, REWRITTEN_IMAGE_SECTION); /* as by `strip` */
+    uint64_t offset = moved ? moved : header.image_offset;
+    if (offset <= size && header.image_size <= size - offset)
+        write_new_file(path, file + offset, header.image_size);
 }

@@ -133,11 +133,14 @@ static bool describe_additions(struct draft *draft, struct growing *names) {
     Elf64_Shdr code = {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR, .sh_addralign = 16};
     const uint64_t header = sizeof draft->stub_header; /* which would mislead a disassembler */
     struct part text = {draft->stub.offset + header, draft->stub.address + header, draft->stub.size - header};
+    add_section(draft, names, ".memtick.header",
+                (Elf64_Shdr){.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC, .sh_addralign = sizeof header},
+                (struct part){draft->stub.offset, draft->stub.address, header});
     size_t stub = add_section(draft, names, ".memtick.text", code, text);
     describe_tables(draft, names);
     if (!add_symbols(draft, names, stub))
         return false;
-    size_t image = add_section(draft, names, ".memtick.image",
+    size_t image = add_section(draft, names, REWRITTEN_IMAGE_SECTION,
                                (Elf64_Shdr){.sh_type = SHT_PROGBITS, .sh_addralign = 1}, (struct part){0});
     write_table(draft, names);
     size_t count = arrlenu(draft->sections);

@@ -34,6 +34,8 @@ bool begin_segments(struct draft *draft, const uint8_t *stub, size_t size) {
                     draft->name);
     choose_place(draft);
     draft->stub = append(draft, stub, size, DRAFT_PAGE);
+    /* Whole pages, since `strip` moves the program headers up to the end of the segment before. */
+    draft->stub.size += append(draft, NULL, align_up(size, DRAFT_PAGE) - size, 1).size;
     draft->program_headers =
         append(draft, NULL, (draft->header.e_phnum + added_segments(draft)) * sizeof(Elf64_Phdr), DRAFT_PAGE);
     return true;

@@ -97,10 +97,11 @@ def test_under_record_a_rewritten_file_starts_nothing(memtick, program):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("flags", [["-static"], ["-static-pie"]], ids=" ".join)
-def test_the_image_is_carried_in_the_file(cold_memtick, build, flags):
-    program = build("rewrite/program.c", PROGRAMS / "rewrite/library.c", *flags)
+@pytest.mark.parametrize("kind, afterwards", [("-static", "strip"), ("-static-pie", "true")])
+def test_the_image_is_carried_in_the_file(cold_memtick, build, kind, afterwards):
+    program = build("rewrite/program.c", PROGRAMS / "rewrite/library.c", kind)
     original = rewrite(cold_memtick, program)
+    run(afterwards, program)
     run_traced(cold_memtick, program)
     carried = cold_memtick.info()["blocks_translated"]
     cold_memtick.record(original)
@@ -127,6 +128,7 @@ def test_two_processes_do_not_write_one_trace(memtick):
     wait_until(lambda: Path("trace.mtk").exists() and Path("trace.mtk").stat().st_size)
     second = run_traced(memtick, "./cat")
     finish(first)
+    assert "untraced" not in second.stderr
     assert memtick.info(re.search(r"this one writes (\S+);", second.stderr)[1])["complete"]
     assert memtick.info()["complete"]
 
@@ -255,6 +257,15 @@ def test_the_mode_and_the_symbols_are_kept(memtick, plain):
     session = run("gdb", "-nx", "-batch", "-ex=break work", "-ex=run", "-ex=bt", "copy",
                   env=memtick.environment({"MEMTICK_OFF": "1"}))
     assert re.search(r"#0 +work .*library.c:\d+\n#1 .* main .*program.c:\d+", session.stdout)
+
+
+@pytest.mark.parametrize("kind", ["-pie", "-no-pie", "-static"])
+def test_the_output_can_be_stripped(memtick, build, kind):
+    program = build("rewrite/program.c", PROGRAMS / "rewrite/library.c", kind)
+    rewrite(memtick, program)
+    assert run("strip", program).stderr == ""
+    result = run_traced(memtick, program)
+    assert traced_steps(memtick, result) == steps(result) and "main" in steps(result)
 
 
 def test_what_cannot_be_rewritten_is_refused(memtick, program, build):
