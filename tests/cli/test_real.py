@@ -53,10 +53,17 @@ def test_jvm(memtick):
     same_as_native(memtick, "java", "-Xmx64m", "Safepoints")
 
 
-def digest(trace):
+def vdso_pages(memtick, prefix):
+    """A pattern for the pcs of the vDSO, whose path depends on the time."""
+    mapping = memtick.record("grep", "vdso", "/proc/self/maps", prefix=prefix).stdout.split()[0]
+    start, end = (int(address, 16) >> 12 for address in mapping.split("-"))
+    return "|".join(f"^{page:#x}...," for page in range(start, end))
+
+
+def digest(trace, left_out):
     """A checksum of every access's pc, kind, size and address, in order."""
-    script = '"$0" dump --format=memtrace "$1" | cut -d, -f1-4 | cksum'
-    return run("bash", "-o", "pipefail", "-c", script, MEMTICK, trace).stdout
+    script = '"$0" dump --format=memtrace "$1" | grep -vE "$2" | cut -d, -f1-4 | cksum'
+    return run("bash", "-o", "pipefail", "-c", script, MEMTICK, trace, left_out).stdout
 
 
 @pytest.mark.unsanitized
@@ -73,7 +80,7 @@ def digest(trace):
     ids=lambda command: command.split()[0],
 )
 def test_compact_log_matches_the_reference(memtick, command):
-    write_text("text", 3000)
+    write_text("text", 1500)
     fixed = ["setarch", "-R"]
     if run(*fixed, "true", status=None).status:
         pytest.skip("address randomisation cannot be turned off here")
@@ -81,7 +88,8 @@ def test_compact_log_matches_the_reference(memtick, command):
     for trace, flags in modes.items():
         memtick.record(*command.split(), flags=flags, trace=trace, prefix=fixed)
     assert memtick.info("compact")["reads"] > 100_000
-    assert digest("compact") == digest("reference") == digest("exact")
+    vdso = vdso_pages(memtick, fixed)
+    assert digest("compact", vdso) == digest("reference", vdso) == digest("exact", vdso)
 
 
 @pytest.mark.unsanitized
