@@ -69,7 +69,8 @@ struct check_settings {
 #define CHECK_STRING_ROUTINES(X)                                                                             \
     X(memcpy)                                                                                                \
     X(memmove)                                                                                               \
-    X(mempcpy) X(memset) X(memcmp) X(__memcmpeq) X(wmemcmp) X(wmemset) X(__memcpy_chk) X(__memmove_chk)      \
+    X(mempcpy)                                                                                               \
+    X(memset) X(memcmp) X(__memcmpeq) X(wmemcmp) X(wmemset) X(__memcpy_chk) X(__memmove_chk)                 \
         X(__mempcpy_chk) X(__memset_chk) X(memchr) X(memrchr) X(rawmemchr) X(wmemchr) X(strlen) X(strnlen)   \
             X(strchr) X(strchrnul) X(strrchr) X(strstr) X(strspn) X(strcspn) X(strpbrk) X(strcmp) X(strncmp) \
                 X(strcasecmp) X(strncasecmp) X(strcasecmp_l) X(strncasecmp_l) X(strcpy) X(stpcpy) X(strncpy) \

@@ -22,6 +22,6 @@
 #define STAMP_TAG 0x81
 #define STAMP_SIZE 9
 #define STAMP_INTERVAL 1024 /* bytes of log, which is about 256 accesses */
-#define LONG_PAUSE 40000   /* ticks between stamps after which the thread may be on another CPU */
+#define LONG_PAUSE 40000    /* ticks between stamps after which the thread may be on another CPU */
 
 #define RESTART_SYSCALL (-512) /* the kernel's ERESTARTSYS, which no program sees */

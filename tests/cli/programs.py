@@ -30,6 +30,7 @@ def variants(folder):
     for source in sorted((PROGRAMS / folder).glob("*.c*")):
         missing = set(setting(source, "needs")) - CPU_FLAGS
         marks = [pytest.mark.skipif(bool(missing), reason=f"this CPU lacks {missing}")]
+        marks += [pytest.mark.unsanitized] if setting(source, "heavy") else []
         yield pytest.param(source, "pie", id=source.stem, marks=marks)
         for kind in setting(source, "builds"):
             yield pytest.param(

@@ -130,7 +130,9 @@ def test_trace_reads_without_the_binary_or_the_store(cold_memtick, build):
 @pytest.mark.parametrize("layout", ["separate-code", "noseparate-code"])
 def test_library_aligned_to_two_megabytes_is_stored(cold_memtick, build_text, layout):
     code = "__attribute__((constructor)) static void start(void) {}"
-    library = build_text(code, "-shared", "-fPIC", f"-Wl,-z,max-page-size=0x200000,-z,{layout}", name="libwide.so")
+    library = build_text(
+        code, "-shared", "-fPIC", f"-Wl,-z,max-page-size=0x200000,-z,{layout}", name="libwide.so"
+    )
     command = ["env", f"LD_PRELOAD={Path(library).resolve()}", "true"]
     assert not cold_memtick.record(*command).stderr
     assert translated(cold_memtick, *command) == 0

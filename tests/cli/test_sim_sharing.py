@@ -37,6 +37,7 @@ def test_threads_that_take_turns_or_keep_apart_do_not_contend(memtick, workers, 
     assert memtick.json("sim", "--", workers, what, when, N, prefix=prefix)["coherence_misses"] < 100
 
 
+@pytest.mark.unsanitized
 def test_a_trace_from_one_cpu_has_both_orders(memtick, workers):
     memtick.record(workers, "fields", "together", 5 * N, prefix=ONE_CPU)
     parallel = memtick.json("sim", "trace.mtk")
@@ -86,6 +87,7 @@ def test_the_gate_and_the_summary(memtick, workers):
     memtick(*gate, "same", "together", N)
 
 
+@pytest.mark.unsanitized
 def test_the_walk_through_works_as_written(memtick):
     example = shutil.copytree(ROOT / "examples/false-sharing", "example")
     Path("bin").mkdir()

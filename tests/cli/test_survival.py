@@ -69,6 +69,7 @@ def test_signal_is_handled_once(memtick, build_text, whom):
     assert finish(process).status == 1
 
 
+@pytest.mark.unsanitized
 def test_memtick_killed(memtick):
     process = start_recording(memtick, build_variant("record/stages.c"))
     for _ in range(6):

@@ -1,5 +1,6 @@
 // Compiled loops, calls and switches, long enough to fill several chunks of log.
 // builds: O0 O3 no-pie static static-pie
+// heavy: yes
 #include "arena.h"
 
 static unsigned state = 1;

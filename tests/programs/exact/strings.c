@@ -1,5 +1,6 @@
 // One access for each element and operand, the source's first, in either direction, and none for a zero
 // count.
+// heavy: yes
 #include "arena.h"
 
 static void copies(int size, long from, long to, int count, int direction) {

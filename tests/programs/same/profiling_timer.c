@@ -1,4 +1,5 @@
 // No SIGPROF arrives after its timer was stopped and its default action, which kills, was restored.
+// heavy: yes
 #include "check.h"
 
 static volatile int samples;

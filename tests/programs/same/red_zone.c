@@ -1,5 +1,6 @@
 // Nothing below the stack pointer changes: not in loops, tail calls, indirect jumps or system calls.
 // times: exact
+// heavy: yes
 #include "check.h"
 
 long below_stack_changed(void);

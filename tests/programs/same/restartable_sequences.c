@@ -1,4 +1,5 @@
 // Per-CPU counters add up: through rseq where libc could register it, and through its fallback where not.
+// heavy: yes
 #include "check.h"
 
 #include <sys/rseq.h>

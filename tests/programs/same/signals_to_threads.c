@@ -1,5 +1,6 @@
 // Threads send each other signals of several kinds, fault signals among them, while they fault themselves.
 // times: exact
+// heavy: yes
 #include "check.h"
 
 #include <semaphore.h>

@@ -1,6 +1,7 @@
 // Timer signals that interrupt loops, calls and indirect jumps see the program's own pc, registers and flags.
 // builds: no-pie
 // times: exact
+// heavy: yes
 #include "registers.h"
 
 void spin(void);

@@ -1,6 +1,7 @@
 // Vector registers and the rounding mode survive handlers, system calls, new code and full logs.
 // needs: avx2
 // times: exact
+// heavy: yes
 #include "check.h"
 
 #include <xmmintrin.h>
