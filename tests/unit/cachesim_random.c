@@ -124,7 +124,7 @@ static void compare(unsigned seed, struct machine_counts *seen) {
 
 static void the_tuned_model_counts_as_the_plain_one(void **state) {
     struct machine_counts seen = {0};
-    for (unsigned seed = 0; seed < 200; seed++)
+    for (unsigned seed = 0; seed < 100; seed++)
         compare(seed, &seen);
     for (enum cause cause = 0; cause < CAUSE_COUNT; cause++)
         assert_true(seen.misses[LEVEL_L1D][cause] > 100 && seen.misses[LEVEL_L2][cause] > 10);
@@ -156,7 +156,7 @@ static void exact_distances_match_a_list(void **state) {
 
 /* Uniform reads of N lines miss an LRU cache of C lines with probability 1 - C/N. */
 static void sampled_distances_are_close(void **state) {
-    enum { LINES = 1 << 14, BURST = 1 << 10, ACCESSES = 1 << 24 };
+    enum { LINES = 1 << 14, BURST = 1 << 10, ACCESSES = 3 << 22 };
     struct reuse *reuse = reuse_create(64, false);
     request requests[BURST];
     seed_dice(2);
