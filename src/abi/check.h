@@ -66,16 +66,15 @@ struct check_settings {
     X(DELETE_ARRAY_ALIGNED_NOTHROW, "_ZdaPvSt11align_val_tRKSt9nothrow_t")
 
 /* String routines that the C library chooses at load time, and whose vector forms read past the end. */
-#define CHECK_STRING_ROUTINES(X)                                                                             \
-    X(memcpy)                                                                                                \
-    X(memmove)                                                                                               \
-    X(mempcpy)                                                                                               \
-    X(memset) X(memcmp) X(__memcmpeq) X(wmemcmp) X(wmemset) X(__memcpy_chk) X(__memmove_chk)                 \
-        X(__mempcpy_chk) X(__memset_chk) X(memchr) X(memrchr) X(rawmemchr) X(wmemchr) X(strlen) X(strnlen)   \
-            X(strchr) X(strchrnul) X(strrchr) X(strstr) X(strspn) X(strcspn) X(strpbrk) X(strcmp) X(strncmp) \
-                X(strcasecmp) X(strncasecmp) X(strcasecmp_l) X(strncasecmp_l) X(strcpy) X(stpcpy) X(strncpy) \
-                    X(stpncpy) X(strcat) X(strncat) X(wcslen) X(wcsnlen) X(wcschr) X(wcsrchr) X(wcscmp)      \
-                        X(wcsncmp) X(wcscpy) X(wcpcpy) X(wcsncpy) X(wcpncpy) X(wcscat) X(wcsncat)
+// clang-format off
+#define CHECK_STRING_ROUTINES(X)                                                                         \
+    X(memcpy) X(memmove) X(mempcpy) X(memset) X(memcmp) X(__memcmpeq) X(wmemcmp) X(wmemset)              \
+    X(__memcpy_chk) X(__memmove_chk) X(__mempcpy_chk) X(__memset_chk) X(memchr) X(memrchr) X(rawmemchr)  \
+    X(wmemchr) X(strlen) X(strnlen) X(strchr) X(strchrnul) X(strrchr) X(strstr) X(strspn) X(strcspn)     \
+    X(strpbrk) X(strcmp) X(strncmp) X(strcasecmp) X(strncasecmp) X(strcasecmp_l) X(strncasecmp_l)        \
+    X(strcpy) X(stpcpy) X(strncpy) X(stpncpy) X(strcat) X(strncat) X(wcslen) X(wcsnlen) X(wcschr)        \
+    X(wcsrchr) X(wcscmp) X(wcsncmp) X(wcscpy) X(wcpcpy) X(wcsncpy) X(wcpncpy) X(wcscat) X(wcsncat)
+// clang-format on
 
 #define ALLOCATOR_NUMBER(identifier, symbol) ROUTINE_##identifier,
 #define STRING_ROUTINE_NUMBER(name) ROUTINE_##name,

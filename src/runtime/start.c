@@ -17,8 +17,8 @@ _Noreturn void start_runtime(uint64_t *stack);
 
 /* Hidden, so that they are not reached through the GOT, which has yet to be relocated. */
 #pragma GCC visibility push(hidden)
-extern const char __executable_start[];                                  /* NOLINT: the linker's names */
-extern const Elf64_Dyn _DYNAMIC[] __attribute__((visibility("hidden"))); /* NOLINT */
+extern const char __executable_start[]; /* NOLINT: the linker's names */
+extern const Elf64_Dyn _DYNAMIC[];      /* NOLINT */
 #pragma GCC visibility pop
 
 struct start {
