@@ -13,6 +13,7 @@ enum { OPTION_TOOL = 256 };
 
 struct request {
     struct run_options run;
+    const char *tool_name;
     char **programs;
 };
 
@@ -21,6 +22,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     switch (key) {
     case OPTION_TOOL:
         parse_tool(value, &request->run.tool, state);
+        request->tool_name = value;
         return 0;
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &request->run;
@@ -44,8 +46,7 @@ static const struct argp parser = {
     .args_doc = "PROGRAM...",
     .doc = "Translate programs and the libraries that they link to, so that even their first runs are fast.\v"
            "This is optional: a run translates what it meets, and keeps it. Name a library's path to prepare "
-           "one "
-           "that is loaded with dlopen.\n\n"
+           "one that is loaded with dlopen.\n\n"
            "Example: memtick prepare python3",
     .children = (const struct argp_child[]){{&time_parser, 0, NULL, 0}, {0}},
 };
@@ -54,8 +55,9 @@ static void show_progress(const char *module, uint64_t done, uint64_t total) {
     progress_show(basename(module), done, total);
 }
 
-static bool prepare(struct preparation *preparation, char **programs, int *exit_code, struct error *error) {
-    for (char **program = programs; *program; program++)
+static bool prepare(struct preparation *preparation, const struct request *request, int *exit_code,
+                    struct error *error) {
+    for (char **program = request->programs; *program; program++)
         if (!prepare_add(preparation, *program, exit_code, error))
             return false;
     struct prepare_totals totals;
@@ -63,21 +65,21 @@ static bool prepare(struct preparation *preparation, char **programs, int *exit_
     bool prepared = prepare_all(preparation, show_progress, &totals, error);
     progress_clear();
     if (prepared)
-        say("translated %s blocks; the images of %s modules take %s. Next, `memtick record -- %s`",
+        say("translated %s blocks; the images of %s modules take %s. Next, `memtick %s -- %s`",
             grouped(totals.blocks_translated).text, grouped(totals.modules).text,
-            in_bytes(totals.image_bytes).text, programs[0]);
+            in_bytes(totals.image_bytes).text, request->tool_name, request->programs[0]);
     return prepared;
 }
 
 int command_prepare(int argc, char **argv) {
-    struct request request = {.run.tool = TOOL_RECORD};
+    struct request request = {.run.tool = TOOL_RECORD, .tool_name = "record"};
     argp_err_exit_status = EXIT_BAD_USAGE;
     argp_parse(&parser, argc, argv, 0, NULL, &request);
     signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and is reported */
     struct error error;
     int exit_code = EXIT_OWN_FAILURE;
     struct preparation *preparation = prepare_open(&request.run, &error);
-    bool prepared = preparation && prepare(preparation, request.programs, &exit_code, &error);
+    bool prepared = preparation && prepare(preparation, &request, &exit_code, &error);
     if (preparation)
         prepare_close(preparation);
     if (!prepared)

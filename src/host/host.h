@@ -65,6 +65,7 @@ struct run {
 
     sigset_t inherited_mask;
     pid_t first_process;
+    bool had_children; /* before the run */
     /* Shared with the thread that waits for signals. */
     _Atomic bool first_has_ended, child_has_changed;
     _Atomic int signal_to_spread;

@@ -124,6 +124,7 @@ static bool start_program(struct run *run, struct error *error) {
     snprintf(path + HANDOFF_PREFIX, PATH_LIMIT, "%s", run->runtime);
     mailbox->handoff = (struct handoff){.fd = program->fd};
     snprintf((char *)mailbox->bytes, PATH_LIMIT, "%s", program->name);
+    run->had_children = waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (program->is_privileged)
         run->first_process = spawn(run, program->name, run->options.arguments, -1, &cause);
@@ -170,10 +171,24 @@ static bool reap_children(struct run *run, int *wait_status) {
     return pid == 0;
 }
 
+static bool knows_of_processes(const struct run *run) {
+    for (size_t i = 0; i < arrlenu(run->processes); i++)
+        if (run->processes[i]->pidfd >= 0)
+            return true;
+    for (size_t i = 0; i < arrlenu(run->links); i++)
+        if (run->links[i]->state == LINK_RESERVED && run->links[i]->space)
+            return true;
+    return false;
+}
+
 static bool has_ended(struct run *run, int *wait_status) {
     if (run->attachment)
         return !attached_processes_remain(run);
-    return atomic_exchange(&run->child_has_changed, false) && !reap_children(run, wait_status);
+    if (atomic_exchange(&run->child_has_changed, false) && !reap_children(run, wait_status))
+        return true;
+    /* A child that was here first, as the shell makes for `2> >(tee log)`, may be waiting for memtick to end.
+     */
+    return run->had_children && run->first_has_ended && !knows_of_processes(run);
 }
 
 /* Once the first process is gone, a signal to memtick is meant for whatever keeps it waiting. */
@@ -252,6 +267,7 @@ bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct er
         send_clock(run);
         send_record(run, (struct record){RECORD_RUN_END, read_clock(), .run_end = {run->blocks_translated}});
     }
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
     pthread_mutex_unlock(sign_of_life);
     return started;
 }

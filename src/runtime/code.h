@@ -83,14 +83,25 @@ extern uint64_t cache_epoch;
 
 /* tables.c */
 enum table_kind { TABLE_QUIET, TABLE_LOGGING, TABLE_WATCH, TABLE_KINDS };
-uint64_t table_for(enum table_kind kind); /* as the context wants it; takes the lock itself if need be */
-uint64_t *table_slot(enum table_kind kind, uint64_t pc);
+enum { TABLE_SLOTS = 1 << 16 };
+extern uint64_t *tables[TABLE_KINDS];
+uint64_t *make_table(enum table_kind kind); /* takes the lock itself */
 /* Forgets every entry for the addresses in `source` that lies in `translations`. */
 void withdraw_entries(struct range source, struct range translations);
 
 /* lookup.c: takes the lock itself. NULL if the thread's state has changed instead, as by a fault. */
 const struct found_entry *find_entry(struct thread *thread);
 void link_unit(const struct unit_header *unit, uint32_t target, const struct found_entry *found);
+
+static inline uint64_t *table_slot(enum table_kind kind, uint64_t pc) {
+    uint64_t *table = __atomic_load_n(&tables[kind], __ATOMIC_ACQUIRE);
+    return (table ? table : make_table(kind)) + pc % TABLE_SLOTS;
+}
+
+/* As the context wants it. */
+static inline uint64_t table_for(enum table_kind kind) {
+    return (uint64_t)table_slot(kind, 0) / sizeof(uint64_t);
+}
 
 static inline struct unit_data *data_of(const struct unit_header *unit) {
     return (struct unit_data *)((uint64_t)unit + (uint64_t)(int64_t)unit->data);

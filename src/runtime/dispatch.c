@@ -56,8 +56,10 @@ static const struct found_entry *settle(struct thread *thread, bool runs_hooks) 
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
         if (__atomic_load_n(&check_wants_pause, __ATOMIC_RELAXED))
             check_pause(thread);
-        settle_watches(thread);
-        if (!settle_sequence(thread) && __atomic_load_n(&thread->signal_pending, __ATOMIC_RELAXED)) {
+        if (thread->watch_count)
+            settle_watches(thread);
+        if (!(thread->sequence.end && settle_sequence(thread)) &&
+            __atomic_load_n(&thread->signal_pending, __ATOMIC_RELAXED)) {
             deliver_signal(thread);
             runs_hooks = true;
             continue;
@@ -70,9 +72,13 @@ static const struct found_entry *settle(struct thread *thread, bool runs_hooks) 
         }
         update_window(thread);
         const struct found_entry *found = find_entry(thread);
-        if (found && found->hook_count && runs_hooks)
-            runs_hooks = run_hooks(thread, found->hooks, found->hook_count);
-        else if (found)
+        if (!found)
+            continue;
+        if (!found->hook_count || !runs_hooks)
+            return found;
+        bool was_in_chosen_function = thread->in_chosen_function;
+        runs_hooks = run_hooks(thread, found->hooks, found->hook_count);
+        if (!runs_hooks && thread->in_chosen_function == was_in_chosen_function)
             return found;
     }
 }

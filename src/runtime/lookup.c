@@ -82,12 +82,11 @@ static void refuse(struct thread *thread, enum translate_reply reply) {
         detach(thread, reply == REPLY_UNSUPPORTED ? GAP_UNSUPPORTED : GAP_NO_MEMORY);
 }
 
-/* False if the translation has been withdrawn meanwhile. A hooked function must always come by the runtime.
- */
+/* False if the translation has been withdrawn meanwhile. */
 static bool publish(const struct found_entry *found) {
     uint64_t *slot = table_slot(found->logging ? TABLE_LOGGING : TABLE_QUIET, found->pc);
     uint64_t verify = code_of(found->entry, found->entry->verify);
-    if (!found->hook_count && !found->in_sequence && __atomic_load_n(slot, __ATOMIC_RELAXED) != verify)
+    if (__atomic_load_n(slot, __ATOMIC_RELAXED) != verify)
         __atomic_store_n(slot, verify, __ATOMIC_SEQ_CST);
     if (found->generation == __atomic_load_n(&process.generation, __ATOMIC_SEQ_CST))
         return true;
@@ -111,7 +110,8 @@ const struct found_entry *find_entry(struct thread *thread) {
             return NULL;
         }
     }
-    return publish(found) ? found : NULL;
+    /* Hooked functions and restartable sequences must always come by the runtime. */
+    return found->hook_count || found->in_sequence || publish(found) ? found : NULL;
 }
 
 void link_unit(const struct unit_header *unit, uint32_t target, const struct found_entry *found) {

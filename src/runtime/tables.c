@@ -3,9 +3,9 @@
 
 #include <sys/mman.h>
 
-enum { SLOTS = 1 << 16, TABLE_SIZE = SLOTS * sizeof(uint64_t) };
+enum { TABLE_SIZE = TABLE_SLOTS * sizeof(uint64_t) };
 
-static uint64_t *tables[TABLE_KINDS];
+uint64_t *tables[TABLE_KINDS];
 
 /* Aligned to its size, so that translated code can put the index in place with one move. */
 static uint64_t *map_table(void (*routine)(void)) {
@@ -14,33 +14,28 @@ static uint64_t *map_table(void (*routine)(void)) {
         give_up(EXIT_OWN_FAILURE, "out of memory in the traced process; raise `ulimit -v`");
     uint64_t *table = (uint64_t *)((start + TABLE_SIZE - 1) / TABLE_SIZE * TABLE_SIZE);
     SYSCALL(madvise, table, TABLE_SIZE, MADV_POPULATE_WRITE);
-    for (size_t i = 0; i < SLOTS; i++)
+    for (size_t i = 0; i < TABLE_SLOTS; i++)
         table[i] = (uint64_t)routine;
     return table;
 }
 
-uint64_t table_for(enum table_kind kind) {
-    if (!__atomic_load_n(&tables[kind], __ATOMIC_ACQUIRE)) {
-        acquire(&process.lock);
-        if (!tables[kind])
-            __atomic_store_n(&tables[kind], map_table(kind == TABLE_WATCH ? watch_routine : miss_routine),
-                             __ATOMIC_RELEASE);
-        release(&process.lock);
-    }
-    return (uint64_t)tables[kind] / sizeof(uint64_t);
-}
-
-uint64_t *table_slot(enum table_kind kind, uint64_t pc) {
-    return (uint64_t *)((table_for(kind) + pc % SLOTS) * sizeof(uint64_t));
+uint64_t *make_table(enum table_kind kind) {
+    acquire(&process.lock);
+    if (!tables[kind])
+        __atomic_store_n(&tables[kind], map_table(kind == TABLE_WATCH ? watch_routine : miss_routine),
+                         __ATOMIC_RELEASE);
+    release(&process.lock);
+    return tables[kind];
 }
 
 void withdraw_entries(struct range source, struct range translations) {
     /* First, so that a thread that fills a slot behind this sweep sees that it must take it back. */
     __atomic_fetch_add(&process.generation, 1, __ATOMIC_SEQ_CST);
-    uint64_t count = lesser(source.end - source.start, SLOTS), size = translations.end - translations.start;
+    uint64_t count = lesser(source.end - source.start, TABLE_SLOTS),
+             size = translations.end - translations.start;
     for (unsigned kind = TABLE_QUIET; kind <= TABLE_LOGGING; kind++) {
         for (uint64_t i = 0; tables[kind] && i < count; i++) {
-            uint64_t *slot = &tables[kind][(source.start + i) % SLOTS];
+            uint64_t *slot = &tables[kind][(source.start + i) % TABLE_SLOTS];
             if (__atomic_load_n(slot, __ATOMIC_RELAXED) - translations.start < size)
                 __atomic_store_n(slot, (uint64_t)miss_routine, __ATOMIC_RELAXED);
         }

@@ -70,6 +70,12 @@ def test_signal_is_handled_once(memtick, build_text, whom):
 
 
 @pytest.mark.unsanitized
+def test_earlier_child_that_waits_for_memtick(memtick):
+    redirected = ["bash", "-c", 'exec "$@" 2> >(cat)', "-"]
+    traced = memtick.record("sh", "-c", "(sleep 0.2; echo late >&2) & exit 3", prefix=redirected, status=3)
+    assert traced.stdout == "late\n" and memtick.info()["complete"]
+
+
 def test_memtick_killed(memtick):
     process = start_recording(memtick, build_variant("record/stages.c"))
     for _ in range(6):
