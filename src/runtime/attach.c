@@ -2,6 +2,7 @@
 
 #include "runtime/channel.h"
 #include "runtime/check/check.h"
+#include "runtime/sequences.h"
 
 #include <asm/prctl.h>
 #include <fcntl.h>
@@ -26,6 +27,7 @@ static void take_over_thread(struct thread *thread, const struct attach_request 
     SYSCALL(arch_prctl, ARCH_GET_FS, &thread->fs_base);
     SYSCALL(arch_prctl, ARCH_GET_GS, &thread->gs_base);
     SYSCALL(sigaltstack, NULL, &thread->signal_stack);
+    find_rseq_area(thread);
     adopt_thread(thread);
     take_over_actions(thread->group);
     take_over_mask(thread);

@@ -18,6 +18,26 @@ long emulate_rseq(struct thread *thread, struct syscall *call) {
     return result;
 }
 
+/* The kernel does not say where an area is, but answers EBUSY when the same one is registered again. The C
+ * library's lies near the thread pointer. */
+void find_rseq_area(struct thread *thread) {
+    enum { AREA_SIZE = 32, USUAL_SIGNATURE = 0x53053053, FURTHEST = 16 << 10 };
+    static struct rseq probe;
+    long result = SYSCALL(rseq, &probe, AREA_SIZE, 0, USUAL_SIGNATURE);
+    if (result == 0)
+        SYSCALL(rseq, &probe, AREA_SIZE, RSEQ_FLAG_UNREGISTER, USUAL_SIGNATURE);
+    for (uint64_t step = 0; result == -EINVAL && step < FURTHEST; step += AREA_SIZE) {
+        const uint64_t areas[] = {thread->fs_base + step, thread->fs_base - step};
+        for (size_t i = 0; i < COUNT_OF(areas); i++) {
+            if (SYSCALL(rseq, areas[i], AREA_SIZE, 0, USUAL_SIGNATURE) == -EBUSY) {
+                thread->rseq_area = areas[i];
+                thread->rseq_signature = USUAL_SIGNATURE;
+                return;
+            }
+        }
+    }
+}
+
 /* Its caller may count on no earlier sequence being under way. */
 long emulate_membarrier(struct thread *thread, struct syscall *call) {
     acquire(&sequence_lock);

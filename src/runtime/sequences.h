@@ -10,6 +10,9 @@
 long emulate_rseq(struct thread *thread, struct syscall *call);
 long emulate_membarrier(struct thread *thread, struct syscall *call);
 
+/* For a thread that was running before the runtime came. */
+void find_rseq_area(struct thread *thread);
+
 /* After a store that may have named a sequence's descriptor. */
 void enter_sequence(struct thread *thread);
 

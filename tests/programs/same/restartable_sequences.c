@@ -31,9 +31,10 @@ static void *count(void *unused) {
 int main(void) {
     pthread_t threads[THREADS];
     long total = 0;
-    for (int i = 0; i < THREADS; i++)
+    for (int i = 1; i < THREADS; i++)
         threads[i] = start_thread(count, NULL);
-    for (int i = 0; i < THREADS; i++)
+    count(NULL);
+    for (int i = 1; i < THREADS; i++)
         join(threads[i]);
     for (size_t i = 0; i < COUNT_OF(counters); i++)
         total += counters[i];
