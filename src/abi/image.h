@@ -42,11 +42,12 @@ static inline uint64_t image_arena_size(uint64_t capacity) {
 
 /* Distances to try for a module that has no room beside it. Neighbours start at different ones, and a module
  * tries the same ones in each run, so that its image is used again. */
-enum { FAR_GAP_ATTEMPTS = 40 };
+enum { FAR_GAP_ATTEMPTS = 58, LARGE_CODE = 16 << 20 };
 
-static inline uint64_t image_far_gap(uint64_t code_end, unsigned attempt) {
-    const uint64_t nearest = 256 << 20, step = 32 << 20, first_choices = 13;
-    return nearest + (code_end / IMAGE_PAGE % first_choices + attempt) * step;
+static inline uint64_t image_far_gap(uint64_t code_size, unsigned attempt) {
+    const uint64_t step = 32 << 20, usually_taken = 7, first_choices = 13;
+    uint64_t first = usually_taken + (code_size < LARGE_CODE ? code_size / IMAGE_PAGE % first_choices : 0);
+    return (1 + (first + attempt) % FAR_GAP_ATTEMPTS) * step;
 }
 
 static inline uint64_t image_bucket_offset(const struct image_layout *layout, uint64_t address) {

@@ -99,7 +99,7 @@ int32_t module_image(struct modules *modules, int32_t number, uint32_t flavour, 
     char *path = store_image_path(modules->store, &module->hash, name, module->path);
     unpack_carried_image(module, name, path);
     struct image *image =
-        image_open(path, module->elf, flavour, module->status.st_ino ? gap : VDSO_GAP, error);
+        image_open(path, module->elf, flavour, module->status.st_ino || gap ? gap : VDSO_GAP, error);
     free(name);
     free(path);
     if (!image)

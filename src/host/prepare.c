@@ -25,6 +25,7 @@ struct preparation {
     uint32_t flavour;
     void (*progress)(const char *module, uint64_t done, uint64_t total);
     uint64_t done, total; /* bytes of code */
+    bool leaves_room;     /* it stops before the image is full, for the code that runs meet */
 };
 
 /* One pass over a module: its workers share out the addresses, and gather those that the new units lead to.
@@ -105,7 +106,8 @@ static void add_vdso(struct preparation *preparation) {
 static bool translate_address(struct worker *worker, uint64_t pc) {
     struct image *image = worker->round->image;
     struct image_result result;
-    if (image_has_entry(image, pc))
+    if (image_has_entry(image, pc) || (worker->round->preparation->leaves_room &&
+                                       image_size(image) > image_layout(image)->capacity / 4 * 3))
         return true;
     if (!image_provide(image, pc, &result, &worker->error))
         return false;
@@ -219,8 +221,9 @@ static bool fill_image(const struct preparation *preparation, const struct modul
 bool prepare_image(const struct module *module, struct image *image,
                    void (*progress)(const char *module, uint64_t done, uint64_t total), uint64_t *blocks,
                    struct error *error) {
-    return fill_image(&(struct preparation){.progress = progress, .total = code_size(module)}, module, image,
-                      blocks, error);
+    return fill_image(
+        &(struct preparation){.progress = progress, .total = code_size(module), .leaves_room = true}, module,
+        image, blocks, error);
 }
 
 static bool prepare_module(struct preparation *preparation, int32_t number, struct prepare_totals *totals,

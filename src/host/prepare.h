@@ -21,7 +21,7 @@ bool prepare_all(struct preparation *preparation,
                  struct prepare_totals *totals, struct error *error);
 void prepare_close(struct preparation *preparation);
 
-/* One module, into an image of the caller's. Adds to `blocks`. */
+/* One module, into an image of the caller's. A huge one is translated only in part. Adds to `blocks`. */
 struct module;
 struct image;
 bool prepare_image(const struct module *module, struct image *image,

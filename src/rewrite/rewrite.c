@@ -34,7 +34,7 @@ static bool add_stub(struct draft *draft, const char *const *command) {
 /* The kernel leaves a program room beside it, unless it maps it among libraries, as it does a static-pie. */
 static uint64_t choose_gap(const struct draft *draft) {
     bool has_room = draft->kind == FILE_PROGRAM || draft->header.e_type == ET_EXEC;
-    return has_room ? 0 : image_far_gap(draft->input->code.end, 0);
+    return has_room ? 0 : image_far_gap(draft->input->code.end - draft->input->code.start, 0);
 }
 
 static bool make_draft(struct draft *draft, const char *const *command) {

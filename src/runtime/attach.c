@@ -33,7 +33,7 @@ static void take_over_thread(struct thread *thread, const struct attach_request 
     take_over_mask(thread);
 }
 
-static _Noreturn void take_over(struct thread *thread, const struct attach_request *request) {
+static _Noreturn void take_over(struct thread *thread, const struct attach_request *request, uint64_t stub) {
     take_over_thread(thread, request);
     SYSCALL(readlink, "/proc/self/exe", process.program_path, sizeof process.program_path - 1);
     append_text((char *)thread->channel->mailbox.bytes, process.program_path);
@@ -42,7 +42,7 @@ static _Noreturn void take_over(struct thread *thread, const struct attach_reque
         ask_host(thread, REQUEST_REPORT_NATIVE_THREADS);
     if (is_checking())
         check_start(thread);
-    adopt_mappings(thread);
+    adopt_mappings(thread, stub);
     for (const struct module *module = modules; module; module = module->next)
         if (request->interpreter_base && module->bias == request->interpreter_base)
             process.interpreter = module->code;
@@ -66,7 +66,7 @@ const char *attach_runtime(const struct attach_request *request, uint64_t unused
         return "the heap cannot be checked once other threads are running; rewrite the program instead";
     if (is_checking() && !check_has_room())
         return "`check` cannot reserve its address space; it needs `ulimit -v unlimited` and a limited stack";
-    take_over(thread, request);
+    take_over(thread, request, (uint64_t)__builtin_return_address(0));
 }
 
 /* A host that has been killed is known by its having let go of the session. */

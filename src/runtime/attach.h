@@ -12,7 +12,7 @@ void leave_session(struct thread *thread); /* the process is about to exit, with
 
 /* attach_mappings.c */
 bool read_mappings(void);
-void adopt_mappings(struct thread *thread);   /* those that were read */
+void adopt_mappings(struct thread *thread, uint64_t stub); /* those that were read */
 bool adopt_code_at_pc(struct thread *thread); /* mapped by an earlier thread; false if there is none */
 /* With the process's lock. The distance from the module at which its images will fit, if any does. */
 uint64_t choose_gap(const struct module *module, bool is_fixed, const struct module_request *reply);

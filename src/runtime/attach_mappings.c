@@ -88,27 +88,48 @@ static bool holds(const struct mapping *mapping, uint64_t address) {
 
 static bool is_program_code(const struct mapping *mapping) {
     return (mapping->protection & PROT_EXEC) && (int64_t)mapping->start > 0 &&
-           !holds(mapping, (uint64_t)adopt_mappings) && !texts_equal((const char *)mapping->path, "[vdso]");
+           !holds(mapping, (uint64_t)adopt_mappings);
 }
 
 static const char *next_line(const char *line) {
     return line + strlen(line) + 1;
 }
 
-/* The vDSO goes first, as only one distance will do for its image. */
-void adopt_mappings(struct thread *thread) {
-    for (const char *line = listing.start; *line; line = next_line(line))
-        if (texts_equal((const char *)parse_line(line).path, "[vdso]"))
-            note_vdso(thread, parse_line(line).start);
-    process.is_adopting = true;
+enum turn { TURN_OF_REWRITTEN, TURN_OF_LARGE, TURN_OF_OTHERS, TURNS };
+
+static const char *file_at(uint64_t address) {
     for (const char *line = listing.start; *line; line = next_line(line)) {
         struct mapping mapping = parse_line(line);
-        if (is_program_code(&mapping))
-            adopt_code(thread, mapping);
-        else if (mapping.flags & MAP_SHARED)
-            note_mapping(thread, &mapping);
-        if (is_checking())
-            check_adopt_mapping(&mapping);
+        if (holds(&mapping, address))
+            return (const char *)mapping.path;
+    }
+    return "";
+}
+
+static void adopt(struct thread *thread, const struct mapping *mapping) {
+    if (texts_equal((const char *)mapping->path, "[vdso]"))
+        note_vdso(thread, mapping->start);
+    else if (is_program_code(mapping))
+        adopt_code(thread, *mapping);
+    else if (mapping->flags & MAP_SHARED)
+        note_mapping(thread, mapping);
+    if (is_checking())
+        check_adopt_mapping(mapping);
+}
+
+/* Those with the least choice of where their images go are served first. */
+void adopt_mappings(struct thread *thread, uint64_t stub) {
+    const char *rewritten = file_at(stub);
+    process.is_adopting = true;
+    for (enum turn turn = 0; turn < TURNS; turn++) {
+        for (const char *line = listing.start; *line; line = next_line(line)) {
+            struct mapping mapping = parse_line(line);
+            enum turn own = texts_equal((const char *)mapping.path, rewritten) ? TURN_OF_REWRITTEN
+                            : mapping.size >= LARGE_CODE                       ? TURN_OF_LARGE
+                                                                               : TURN_OF_OTHERS;
+            if (own == turn)
+                adopt(thread, &mapping);
+        }
     }
     process.is_adopting = process.has_native_threads;
 }
@@ -149,10 +170,12 @@ static bool has_room(const struct module *module, bool is_fixed, uint64_t gap) {
 uint64_t choose_gap(const struct module *module, bool is_fixed, const struct module_request *reply) {
     if (reply->carried_gap && has_room(module, is_fixed, reply->carried_gap))
         return reply->carried_gap;
-    if (!process.is_adopting || has_room(module, is_fixed, 0))
+    if (!process.is_adopting || (module->inode && has_room(module, is_fixed, 0)))
         return 0;
-    for (unsigned attempt = 0; attempt < FAR_GAP_ATTEMPTS; attempt++)
-        if (has_room(module, is_fixed, image_far_gap(module->code.end - module->bias, attempt)))
-            return image_far_gap(module->code.end - module->bias, attempt);
+    for (unsigned attempt = 0; attempt < FAR_GAP_ATTEMPTS; attempt++) {
+        uint64_t gap = image_far_gap(module->code.end - module->code.start, attempt);
+        if (has_room(module, is_fixed, gap))
+            return gap;
+    }
     return 0;
 }

@@ -115,6 +115,12 @@ def test_a_second_run_reuses_the_images_of_libraries(cold_memtick, program):
     assert cold_memtick.info()["blocks_translated"] < 20
 
 
+@pytest.mark.unsanitized
+def test_large_libraries_that_are_already_loaded_get_images(memtick, libraries):
+    result = run_traced(memtick, "clang", "--version", env={"LD_PRELOAD": str(libraries[0])})
+    assert "clang version" in result.stdout and result.stderr == ""
+
+
 def test_the_trace_is_named_by_the_process_id(memtick, program):
     for pattern, name in ("", "memtick-{0}.mtk"), ("%p-%p.mtk", "{0}-{0}.mtk"):
         process = start([program], env=memtick.environment({"MEMTICK_OUTPUT": pattern}))
