@@ -101,7 +101,7 @@ static void add_program_arguments(void) {
     char *path = format_text("/proc/%d/cmdline", attachment.pid), *word = NULL;
     FILE *file = fopen(path, "re");
     size_t size = 0, count = 0;
-    arrput(words, format_text("--"));
+    arrput(words, (char *)"--");
     for (; file && getdelim(&word, &size, '\0', file) > 0; count++)
         arrput(words, format_text("%s", word));
     if (!count)
