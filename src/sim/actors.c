@@ -119,7 +119,10 @@ void actor_look_ahead(struct schedule *schedule, struct actor *actor) {
                 memtick_thread_peek(schedule->reader, actor->number, &unused) == MEMTICK_THREAD_DONE;
             return;
         }
-        if (batch->step_count || (batch->event && batch->event->kind != MEMTICK_EVENT_STALL))
+        const struct memtick_event *event = batch->event;
+        if (event && event->kind == MEMTICK_EVENT_STALL)
+            actor->stalled_ticks += event->tsc > event->values[0] ? event->tsc - event->values[0] : 0;
+        else if (event || batch->step_count)
             actor->next = batch;
     }
 }

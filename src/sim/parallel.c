@@ -51,13 +51,18 @@ static struct actor *hindmost(const struct schedule *schedule) {
     return last;
 }
 
-/* A thread that is silent for too long is not just pre-empted, and the others go on without it. */
-static bool is_away(const struct schedule *schedule, const struct actor *actor) {
+/* A thread that is silent for too long is not just pre-empted, and the others go on without it. Waiting for
+ * memtick is no silence, and until its log was used up it may have been doing just that. */
+static bool is_away(const struct schedule *schedule, struct actor *actor) {
     bool may_block =
         actor->is_in_call && (actor->role == CALL_MAY_BLOCK || actor->role == CALL_CHANNEL_FLOOD);
-    uint64_t silent_until = actor->next ? actor->next->begin_tsc : schedule->horizon;
-    return silent_until > actor->reached_tsc &&
-           silent_until - actor->reached_tsc > (may_block ? BLOCKING_TIME : PREEMPTION_TIME);
+    uint64_t since = actor->reached_tsc + actor->stalled_ticks;
+    uint64_t until = actor->next ? actor->next->begin_tsc : schedule->horizon;
+    if (!actor->next && !may_block) {
+        actor->drained_tsc = actor->drained_tsc ? actor->drained_tsc : schedule->horizon;
+        since = since > actor->drained_tsc ? since : actor->drained_tsc;
+    }
+    return until > since && until - since > (may_block ? BLOCKING_TIME : PREEMPTION_TIME);
 }
 
 static void take_event(struct schedule *schedule, struct actor *actor, const struct memtick_event *event) {
@@ -84,6 +89,7 @@ static void take_batch(struct schedule *schedule, struct actor *actor) {
         send_records_until(schedule, actor->process, batch->end_tsc);
     actor->next = NULL;
     actor->reached_tsc = batch->end_tsc;
+    actor->stalled_ticks = actor->drained_tsc = 0;
     if (batch->event) {
         take_event(schedule, actor, batch->event);
     } else {

@@ -40,6 +40,8 @@ struct actor {
     enum actor_state state;
     uint64_t clock;
     uint64_t reached_tsc;
+    uint64_t stalled_ticks;           /* spent waiting for memtick since then */
+    uint64_t drained_tsc;             /* the horizon when its log was found to be used up; or 0 */
     const struct memtick_batch *next; /* read but not simulated; NULL if not yet fetched, or if `is_done` */
     bool is_done, has_exited;
 

@@ -160,6 +160,18 @@ static void children_may_be_announced_out_of_order(void **state) {
     expect_overlap();
 }
 
+static void a_long_stall_is_taken_out(void **state) {
+    create(MAIN, ONE);
+    store(ONE, WORD, N / 2);
+    uint64_t since = now;
+    store(MAIN, WORD, N);
+    now += UINT64_C(1) << 33;
+    event(ONE, EVENT_STALL, since, 0, 0);
+    store(ONE, WORD, N / 2);
+    finish(ONE);
+    expect_overlap();
+}
+
 static void a_join_that_did_not_wait_is_kept(void **state) {
     run_first_child_at_once();
     store(MAIN, CONTROL_BLOCK(ONE) + 0x2d0, 1);
@@ -282,6 +294,7 @@ static void any_story_is_simulated_to_its_end(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         story(pre_emption_is_taken_out),
+        story(a_long_stall_is_taken_out),
         story(children_may_be_announced_out_of_order),
         story(a_join_that_did_not_wait_is_kept),
         story(a_heap_is_inherited_only_after_its_threads_exit),
