@@ -80,7 +80,7 @@ def digest(trace, left_out):
     ids=lambda command: command.split()[0],
 )
 def test_compact_log_matches_the_reference(memtick, command):
-    write_text("text", 1500)
+    write_text("text", 3000)
     fixed = ["setarch", "-R"]
     if run(*fixed, "true", status=None).status:
         pytest.skip("address randomisation cannot be turned off here")
