@@ -89,7 +89,8 @@ void report_unstored(struct run *run, struct link *link) {
         return;
     run->has_reported_unmapped = true;
     notify(run,
-           "the program cannot map the image of %s, as after a change of user or root; such modules are "
+           "the program cannot map the image of %s, as after a change of user or root, or for lack of room; "
+           "such modules are "
            "still traced, but translated again in each run",
            run->modules.all[number].path);
 }
