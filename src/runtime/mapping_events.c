@@ -18,12 +18,12 @@ static uint32_t backing_flag(const struct thread *thread) {
     return is_in_loader(thread) || is_in_allocator(thread) ? ALLOCATION_BACKING : 0;
 }
 
-static void log_map(struct thread *thread, struct event_map event, const char *path) {
-    size_t length = strlen(path), size = sizeof event + (length + PADDING - 1) / PADDING * PADDING;
+static void log_map(struct thread *thread, struct event_map *event, const char *path) {
+    size_t length = strlen(path), size = sizeof *event + (length + PADDING - 1) / PADDING * PADDING;
     log_stamp(thread);
-    event.stack = log_stack_here(thread, size);
+    event->stack = log_stack_here(thread, size);
     struct event_map *logged = memset(log_payload(thread, EVENT_MAP, size), 0, size);
-    *logged = event;
+    *logged = *event;
     memcpy(logged->path, path, length);
 }
 
@@ -33,7 +33,7 @@ static void log_mmap(struct thread *thread, const uint64_t *arguments, uint64_t 
     event.flags |= flags & MAP_SHARED ? ALLOCATION_SHARED : 0;
     if (flags & MAP_ANONYMOUS) {
         event.flags |= ALLOCATION_ANONYMOUS;
-        return log_map(thread, event, "");
+        return log_map(thread, &event, "");
     }
     if (is_in_loader(thread)) /* a module has a record of its own */
         return;
@@ -46,7 +46,7 @@ static void log_mmap(struct thread *thread, const uint64_t *arguments, uint64_t 
     append_number(append_text(link, "/proc/self/fd/"), fd, 10);
     long length = SYSCALL(readlink, link, path, sizeof path - 1);
     path[is_error(length) ? 0 : length] = '\0';
-    log_map(thread, event, path);
+    log_map(thread, &event, path);
 }
 
 static void log_mremap(struct thread *thread, const uint64_t *arguments, uint64_t address) {
@@ -63,7 +63,7 @@ static void log_shmat(struct thread *thread, uint32_t segment, uint64_t address)
     SYSCALL(shmctl, segment, IPC_STAT, &status);
     log_map(
         thread,
-        (struct event_map){address, page_up(status.shm_segsz), .flags = ALLOCATION_SHARED, .inode = segment},
+        &(struct event_map){address, page_up(status.shm_segsz), .flags = ALLOCATION_SHARED, .inode = segment},
         "");
 }
 
@@ -73,7 +73,7 @@ static void log_brk(struct thread *thread, uint64_t end) {
     if (old_end && end > old_end)
         log_map(
             thread,
-            (struct event_map){old_end, end - old_end, .flags = ALLOCATION_BACKING | ALLOCATION_ANONYMOUS},
+            &(struct event_map){old_end, end - old_end, .flags = ALLOCATION_BACKING | ALLOCATION_ANONYMOUS},
             "[heap]");
     old_end = end;
 }
