@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/sort.h"
+#include "base/threads.h"
 #include "elf/libraries.h"
 #include "host/modules.h"
 #include "host/program.h"
@@ -10,7 +11,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stb_ds.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -141,14 +141,9 @@ static void *work(void *argument) {
     return NULL;
 }
 
-static size_t count_cores(void) {
-    cpu_set_t set;
-    return sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t)CPU_COUNT(&set) : 1;
-}
-
 /* Appends the new units' targets to `targets`. */
 static bool run_round(struct round *round, uint64_t **targets, uint64_t *blocks, struct error *error) {
-    size_t wanted = count_cores(), started = 1;
+    size_t wanted = usable_cores(), started = 1;
     struct worker *workers = allocate(wanted, sizeof *workers);
     for (size_t i = 0; i < wanted; i++)
         workers[i] = (struct worker){.round = round, .is_caller = i == 0};
