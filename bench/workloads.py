@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from measure import Command, build, run
+from measure import BENCH, Command, build, run
 
 QUERIES = """
     CREATE TABLE sale(item, price, note);
@@ -24,6 +24,17 @@ local function size(node) return node[1] and 1 + size(node[1]) + size(node[2]) o
 local total = 0
 for _ = 1, 200 do total = total + size(tree(13)) end
 print(total)
+"""
+RECORDS = """
+const sales = Array.from({length: 20000}, (_, i) => ({item: `item ${i * 613 % 500}`, price: i * 31 % 997}));
+let total = 0;
+for (let round = 0; round < 15; round++) {
+    const sums = new Map();
+    for (const {item, price} of JSON.parse(JSON.stringify(sales)).sort((a, b) => a.price - b.price))
+        sums.set(item, (sums.get(item) ?? 0) + price);
+    total += Math.max(...sums.values());
+}
+console.log(total);
 """
 TEMPLATES = """
 #include <algorithm>
@@ -66,13 +77,17 @@ def long_runs(small: bool = False) -> dict[str, Command]:
 
 
 def other_kinds() -> dict[str, Command]:
-    """A JIT, a C++ compiler, a floating-point kernel and threads that contend for a lock."""
+    """Three JITs, a C++ compiler, a floating-point kernel, a lock-heavy server and bare contention."""
+    run(["javac", "-d", ".", str(BENCH / "programs" / "Routes.java")])
     preprocessed = run(["g++", "-E", "templates.cpp"]).stdout
     Path("templates.ii").write_bytes(preprocessed)
     return {
+        "java": ["java", "-cp", ".", "Routes"],
+        "node": ["node", "-e", RECORDS],
         "luajit": ["luajit", "-e", TREES],
         "cc1plus": [compiler("cc1plus"), "-quiet", "-fpreprocessed", "-O2", "templates.ii", "-o", "-"],
         "stencil": build("stencil", "-O3"),
+        "server": build("server"),
         "locks": build("locks"),
     }
 

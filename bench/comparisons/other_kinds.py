@@ -1,4 +1,4 @@
-"""recording a JIT, a C++ compiler, a floating-point kernel and contended locks"""
+"""recording JITs, a C++ compiler, a floating-point kernel, a lock-heavy server and bare contention"""
 
 from collections.abc import Iterator
 
