@@ -8,6 +8,7 @@
 #include "x86/generator.h"
 
 #include <stb_ds.h>
+#include <string.h>
 
 enum { ENTRY_ID_SIZE = 4 };
 
@@ -111,7 +112,19 @@ static void emit_block_poll(struct generator *generator, const struct block *blo
     land_short(code, passed, code->size);
 }
 
-static void restore_checked_flags(struct generator *generator, const struct block *block) {
+static uint32_t source_size(const struct generator *generator, const struct block *block) {
+    const struct node *last = &generator->graph->nodes[block->first_node + block->node_count - 1];
+    return (uint32_t)(last->instruction.pc + last->instruction.length - block->pc);
+}
+
+/* Comparing eight bytes at a time takes rdx, which a short block does not repay. */
+static uint32_t comparison_size(uint32_t source_size) {
+    return source_size > 16 ? 8 : source_size >= 4 ? 4 : 1;
+}
+
+static void end_source_check(struct generator *generator, const struct block *block) {
+    if (comparison_size(source_size(generator, block)) == 8)
+        emit_load(&generator->code, 8, RDX, in_context(CONTEXT_SPILL_RDX));
     if (block->shows_flags) {
         emit_flags_from_rax(&generator->code);
         emit_load(&generator->code, 8, RAX, at(CURSOR, EDGE_RAX));
@@ -120,9 +133,10 @@ static void restore_checked_flags(struct generator *generator, const struct bloc
 
 static void emit_source_check(struct generator *generator, const struct block *block) {
     struct code *code = &generator->code;
-    const struct node *nodes = &generator->graph->nodes[block->first_node];
-    const struct instruction *last = &nodes[block->node_count - 1].instruction;
-    uint32_t size = (uint32_t)(last->pc + last->length - block->pc), step = size < 4 ? 1 : 4;
+    const uint8_t *source = generator->graph->nodes[block->first_node].instruction.bytes;
+    uint32_t size = source_size(generator, block), step = comparison_size(size);
+    if (step == 8)
+        emit_store(code, 8, in_context(CONTEXT_SPILL_RDX), RDX);
     emit_store(code, 8, at(CURSOR, EDGE_RCX), RCX);
     if (block->shows_flags) {
         emit_store(code, 8, at(CURSOR, EDGE_RAX), RAX);
@@ -131,10 +145,17 @@ static void emit_source_check(struct generator *generator, const struct block *b
     emit_source_address(generator, RCX, block->pc);
     for (uint32_t done = 0; done < size; done += step) {
         uint32_t offset = done + step > size ? size - step : done;
-        emit_compare_bytes(code, at(RCX, (int32_t)offset), nodes->instruction.bytes + offset, step);
+        if (step == 8) {
+            uint64_t expected;
+            memcpy(&expected, source + offset, sizeof expected);
+            emit_constant(code, RDX, expected);
+            emit_compare(code, RDX, at(RCX, (int32_t)offset));
+        } else {
+            emit_compare_bytes(code, at(RCX, (int32_t)offset), source + offset, step);
+        }
         add_detour(generator, (struct detour){DETOUR_STALE, emit_jump_if(code, IF_NOT_EQUAL), NULL, block});
     }
-    restore_checked_flags(generator, block);
+    end_source_check(generator, block);
     emit_load(code, 8, RCX, at(CURSOR, EDGE_RCX));
 }
 
@@ -159,7 +180,7 @@ void emit_check_detour(struct generator *generator, const struct detour *detour)
         emit_store(&generator->code, 8, at(CURSOR, EDGE_RCX), RCX);
         emit_gate_call(generator, GATE_POLL_AT_BLOCK, placement(generator, detour->block)->entry);
     } else {
-        restore_checked_flags(generator, detour->block);
+        end_source_check(generator, detour->block);
         emit_gate_call(generator, GATE_STALE, add_target(generator, detour->block->pc));
     }
 }
