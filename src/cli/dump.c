@@ -58,17 +58,13 @@ static enum format parse_format(const char *name, struct argp_state *state) {
 static error_t parse_option(int key, char *value, struct argp_state *state) {
     struct dump *dump = state->input;
     if (key == ARGP_KEY_INIT)
-        state->child_inputs[0] = &dump->filter;
+        state->child_inputs[0] = &dump->filter, state->child_inputs[1] = &dump->path;
     else if (key == OPTION_FORMAT)
         dump->format = parse_format(value, state);
     else if (key == OPTION_INSTRUCTIONS)
         dump->shows_instructions = true;
     else if (key == OPTION_EVENTS)
         dump->shows_events = true;
-    else if (key == ARGP_KEY_ARG && !dump->path)
-        dump->path = value;
-    else if (key == ARGP_KEY_ARG || key == ARGP_KEY_NO_ARGS)
-        argp_error(state, "name one trace file");
     else if (key == ARGP_KEY_END && dump->shows_events && dump->format != FORMAT_TEXT)
         argp_error(state, "--events goes with --format=text");
     else if (key == ARGP_KEY_END && dump->shows_instructions && dump->format == FORMAT_MEMTRACE)
@@ -81,13 +77,14 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
 static const struct argp parser = {
     .options = options,
     .parser = parse_option,
-    .args_doc = "FILE",
     .doc =
         "List the accesses of a trace, in time order across threads.\v"
         "In text, ~ marks a time that was interpolated, and * an atomic access. `memtick export` writes the "
         "formats of simulators and viewers.\n\n"
         "Example: memtick dump --function='str*' --time=0-5ms ls.mtk",
-    .children = (const struct argp_child[]){{&filter_parser, 0, "Keep only:", 1}, {0}},
+    .children = (const struct argp_child[]){{&filter_parser, 0, "Keep only:", 1},
+                                            {.argp = &trace_operand_parser},
+                                            {0}},
 };
 
 static void print_happening(const struct dump *dump, uint64_t tsc, uint32_t tid, const char *text) {

@@ -31,14 +31,12 @@ static const struct argp_option options[] = {
 
 static error_t parse_option(int key, char *value, struct argp_state *state) {
     struct request *request = state->input;
-    if (key == OPTION_JSON)
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &request->path;
+    else if (key == OPTION_JSON)
         request->json = value;
     else if (key == OPTION_ALL)
         request->rows = SIZE_MAX;
-    else if (key == ARGP_KEY_ARG && !request->path)
-        request->path = value;
-    else if (key == ARGP_KEY_ARG || key == ARGP_KEY_NO_ARGS)
-        argp_error(state, "name one trace file");
     else if (key == ARGP_KEY_END && is_same_file(request->json, request->path))
         argp_error(state, "--json would replace the trace; name another file");
     else
@@ -49,8 +47,8 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
 static const struct argp parser = {
     .options = options,
     .parser = parse_option,
-    .args_doc = "FILE",
     .doc = "Say what a trace holds, and how its run ended.\vExample: memtick info --json=ls.json ls.mtk",
+    .children = (const struct argp_child[]){{.argp = &trace_operand_parser}, {0}},
 };
 
 static double in_seconds(const struct memtick_summary *summary, uint64_t ticks) {

@@ -9,6 +9,18 @@
 
 enum { CALLS_PER_LOOK = 256 };
 
+static error_t parse_operand(int key, char *value, struct argp_state *state) {
+    const char **path = state->input;
+    if (key != ARGP_KEY_ARG && key != ARGP_KEY_NO_ARGS)
+        return ARGP_ERR_UNKNOWN;
+    if (*path || key == ARGP_KEY_NO_ARGS)
+        argp_error(state, "name one trace file");
+    *path = value;
+    return 0;
+}
+
+const struct argp trace_operand_parser = {.parser = parse_operand, .args_doc = "FILE"};
+
 struct memtick_reader *open_or_exit(const char *path, const struct memtick_options *options) {
     struct error error;
     struct memtick_reader *reader = reader_open(path, options, &error);

@@ -3,7 +3,12 @@
 
 #include "memtick/memtick.h"
 
+#include <argp.h>
+
 struct names;
+
+/* An argp child that takes exactly one operand, a trace. Its input is where to put the path. */
+extern const struct argp trace_operand_parser;
 
 /* Prints why and exits with EXIT_BAD_FILE if it cannot. */
 struct memtick_reader *open_or_exit(const char *path, const struct memtick_options *options);
