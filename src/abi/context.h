@@ -23,8 +23,10 @@
 #define CONTEXT_R11 (CONTEXT_REGISTERS + 11 * 8)
 #define CONTEXT_SHADOW_ROUTINE 336 /* FLAVOUR_SHADOW: see abi/shadow.h */
 
-#define EDGE_RCX 112 /* from the cursor */
-#define EDGE_RAX 120
+/* From the cursor. So near it, these stores mostly share a cache line with the log's, which halves their
+ * cost. */
+#define EDGE_RCX 8
+#define EDGE_RAX 16
 
 #define GATE_REASON_SHIFT 24
 #define GATE_POLL_AT_ENTRY 0 /* the index is an entry's */

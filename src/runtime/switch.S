@@ -86,11 +86,11 @@ routine gate_routine
     cmp $LONG_PAUSE, %rdx
     ja .Lslow_gate
     mov %rax, GS(THREAD_LAST_STAMP)
+    mov EDGE_RCX(%r11), %rdx
     movb $STAMP_TAG, (%r11)
     mov %rax, 1(%r11)
-    mov EDGE_RCX(%r11), %rax
     add $STAMP_SIZE, %r11
-    mov %rax, EDGE_RCX(%r11)
+    mov %rdx, EDGE_RCX(%r11)
     mov GS(THREAD_POSITION_BASE), %rax
     add %r11, %rax
     mov GS(THREAD_PUBLISHED), %rdx

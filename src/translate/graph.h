@@ -38,6 +38,9 @@ struct edge {
     uint64_t pc;   /* of the target, if it is direct */
     int32_t block; /* or OUTSIDE */
     bool closes_loop;
+    float frequency;      /* a guess, on the unit's own scale */
+    float chance;         /* likewise, that control leaves by it once it has got that far */
+    register_set lacking; /* what the target has wanted known, and the edge did not know */
     struct values logged;
 };
 
@@ -53,6 +56,8 @@ struct block {
     register_set needed; /* registers whose values on entry lead to addresses */
     register_set known;  /* registers that the decoder knows on entry */
     struct widths widths;
+    float frequency, call_frequency;    /* guesses: in all, and from outside the unit */
+    float allowance[GENERAL_REGISTERS]; /* how often the ways in may log a register, for less than it saves */
 };
 
 /* A poll may leave the unit, so it needs a way back in. */
@@ -77,8 +82,24 @@ static inline bool is_plain_access(const struct step *step) {
            step->sum.constant == (int32_t)step->sum.constant;
 }
 
+static inline register_set derived_register(const struct instruction *instruction) {
+    return only(instruction->derivation.destination & ~(unsigned)RESULT_32_BITS);
+}
+
+static inline register_set address_inputs(const struct graph *graph, const struct instruction *instruction) {
+    bool is_reference = graph->source->flavour & FLAVOUR_REFERENCE;
+    register_set inputs = 0;
+    for (uint32_t i = 0; i < instruction->step_count; i++) {
+        const struct step *step = &graph->steps[instruction->first_step + i];
+        if (!is_reference || !is_plain_access(step))
+            inputs |= step_inputs(step);
+    }
+    return inputs;
+}
+
 /* The passes, in order. */
 enum translation_status discover_blocks(struct graph *graph);
 void analyse_flow(struct graph *graph);
+void guess_frequencies(struct graph *graph);
 void plan_log(struct graph *graph);
 void generate_unit(const struct graph *graph, struct translation *translation);

@@ -1,6 +1,7 @@
 translator_sources = x86_sources + files(
   'discover.c',
   'flow.c',
+  'guess.c',
   'plan.c',
   'translate.c',
 )

@@ -2,9 +2,10 @@
  * Chooses which register values go into the log.
  *
  * The decoder always knows the stack pointer. Any other register is logged when an address first needs it,
- * unless it can be derived from registers that are known. Knowledge carries across the edges of a unit. A
- * loop takes as known whatever it keeps known, and the edges into it log the difference, so bases and
- * induction variables cost nothing per iteration.
+ * unless it can be derived from registers that are known. Knowledge carries across the edges of a unit. Where
+ * paths join, the block takes as known what the likely ones know, and the others log the difference. So a
+ * loop's bases and induction variables cost nothing per iteration, and a rare call costs the usual path
+ * nothing.
  */
 #include "translate/graph.h"
 
@@ -19,21 +20,6 @@ struct knowledge {
 
 static register_set without(register_set set, register_set removed) {
     return set & (register_set)~removed;
-}
-
-static register_set derived_register(const struct instruction *instruction) {
-    return only(instruction->derivation.destination & ~(unsigned)RESULT_32_BITS);
-}
-
-static register_set address_inputs(const struct graph *graph, const struct instruction *instruction) {
-    bool is_reference = graph->source->flavour & FLAVOUR_REFERENCE;
-    register_set inputs = 0;
-    for (uint32_t i = 0; i < instruction->step_count; i++) {
-        const struct step *step = &graph->steps[instruction->first_step + i];
-        if (!is_reference || !is_plain_access(step))
-            inputs |= step_inputs(step);
-    }
-    return inputs;
 }
 
 /* With `prune`, also drops the logging and derivations that nothing uses. */
@@ -152,14 +138,27 @@ static void pass_instruction(const struct graph *graph, const struct block *bloc
     }
 }
 
+/* A way in that lacks these registers logs them, as long as that is rarer than logging them further on. */
+static void charge(struct block *block, register_set lacking, float frequency) {
+    for (; lacking; lacking &= (register_set)(lacking - 1)) {
+        unsigned reg = (unsigned)__builtin_ctz(lacking);
+        block->allowance[reg] -= frequency;
+        if (!(block->allowance[reg] > 0))
+            block->known = without(block->known, only(reg));
+    }
+}
+
 /* Returns whether the target turns out to know less than was assumed. */
 static bool pass_edge(struct graph *graph, struct edge *edge, const struct knowledge *state) {
     if (edge->block == OUTSIDE)
         return false;
     struct block *target = &graph->blocks[edge->block];
     register_set assumed = target->known;
-    if (edge->closes_loop || !target->is_loop_head)
-        target->known &= state->known | worth_logging_for(graph, edge, state);
+    register_set lacking = without(target->known, state->known | worth_logging_for(graph, edge, state));
+    /* A loop that loses a register on each turn does better to log it at its use, which the last turn may
+     * skip. */
+    charge(target, without(lacking, edge->lacking), edge->frequency * (edge->closes_loop ? 1.5F : 1));
+    edge->lacking |= lacking;
     for (unsigned width = 0; width < 3; width++)
         target->widths.fits[width] &= state->widths.fits[width];
     edge->logged = (struct values){without(target->known, state->known), state->widths};
@@ -188,7 +187,9 @@ static bool pass_block(struct graph *graph, const struct block *block) {
 static void find_known(struct graph *graph) {
     for (size_t i = 0; i < arrlenu(graph->blocks); i++) {
         struct block *block = &graph->blocks[i];
-        block->known = block->is_called && !block->is_loop_head ? ALWAYS_KNOWN : block->needed;
+        block->known = block->needed;
+        if (block->is_called)
+            charge(block, without(block->known, ALWAYS_KNOWN), block->call_frequency);
         /* Whoever enters from outside may bring any values. */
         register_set narrow = has_entry(block) ? 0 : UINT16_MAX;
         block->widths = (struct widths){{narrow, narrow, narrow}};
@@ -197,6 +198,25 @@ static void find_known(struct graph *graph) {
         changed = false;
         for (size_t i = 0; i < arrlenu(graph->order); i++)
             changed |= pass_block(graph, &graph->blocks[graph->order[i]]);
+    }
+}
+
+/* Stores to the log cost half as much side by side as between the program's own. So each value is logged with
+ * those before it, if its register is ready by then and no exit lies between. */
+static void gather_values(struct graph *graph, const struct block *block) {
+    struct node *first = &graph->nodes[block->first_node];
+    register_set written = 0;
+    for (struct node *node = first; node < end_of(graph, block); node++) {
+        register_set ready = node == first ? 0 : without(node->logged.registers, written | only(R11));
+        first->logged.registers |= ready;
+        node->logged.registers = without(node->logged.registers, ready);
+        if (node->logged.registers) {
+            first = node;
+            written = 0;
+        }
+        written |= node->instruction.written;
+        if (node->instruction.branch == BRANCH_CONDITIONAL)
+            written = UINT16_MAX;
     }
 }
 
@@ -211,9 +231,12 @@ void plan_log(struct graph *graph) {
     }
     if (is_reference)
         return;
+    guess_frequencies(graph);
     find_needed(graph); /* at best, if everything could be derived */
     find_known(graph);
     find_needed(graph); /* in fact */
-    for (size_t i = 0; i < arrlenu(graph->blocks); i++)
+    for (size_t i = 0; i < arrlenu(graph->blocks); i++) {
         graph->blocks[i].known &= needed_into(graph, &graph->blocks[i], true);
+        gather_values(graph, &graph->blocks[i]);
+    }
 }

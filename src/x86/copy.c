@@ -7,17 +7,20 @@ enum { FS_PREFIX = 0x64, GS_PREFIX = 0x65 };
 
 struct unit_site start_site(const struct generator *generator, const struct instruction *instruction) {
     return (struct unit_site){
-        .completed = (uint8_t)generator->completed,
+        .completed = (uint8_t)generator->state.completed,
         .pc = (int32_t)(instruction->pc - generator->origin),
-        .size = (uint16_t)(counts_by_cursor(generator->flavour) ? generator->completed : generator->size),
+        .size = (uint16_t)(counts_by_cursor(generator->flavour) ? generator->state.completed
+                                                                : generator->state.size),
     };
 }
 
 /* For the code that is emitted next. */
 void add_site(struct generator *generator, struct unit_site site) {
     site.code = generator->code.size & 0xffffff;
-    site.advance = (uint16_t)generator->advance;
-    site.state |= generator->r11_live ? SITE_R11_LIVE : generator->r11_borrowed ? SITE_R11_BORROWED : 0;
+    site.advance = (uint16_t)generator->state.advance;
+    site.state |= generator->state.r11_live       ? SITE_R11_LIVE
+                  : generator->state.r11_borrowed ? SITE_R11_BORROWED
+                                                  : 0;
     arrput(generator->sites, site);
 }
 
@@ -89,14 +92,11 @@ static void add_site_after_trap(struct generator *generator, const struct instru
     add_site(generator, site);
 }
 
-void copy_instruction(struct generator *generator, const struct instruction *instruction,
-                      struct unit_site site) {
+static void copy_bytes(struct generator *generator, const struct instruction *instruction,
+                       struct unit_site site) {
     struct code *code = &generator->code;
     const struct memory_operand *memory = &instruction->memory;
     bool is_relative = memory->address.a == REGISTER_BIAS;
-    if (instruction->is_padding && instruction->special == SPECIAL_NONE)
-        return;
-    use_program_r11(generator, instruction);
     if (instruction->special == SPECIAL_READ_GS_BASE || instruction->special == SPECIAL_WRITE_GS_BASE) {
         copy_gs_base_move(generator, instruction);
         return;
@@ -114,4 +114,13 @@ void copy_instruction(struct generator *generator, const struct instruction *ins
                         (uint64_t)memory->address.constant);
     if (instruction->special == SPECIAL_TRAP)
         add_site_after_trap(generator, instruction, site);
+}
+
+void copy_instruction(struct generator *generator, const struct instruction *instruction,
+                      struct unit_site site) {
+    if (instruction->is_padding && instruction->special == SPECIAL_NONE)
+        return;
+    prepare_r11(generator, instruction);
+    copy_bytes(generator, instruction, site);
+    note_r11(generator, instruction);
 }

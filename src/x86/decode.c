@@ -41,8 +41,9 @@ static void note_memory_operand(struct decoded *decoded, const ZydisDecodedOpera
     struct instruction *instruction = decoded->instruction;
     bool through_gs = operand->mem.segment == ZYDIS_REGISTER_GS && operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN;
     bool in_modrm = operand->encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM;
-    instruction->used |=
+    instruction->read |=
         only(general_register(operand->mem.base)) | only(general_register(operand->mem.index));
+    instruction->used |= instruction->read;
     instruction->can_fault |= operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN;
     if (through_gs && (!in_modrm || zydis->address_width != 64 || operand->mem.type != ZYDIS_MEMOP_TYPE_MEM ||
                        operand->mem.base == ZYDIS_REGISTER_RIP))
@@ -65,6 +66,8 @@ static void note_register_operand(struct instruction *instruction, const ZydisDe
     ZydisRegister reg = operand->reg.value;
     bool written = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
     instruction->used |= only(general_register(reg));
+    if (operand->actions != ZYDIS_OPERAND_ACTION_WRITE) /* a conditional write may keep the old value */
+        instruction->read |= only(general_register(reg));
     if (written)
         instruction->written |= only(general_register(reg));
     /* Loading these selectors would replace the bases that the runtime and the decoder rely on. */

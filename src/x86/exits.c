@@ -53,24 +53,32 @@ static void branch_to_block(struct generator *generator, uint32_t branch_end, in
     arrput(generator->fixups, ((struct fixup){branch_end, block}));
 }
 
-void emit_edge(struct generator *generator, const struct edge *edge) {
+/* The exit has been committed. */
+static void emit_edge(struct generator *generator, const struct edge *edge) {
     if (edge->block == OUTSIDE) {
         if (generator->flavour & FLAVOUR_SHADOW)
             emit_load(&generator->code, 8, CURSOR, in_context(CONTEXT_PARKED_CURSOR));
         spill_rcx(generator);
         emit_polled_link(generator, edge->pc);
     } else {
-        log_edge_values(generator, edge->logged, 0);
         branch_to_block(generator, emit_jump(&generator->code), edge->block);
     }
 }
 
 /* FLAVOUR_SHADOW fetches the cursor only for polls and for ways out, so r11 can keep a base past a branch. */
-static void commit_edge(struct generator *generator, bool enters_gate) {
+static void commit_edge(struct generator *generator, const struct edge *edge, bool enters_gate) {
     if ((generator->flavour & FLAVOUR_SHADOW) && !enters_gate)
         save_program_r11(generator);
     else
-        commit_exit(generator);
+        commit_exit(generator, edge->logged);
+}
+
+void emit_edge_detour(struct generator *generator, const struct detour *detour, bool falls_on) {
+    generator->state = detour->state;
+    if (is_logging(generator))
+        commit_exit(generator, detour->edge->logged);
+    if (!falls_on)
+        emit_edge(generator, detour->edge);
 }
 
 static void describe_exit(struct generator *generator, enum log_operation operation,
@@ -86,19 +94,34 @@ static uint32_t emit_short_only_branch(struct code *code, const struct instructi
     return emit_jump(code);
 }
 
+static bool commits_ahead(const struct generator *generator, const struct edge *edge) {
+    return !is_logging(generator) || (edge->closes_loop && !edge->logged.registers);
+}
+
+static void add_edge_detour(struct generator *generator, uint32_t branch_end, const struct edge *edge) {
+    arrput(generator->detours,
+           ((struct detour){DETOUR_EDGE, branch_end, edge, generator->block, generator->state}));
+    uint32_t *likeliest = edge->block == OUTSIDE ? NULL : &generator->placed[edge->block].likeliest;
+    if (likeliest && (!*likeliest || generator->detours[*likeliest - 1].edge->frequency < edge->frequency))
+        *likeliest = (uint32_t)arrlenu(generator->detours);
+}
+
 void emit_conditional(struct generator *generator, const struct node *node, const struct edge *edge) {
     const struct instruction *instruction = &node->instruction;
     struct unit_site unused = {0};
     log_before(generator, node, &unused);
     describe_exit(generator, OP_EXIT, edge);
-    commit_edge(generator, false);
+    bool is_committed = commits_ahead(generator, edge);
+    if (is_committed)
+        commit_edge(generator, edge, false);
     uint32_t branch_end = instruction->special == SPECIAL_SHORT_BRANCH
                               ? emit_short_only_branch(&generator->code, instruction)
                               : emit_jump_if(&generator->code, instruction->opcode & 0xfU);
-    if (edge->block != OUTSIDE && !edge->logged.registers)
+    if (is_committed && edge->block != OUTSIDE)
         branch_to_block(generator, branch_end, edge->block);
     else
-        arrput(generator->detours, ((struct detour){DETOUR_EDGE, branch_end, edge, generator->block}));
+        add_edge_detour(generator, branch_end, edge);
+    generator->state.exits++;
 }
 
 /* Decodes `mov rax, OPERAND` for the operand of an indirect branch. `bytes` must outlive the result. */
@@ -123,10 +146,11 @@ static struct instruction target_load(const struct instruction *branch, uint8_t 
     return load;
 }
 
-/* Saves rax where the edge will want it, and returns that place as a distance from today's cursor. */
-static uint16_t load_target(struct generator *generator, const struct node *node, struct unit_site site) {
+/* Saves rax where the edge will want it. */
+static void load_target(struct generator *generator, const struct node *node, struct unit_site site) {
     use_cursor(generator);
-    uint32_t saved = generator->size + logged_after(generator, node) - generator->advance + EDGE_RAX;
+    uint32_t saved =
+        generator->state.size + logged_after(generator, node) - generator->state.advance + EDGE_RAX;
     emit_store(&generator->code, 8, at(CURSOR, (int32_t)saved), RAX);
     if (node->instruction.branch == BRANCH_RETURN) {
         add_site(generator, site);
@@ -137,7 +161,6 @@ static uint16_t load_target(struct generator *generator, const struct node *node
         copy_instruction(generator, &load, site);
         use_cursor(generator);
     }
-    return (uint16_t)saved;
 }
 
 static const struct block *next_block(const struct generator *generator) {
@@ -151,10 +174,14 @@ static void emit_call(struct generator *generator, const struct node *node, stru
     const struct block *next = next_block(generator);
     uint64_t return_address = instruction->pc + instruction->length;
     if (instruction->branch == BRANCH_INDIRECT_CALL) {
-        site.detail = load_target(generator, node, site);
+        load_target(generator, node, site);
+        site.detail = EDGE_RAX;
         site.state |= SITE_RAX_SAVED;
     }
-    use_cursor(generator);
+    /* Ahead of the call, so that the log's stores come together, and the stack's too. */
+    log_after(generator, node);
+    commit_exit(generator, (struct values){0});
+    spill_rcx(generator);
     add_site(generator, site);
     EMIT(code, 0xe8, 0, 0, 0, 0);
     uint32_t call_end = code->size;
@@ -163,9 +190,6 @@ static void emit_call(struct generator *generator, const struct node *node, stru
     else
         emit_u8(code, 0xcc); /* a call to the very next byte would not be predicted as one */
     set_target(code, call_end, code->size);
-    log_after(generator, node);
-    commit_exit(generator);
-    spill_rcx(generator);
     emit_source_address(generator, RCX, return_address);
     emit_store(code, 8, at(RSP, 0), RCX);
     const struct address_range *function = &generator->graph->source->range;
@@ -183,7 +207,7 @@ static void emit_indirect(struct generator *generator, const struct node *node, 
     const struct instruction *instruction = &node->instruction;
     load_target(generator, node, site);
     log_after(generator, node);
-    commit_exit(generator);
+    commit_exit(generator, (struct values){0});
     spill_rcx(generator);
     struct operand slot = emit_lookup(code);
     if (instruction->branch == BRANCH_INDIRECT_JUMP) {
@@ -224,16 +248,14 @@ static bool emit_direct_end(struct generator *generator, const struct instructio
                             const struct edge *edge) {
     if (last->special == SPECIAL_TRANSACTION)
         emit_constant(&generator->code, RAX, 0); /* aborted, and not worth retrying */
-    commit_edge(generator, gate_reason(last));
+    commit_edge(generator, edge, gate_reason(last));
     if (gate_reason(last)) {
         spill_rcx(generator);
         emit_gate_call(generator, gate_reason(last), add_target(generator, edge->pc));
         return false;
     }
-    if (edge->block != OUTSIDE && &generator->graph->blocks[edge->block] == next_block(generator)) {
-        log_edge_values(generator, edge->logged, 0);
+    if (edge->block != OUTSIDE && &generator->graph->blocks[edge->block] == next_block(generator))
         return true;
-    }
     emit_edge(generator, edge);
     return false;
 }

@@ -38,12 +38,11 @@ static void emit_gate(struct generator *generator) {
 static bool emit_block(struct generator *generator, const struct block *block) {
     const struct node *nodes = &generator->graph->nodes[block->first_node];
     const struct edge *edge = &generator->graph->edges[block->first_edge];
-    generator->counted = generator->exits = generator->advance = 0;
-    generator->size = is_logging(generator) ? 1 : 0;
+    generator->state = (struct block_state){.size = is_logging(generator) ? 1 : 0};
     emit_block_checks(generator, block);
     for (uint32_t i = 0; i < block->node_count; i++) {
         const struct instruction *instruction = &nodes[i].instruction;
-        generator->completed = i;
+        generator->state.completed = i;
         if (generator->flavour & FLAVOUR_SHADOW)
             check_shadow(generator, &nodes[i]);
         if (instruction->branch == BRANCH_CONDITIONAL) {
@@ -58,14 +57,27 @@ static bool emit_block(struct generator *generator, const struct block *block) {
     return emit_block_end(generator, &nodes[block->node_count - 1], edge);
 }
 
+/* What comes just before a block that is not fallen into reaches it without a jump. */
+static void emit_way_in(struct generator *generator, const struct block *block) {
+    uint32_t likeliest = placement(generator, block)->likeliest;
+    if (likeliest && !block->is_called) {
+        struct detour *detour = &generator->detours[likeliest - 1];
+        set_target(&generator->code, detour->branch_end, generator->code.size);
+        emit_edge_detour(generator, detour, true);
+        detour->is_emitted = true;
+    } else if (has_entry(block)) {
+        emit_entry(generator, block);
+    }
+}
+
 static void emit_blocks(struct generator *generator) {
     const struct block *blocks = generator->graph->blocks;
     uint64_t previous_pc = 0;
     bool falls_in = false;
     for (const struct block *block = blocks; block < blocks + arrlen(blocks); block++) {
         generator->block = block;
-        if (has_entry(block) && !falls_in)
-            emit_entry(generator, block);
+        if (!falls_in)
+            emit_way_in(generator, block);
         emit_sleb(&generator->descriptor, (int64_t)(block->pc - previous_pc));
         previous_pc = block->pc;
         falls_in = emit_block(generator, block);
@@ -86,11 +98,13 @@ static void emit_detours(struct generator *generator) {
         const struct detour *detour = &generator->detours[i];
         bool repeats = i && detour->kind == DETOUR_STALE && detour[-1].kind == DETOUR_STALE &&
                        detour[-1].block == detour->block;
+        if (detour->is_emitted)
+            continue;
         generator->block = detour->block;
         if (!repeats) {
             start = generator->code.size;
             if (detour->kind == DETOUR_EDGE)
-                emit_edge(generator, detour->edge);
+                emit_edge_detour(generator, detour, false);
             else
                 emit_check_detour(generator, detour);
         }

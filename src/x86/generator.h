@@ -1,9 +1,10 @@
 /*
  * Emits a unit's code and, in step with it, its descriptor. Shared by the parts of the generator.
  *
- * A block writes its values at fixed offsets from the start of its record. Before each exit it writes that
- * exit's number and moves the cursor to the record's end, so a conditional branch can go straight to its
- * target. If the branch is not taken, the record simply grows.
+ * A block writes its values at fixed offsets from the start of its record. An exit is committed by writing
+ * its number there and moving the cursor to the record's end. Stores are what logging costs, so a branch
+ * commits only once it is taken, in a detour. One that closes a loop commits ahead and goes straight
+ * to its target; if it is not taken, the record simply grows.
  */
 #pragma once
 
@@ -18,6 +19,19 @@ struct placed_block {
     uint32_t entry;         /* its number, if it has one */
     uint32_t verified_jump; /* once its entry's first half is out: the branch that goes on to the second */
     uint32_t failed_poll;   /* likewise */
+    uint32_t likeliest;     /* the number + 1 of the detour that most often leads here */
+};
+
+/* How far the block that is being emitted has got. */
+struct block_state {
+    uint32_t completed; /* instructions before the current one */
+    uint32_t counted;   /* instructions that earlier exits have added to the count */
+    uint32_t exits;     /* so far */
+    uint32_t size;      /* of the record so far */
+    uint32_t advance;   /* of the cursor, past the record's start */
+    bool is_parked;     /* CONTEXT_PARKED_CURSOR is current */
+    bool r11_live, r11_written;
+    bool r11_borrowed; /* by a check of the shadow */
 };
 
 struct fixup {
@@ -31,6 +45,8 @@ struct detour {
     uint32_t branch_end;
     const struct edge *edge;
     const struct block *block;
+    struct block_state state; /* at an edge's branch */
+    bool is_emitted;
 };
 
 struct shadow_detour {
@@ -61,14 +77,8 @@ struct generator {
 
     /* The block being emitted. */
     const struct block *block;
-    uint32_t completed; /* instructions before the current one */
-    uint32_t counted;   /* instructions that earlier exits have added to the count */
-    uint32_t exits;     /* so far */
-    uint32_t size;      /* of the record so far */
-    uint32_t advance;   /* of the cursor, past the record's start */
-    bool r11_live, r11_written;
-    bool r11_borrowed;     /* by a check of the shadow */
-    register_set shadowed; /* the register, if any, whose shadow address it then holds */
+    struct block_state state;
+    register_set shadowed; /* the register, if any, whose shadow address a borrowed r11 holds */
 };
 
 static inline bool is_logging(const struct generator *generator) {
@@ -93,14 +103,15 @@ void use_cursor(struct generator *generator);
 void save_program_r11(struct generator *generator);
 void lend_r11(struct generator *generator);
 void borrow_r11(struct generator *generator);
-void use_program_r11(struct generator *generator, const struct instruction *instruction);
+void prepare_r11(struct generator *generator, const struct instruction *instruction);
+void note_r11(struct generator *generator, const struct instruction *instruction); /* once it is out */
 void log_before(struct generator *generator, const struct node *node, struct unit_site *site);
 void log_after(struct generator *generator, const struct node *node);
 uint32_t logged_after(const struct generator *generator, const struct node *node); /* in bytes */
 void describe_edge(struct generator *generator, int32_t block, struct values values);
 void log_edge_values(struct generator *generator, struct values values, uint32_t offset);
 void count_instructions(struct generator *generator);
-void commit_exit(struct generator *generator);
+void commit_exit(struct generator *generator, struct values edge_values);
 
 /* shadow.c: FLAVOUR_SHADOW */
 bool has_frame_pointer(const struct graph *graph);
@@ -117,7 +128,7 @@ void copy_instruction(struct generator *generator, const struct instruction *ins
 void emit_conditional(struct generator *generator, const struct node *node, const struct edge *edge);
 bool emit_block_end(struct generator *generator, const struct node *last,
                     const struct edge *edge); /* true: falls on */
-void emit_edge(struct generator *generator, const struct edge *edge);
+void emit_edge_detour(struct generator *generator, const struct detour *detour, bool falls_on);
 bool ends_block_itself(const struct instruction *instruction);
 
 /* entries.c: ways into a block */

@@ -76,7 +76,7 @@ struct instruction {
     bool stops; /* never reaches the next instruction */
     bool can_fault, is_padding, saves_state, is_legacy_encoded;
     uint16_t flags_read, flags_killed;
-    register_set used, written;
+    register_set used, read, written;
     register_set zero_extended; /* the written register, if it now fits in 1 << result_width bytes */
     uint8_t result_width;
     uint8_t access_flags; /* of all its steps */

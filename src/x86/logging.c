@@ -4,18 +4,18 @@
 enum { STAMP_SIZE = 8, MASK_BITS_SIZE = 8 };
 
 void save_program_r11(struct generator *generator) {
-    if (generator->r11_written)
+    if (generator->state.r11_written)
         emit_store(&generator->code, 8, in_context(CONTEXT_R11), R11);
-    generator->r11_written = false;
+    generator->state.r11_written = false;
 }
 
 static void put_r11_away(struct generator *generator) {
     save_program_r11(generator);
-    generator->r11_live = generator->r11_borrowed = false;
+    generator->state.r11_live = generator->state.r11_borrowed = false;
 }
 
 void use_cursor(struct generator *generator) {
-    bool is_parked = generator->r11_live || generator->r11_borrowed;
+    bool is_parked = generator->state.r11_live || generator->state.r11_borrowed;
     put_r11_away(generator);
     if (is_parked)
         emit_load(&generator->code, 8, CURSOR, in_context(CONTEXT_PARKED_CURSOR));
@@ -23,33 +23,45 @@ void use_cursor(struct generator *generator) {
 
 void borrow_r11(struct generator *generator) {
     put_r11_away(generator);
-    generator->r11_borrowed = true;
+    generator->state.r11_borrowed = true;
+}
+
+static void park_cursor(struct generator *generator) {
+    /* The runtime parks the cursor before it resumes, which lasts where no code moves it. */
+    bool stays_parked =
+        (generator->flavour & (FLAVOUR_SHADOW | FLAVOUR_QUIET)) && keeps_cursor_still(generator->flavour);
+    if (!stays_parked && !generator->state.is_parked)
+        emit_store(&generator->code, 8, in_context(CONTEXT_PARKED_CURSOR), CURSOR);
+    generator->state.is_parked = true;
 }
 
 void lend_r11(struct generator *generator) {
-    /* The runtime parks the cursor before it resumes, which lasts where no code moves it. */
-    bool is_parked =
-        (generator->flavour & (FLAVOUR_SHADOW | FLAVOUR_QUIET)) && keeps_cursor_still(generator->flavour);
-    if (!generator->r11_live) {
-        if (!is_parked)
-            emit_store(&generator->code, 8, in_context(CONTEXT_PARKED_CURSOR), CURSOR);
+    park_cursor(generator);
+    if (!generator->state.r11_live)
         emit_load(&generator->code, 8, R11, in_context(CONTEXT_R11));
-    }
-    generator->r11_live = true;
-    generator->r11_borrowed = false;
+    generator->state.r11_live = true;
+    generator->state.r11_borrowed = false;
 }
 
-void use_program_r11(struct generator *generator, const struct instruction *instruction) {
-    if (instruction->used & only(R11))
+void prepare_r11(struct generator *generator, const struct instruction *instruction) {
+    if (instruction->zero_extended & ~instruction->read & only(R11))
+        park_cursor(generator); /* its old value does not matter */
+    else if (instruction->used & only(R11))
         lend_r11(generator);
-    generator->r11_written |= (instruction->written & only(R11)) != 0;
+}
+
+void note_r11(struct generator *generator, const struct instruction *instruction) {
+    if (instruction->written & only(R11)) {
+        generator->state.r11_live = generator->state.r11_written = true;
+        generator->state.r11_borrowed = false;
+    }
 }
 
 /* The place for the record's next `size` bytes. */
 static struct operand extend_record(struct generator *generator, uint32_t size) {
     use_cursor(generator);
-    generator->size += size;
-    return at(CURSOR, (int32_t)(generator->size - size - generator->advance));
+    generator->state.size += size;
+    return at(CURSOR, (int32_t)(generator->state.size - size - generator->state.advance));
 }
 
 static void store_register(struct code *code, unsigned size, struct operand to, unsigned reg) {
@@ -67,8 +79,23 @@ static void describe_value(struct generator *generator, unsigned reg, unsigned w
     emit_u8(&generator->descriptor, reg | width << 5);
 }
 
+/* The program is about to use r11, so rax stands in for the cursor. */
+static void log_r11(struct generator *generator, unsigned size) {
+    struct code *code = &generator->code;
+    struct block_state *state = &generator->state;
+    lend_r11(generator);
+    emit_store(code, 8, in_context(CONTEXT_SPILL_RAX), RAX);
+    emit_load(code, 8, RAX, in_context(CONTEXT_PARKED_CURSOR));
+    emit_store(code, size, at(RAX, (int32_t)(state->size - state->advance)), R11);
+    emit_load(code, 8, RAX, in_context(CONTEXT_SPILL_RAX));
+    state->size += size;
+}
+
 static void log_value(struct generator *generator, unsigned reg, unsigned width) {
-    store_register(&generator->code, 1U << width, extend_record(generator, 1U << width), reg);
+    if (reg == R11)
+        log_r11(generator, 1U << width);
+    else
+        emit_store(&generator->code, 1U << width, extend_record(generator, 1U << width), reg);
     emit_u8(&generator->descriptor, OP_VALUE);
     describe_value(generator, reg, width);
 }
@@ -168,14 +195,14 @@ static void log_string(struct generator *generator, const struct instruction *in
     EMIT(&generator->descriptor, OP_STRING, step->flags, (uint8_t)step->size);
     site->state |= SITE_STRING;
     site->reg = (uint8_t)last_string_pointer(step);
-    site->detail = (uint16_t)generator->size;
+    site->detail = (uint16_t)generator->state.size;
 }
 
 static void log_vector(struct generator *generator, const struct instruction *instruction,
                        const struct step *step, unsigned flags, struct unit_site *site) {
     const struct vector_access *vector = &step->vector;
     unsigned mask_size = vector->mask == MASK_BITS ? MASK_BITS_SIZE : vector->elements * step->size;
-    uint32_t mask_offset = generator->size;
+    uint32_t mask_offset = generator->state.size;
     struct operand to = extend_record(generator, mask_size);
     /* kmovq needs AVX512BW, which only instructions with more than 16 elements imply. */
     bool short_opmask = vector->mask == MASK_BITS && vector->elements <= 16;
@@ -234,7 +261,7 @@ void log_before(struct generator *generator, const struct node *node, struct uni
     log_steps(generator, instruction, site);
     if (site->state & (SITE_STRING | SITE_GATHER)) {
         site->completed++;
-        site->size = (uint16_t)(generator->size + logged_after(generator, node));
+        site->size = (uint16_t)(generator->state.size + logged_after(generator, node));
         site->state |= stamps_after(generator, instruction) ? SITE_LAST_STAMP : 0;
     }
 }
@@ -273,31 +300,31 @@ void log_edge_values(struct generator *generator, struct values values, uint32_t
     }
     if (offset)
         emit_lea(&generator->code, 8, CURSOR, at(CURSOR, (int32_t)offset));
+    generator->state.is_parked &= !offset;
 }
 
 /* Counts the current instruction too. */
 void count_instructions(struct generator *generator) {
     struct code *code = &generator->code;
-    uint32_t done = generator->completed + 1;
+    uint32_t done = generator->state.completed + 1;
     if (counts_by_cursor(generator->flavour)) {
-        generator->size = done;
-    } else if ((generator->flavour & FLAVOUR_COUNTED) && done > generator->counted) {
+        generator->state.size = done;
+    } else if ((generator->flavour & FLAVOUR_COUNTED) && done > generator->state.counted) {
         emit_store(code, 8, in_context(CONTEXT_SPILL_RAX), RAX);
         emit_load(code, 8, RAX, in_context(CONTEXT_INSTRUCTIONS));
-        emit_lea(code, 8, RAX, at(RAX, (int32_t)(done - generator->counted)));
+        emit_lea(code, 8, RAX, at(RAX, (int32_t)(done - generator->state.counted)));
         emit_store(code, 8, in_context(CONTEXT_INSTRUCTIONS), RAX);
         emit_load(code, 8, RAX, in_context(CONTEXT_SPILL_RAX));
-        generator->counted = done;
+        generator->state.counted = done;
     }
 }
 
-void commit_exit(struct generator *generator) {
+void commit_exit(struct generator *generator, struct values edge_values) {
+    struct block_state *state = &generator->state;
     use_cursor(generator);
     count_instructions(generator);
     if (is_logging(generator))
-        emit_store_byte(&generator->code, at(CURSOR, -(int32_t)generator->advance), 2 * generator->exits);
-    if (generator->size != generator->advance)
-        emit_lea(&generator->code, 8, CURSOR, at(CURSOR, (int32_t)(generator->size - generator->advance)));
-    generator->advance = generator->size;
-    generator->exits++;
+        emit_store_byte(&generator->code, at(CURSOR, -(int32_t)state->advance), 2 * state->exits);
+    log_edge_values(generator, edge_values, state->size - state->advance);
+    state->advance = state->size;
 }

@@ -107,7 +107,7 @@ static void check_inline(struct generator *generator, const struct instruction *
         site_for(generator, instruction, step, step->operation == OP_VECTOR ? TASK_VECTOR : TASK_ACCESS);
     bool by_base =
         sum.b == REGISTER_ZERO && sum.a != REGISTER_ZERO && sum.constant > -NEAR && sum.constant < NEAR;
-    bool is_ready = by_base && generator->r11_borrowed && generator->shadowed == only(sum.a);
+    bool is_ready = by_base && generator->state.r11_borrowed && generator->shadowed == only(sum.a);
     if (!is_ready)
         load_shadow_address(generator, by_base ? (struct sum){sum.a, REGISTER_ZERO, 0, 0} : sum);
     generator->shadowed = by_base ? only(sum.a) : 0;
