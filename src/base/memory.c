@@ -20,17 +20,23 @@ void *allocate(size_t count, size_t size) {
     return checked(calloc(count ? count : 1, size));
 }
 
-void *allocate_aligned(size_t count, size_t size) {
+void *try_allocate_aligned(size_t size) {
     enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+    if (size > PTRDIFF_MAX)
+        return NULL;
+    size_t alignment = size >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE;
+    size = size ? (size + alignment - 1) & -alignment : alignment;
+    void *block = aligned_alloc(alignment, size);
+    if (block && alignment == HUGE_PAGE)
+        madvise(block, size, MADV_HUGEPAGE);
+    return block;
+}
+
+void *allocate_aligned(size_t count, size_t size) {
     size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
+    if (__builtin_mul_overflow(count, size, &bytes))
         return checked(NULL);
-    size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE;
-    bytes = bytes ? (bytes + alignment - 1) & -alignment : alignment;
-    void *block = checked(aligned_alloc(alignment, bytes));
-    if (alignment == HUGE_PAGE)
-        madvise(block, bytes, MADV_HUGEPAGE);
-    return memset(block, 0, bytes);
+    return memset(checked(try_allocate_aligned(bytes)), 0, bytes);
 }
 
 void *reallocate(void *block, size_t count, size_t size) {

@@ -3,10 +3,11 @@
 
 #include "base/memory.h"
 
+#include <libdeflate.h>
 #include <stb_ds.h>
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
-#include <zlib.h>
 
 /* Field numbers of profile.proto. */
 enum {
@@ -142,24 +143,17 @@ static void add_sample(struct profile *profile, const struct origin *origin, siz
     put_message(&profile->message, PROFILE_SAMPLE, sample);
 }
 
-static bool write_gzipped(uint8_t *bytes, size_t size, FILE *out) {
-    enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8, STEP = 1 << 16 };
-    z_stream stream = {.next_in = bytes};
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) !=
-        Z_OK)
+static bool write_gzipped(const uint8_t *bytes, size_t size, FILE *out) {
+    enum { FASTEST = 1 };
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(FASTEST);
+    if (!compressor)
         return false;
-    int status = Z_OK;
-    while (status == Z_OK) {
-        uint8_t packed[STEP];
-        size_t left = size - stream.total_in;
-        stream.avail_in = left < STEP ? (uInt)left : STEP;
-        stream.next_out = packed;
-        stream.avail_out = sizeof packed;
-        status = deflate(&stream, left <= STEP ? Z_FINISH : Z_NO_FLUSH);
-        fwrite(packed, 1, sizeof packed - stream.avail_out, out);
-    }
-    deflateEnd(&stream);
-    return status == Z_STREAM_END;
+    size_t room = libdeflate_gzip_compress_bound(compressor, size);
+    uint8_t *packed = reallocate(NULL, room, 1);
+    fwrite(packed, 1, libdeflate_gzip_compress(compressor, bytes, size, packed, room), out);
+    free(packed);
+    libdeflate_free_compressor(compressor);
+    return true;
 }
 
 bool heap_write_pprof(struct heap_model *model, FILE *out) {

@@ -3,17 +3,18 @@
 
 #include "base/memory.h"
 #include "elf/module.h"
+#include "names/inflate.h"
 
 #include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <xxhash.h>
-#include <zlib.h>
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
@@ -34,6 +35,12 @@ struct binary *binary_create(const struct memtick_record *module, const char *pa
     return binary;
 }
 
+static void close_dwarf(struct binary *binary) {
+    dwarf_end(binary->dwarf);
+    elf_end(binary->inflated_elf);
+    free(binary->inflated);
+}
+
 void binary_destroy(struct binary *binary) {
     for (size_t i = 0; i < arrlenu(binary->units); i++)
         arrfree(binary->units[i].functions);
@@ -47,7 +54,7 @@ void binary_destroy(struct binary *binary) {
         elf_module_close(binary->layout);
     if (binary->held_fd >= 0)
         close(binary->held_fd);
-    dwarf_end(binary->dwarf);
+    close_dwarf(binary);
     elf_end(binary->debug_elf);
     elf_end(binary->elf);
     free(binary->contents);
@@ -114,7 +121,7 @@ static bool belongs_to(Elf *debug, Elf *module) {
     size_t size;
     const char *bytes = elf_rawfile(debug, &size);
     return bytes && dwelf_elf_gnu_debuglink(module, &checksum) &&
-           crc32_z(0, (const Bytef *)bytes, size) == checksum;
+           libdeflate_crc32(0, bytes, size) == checksum;
 }
 
 static void try_debug_fd(struct binary *binary, int fd) {
@@ -177,31 +184,21 @@ bool binary_open(struct binary *binary) {
     return true;
 }
 
-/* libdw inflates every section that it knows by name, so those that names never need lose theirs. */
-static void hide_unneeded_sections(Elf *debug) {
-    size_t strings;
-    GElf_Shdr header;
-    if (elf_getshdrstrndx(debug, &strings) != 0)
-        return;
-    for (Elf_Scn *section = NULL;
-         (section = elf_nextscn(debug, section)) && gelf_getshdr(section, &header);) {
-        const char *name = elf_strptr(debug, strings, header.sh_name);
-        if (name && (strncmp(name, ".debug_loc", 10) == 0 || strncmp(name, ".debug_mac", 10) == 0)) {
-            header.sh_name = 0;
-            gelf_update_shdr(section, &header);
-        }
-    }
+static void open_dwarf(struct binary *binary, Elf *elf) {
+    size_t size;
+    close_dwarf(binary);
+    binary->inflated = inflate_dwarf(elf, &size);
+    binary->inflated_elf = binary->inflated ? elf_memory(binary->inflated, size) : NULL;
+    binary->dwarf = dwarf_begin_elf(binary->inflated_elf ? binary->inflated_elf : elf, DWARF_C_READ, NULL);
 }
 
 Dwarf *binary_dwarf(struct binary *binary) {
     if (!binary->has_dwarf && binary_open(binary)) {
         binary->has_dwarf = true;
-        if (binary->debug_elf) {
-            hide_unneeded_sections(binary->debug_elf);
-            binary->dwarf = dwarf_begin_elf(binary->debug_elf, DWARF_C_READ, NULL);
-        }
+        if (binary->debug_elf)
+            open_dwarf(binary, binary->debug_elf);
         if (!binary->dwarf)
-            binary->dwarf = dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
+            open_dwarf(binary, binary->elf);
     }
     return binary->dwarf;
 }

@@ -31,7 +31,8 @@ struct binary {
 
     bool is_opened, has_symbols, has_dwarf, has_variables;
     char *problem; /* why it cannot be used */
-    Elf *elf, *debug_elf;
+    Elf *elf, *debug_elf, *inflated_elf;
+    void *inflated; /* the bytes of the last */
     Dwarf *dwarf;
     struct elf_module *layout;
     struct symbol *symbols[SYMBOL_KINDS]; /* stb_ds arrays, sorted, like those below */

@@ -19,6 +19,13 @@ static unsigned cell_shift(unsigned level) {
     return 10 + 6 * level;
 }
 
+static unsigned level_of(const struct block *block) {
+    unsigned level = 0;
+    while (level + 1 < BLOCK_LEVELS && block->size > UINT64_C(1) << cell_shift(level))
+        level++;
+    return level;
+}
+
 static uint64_t cell_key(unsigned level, uint64_t address) {
     return (address >> cell_shift(level)) * BLOCK_LEVELS + level;
 }
@@ -56,14 +63,13 @@ static struct cell *cell_with_room(struct blocks *blocks, uint64_t key) {
 }
 
 struct block *blocks_add(struct blocks *blocks, const struct block *block) {
-    unsigned level = 0;
-    while (level + 1 < BLOCK_LEVELS && block->size > UINT64_C(1) << cell_shift(level))
-        level++;
+    unsigned level = level_of(block);
     if (!blocks->levels[level].end || block->start < blocks->levels[level].start)
         blocks->levels[level].start = block->start;
     if (block->start + block->size >= blocks->levels[level].end)
         blocks->levels[level].end = block->start + block->size + 1;
 
+    page_hints_forget(&blocks->hints, block->start, block->size);
     struct cell *cell = cell_with_room(blocks, cell_key(level, block->start));
     uint32_t index = rank(cell, block->start);
     memmove(&cell->blocks[index + 1], &cell->blocks[index], (cell->count - index) * sizeof *block);
@@ -90,6 +96,35 @@ struct block *blocks_find(const struct blocks *blocks, uint64_t address) {
             return block;
     }
     return NULL;
+}
+
+/* Whether no other block hides any of this one's part of the page. Blocks can nest, as when `operator new`
+ * cuts up what it got from malloc. */
+static bool is_alone(const struct blocks *blocks, const struct block *block, uint64_t address) {
+    uint64_t page = address & -(uint64_t)HINT_PAGE, start = block->start > page ? block->start : page;
+    uint64_t end =
+        block->start + block->size < page + HINT_PAGE ? block->start + block->size : page + HINT_PAGE;
+    for (unsigned level = 0; level <= level_of(block); level++) {
+        uint64_t first = cell_key(level, start) - BLOCK_LEVELS,
+                 stop = cell_key(level, end - 1) + BLOCK_LEVELS;
+        for (uint64_t key = first; blocks->levels[level].end && key != stop; key += BLOCK_LEVELS) {
+            const struct block *last = last_up_to(cell_at(blocks, key), end - 1);
+            if (last && last != block && (last->start >= start || last->start + last->size > start))
+                return false;
+        }
+    }
+    return true;
+}
+
+struct block_extent blocks_extent_at(struct blocks *blocks, uint64_t address) {
+    struct block_extent extent = page_hints_find(&blocks->hints, address);
+    const struct block *block = extent.size ? NULL : blocks_find(blocks, address);
+    if (!block)
+        return extent;
+    extent = (struct block_extent){block->start, block->size, block->stack};
+    if (suits_page_hints(block->size) && is_alone(blocks, block, address))
+        page_hints_add(&blocks->hints, address, extent);
+    return extent;
 }
 
 void blocks_narrow_gap(const struct blocks *blocks, uint64_t address, uint64_t *start, uint64_t *end) {
@@ -120,6 +155,7 @@ enum removal blocks_remove(struct blocks *blocks, uint64_t start, uint64_t tsc, 
         if (block && block->start == start) {
             if (block->born > tsc)
                 return REMOVAL_TOO_YOUNG;
+            page_hints_forget(&blocks->hints, start, block->size);
             *removed = *block;
             cell->count--;
             blocks->count--;
@@ -136,10 +172,13 @@ static void sweep(struct blocks *blocks, struct cell *cell, uint64_t start, uint
         return;
     uint32_t kept = 0;
     for (uint32_t i = 0; i < cell->count; i++) {
-        if (cell->blocks[i].start >= start && cell->blocks[i].start < end)
-            removed(&cell->blocks[i], context);
-        else
-            cell->blocks[kept++] = cell->blocks[i];
+        struct block *block = &cell->blocks[i];
+        if (block->start >= start && block->start < end) {
+            page_hints_forget(&blocks->hints, block->start, block->size);
+            removed(block, context);
+        } else {
+            cell->blocks[kept++] = *block;
+        }
     }
     blocks->count -= cell->count - kept;
     cell->count = kept;
@@ -174,5 +213,6 @@ void blocks_free(struct blocks *blocks) {
     for (size_t i = 0; i < blocks->cells.capacity; i++)
         free((void *)blocks->cells.slots[i].value);
     int_map_free(&blocks->cells);
+    page_hints_free(&blocks->hints);
     *blocks = (struct blocks){0};
 }

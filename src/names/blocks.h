@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/int_map.h"
+#include "names/page_hints.h"
 
 #include <stdbool.h>
 
@@ -24,6 +25,7 @@ enum { BLOCK_LEVELS = 8 };
 
 struct blocks {
     struct int_map cells;
+    struct page_hints hints;
     size_t count;
     struct {
         uint64_t start, end; /* around every block that the level has held */
@@ -35,6 +37,8 @@ typedef void block_visitor(struct block *block, void *context);
 /* Pointers to blocks last until the next addition or removal. No block may have the same start. */
 struct block *blocks_add(struct blocks *blocks, const struct block *block);
 struct block *blocks_find(const struct blocks *blocks, uint64_t address);
+/* The same block's extent, of size 0 if there is none. It takes and leaves hints. */
+struct block_extent blocks_extent_at(struct blocks *blocks, uint64_t address);
 /* Leaves a block that was born after `tsc`. */
 enum removal { REMOVAL_NONE, REMOVAL_DONE, REMOVAL_TOO_YOUNG };
 enum removal blocks_remove(struct blocks *blocks, uint64_t start, uint64_t tsc, struct block *removed);

@@ -169,25 +169,56 @@ static bool find_uniform(struct names *names, struct space *space, uint64_t addr
            !is_crossed(&space->mappings, address, start, end);
 }
 
+static const struct data_place *recall_place(struct names *names, struct space *space, uint64_t address) {
+    struct known_place *known = &names->known_places[(address >> 8 ^ address >> 16) % KNOWN_PLACES];
+    if (known->space == space && known->layout_epoch == names->data_epochs.layout &&
+        address - known->place.sure_start < known->place.sure_size)
+        return &known->place;
+    *known =
+        (struct known_place){place_outside_blocks(names, space, address), space, names->data_epochs.layout};
+    uint64_t start, end;
+    if (find_uniform(names, space, address, &start, &end) && end > start)
+        known->place.sure_start = start, known->place.sure_size = end - start;
+    return &known->place;
+}
+
+static inline struct data_place place_in_block(struct names *names, struct block_extent block) {
+    object_handle *handle = &names->stacks[block.stack].heap_object;
+    if (!*handle)
+        *handle = place(names, (struct object){OBJECT_HEAP, .stack = block.stack}, block.stack, 0, 0).object;
+    return (struct data_place){*handle, OBJECT_HEAP, block.start, block.size, block.start, block.size};
+}
+
+static void avoid_blocks(struct data_place *place, const struct blocks *blocks, uint64_t address) {
+    if (!blocks->count || !place->sure_size)
+        return;
+    uint64_t end = place->sure_start + place->sure_size;
+    blocks_narrow_gap(blocks, address, &place->sure_start, &end);
+    place->sure_size = end > place->sure_start ? end - place->sure_start : 0;
+}
+
+__attribute__((noinline)) static struct data_place search_space(struct names *names, struct space *space,
+                                                                uint64_t address) {
+    struct block_extent block =
+        space->pool.count ? blocks_extent_at(&space->pool, address) : (struct block_extent){0};
+    if (block.size)
+        return place_in_block(names, block);
+    block = blocks_extent_at(&space->heap, address);
+    struct data_place found =
+        block.size ? place_in_block(names, block) : *recall_place(names, space, address);
+    if (!block.size)
+        avoid_blocks(&found, &space->heap, address);
+    avoid_blocks(&found, &space->pool, address);
+    return found;
+}
+
 struct data_place names_data_at(struct names *names, uint32_t space, uint64_t address) {
     struct space *state = space_of(names, space);
     if (!state)
         return (struct data_place){0};
-    const struct block *block = blocks_find(&state->pool, address);
-    block = block ? block : blocks_find(&state->heap, address);
-    struct data_place found = block ? place(names, (struct object){OBJECT_HEAP, .stack = block->stack},
-                                            block->stack, block->start, block->size)
-                                    : place_outside_blocks(names, state, address);
-    uint64_t start = found.start, end = start + found.size;
-    if (!block && !find_uniform(names, state, address, &start, &end))
-        return found;
-    if (!block)
-        blocks_narrow_gap(&state->heap, address, &start, &end);
-    if (!block || block->kind != BLOCK_POOL)
-        blocks_narrow_gap(&state->pool, address, &start, &end);
-    found.sure_start = start;
-    found.sure_size = end > start ? end - start : 0;
-    return found;
+    struct block_extent block =
+        state->pool.count ? (struct block_extent){0} : page_hints_find(&state->heap.hints, address);
+    return block.size ? place_in_block(names, block) : search_space(names, state, address);
 }
 
 const struct data_epochs *names_data_epochs(const struct names *names) {

@@ -1,4 +1,4 @@
-names_parts = [base_dep, elf_dep, dw, elf, xxhash, dependency('zlib')]
+names_parts = [base_dep, elf_dep, dw, elf, xxhash, dependency('libdeflate')]
 names_lib = static_library(
   'names',
   files(
@@ -7,10 +7,12 @@ names_lib = static_library(
     'blocks.c',
     'code.c',
     'data.c',
+    'inflate.c',
     'jit.c',
     'lines.c',
     'mappings.c',
     'names.c',
+    'page_hints.c',
     'ranges.c',
     'symbols.c',
     'texts.c',

@@ -45,11 +45,6 @@ const char *names_warning(const struct names *names, size_t index) {
     return index < arrlenu(names->warnings) ? names->warnings[index] : NULL;
 }
 
-struct space *space_of(const struct names *names, uint32_t number) {
-    struct space *space = (struct space *)int_map_get(&names->space_by_number, number);
-    return space && !space->has_ended ? space : NULL;
-}
-
 static void start_space(struct names *names, const struct memtick_record *record) {
     const struct space *parent = record->parent ? space_of(names, record->parent) : NULL;
     struct space *space = allocate(1, sizeof *space);

@@ -69,6 +69,7 @@ struct code {
 struct stack_node {
     stack_handle callers;
     code_handle code;
+    object_handle heap_object; /* 0 until a block from this stack is looked up */
 };
 
 struct object {
@@ -81,6 +82,15 @@ struct object {
     struct object_name *name;
 };
 
+/* What names_data_at found where there was no block. Its sure range leaves blocks aside. */
+struct known_place {
+    struct data_place place;
+    const struct space *space;
+    uint64_t layout_epoch;
+};
+
+enum { KNOWN_PLACES = 256 };
+
 struct names {
     struct names_options options;
     struct block_observer *observer;
@@ -89,6 +99,7 @@ struct names {
     const char **warnings;
     uint64_t code_epoch, shared_mappings;
     struct data_epochs data_epochs;
+    struct known_place known_places[KNOWN_PLACES];
 
     struct binary **binaries;
     struct space **spaces;
@@ -101,8 +112,13 @@ struct names {
     struct int_map code_in_binary, code_in_jit, code_elsewhere, stack_by_top, object_by_key;
 };
 
-/* names.c. The first is NULL for a space that has ended or never began. */
-struct space *space_of(const struct names *names, uint32_t number);
+/* NULL for a space that has ended or never began. */
+static inline struct space *space_of(const struct names *names, uint32_t number) {
+    struct space *space = (struct space *)int_map_get(&names->space_by_number, number);
+    return space && !space->has_ended ? space : NULL;
+}
+
+/* names.c */
 void names_warn(struct names *names, char *text); /* takes the text */
 void warn_if_unusable(struct names *names, struct binary *binary);
 

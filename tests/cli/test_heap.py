@@ -95,7 +95,7 @@ def test_a_trace_gives_the_same(memtick, build, source):
     check_headers(source, memtick.json("heap", "trace.mtk"))
 
 
-@pytest.mark.parametrize("compiler", ["gcc -gsplit-dwarf", "gcc -gdwarf-4", "clang"])
+@pytest.mark.parametrize("compiler", ["gcc -gsplit-dwarf", "gcc -gdwarf-4", "gcc -gz", "clang"])
 def test_lines_from_each_compiler(memtick, compiler):
     source = PROGRAMS / "heap" / "stacks.c"
     run(*compiler.split(), "-O2", "-g", "-w", source, "-o", "program")

@@ -295,6 +295,37 @@ static void a_sure_range_has_one_answer(void **state) {
     assert_true(sure > 0x10000);
 }
 
+static void hints_agree_with_a_search_where_blocks_nest(void **state) {
+    enum { SLOTS = 40, AREA = 200000 };
+    const uint64_t limits[] = {1, 1 << 10, 1 << 16, 1 << 17},
+                   rooms[] = {AREA / SLOTS, AREA / SLOTS * 2, AREA};
+    uint64_t starts[SLOTS] = {0};
+    struct blocks blocks = {0};
+    struct block removed;
+    size_t hinted = 0;
+    srandom(7);
+    for (uint32_t round = 0; round < 20000; round++) {
+        /* Small blocks and middling ones take turns, and may lie in each other and in the one large one. */
+        uint64_t slot = random() % SLOTS, level = slot ? slot % 2 : 2, *start = &starts[slot];
+        uint64_t most = rooms[level] / 2 < limits[level + 1] ? rooms[level] / 2 : limits[level + 1];
+        blocks_remove(&blocks, *start, 0, &removed);
+        *start = (slot * (AREA / SLOTS) + random() % (rooms[level] / 2)) / 4 * 4 + level +
+                 (1 + random() % 2) * HINT_PAGE * HINT_SETS;
+        uint64_t size = limits[level] + 1 + random() % (most - limits[level] - 4);
+        blocks_add(&blocks, &(struct block){*start, size, .stack = round});
+        for (int i = 0; i < 20; i++) {
+            uint64_t address = starts[random() % SLOTS] + random() % (1 << random() % 14);
+            const struct block *block = blocks_find(&blocks, address);
+            hinted += page_hints_find(&blocks.hints, address).size != 0;
+            struct block_extent extent = blocks_extent_at(&blocks, address);
+            assert_int_equal(extent.size, block ? block->size : 0);
+            assert_int_equal(extent.stack, block ? block->stack : 0);
+        }
+    }
+    assert_true(hinted > 10000);
+    blocks_free(&blocks);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -312,6 +343,7 @@ int main(void) {
         TEST(a_perf_map_names_only_what_follows),
         TEST(a_jitdump_gives_lines_and_follows_moves),
         TEST(blocks_agree_with_a_plain_list),
+        TEST(hints_agree_with_a_search_where_blocks_nest),
         TEST(a_sure_range_has_one_answer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
