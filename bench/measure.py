@@ -1,16 +1,16 @@
 """What comparisons measure with. Commands run in a scratch directory, with a store of their own."""
 
-import contextlib
 import json
 import os
-import re
 import select
+import shutil
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 BENCH = Path(__file__).resolve().parent
 MEMTICK = str(Path(os.environ.get("MEMTICK", BENCH.parent / "build" / "memtick")).resolve())
@@ -20,6 +20,7 @@ MEMCHECK = ["valgrind", "-q", "--undef-value-errors=no", "--leak-check=full"]
 NULGRIND = ["valgrind", "-q", "--tool=none"]
 
 Command = list[str]
+Workload = TypeVar("Workload")
 Row = tuple[str, dict[str, float]]  # a workload, and its figure under each column's title
 
 
@@ -31,31 +32,26 @@ class Failed(Exception):
 class Run:
     seconds: float
     stdout: bytes
-    own_mib: float  # the first process's peak resident size: under memtick, the host's
 
 
-def resident_peak_mib(pid: int) -> float:
-    with contextlib.suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
-            return int(found[1]) / 1024
-    return 0
-
-
-def run(command: Command) -> Run:
+def run(command: Command, watch: Callable[[int], None] | None = None) -> Run:
     with open("stdout", "wb") as stdout, open("stderr", "wb") as stderr:
-        started, own_mib = time.perf_counter(), 0.0
+        started = time.perf_counter()
         try:
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
         except OSError as reason:
             raise Failed(reason) from None
         ended = os.pidfd_open(process.pid)
-        while not select.select([ended], [], [], 0.02)[0]:
-            own_mib = max(own_mib, resident_peak_mib(process.pid))
+        while not select.select([ended], [], [], 0.005 if watch else None)[0]:
+            if watch:
+                watch(process.pid)
         seconds = time.perf_counter() - started
+        if watch:
+            watch(process.pid)
         os.close(ended)
     if process.wait():
         raise Failed(f"{command} ended with {process.returncode}: {Path('stderr').read_bytes()[-400:]!r}")
-    return Run(seconds, Path("stdout").read_bytes(), own_mib)
+    return Run(seconds, Path("stdout").read_bytes())
 
 
 def record(program: Command, *flags: str) -> Command:
@@ -64,6 +60,14 @@ def record(program: Command, *flags: str) -> Command:
 
 def check(program: Command, *flags: str) -> Command:
     return [MEMTICK, "check", "-q", *flags, "--", *program]
+
+
+def simulate(program: Command) -> Command:
+    return [MEMTICK, "sim", "--", *program]
+
+
+def empty_store() -> None:
+    shutil.rmtree(os.environ["MEMTICK_STORE"], ignore_errors=True)
 
 
 def info() -> Any:
@@ -78,13 +82,18 @@ def build(name: str, *flags: str) -> Command:
     return [f"./{name}"]
 
 
+def build_decoder() -> Command:
+    library = Path(MEMTICK).parent / "src" / "library"
+    return build("decode", f"-I{BENCH.parent}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lmemtick")
+
+
 @dataclass
 class Bench:
     repeats: int
     only: list[str]
     peers: bool
 
-    def chosen(self, workloads: dict[str, Command]) -> list[tuple[str, Command]]:
+    def chosen(self, workloads: dict[str, Workload]) -> list[tuple[str, Workload]]:
         return [(name, program) for name, program in workloads.items() if name in (self.only or workloads)]
 
     def side_by_side(self, native: Command, ours: Command) -> tuple[float, float]:

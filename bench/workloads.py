@@ -48,6 +48,43 @@ std::map<std::string, int> rank(std::vector<std::string> names) {
     return ranks;
 }
 """
+STEADY_QUERY = """
+    SELECT count(DISTINCT value * 613 % 5000), max(hex(value * value)) FROM generate_series(1, {});
+"""
+FUNCTION = """
+    .type f{0}, @function
+f{0}:
+    .cfi_startproc
+    lea cells+{1}(%rip), %rsi
+    mov $4, %ecx
+1:  mov (%rsi,%rcx,8), %rax
+    add ${0}, %rax
+    test $2, %al
+    jz 2f
+    mov %rax, -8(%rsi,%rcx,8)
+2:  dec %ecx
+    jnz 1b
+    and $0x7f8, %eax
+    addq $1, (%rsi,%rax)
+    ret
+    .cfi_endproc
+    .size f{0}, . - f{0}
+"""
+MAIN = """
+    .globl main
+main:
+    lea functions(%rip), %rdi
+1:  call *(%rdi)
+    add $8, %rdi
+    mov (%rdi), %rax
+    test %rax, %rax
+    jnz 1b
+    ret
+    .lcomm cells, 8192
+    .section .note.GNU-stack, ""
+    .data
+functions:
+"""
 
 
 def write_inputs() -> None:
@@ -99,3 +136,17 @@ def short_runs() -> dict[str, Command]:
         "clang": ["clang", "--version"],
         "cc1": [compiler("cc1"), "-quiet", "-nostdinc", "-O2", "line.c", "-o", "-"],
     }
+
+
+def steady_queries(rows: int) -> Command:
+    """It allocates all the time, and its memory does not grow with the rows."""
+    return ["sqlite3", ":memory:", STEADY_QUERY.format(rows)]
+
+
+def many_functions(count: int) -> Command:
+    """A program that calls each of its functions once."""
+    functions = "".join(FUNCTION.format(number, number % 512 * 8) for number in range(count))
+    table = "".join(f"    .quad f{number}\n" for number in range(count))
+    Path("functions.s").write_text(f"{functions}{MAIN}{table}    .quad 0\n")
+    run(["gcc", "functions.s", "-o", f"functions{count}"])
+    return [f"./functions{count}"]

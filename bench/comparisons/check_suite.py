@@ -2,13 +2,12 @@
 
 import math
 import os
-import shutil
 import statistics
 from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 
-from measure import MEMCHECK, MEMTICK, Bench, Command, Failed, Row, check, run
+from measure import MEMCHECK, MEMTICK, Bench, Command, Failed, Row, check, empty_store, run
 
 RUNS = 200
 PEER_STEP = 27  # Memcheck takes seconds a run, so it gets a sample
@@ -47,7 +46,7 @@ def compare(bench: Bench) -> Iterator[Row]:
     sample = suite[::PEER_STEP] if bench.peers else []
     peer = statistics.mean(run(MEMCHECK + command).seconds for command in sample) if sample else 0
     for name in ["empty store", "prepared"]:
-        shutil.rmtree(store, ignore_errors=True)
+        empty_store()
         setup = run([MEMTICK, "prepare", "--tool=check", "clang"]).seconds if name == "prepared" else 0
         seconds = checked_seconds(suite, [each.stdout for each in native])
         figures = {

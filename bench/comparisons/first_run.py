@@ -1,17 +1,15 @@
 """the first recording, with an empty store, against Valgrind with no tool"""
 
-import os
-import shutil
 from collections.abc import Iterator
 
-from measure import NULGRIND, Bench, Row, record, run
+from measure import NULGRIND, Bench, Row, empty_store, record, run
 from workloads import short_runs
 
 
 def compare(bench: Bench) -> Iterator[Row]:
     for name, program in bench.chosen(short_runs()):
         native = min(run(program).seconds for _ in range(bench.repeats + 1))
-        shutil.rmtree(os.environ["MEMTICK_STORE"], ignore_errors=True)
+        empty_store()
         first = run(record(program)).seconds
         yield name, {
             "memtick, s": first,

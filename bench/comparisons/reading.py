@@ -1,17 +1,13 @@
 """decoding a trace through libmemtick on one core, and with `info` on all"""
 
 from collections.abc import Iterator
-from pathlib import Path
 
-from measure import BENCH, MEMTICK, TRACE, Bench, Row, build, record, run
+from measure import MEMTICK, TRACE, Bench, Row, build_decoder, record, run
 from workloads import long_runs
 
 
 def compare(bench: Bench) -> Iterator[Row]:
-    library = Path(MEMTICK).parent / "src" / "library"
-    decode = build(
-        "decode", f"-I{BENCH.parent}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lmemtick"
-    )
+    decode = build_decoder()
     for name, program in bench.chosen(long_runs()):
         run(record(program))
         native = run(program).seconds
