@@ -26,7 +26,7 @@ def jobs(factor: int) -> dict[str, Job]:
         "length/info": Job([MEMTICK, "info", str(TRACE)], lambda: run(record(long))),
         "length/sim": warm(simulate(long)),
         "length/heap": warm([MEMTICK, "heap", "--", *long]),
-        "length/check": warm(check(long)),
+        "length/check": warm(check(long, "--freelist-vol=1000000")),  # so that both runs fill it
         "threads/record": warm(record(threaded)),
         "threads/sim": warm(simulate(threaded)),
         "size/prepare": Job([MEMTICK, "prepare", *large], empty_store),

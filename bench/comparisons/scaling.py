@@ -38,6 +38,7 @@ def compare(bench: Bench) -> Iterator[Row]:
         "record": recording,
         "shares": [*build_decoder(), "shares", str(TRACE)],
         "info": [MEMTICK, "info", str(TRACE)],
+        "heap": [MEMTICK, "heap", str(TRACE)],
         "sim": [MEMTICK, "sim", str(TRACE)],
         "prepare": [MEMTICK, "prepare", "/usr/bin/python3"],
     }

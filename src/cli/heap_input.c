@@ -2,12 +2,12 @@
 #include "cli/heap.h"
 
 #include "base/memory.h"
-
 #include "cli/reading.h"
 #include "cli/terminal.h"
 #include "heap/accesses.h"
 #include "heap/feed.h"
 #include "library/open.h"
+#include "report/events.h"
 #include "trace/file_source.h"
 
 #include <fcntl.h>
@@ -49,15 +49,31 @@ static bool load_memprof(struct heap_profile *profile, const char *path,
     return is_memprof;
 }
 
-static struct memtick_reader *open_stream(struct input *input, const struct heap_settings *settings) {
-    input->run.tool = settings->wants_accesses ? TOOL_RECORD : TOOL_HEAP;
-    input->options = (struct memtick_options){sizeof input->options, .detail = MEMTICK_DETAIL_BATCHES};
-    if (!input->path)
-        return input_open(input);
-    struct error error;
-    if (!(input->reader = reader_open(input->path, &input->options, &error))) {
-        say("%s", error.text);
-        exit(settings->failure_code);
+static void read_live(struct heap_model *model, struct input *input) {
+    struct memtick_reader *reader = input_open(input);
+    size_t named = 0;
+    for (const struct memtick_item *item; (item = memtick_next(reader)); input_progress(input)) {
+        heap_feed(model, item);
+        /* Reading DWARF can take longer than the run, so it is done meanwhile. */
+        for (; named < arrlenu(model->origins); named++)
+            names_call_site(model->names, model->origins[named].stack);
+    }
+}
+
+static void feed(void *model, const struct memtick_item *item) {
+    heap_feed(model, item);
+}
+
+/* Accesses must be counted in their order, but allocations alone can be sought on all cores. */
+static bool read_file(struct heap_model *model, struct input *input, struct error *error) {
+    if (!model->accesses) {
+        input->reader = events_read(input->path, feed, model, show_reading, error);
+        return input->reader;
+    }
+    input->reader = reader_open(input->path, &input->options, error);
+    for (const struct memtick_item *item; input->reader && (item = memtick_next(input->reader));) {
+        heap_feed(model, item);
+        input_progress(input);
     }
     return input->reader;
 }
@@ -67,21 +83,19 @@ static void load_stream(struct heap_profile *profile, struct input *input,
     struct heap_model *model = profile->model;
     if (settings->wants_accesses)
         accesses_follow(model);
-    struct memtick_reader *reader = open_stream(input, settings);
-    size_t named = 0;
-    for (const struct memtick_item *item; (item = memtick_next(reader));) {
-        heap_feed(model, item);
-        /* Reading DWARF can take longer than the run, so it is done meanwhile. */
-        for (; !input->path && named < arrlenu(model->origins); named++)
-            names_call_site(model->names, model->origins[named].stack);
-
-        input_progress(input);
+    input->run.tool = settings->wants_accesses ? TOOL_RECORD : TOOL_HEAP;
+    input->options = (struct memtick_options){sizeof input->options, .detail = MEMTICK_DETAIL_BATCHES};
+    struct error error;
+    if (!input->path) {
+        read_live(model, input);
+    } else if (!read_file(model, input, &error)) {
+        say("%s", error.text);
+        exit(settings->failure_code);
     }
     heap_feed_end(model);
     input_finish(input);
-    const struct memtick_summary *summary = memtick_summary(reader);
+    const struct memtick_summary *summary = memtick_summary(input->reader);
     profile->is_complete = summary->complete;
-
     if (settings->wants_accesses && summary->flags & (MEMTICK_RUN_WINDOWED | MEMTICK_RUN_NO_ACCESSES))
         say("warning: not every access was logged, so blocks may be read more than is shown");
 }

@@ -3,17 +3,12 @@
 #include "base/int_map.h"
 #include "base/memory.h"
 #include "base/threads.h"
-#include "library/open.h"
 #include "memtick/batches.h"
-#include "trace/source.h"
+#include "report/shares.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-
-/* Each share works out the code for itself, which a small file does not repay. */
-enum { BYTES_PER_SHARE = 4 << 20, SHARE_LIMIT = 16 };
 
 struct share {
     struct memtick_reader *reader;
@@ -134,36 +129,6 @@ static void add_share(struct roll *roll, const struct share *share) {
     census->events.stalled_ticks += share->events.stalled_ticks;
 }
 
-static void add_troubles(struct memtick_summary *sum, const struct memtick_summary *more) {
-    sum->lost_logs += more->lost_logs;
-    sum->clamped_stamps += more->clamped_stamps;
-    sum->worst_step = more->worst_step > sum->worst_step ? more->worst_step : sum->worst_step;
-    /* Every share meets the damage that is not in a log. */
-    sum->damaged_chunks =
-        more->damaged_chunks > sum->damaged_chunks ? more->damaged_chunks : sum->damaged_chunks;
-}
-
-static uint32_t count_shares(const char *path) {
-    struct stat status;
-    uint64_t wanted =
-        is_trace_file(path) && stat(path, &status) == 0 ? (uint64_t)status.st_size / BYTES_PER_SHARE + 1 : 1;
-    uint32_t most = usable_cores() < SHARE_LIMIT ? usable_cores() : SHARE_LIMIT;
-    return wanted < most ? (uint32_t)wanted : most;
-}
-
-static bool open_shares(struct share *shares, uint32_t count, const char *path, struct error *error) {
-    for (uint32_t i = 0; i < count; i++) {
-        struct memtick_options options = {
-            .size = sizeof options, .detail = MEMTICK_DETAIL_BATCHES, .share = i, .share_count = count};
-        if (!(shares[i].reader = reader_open(path, &options, error))) {
-            while (i > 0)
-                memtick_close(shares[--i].reader);
-            return false;
-        }
-    }
-    return true;
-}
-
 static void read_shares(struct roll *roll, struct share *shares, uint32_t count,
                         void (*progress)(struct memtick_reader *reader)) {
     for (uint32_t i = 1; i < count; i++)
@@ -179,31 +144,31 @@ static void read_shares(struct roll *roll, struct share *shares, uint32_t count,
             pthread_join(shares[i].thread, NULL);
         else
             count_share(&shares[i]);
-        add_troubles(reader_summary(shares->reader), memtick_summary(shares[i].reader));
-        memtick_close(shares[i].reader);
+        share_close(shares[i].reader, shares->reader);
     }
 }
 
 struct memtick_reader *census_take(struct census *census, const char *path,
                                    void (*progress)(struct memtick_reader *reader), struct error *error) {
     *census = (struct census){0};
-    uint32_t count = count_shares(path);
+    struct memtick_reader *readers[SHARE_LIMIT];
+    uint32_t count = shares_open(path, readers, error);
+    if (!count)
+        return NULL;
     struct share *shares = allocate(count, sizeof *shares);
-    struct memtick_reader *reader = NULL;
-    if (open_shares(shares, count, path, error)) {
-        struct roll roll = {.census = census};
-        sh_new_arena(census->modules);
-        read_shares(&roll, shares, count, progress);
-        for (uint32_t i = 0; i < count; i++) {
-            add_share(&roll, &shares[i]);
-            arrfree(shares[i].by_thread);
-        }
-        int_map_free(&roll.process_of_pid);
-        int_map_free(&roll.thread_of_number);
-        reader = shares->reader;
+    for (uint32_t i = 0; i < count; i++)
+        shares[i].reader = readers[i];
+    struct roll roll = {.census = census};
+    sh_new_arena(census->modules);
+    read_shares(&roll, shares, count, progress);
+    for (uint32_t i = 0; i < count; i++) {
+        add_share(&roll, &shares[i]);
+        arrfree(shares[i].by_thread);
     }
+    int_map_free(&roll.process_of_pid);
+    int_map_free(&roll.thread_of_number);
     free(shares);
-    return reader;
+    return readers[0];
 }
 
 void census_free(struct census *census) {

@@ -1,6 +1,6 @@
 report_lib = static_library(
   'report',
-  files('census.c'),
+  files('census.c', 'events.c', 'shares.c'),
   c_args: strict,
   dependencies: library_dep,
 )

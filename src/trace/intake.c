@@ -181,6 +181,7 @@ void reader_take_piece(struct memtick_reader *reader, struct queued_piece *queue
         queued_piece_free(queued);
         return;
     }
+    queued->number = reader->piece_count;
     queued->floor_tsc = lane->queued_until;
     lane->queued_until = later_of(lane->queued_until, later_of(piece->first_tsc, piece->last_tsc));
     reader->summary.last_tsc = later_of(reader->summary.last_tsc, lane->queued_until);

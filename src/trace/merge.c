@@ -82,6 +82,11 @@ static bool serve_lane(struct memtick_reader *reader, struct lane *lane) {
     return serve_accesses(reader, lane);
 }
 
+uint64_t reader_piece_number(const struct memtick_reader *reader) {
+    /* An event ends a piece only if its thread was killed. */
+    return reader->served->is_decoding ? reader->served->oldest->number : UINT64_MAX;
+}
+
 static void start_merging(struct memtick_reader *reader) {
     reader->is_merging = true;
     for (size_t i = 0; i < arrlenu(reader->lanes); i++)

@@ -10,6 +10,7 @@ struct queued_piece {
     struct piece piece; /* without `bytes` until the source has loaded it */
     uint64_t offset;    /* for the source's own use */
     uint64_t floor_tsc; /* the last time of the thread's earlier pieces */
+    uint64_t number;    /* among all of the trace's pieces */
     uint8_t copy[];
 };
 
@@ -41,6 +42,8 @@ bool reader_wants_times(const struct memtick_reader *reader, uint64_t first_tsc,
 
 /* What a source knows of its own state. */
 struct memtick_summary *reader_summary(struct memtick_reader *reader);
+/* For the event that memtick_next has just given: a number that rises from each piece to the next. */
+uint64_t reader_piece_number(const struct memtick_reader *reader);
 void reader_note_whole(struct memtick_reader *reader);
 
 struct queued_piece *queued_piece_holding(const struct piece *piece);

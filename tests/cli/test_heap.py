@@ -1,6 +1,7 @@
 """What `memtick heap` counts, and what it names it."""
 
 import json
+import os
 import re
 import shutil
 from collections import Counter
@@ -104,6 +105,16 @@ def test_lines_from_each_compiler(memtick, compiler):
     calls = [lines[frame["line"] - 1].strip() for frame in site["stack"][:2]]
     assert calls == ["KEEP(malloc(1));", "inlined();"]
     assert (site["file"], site["module"]) == (str(source), str(Path("program").resolve()))
+
+
+def test_a_trace_gives_the_same_profile_on_one_core_as_on_all(memtick):
+    query = "SELECT count(DISTINCT hex(value * 613 % 5000)) FROM generate_series(1, 20000)"
+    memtick.record("sh", "-c", 'sqlite3 :memory: "$0" & sqlite3 :memory: "$0"; wait', query)
+    assert Path("trace.mtk").stat().st_size > 4 << 20
+    found = memtick.json("heap", "trace.mtk")
+    assert found["allocations"] > 20000
+    one_core = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
+    assert memtick.json("heap", "trace.mtk", prefix=one_core) == found
 
 
 def test_stripped_programs_and_separate_debug_files(memtick, build):
