@@ -40,6 +40,7 @@ fuzz_targets = {
   'frame_rules': [frame_rules_dep],
   'heap_events': [heap_dep],
   'image': [base_dep],
+  'inflate': [names_dep],
   'memprof': [heap_dep],
   'elf': [elf_dep],
   'rewrite': [rewrite_dep],

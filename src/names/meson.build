@@ -12,6 +12,7 @@ names_lib = static_library(
     'lines.c',
     'mappings.c',
     'names.c',
+    'objects.c',
     'page_hints.c',
     'ranges.c',
     'symbols.c',
