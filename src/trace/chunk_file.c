@@ -9,20 +9,34 @@
 #include <unistd.h>
 
 enum {
+    WRITE_SIZE = 256 << 10, /* aligned writes of this size get large pages, at half the cost per byte */
     SPAN_CHUNK_LIMIT = 256,
     HELD_RECORD_LIMIT = 64 << 20,
     CLOSING_RESERVE = 4096, /* of a size limit, for the records that follow the last log */
 };
 
-static void write_all(struct chunk_file *file, const void *bytes, size_t size) {
-    for (size_t done = 0; done < size && !file->failure;) {
-        ssize_t written = write(file->fd, (const char *)bytes + done, size - done);
-        if (written > 0) {
+void chunk_file_flush(struct chunk_file *file) {
+    for (size_t done = 0; done < file->buffered && !file->failure;) {
+        ssize_t written = write(file->fd, file->buffer + done, file->buffered - done);
+        if (written > 0)
             done += (size_t)written;
-            file->offset += (size_t)written;
-        } else if (written == 0 || errno != EINTR) {
+        else if (written == 0 || errno != EINTR)
             file->failure = written ? errno : ENOSPC;
-        }
+    }
+    file->buffered = 0;
+}
+
+static void write_all(struct chunk_file *file, const void *bytes, size_t size) {
+    if (!file->buffer)
+        file->buffer = reallocate(NULL, WRITE_SIZE, 1);
+    for (size_t done = 0; done < size;) {
+        size_t room = WRITE_SIZE - file->offset % WRITE_SIZE, part = size - done < room ? size - done : room;
+        memcpy(file->buffer + file->buffered, (const uint8_t *)bytes + done, part);
+        file->buffered += part;
+        file->offset += part;
+        done += part;
+        if (part == room)
+            chunk_file_flush(file);
     }
 }
 
@@ -152,6 +166,8 @@ void chunk_file_finish(struct chunk_file *file) {
     end->header = (struct chunk_header){.kind = CHUNK_END, .stored_size = size, .size = size};
     end->header.payload_checksum = trace_checksum(end->payload, size);
     write_chunk(file, end);
+    chunk_file_flush(file);
+    free(file->buffer);
     arrfree(file->spans);
     if (close(file->fd) != 0 && !file->failure)
         file->failure = errno;

@@ -23,6 +23,8 @@ struct chunk_file {
     struct trace_writer_options options;
     int failure; /* an errno */
     uint64_t offset;
+    uint8_t *buffer;
+    size_t buffered; /* the bytes before the offset that have yet to be written */
     uint32_t sequence;
     uint16_t flags;
     struct chunk *oldest, *newest; /* held back for `keep_last` */
@@ -30,8 +32,9 @@ struct chunk_file {
     struct index_span *spans, span; /* stb array; the one that is growing */
 };
 
-/* Takes the chunk over. The caller must block SIGXFSZ and SIGPIPE, here and in chunk_file_finish. */
+/* Takes the chunk over. The caller must block SIGXFSZ and SIGPIPE, in all three. */
 void chunk_file_add(struct chunk_file *file, struct chunk *chunk);
+void chunk_file_flush(struct chunk_file *file);
 void chunk_file_finish(struct chunk_file *file);
 
 enum sink_state chunk_file_state(const struct chunk_file *file);

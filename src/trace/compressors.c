@@ -17,8 +17,8 @@ enum {
     BEHIND_BYTES = 32 << 20,
     FAR_BEHIND_BYTES = 128 << 20,
     FAR_BEHIND_WAIT_MS = 20,
-    JOBS_PER_WAKE =
-        3, /* waking a thread costs as much as packing half a piece; a program's stalls at eight */
+    JOBS_PER_WAKE = 3,   /* waking a thread costs as much as packing a piece */
+    JOBS_PER_WORKER = 4, /* a worker that is not needed would only take a core from the program */
 };
 
 struct job {
@@ -35,7 +35,7 @@ struct compressors {
     size_t untaken_count, unwritten_bytes;
     _Atomic size_t waiting_bytes;
     _Atomic enum sink_state state;
-    bool is_writing, is_finishing;
+    bool is_writing, is_finishing, has_written, wants_flush;
     unsigned worker_count, worker_limit, idle_count, running_count;
     pthread_t workers[WORKER_LIMIT];
 };
@@ -46,6 +46,10 @@ struct workspace {
     uint8_t *bytes; /* the result, then as much again for scratch */
     size_t room;
 };
+
+static bool uses_zstd(const struct chunk_file *file) {
+    return file->options.is_small || !delta_is_fast();
+}
 
 /* Descriptors are stored as they are by default: compressing them would double the time of a short run. */
 static enum chunk_codec choose_codec(const struct workspace *space, const struct raw_chunk *raw) {
@@ -94,7 +98,7 @@ static void write_finished(struct compressors *pool) {
         struct job *job = pool->oldest;
         size_t size = job->result->header.stored_size;
         pool->oldest = job->next;
-        pool->is_writing = true;
+        pool->is_writing = pool->has_written = true;
         pthread_mutex_unlock(&pool->lock);
         chunk_file_add(pool->file, job->result);
         pool->state = chunk_file_state(pool->file);
@@ -107,8 +111,23 @@ static void write_finished(struct compressors *pool) {
     }
 }
 
+static void flush(struct compressors *pool) {
+    pool->is_writing = true;
+    pool->has_written = pool->wants_flush = false;
+    pthread_mutex_unlock(&pool->lock);
+    chunk_file_flush(pool->file);
+    pool->state = chunk_file_state(pool->file);
+    pthread_mutex_lock(&pool->lock);
+    pool->is_writing = false;
+    write_finished(pool);
+}
+
 static struct job *take_job(struct compressors *pool) {
     while (pool->untaken ? pool->unwritten_bytes > UNWRITTEN_LIMIT : !pool->is_finishing) {
+        if (pool->wants_flush && !pool->is_writing) {
+            flush(pool);
+            continue;
+        }
         pool->idle_count++;
         pthread_cond_wait(&pool->has_work, &pool->lock);
         pool->idle_count--;
@@ -123,7 +142,7 @@ static struct job *take_job(struct compressors *pool) {
 
 static void *work(void *argument) {
     struct compressors *pool = argument;
-    struct workspace space = {.uses_zstd = pool->file->options.is_small || !delta_is_fast()};
+    struct workspace space = {.uses_zstd = uses_zstd(pool->file)};
     pthread_mutex_lock(&pool->lock);
     for (struct job *job; (job = take_job(pool));) {
         pthread_mutex_unlock(&pool->lock);
@@ -155,8 +174,14 @@ static int add_worker(struct compressors *pool) {
     return failure;
 }
 
+/* One core is the program's, unless it will mostly be waiting for zstd. */
+static unsigned suit_machine(const struct chunk_file *file) {
+    unsigned cores = usable_cores();
+    return cores > 1 && !uses_zstd(file) ? cores - 1 : cores;
+}
+
 struct compressors *compressors_start(struct chunk_file *file) {
-    unsigned wanted = file->options.workers ? file->options.workers : usable_cores();
+    unsigned wanted = file->options.workers ? file->options.workers : suit_machine(file);
     struct compressors *pool = allocate(1, sizeof *pool);
     pool->file = file;
     pool->worker_limit = wanted < WORKER_LIMIT ? wanted : WORKER_LIMIT;
@@ -182,7 +207,8 @@ void compressors_add(struct compressors *pool, const struct raw_chunk *chunk) {
     pool->newest = job;
     pool->waiting_bytes += chunk->header.size;
     pool->untaken = pool->untaken ? pool->untaken : job;
-    bool wakes = ++pool->untaken_count >= JOBS_PER_WAKE;
+    bool wakes =
+        ++pool->untaken_count >= JOBS_PER_WAKE + JOBS_PER_WORKER * (pool->worker_count - pool->idle_count);
     if (wakes && !pool->idle_count && pool->worker_count < pool->worker_limit)
         add_worker(pool);
     pthread_mutex_unlock(&pool->lock);
@@ -192,7 +218,8 @@ void compressors_add(struct compressors *pool, const struct raw_chunk *chunk) {
 
 void compressors_prod(struct compressors *pool) {
     pthread_mutex_lock(&pool->lock);
-    bool wakes = pool->untaken && pool->idle_count == pool->worker_count;
+    pool->wants_flush = pool->has_written || pool->untaken;
+    bool wakes = pool->wants_flush && pool->idle_count == pool->worker_count;
     pthread_mutex_unlock(&pool->lock);
     if (wakes)
         pthread_cond_signal(&pool->has_work);

@@ -17,7 +17,7 @@ struct raw_chunk {
 /* The file belongs to the pool until compressors_finish. Returns NULL and sets errno if no thread starts. */
 struct compressors *compressors_start(struct chunk_file *file);
 
-/* A chunk may wait for a few more, or until the pool is prodded. */
+/* A chunk may wait for a few more, to be packed and again to be written, or until the pool is prodded. */
 void compressors_add(struct compressors *pool, const struct raw_chunk *chunk);
 void compressors_prod(struct compressors *pool);
 

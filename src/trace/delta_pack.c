@@ -1,16 +1,19 @@
-#include "trace/delta.h"
 #include "trace/delta_vectors.h"
 
 #include <pthread.h>
 #include <string.h>
 
-/* Tuned on the logs of gzip, xz, sqlite3 and python3. */
-enum {
-    HASH_BITS = 12,
-    TOLERATED_CHANGES = 12, /* in a window, before another distance is sought */
-    STEP_AFTER_SEARCH = 8,
-    RUN_COST = 3,
-    RUN_LIMIT = 0x7fff,
+enum { GROUP_SIZE = 32 * 8 }; /* the bytes that 32 bits of the word map stand for */
+
+/* Where each part has got to. All but the runs are gathered in the scratch buffer. */
+struct parts {
+    uint8_t *runs, *word_map, *byte_maps, *literals;
+};
+
+struct strip {
+    _Alignas(64) uint8_t residue[STRIP_SIZE];
+    uint32_t changes[STRIP_WINDOWS]; /* a bit for each byte of the residue that is not zero */
+    uint16_t distances[STRIP_WINDOWS + 64];
 };
 
 static struct delta_shuffles shuffles;
@@ -19,15 +22,10 @@ static void fill_shuffles(void) {
     memset(&shuffles, -1, sizeof shuffles);
     for (unsigned mask = 0; mask < 256; mask++) {
         for (uint8_t place = 0, rank = 0; place < 8; place++) {
-            if (!(mask >> place & 1))
-                continue;
-            shuffles.gather_bytes[mask][rank] = place;
-            shuffles.spread_bytes[mask][place] = rank;
-            for (int half = 0; mask < 16 && half < 2; half++) {
-                shuffles.gather_words[mask][2 * rank + half] = 2 * place + half;
-                shuffles.spread_words[mask][2 * place + half] = 2 * rank + half;
+            if (mask >> place & 1) {
+                shuffles.gather[mask][rank] = place;
+                shuffles.spread[mask][place] = rank++;
             }
-            rank++;
         }
     }
 }
@@ -42,127 +40,106 @@ bool delta_is_fast(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
 }
 
-VECTORISED static uint32_t equal_bytes(__m256i one, __m256i other) {
-    return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(one, other));
-}
-
-/* How far back `hash` was last seen, if that can be used at `at`. */
-static inline size_t recall(uint16_t *places, size_t hash, size_t place, size_t at) {
-    size_t distance = (uint16_t)(place - places[hash]);
-    places[hash] = (uint16_t)place;
-    return distance - DELTA_WINDOW <= at - DELTA_WINDOW ? distance : DELTA_WINDOW;
-}
-
-/* The better of `best` and this distance, each with its score above its low 16 bits. */
-VECTORISED static inline uint32_t consider(uint32_t best, __m256i window, const uint8_t *at, size_t distance,
-                                           unsigned bonus) {
-    uint32_t scored =
-        (count_bits(equal_bytes(window, load_vector(at - distance))) + bonus) << 16 | (uint32_t)distance;
-    return scored > best ? scored : best;
-}
-
-/* Tries the last two distances, the last place with the same first value, and the last with the same layout
- * of zeros, which finds a loop whose values all change. */
-VECTORISED static inline size_t choose_distance(uint16_t *places, const uint8_t *bytes, size_t at,
-                                                size_t current, size_t previous) {
-    __m256i window = load_vector(bytes + at);
-    uint32_t zeros = equal_bytes(window, _mm256_setzero_si256());
-    size_t value_at = at + (size_t)__builtin_ctz((~zeros & zeros << 1) | 1 << 15);
-    uint64_t value;
-    memcpy(&value, bytes + value_at, sizeof value);
-    size_t by_value =
-        recall(places, (value << 16) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - HASH_BITS), value_at, at);
-    size_t by_layout = recall(places, zeros * UINT32_C(0x9e3779b1) >> (32 - HASH_BITS), at, at);
-    uint32_t best = consider(0, window, bytes + at, current, RUN_COST);
-    best = consider(best, window, bytes + at, previous, 1);
-    best = consider(best, window, bytes + at, by_value, 0);
-    return (uint16_t)consider(best, window, bytes + at, by_layout, 0);
-}
-
-/* Writes without a branch, and keeps what it wrote only if `ends`. */
-static inline uint8_t *put_run(uint8_t *out, size_t distance, size_t length, bool ends) {
-    for (; __builtin_expect(length > RUN_LIMIT, false) && ends; length -= RUN_LIMIT)
-        out = mempcpy(out, &(uint32_t){(uint32_t)distance | UINT32_C(0xffff0000)}, sizeof(uint32_t));
-    size_t is_long = length >= 0x80;
+static inline uint8_t *put_run(uint8_t *out, size_t distance, size_t windows) {
+    size_t length = windows * DELTA_WINDOW, is_long = length >= 0x80;
     memcpy(out, &(uint32_t){(uint32_t)(distance | is_long << 16 | length << 17)}, sizeof(uint32_t));
-    return out + ((3 + is_long) & -(size_t)ends);
+    return out + 3 + is_long;
 }
 
-VECTORISED static inline __m256i subtract(uint8_t *residue, const uint8_t *bytes, size_t at,
-                                          size_t distance) {
-    __m256i difference = _mm256_sub_epi8(load_vector(bytes + at), load_vector(bytes + at - distance));
-    _mm256_storeu_si256((void *)(residue + at), difference);
-    return difference;
+/* A bit for each of 32 distances that the next one repeats. */
+VECTORISED static inline uint64_t find_repeats(const uint16_t *distances) {
+    __m256i low = _mm256_cmpeq_epi16(load_vector(distances), load_vector(distances + 1));
+    __m256i high = _mm256_cmpeq_epi16(load_vector(distances + 16), load_vector(distances + 17));
+    return (uint32_t)_mm256_movemask_epi8(_mm256_permute4x64_epi64(_mm256_packs_epi16(low, high), 0xd8));
 }
 
-/* Fills in `residue`, and returns the end of the runs. */
-VECTORISED static uint8_t *find_runs(const uint8_t *bytes, size_t size, uint8_t *out, uint8_t *residue) {
-    uint16_t places[1 << HASH_BITS] = {0};
-    size_t at = DELTA_WINDOW, run_start = at, distance = DELTA_WINDOW, previous = distance;
-    while (at + 2 * DELTA_WINDOW <= size) {
-        uint32_t changes = ~equal_bytes(subtract(residue, bytes, at, distance), _mm256_setzero_si256());
-        if (count_bits(changes) <= TOLERATED_CHANGES) {
-            at += DELTA_WINDOW;
-            continue;
-        }
-        at +=
-            (size_t)__builtin_ctz(changes); /* at most 19, so the step below stays clear of the last window */
-        size_t chosen = choose_distance(places, bytes, at, distance, previous);
-        bool ends = chosen != distance;
-        out = put_run(out, distance, at - run_start, ends);
-        run_start = ends ? at : run_start;
-        previous = ends ? distance : previous;
-        distance = chosen;
-        subtract(residue, bytes, at, distance);
-        at += STEP_AFTER_SEARCH;
-    }
-    memcpy(residue, bytes, size < DELTA_WINDOW ? size : DELTA_WINDOW);
-    if (at < size)
-        memcpy(residue + at, bytes + at, size - at);
-    return at > run_start ? put_run(out, distance, at - run_start, true) : out;
-}
-
-VECTORISED static inline unsigned keep_nonzero_words(__m256i words, uint8_t **kept) {
-    unsigned mask =
-        15 ^ (unsigned)_mm256_movemask_pd((__m256d)_mm256_cmpeq_epi64(words, _mm256_setzero_si256()));
-    _mm256_storeu_si256((void *)*kept,
-                        _mm256_permutevar8x32_epi32(words, load_vector(shuffles.gather_words[mask])));
-    *kept += 8 * count_bits(mask);
-    return mask;
-}
-
-/* Moves the words that are not zero to the front, and returns how many there are. */
-VECTORISED static size_t drop_zero_words(uint8_t *residue, size_t size, uint8_t *map) {
-    uint8_t *kept = residue;
-    memset(residue + size, 0, 64);
-    for (size_t at = 0; at < size; at += 64) {
-        __m256i first = load_vector(residue + at), second = load_vector(residue + at + 32);
-        unsigned low = keep_nonzero_words(first, &kept), high = keep_nonzero_words(second, &kept);
-        *map++ = (uint8_t)(low | high << 4);
-    }
-    memset(kept, 0, 32);
-    return (size_t)(kept - residue) / 8;
-}
-
-VECTORISED static uint8_t *drop_zero_bytes(const uint8_t *words, size_t count, uint8_t *maps) {
-    uint8_t *out = maps + (count + 3) / 4 * 4;
-    for (size_t i = 0; i < count; i += 4) {
-        uint32_t masks = ~equal_bytes(load_vector(words + 8 * i), _mm256_setzero_si256());
-        memcpy(maps + i, &masks, sizeof masks);
-#pragma GCC unroll 4
-        for (size_t j = 0; j < 4; j++) {
-            size_t mask = (uint8_t)(masks >> 8 * j);
-            shuffle_word(out, words + 8 * (i + j), shuffles.gather_bytes[mask]);
-            out += count_bits(mask);
+VECTORISED static uint8_t *put_runs(uint8_t *out, const uint16_t *distances, size_t count) {
+    size_t start = 0;
+    for (size_t i = 0; i < count; i += 64) {
+        uint64_t repeats = find_repeats(distances + i) | find_repeats(distances + i + 32) << 32;
+        for (uint64_t ends = _bzhi_u64(~repeats, at_most(count - 1 - i, 64)); ends; ends &= ends - 1) {
+            size_t end = i + (size_t)__builtin_ctzll(ends) + 1;
+            out = put_run(out, distances[start], end - start);
+            start = end;
         }
     }
-    return out;
+    return put_run(out, distances[start], count - start);
+}
+
+VECTORISED static void subtract(struct strip *strip, const uint8_t *bytes, size_t first, size_t end) {
+#pragma GCC unroll 2
+    for (size_t i = first; i < end; i++) {
+        const uint8_t *window = bytes + i * DELTA_WINDOW;
+        __m256i difference = _mm256_sub_epi8(load_vector(window), load_vector(window - strip->distances[i]));
+        __builtin_prefetch(window + STRIP_SIZE); /* it is in the cache of the core that wrote it */
+        store_vector(strip->residue + i * DELTA_WINDOW, difference);
+        strip->changes[i] = ~zero_bytes(difference);
+    }
+}
+
+/* For the windows that no run covers. Past the strip's `size`, they are zero. */
+VECTORISED static void copy_windows(struct strip *strip, const uint8_t *bytes, size_t size, size_t first,
+                                    size_t end) {
+    for (size_t i = first, at = first * DELTA_WINDOW; i < end; i++, at += DELTA_WINDOW) {
+        memset(strip->residue + at, 0, DELTA_WINDOW);
+        if (at < size)
+            memcpy(strip->residue + at, bytes + at, at_most(size - at, DELTA_WINDOW));
+        strip->changes[i] = ~zero_bytes(load_vector(strip->residue + at));
+    }
+}
+
+VECTORISED static void drop_zeros(const struct strip *strip, size_t size, struct parts *parts) {
+    const uint8_t *maps = (const uint8_t *)strip->changes;
+    for (size_t at = 0; at < size; at += GROUP_SIZE)
+        memcpy(parts->word_map + at / 64, &(uint32_t){~zero_bytes(load_vector(maps + at / 8))},
+               sizeof(uint32_t));
+    uint16_t words[STRIP_WORDS + 8];
+    size_t count = list_words(parts->word_map, (size + 63) / 64, words);
+    uint8_t *byte_maps = parts->byte_maps, *literals = parts->literals;
+    /* Two loops, since unaligned stores are slow where they alternate with others. */
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        byte_maps[i] = maps[words[i]];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        size_t map = byte_maps[i];
+        shuffle_word(literals, strip->residue + 8 * (size_t)words[i], shuffles.gather[map]);
+        literals += count_bits(map);
+    }
+    *parts = (struct parts){parts->runs, parts->word_map + STRIP_SIZE / 64, byte_maps + count, literals};
+}
+
+static void pack_strips(const uint8_t *bytes, size_t size, struct parts *parts) {
+    struct delta_search search = {.distance = DELTA_WINDOW, .is_calm = true};
+    struct strip strip;
+    memset(strip.distances, 0, sizeof strip.distances);
+    for (size_t at = 0; at < size; at += STRIP_SIZE) {
+        size_t left = size - at, strip_size = at_most(left, STRIP_SIZE), first = at ? 0 : 1, end = first;
+        if (left >= (first + 2) * DELTA_WINDOW) {
+            end = at_most(left / DELTA_WINDOW - 1, STRIP_WINDOWS);
+            delta_search(&search, bytes, at + first * DELTA_WINDOW, end - first, strip.distances + first);
+            parts->runs = put_runs(parts->runs, strip.distances + first, end - first);
+            subtract(&strip, bytes + at, first, end);
+        }
+        copy_windows(&strip, bytes + at, strip_size, 0, first);
+        copy_windows(&strip, bytes + at, strip_size, end,
+                     (strip_size + GROUP_SIZE - 1) / GROUP_SIZE * (GROUP_SIZE / DELTA_WINDOW));
+        drop_zeros(&strip, strip_size, parts);
+    }
 }
 
 size_t delta_pack(const uint8_t *bytes, size_t size, uint8_t *packed, uint8_t *scratch) {
     delta_shuffles();
-    uint8_t *runs = packed + sizeof(uint32_t), *word_map = find_runs(bytes, size, runs, scratch);
-    memcpy(packed, &(uint32_t){(uint32_t)(word_map - runs)}, sizeof(uint32_t));
-    size_t word_count = drop_zero_words(scratch, size, word_map);
-    return (size_t)(drop_zero_bytes(scratch, word_count, word_map + (size + 63) / 64) - packed);
+    size_t map_size = (size + 63) / 64;
+    uint8_t *byte_maps = scratch + map_size + sizeof(uint64_t), *literals = byte_maps + 8 * map_size;
+    struct parts ends = {packed + sizeof(uint32_t), scratch, byte_maps, literals};
+    pack_strips(bytes, size, &ends);
+    memcpy(packed, &(uint32_t){(uint32_t)((size_t)(ends.runs - packed) - sizeof(uint32_t))},
+           sizeof(uint32_t));
+    while ((ends.byte_maps - byte_maps) % 4)
+        *ends.byte_maps++ = 0;
+    uint8_t *out = mempcpy(ends.runs, scratch, map_size);
+    out = mempcpy(out, byte_maps, (size_t)(ends.byte_maps - byte_maps));
+    out = mempcpy(out, literals, (size_t)(ends.literals - literals));
+    return (size_t)(out - packed);
 }

@@ -1,5 +1,3 @@
-#include "trace/delta.h"
-
 #include "trace/bytes.h"
 #include "trace/delta_vectors.h"
 
@@ -8,7 +6,6 @@
 struct parts {
     struct scanner runs;
     const uint8_t *word_map, *byte_maps, *literals;
-    size_t word_count;
 };
 
 /* Always inlined, so that it gets the caller's instructions. */
@@ -35,8 +32,7 @@ __attribute__((always_inline)) static inline bool find_parts(struct scanner in, 
     if (in.spoilt)
         return false;
     parts->runs = scanner_over(runs, runs_size);
-    parts->word_count = count_marks(parts->word_map, (size + 63) / 64);
-    size_t maps_size = (parts->word_count + 3) / 4 * 4;
+    size_t maps_size = (count_marks(parts->word_map, (size + 63) / 64) + 3) / 4 * 4;
     parts->byte_maps = scan_bytes(&in, maps_size);
     parts->literals = in.at;
     return !in.spoilt && count_marks(parts->byte_maps, maps_size) == scan_remaining(&in);
@@ -74,31 +70,74 @@ bool delta_unpack_plain(const uint8_t *packed, size_t packed_size, uint8_t *byte
     return !scan_remaining(&parts.runs);
 }
 
-VECTORISED static void spread_bytes(const struct parts *parts, uint8_t *words) {
+/* Puts the next strip's words into a residue that is all zero, and has room to round `size` up to 64. */
+VECTORISED static void spread(struct parts *parts, uint8_t *residue, size_t size) {
     const struct delta_shuffles *shuffles = delta_shuffles();
     const uint8_t *literals = parts->literals, *maps = parts->byte_maps;
+    uint16_t words[STRIP_WORDS + 8];
+    size_t count = list_words(parts->word_map, (size + 63) / 64, words);
 #pragma GCC unroll 4
-    for (size_t i = 0, count = parts->word_count; i < count; i++) {
-        size_t mask = maps[i];
-        shuffle_word(words + 8 * i, literals, shuffles->spread_bytes[mask]);
-        literals += count_bits(mask);
+    for (size_t i = 0; i < count; i++) {
+        size_t map = maps[i];
+        shuffle_word(residue + 8 * (size_t)words[i], literals, shuffles->spread[map]);
+        literals += count_bits(map);
     }
+    *parts = (struct parts){parts->runs, parts->word_map + (size + 63) / 64, maps + count, literals};
 }
 
-/* `words` may lie in `residue`, if they end a vector after it does. */
-VECTORISED static void spread_words(const uint8_t *map, const uint8_t *words, uint8_t *residue, size_t size) {
-    const struct delta_shuffles *shuffles = delta_shuffles();
-    for (size_t at = 0; at < size; at += 64) {
-        unsigned masks = *map++;
+/* For runs of any length. */
+VECTORISED static bool unpack_by_runs(struct parts *parts, uint8_t *bytes, size_t size, uint8_t *residue) {
+    memset(residue, 0, size);
+    for (size_t at = 0; at < size; at += STRIP_SIZE)
+        spread(parts, residue + at, at_most(size - at, STRIP_SIZE));
+    size_t at = at_most(size, DELTA_WINDOW);
+    memcpy(bytes, residue, at);
+    for (struct run run; next_run(&parts->runs, at, size, &run); at = run.end)
+        for (; at < run.end; at += DELTA_WINDOW)
+            store_vector(bytes + at,
+                         _mm256_add_epi8(load_vector(residue + at), load_vector(bytes + at - run.distance)));
+    memcpy(bytes + at, residue + at, size - at);
+    return !scan_remaining(&parts->runs);
+}
+
+/* Notes each run's distance at its first window, and returns where the runs end. 0 unless they are sound, and
+ * all of whole windows, as delta_pack makes them. */
+static size_t mark_runs(struct scanner runs, size_t size, uint16_t *starts) {
+    size_t at = DELTA_WINDOW, ends = 0;
+    memset(starts, 0, size / DELTA_WINDOW * sizeof *starts);
+    for (struct run run; next_run(&runs, at, size, &run); at = run.end) {
+        starts[at / DELTA_WINDOW] = (uint16_t)run.distance;
+        ends |= run.end;
+    }
+    return scan_remaining(&runs) || ends % DELTA_WINDOW || size < DELTA_WINDOW ? 0 : at;
+}
+
+/* Clears the residue behind it. It has no branch on where a run ends, which could not be predicted. */
+VECTORISED static size_t add_windows(uint8_t *bytes, uint8_t *residue, const uint16_t *starts, size_t first,
+                                     size_t end, size_t distance) {
 #pragma GCC unroll 2
-        for (size_t half = 0; half < 2; half++) {
-            size_t mask = masks >> 4 * half & 15;
-            __m256i shuffle = load_vector(shuffles->spread_words[mask]);
-            __m256i spread = _mm256_permutevar8x32_epi32(load_vector(words), shuffle);
-            _mm256_storeu_si256((void *)(residue + at + 32 * half),
-                                _mm256_andnot_si256(_mm256_srai_epi32(shuffle, 31), spread));
-            words += 8 * count_bits(mask);
-        }
+    for (size_t i = first; i < end; i++) {
+        uint8_t *window = bytes + i * DELTA_WINDOW, *difference = residue + i * DELTA_WINDOW;
+        __asm__("test %1, %1; cmovnz %1, %0" : "+r"(distance) : "r"((size_t)starts[i]) : "cc");
+        store_vector(window, _mm256_add_epi8(load_vector(difference), load_vector(window - distance)));
+        store_vector(difference, _mm256_setzero_si256());
+    }
+    return distance;
+}
+
+static void unpack_by_windows(struct parts *parts, uint8_t *bytes, size_t size, const uint16_t *starts,
+                              size_t runs_end) {
+    _Alignas(64) uint8_t residue[STRIP_SIZE] = {0};
+    for (size_t at = 0, distance = 0; at < size; at += STRIP_SIZE) {
+        size_t strip_size = at_most(size - at, STRIP_SIZE), start = at ? 0 : DELTA_WINDOW;
+        size_t end = runs_end > at ? at_most(runs_end - at, STRIP_SIZE) : 0;
+        spread(parts, residue, strip_size);
+        memcpy(bytes + at, residue, start);
+        memset(residue, 0, start);
+        distance = add_windows(bytes + at, residue, starts + at / DELTA_WINDOW, start / DELTA_WINDOW,
+                               end / DELTA_WINDOW, distance);
+        memcpy(bytes + at + end, residue + end, strip_size - end);
+        memset(residue + end, 0, strip_size - end);
     }
 }
 
@@ -107,17 +146,10 @@ VECTORISED bool delta_unpack_fast(const uint8_t *packed, size_t packed_size, uin
     struct parts parts;
     if (!find_parts(scanner_over(packed, packed_size), size, &parts))
         return false;
-    uint8_t *residue = scratch, *words = residue + (size + 63) / 64 * 64 + 32 - 8 * parts.word_count;
-    spread_bytes(&parts, words);
-    spread_words(parts.word_map, words, residue, size);
-    size_t at = size < DELTA_WINDOW ? size : DELTA_WINDOW;
-    memcpy(bytes, residue, at);
-    struct scanner runs = parts.runs;
-    for (struct run run; next_run(&runs, at, size, &run); at = run.end)
-        for (; at < run.end; at += DELTA_WINDOW)
-            _mm256_storeu_si256(
-                (void *)(bytes + at),
-                _mm256_add_epi8(load_vector(residue + at), load_vector(bytes + at - run.distance)));
-    memcpy(bytes + at, residue + at, size - at);
-    return !scan_remaining(&runs);
+    uint16_t *starts = (uint16_t *)scratch;
+    size_t runs_end = mark_runs(parts.runs, size, starts);
+    if (!runs_end)
+        return unpack_by_runs(&parts, bytes, size, scratch);
+    unpack_by_windows(&parts, bytes, size, starts, runs_end);
+    return true;
 }

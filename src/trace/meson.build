@@ -11,6 +11,7 @@ trace_lib = static_library(
     'compressors.c',
     'decoder.c',
     'delta_pack.c',
+    'delta_search.c',
     'delta_unpack.c',
     'descriptor.c',
     'entries.c',

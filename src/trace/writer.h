@@ -7,7 +7,7 @@
 struct trace_writer_options {
     uint64_t size_limit; /* bytes, or 0: logging stops when the file reaches it */
     uint64_t keep_last;  /* bytes, or 0: only this much of the newest compressed log is kept, in memory */
-    bool is_small;       /* zstd for everything: about half the size, at three times the cost */
+    bool is_small;       /* zstd for everything: about half the size, at several times the cost */
     unsigned workers;    /* compressing threads, or 0 to suit the machine */
 };
 

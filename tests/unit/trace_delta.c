@@ -30,6 +30,12 @@ static void the_documented_example_unpacks(void **state) {
         assert_false(unpacks_to(packed, sizeof packed, wanted, sizeof wanted));
 }
 
+static void runs_need_not_be_whole_windows(void **state) {
+    uint8_t packed[] = {6, 0, 0, 0, 32, 0, 2 * 1, 33, 0, 2 * 40, 0x01, 0x00, 0x03, 0, 0, 0, 7, 9};
+    uint8_t wanted[128] = {[0] = 7, [1] = 9, [32] = 7, [33] = 7, [34] = 9, [65] = 7, [66] = 7, [67] = 9};
+    assert_true(unpacks_to(packed, sizeof packed, wanted, sizeof wanted));
+}
+
 /* Repeats with a period, and changes one byte in `calm`. Returns the packed size. */
 static size_t round_trip(size_t size, size_t period, unsigned calm) {
     uint8_t *bytes = malloc(size), *packed = malloc(delta_room(size)), *scratch = malloc(delta_room(size));
@@ -49,6 +55,8 @@ static void any_bytes_come_back(void **state) {
     srandom(1);
     for (size_t size = 1; size < 2000; size++)
         round_trip(size, 1 + random() % 100, 1 + random() % 8);
+    for (size_t size = 3 * 8192 - 100; size < 3 * 8192 + 100; size++) /* the codec works in strips */
+        round_trip(size, 1 + random() % 100, 1 + random() % 8);
     for (int i = 0; i < 20; i++)
         round_trip(100000 + random() % 200000, 1 + random() % (i % 2 ? 90000 : 900), 1 << random() % 20);
     round_trip(DELTA_SIZE_LIMIT, 1, 1);
@@ -64,6 +72,7 @@ static void repeats_with_changes_shrink(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_documented_example_unpacks),
+        cmocka_unit_test(runs_need_not_be_whole_windows),
         cmocka_unit_test(any_bytes_come_back),
         cmocka_unit_test(repeats_with_changes_shrink),
     };

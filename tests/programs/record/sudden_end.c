@@ -8,6 +8,7 @@ static _Atomic int finished;
 static void *work(void *base) {
     for (long i = 0; i < 1000; i++)
         CELL(int, (long)base + 4 * i) = 1;
+    churn(); // a killed thread loses what it has logged since its last stamp
     finished++;
     while (base == (void *)4000)
         churn();
