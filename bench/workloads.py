@@ -115,11 +115,13 @@ def long_runs(small: bool = False) -> dict[str, Command]:
 
 def other_kinds() -> dict[str, Command]:
     """Three JITs, a C++ compiler, a floating-point kernel, a lock-heavy server and bare contention."""
-    run(["javac", "-d", ".", str(BENCH / "programs" / "Routes.java")])
+    javac = ["javac", "-d", ".", str(BENCH / "programs" / "Routes.java")]
+    run(javac)
     preprocessed = run(["g++", "-E", "templates.cpp"]).stdout
     Path("templates.ii").write_bytes(preprocessed)
     return {
         "java": ["java", "-cp", ".", "Routes"],
+        "javac": javac,  # a short life, spent in the interpreter and in compiling
         "node": ["node", "-e", RECORDS],
         "luajit": ["luajit", "-e", TREES],
         "cc1plus": [compiler("cc1plus"), "-quiet", "-fpreprocessed", "-O2", "templates.ii", "-o", "-"],
