@@ -1,5 +1,6 @@
 #include "host/program.h"
 
+#include "abi/privilege.h"
 #include "abi/script.h"
 #include "base/memory.h"
 #include "elf/module.h"
@@ -96,10 +97,8 @@ static bool follow_script(struct program *program) {
 
 static bool is_privileged(int fd) {
     struct stat status;
-    return fstat(fd, &status) == 0 &&
-           (((status.st_mode & S_ISUID) && status.st_uid != geteuid()) ||
-            ((status.st_mode & S_ISGID) && (status.st_mode & S_IXGRP) && status.st_gid != getegid()) ||
-            (geteuid() != 0 && fgetxattr(fd, "security.capability", NULL, 0) > 0));
+    return fstat(fd, &status) == 0 && (changes_identity(&status, geteuid(), getegid()) ||
+                                       (geteuid() != 0 && fgetxattr(fd, "security.capability", NULL, 0) > 0));
 }
 
 static bool check_elf(struct program *program, struct error *error) {

@@ -2,6 +2,7 @@
  * Follows an exec by running the runtime again, with the program's arguments and environment. Whatever the
  * kernel would refuse is left for it to refuse, so errors come back as they do natively.
  */
+#include "abi/privilege.h"
 #include "abi/script.h"
 #include "runtime/channel.h"
 #include "runtime/check/check.h"
@@ -27,9 +28,7 @@ struct exec {
 
 static bool gains_privileges(int fd, const struct stat *status) {
     uint32_t user = (uint32_t)SYSCALL(geteuid);
-    return ((status->st_mode & S_ISUID) && status->st_uid != user) ||
-           ((status->st_mode & S_ISGID) && (status->st_mode & S_IXGRP) &&
-            status->st_gid != SYSCALL(getegid)) ||
+    return changes_identity(status, user, (gid_t)SYSCALL(getegid)) ||
            (user != 0 && SYSCALL(fgetxattr, fd, "security.capability", NULL, 0) > 0);
 }
 
