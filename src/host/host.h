@@ -106,7 +106,7 @@ void send_watermark(struct run *run);
 
 /* tasks.c */
 void reserve_for_child(struct run *run, struct link *parent);
-void cancel_reservation(struct run *run, struct link *link);
+void release_link(struct run *run, struct link *link);
 void begin_thread(struct run *run, struct link *link);
 void end_thread(struct run *run, struct link *link);
 void note_wait_status(struct run *run, uint32_t pid, int wait_status);

@@ -7,7 +7,7 @@
 static void cancel_channel(struct run *run, struct link *link) {
     int32_t number = link->channel->mailbox.channel;
     if (number >= 0 && number < arrlen(run->links) && run->links[number]->state == LINK_RESERVED)
-        cancel_reservation(run, run->links[number]);
+        release_link(run, run->links[number]);
 }
 
 static void take_bindings(struct run *run, struct link *link) {

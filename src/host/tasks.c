@@ -56,7 +56,7 @@ void reserve_for_child(struct run *run, struct link *parent) {
     link->space->users++;
 }
 
-void cancel_reservation(struct run *run, struct link *link) {
+void release_link(struct run *run, struct link *link) {
     leave_space(run, link->space);
     free_link(run, link);
 }
@@ -69,6 +69,7 @@ static void close_thread(struct run *run, struct link *link) {
     if (channel->knows_status)
         link->process->wait_status = channel->wait_status;
     channel->untraced_exec = channel->knows_status = channel->ended = 0;
+    __atomic_store_n(&channel->closed, channel->begun, __ATOMIC_RELEASE);
     /* When it ended, not when the host noticed, so that whoever joined it wakes afterwards. */
     uint64_t tsc = link->last_tsc > run->watermark ? link->last_tsc : run->watermark;
     send_record(run, (struct record){RECORD_THREAD_END, tsc, .thread.thread = link->thread});
@@ -77,7 +78,7 @@ static void close_thread(struct run *run, struct link *link) {
 void end_thread(struct run *run, struct link *link) {
     close_thread(run, link);
     link->channel->mailbox.request = REQUEST_NONE;
-    cancel_reservation(run, link);
+    release_link(run, link);
 }
 
 static void end_threads(struct run *run, const struct process *process, const struct link *survivor) {
@@ -186,5 +187,5 @@ void end_all_tasks(struct run *run) {
         end_process(run, arrlast(run->processes), false);
     for (size_t i = 0; i < arrlenu(run->links); i++)
         if (run->links[i]->state == LINK_RESERVED)
-            cancel_reservation(run, run->links[i]);
+            release_link(run, run->links[i]);
 }

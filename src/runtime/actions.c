@@ -51,7 +51,7 @@ long emulate_sigaction(struct thread *thread, struct syscall *call) {
         return -EFAULT;
     action.flags &= KNOWN_FLAGS;
     action.mask &= ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP));
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     if (group->intercepted & signal_bit(number))
         old = group->actions[number];
     else if (old_address)

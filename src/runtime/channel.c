@@ -111,6 +111,7 @@ void begin_channel(struct thread *thread, enum beginning how, bool joins_process
         .thread_pointer = thread->fs_base,
     };
     ask_host(thread, REQUEST_BEGIN);
+    thread->turn = thread->channel->begun;
     thread->published = &thread->channel->published;
 }
 

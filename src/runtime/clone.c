@@ -159,7 +159,7 @@ static void await_child(const struct birth *birth) {
 static long copy_memory(struct thread *thread, struct birth *birth) {
     set_kernel_stack(birth, 0);
     birth->begun_before = birth->channel->begun;
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     long result = program_syscall(birth->call.number, birth->call.arguments);
     if (result == 0) {
         for (struct thread *other = process.threads; other; other = other->next) {

@@ -25,7 +25,7 @@ void go_native(struct thread *thread) {
         await_exit(thread);
     if (is_checking())
         give_up(EXIT_OWN_FAILURE, "the process cannot go on unchecked, as its heap is the checker's");
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     restore_actions(thread->group, UINT64_MAX);
     thread->group->intercepted = 0;
     release(&process.lock);

@@ -155,7 +155,7 @@ const void *on_gate(struct thread *thread, const struct unit_header *unit) {
     if (cuts_record)
         log_cut(thread, 0, 1);
     if (reason == GATE_STALE) {
-        acquire(&process.lock);
+        acquire_lightly(&process.lock);
         withdraw_entries(source, translation);
         release(&process.lock);
     }

@@ -96,7 +96,7 @@ static void enter_handler(struct thread *thread, int number, const struct action
 }
 
 static struct action take_action(struct thread *thread, int number) {
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     struct action action = thread->group->actions[number], reset = action;
     reset.handler = (uint64_t)SIG_DFL;
     if (is_handler(&action) && (action.flags & SA_RESETHAND))

@@ -51,6 +51,7 @@ static enum translate_reply search(struct thread *thread, struct found_entry *fo
                                      ? find_stored_entry(thread, module, &found->entry)
                                      : REPLY_NOT_STORED;
     if (reply == REPLY_NOT_STORED) {
+        hold_firmly(&process.lock);
         uint32_t flavour = flavour_for(thread, module) | FLAVOUR_ANONYMOUS;
         struct range bounds = bounds_of(range, thread->pc, &flavour);
         reply = find_anonymous_entry(thread, flavour, found->in_sequence ? thread->sequence : bounds,
@@ -64,7 +65,7 @@ static enum translate_reply search(struct thread *thread, struct found_entry *fo
 
 /* The first address from the pc on that cannot be executed. */
 static uint64_t end_of_code(uint64_t pc) {
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     const struct range_value *range = first_overlap(&code_map, pc, pc + 1);
     uint64_t end = range && range->end - pc < 16 ? range->end : pc;
     release(&process.lock);
@@ -101,7 +102,7 @@ const struct found_entry *find_entry(struct thread *thread) {
         found->generation != __atomic_load_n(&process.generation, __ATOMIC_ACQUIRE)) {
         *found = (struct found_entry){
             .pc = thread->pc, .logging = thread->logging, .in_sequence = thread->sequence.end};
-        acquire(&process.lock);
+        acquire_lightly(&process.lock);
         enum translate_reply reply = search(thread, found);
         release(&process.lock);
         if (reply != REPLY_TRANSLATED) {
@@ -117,7 +118,7 @@ const struct found_entry *find_entry(struct thread *thread) {
 void link_unit(const struct unit_header *unit, uint32_t target, const struct found_entry *found) {
     if (found->hook_count || unit_of_entry(found->entry)->flavour != unit->flavour)
         return;
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     if (found->generation == process.generation)
         __atomic_store_n(&data_of(unit)->links[target], code_of(found->entry, found->entry->direct),
                          __ATOMIC_RELAXED);

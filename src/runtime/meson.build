@@ -49,6 +49,7 @@ runtime = executable(
     'identity.c',
     'jit_files.c',
     'loader.c',
+    'lock.c',
     'log.c',
     'lookup.c',
     'mapping_events.c',

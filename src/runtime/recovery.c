@@ -94,7 +94,7 @@ static const void *redo_lookup(struct thread *thread) {
 static const struct unit_header *unit_at(uint64_t address, bool *is_retired) {
     const struct unit_header *unit = anonymous_unit_at(address);
     if (!unit) {
-        acquire(&process.lock);
+        acquire_lightly(&process.lock);
         unit = stored_unit_at(address);
         *is_retired = was_arena(address);
         release(&process.lock);

@@ -37,7 +37,7 @@ static bool follows_call(uint64_t address) {
 static struct frame_rule work_out_rule(uint64_t key) {
     uint64_t pc = key & IS_EXACT ? key - IS_EXACT : key - 1;
     struct frame_rule rule = {.kind = RULE_NONE};
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     struct module *module = module_at(pc);
     if (module && !module->frame_index.start)
         index_frames(module);

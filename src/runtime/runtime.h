@@ -19,6 +19,7 @@
 
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, REGISTERS = 16 };
 enum { TRAP_FLAG = 0x100, DIRECTION_FLAG = 0x400, ALIGNMENT_FLAG = 0x40000, SYSCALL_LENGTH = 2 };
+enum { STACK_SIZE = 64 << 10, SIGNAL_STACK_SIZE = 32 << 10 }; /* both lie just below the thread */
 enum { SIGNALS = 64, WATCH_LIMIT = 64, RECENT_ENTRIES = 128, QUIET_POLL_INTERVAL = 16 << 10 };
 
 struct range {
@@ -93,6 +94,7 @@ struct thread {
     struct task_group *group;
     struct channel *channel;
     uint32_t channel_number, pid, tid;
+    uint32_t turn; /* the channel's `begun`, once this thread has taken it up */
     bool has_foreign_pid, children_get_foreign_pids; /* in a PID namespace, which the host cannot watch */
     bool is_freed_by_parent;
     uint64_t birth_flags, birth_mask; /* of the clone that starts it */
@@ -170,8 +172,9 @@ static inline void call_attention(struct thread *thread) {
 }
 
 /* threads.c */
-struct thread *allocate_thread(void);     /* NULL without memory */
-void adopt_thread(struct thread *thread); /* makes it the calling task's */
+struct thread *allocate_thread(void);      /* NULL without memory */
+void adopt_thread(struct thread *thread);  /* makes it the calling task's */
+bool is_gone(const struct thread *thread); /* even if it was killed, once the host has noticed */
 void call_all_threads(void);
 
 /* dispatch.c. Each returns the code to go on at. */

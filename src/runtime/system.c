@@ -1,6 +1,5 @@
 #include "runtime/system.h"
 
-#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 
@@ -97,21 +96,6 @@ bool grow_pages(struct pages *pages, size_t size) {
     }
     *pages = (struct pages){start, size};
     return true;
-}
-
-enum { UNLOCKED, LOCKED, CONTENDED };
-
-void acquire(uint32_t *lock) {
-    uint32_t expected = UNLOCKED;
-    if (__atomic_compare_exchange_n(lock, &expected, LOCKED, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-        return;
-    while (__atomic_exchange_n(lock, CONTENDED, __ATOMIC_ACQUIRE) != UNLOCKED)
-        SYSCALL(futex, lock, FUTEX_WAIT_PRIVATE, CONTENDED);
-}
-
-void release(uint32_t *lock) {
-    if (__atomic_exchange_n(lock, UNLOCKED, __ATOMIC_RELEASE) == CONTENDED)
-        SYSCALL(futex, lock, FUTEX_WAKE_PRIVATE, 1);
 }
 
 void warn(const char *text) {

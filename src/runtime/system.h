@@ -72,7 +72,11 @@ struct pages {
 /* Keeps the contents, but may move them. */
 bool grow_pages(struct pages *pages, size_t size);
 
+/* lock.c */
 void acquire(uint32_t *lock);
+/* For work that can be cut short at any point: if its owner is killed, the lock passes on. */
+void acquire_lightly(uint32_t *lock);
+void hold_firmly(uint32_t *lock); /* from here on, the work cannot be */
 void release(uint32_t *lock);
 
 void warn(const char *text);

@@ -20,7 +20,7 @@ static uint64_t *map_table(void (*routine)(void)) {
 }
 
 uint64_t *make_table(enum table_kind kind) {
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     if (!tables[kind])
         __atomic_store_n(&tables[kind], map_table(kind == TABLE_WATCH ? watch_routine : miss_routine),
                          __ATOMIC_RELEASE);

@@ -4,8 +4,6 @@
 #include <asm/prctl.h>
 #include <sys/mman.h>
 
-enum { STACK_SIZE = 64 << 10, SIGNAL_STACK_SIZE = 32 << 10 };
-
 #define KNOWN_TO_ASSEMBLY(field, offset) _Static_assert(offsetof(struct thread, field) == (offset), #field)
 KNOWN_TO_ASSEMBLY(limit, CONTEXT_LIMIT);
 KNOWN_TO_ASSEMBLY(negated_limit, CONTEXT_NEGATED_LIMIT);
@@ -49,7 +47,7 @@ static struct thread *map_thread(void) {
 }
 
 struct thread *allocate_thread(void) {
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     struct thread *thread = process.threads;
     while (thread && __atomic_load_n(&thread->in_use, __ATOMIC_ACQUIRE))
         thread = thread->next;
@@ -78,6 +76,12 @@ void adopt_thread(struct thread *thread) {
     SYSCALL(sigaltstack, &stack, NULL);
     thread->pid = (uint32_t)SYSCALL(getpid);
     thread->tid = (uint32_t)SYSCALL(gettid);
+}
+
+bool is_gone(const struct thread *thread) {
+    return !__atomic_load_n(&thread->in_use, __ATOMIC_ACQUIRE) ||
+           (thread->turn &&
+            (int32_t)(__atomic_load_n(&thread->channel->closed, __ATOMIC_ACQUIRE) - thread->turn) >= 0);
 }
 
 void call_all_threads(void) {

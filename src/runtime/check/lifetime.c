@@ -107,7 +107,7 @@ static bool starts_freeing_caches(struct thread *thread) {
     has_started = true;
     if (!checker.settings->frees_libc)
         imports[IMPORT_FREE_LIBC] = 0;
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     if (!checker.settings->frees_cxx || !module_at(imports[IMPORT_FREE_CXX]))
         imports[IMPORT_FREE_CXX] = 0;
     release(&process.lock);

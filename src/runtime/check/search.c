@@ -70,7 +70,7 @@ static void add_roots(const struct thread *thread, bool at_exit) {
     roots.count = 0;
     assign_roots(&checker.mappings, true);
     assign_roots(&checker.dead_stacks, false);
-    acquire(&process.lock);
+    acquire_lightly(&process.lock);
     for (const struct module *module = modules; module; module = module->next)
         assign_range(&roots, module->span.start, module->span.end, 1);
     release(&process.lock);

@@ -1,5 +1,21 @@
-// Children are killed at every stage of their start.
+// Children are killed at every stage of their start, even those that share the parent's memory.
 #include "check.h"
+
+#include <sched.h>
+
+static _Alignas(16) char stack[1 << 16];
+
+static void kill_soon(pid_t child, int microseconds) {
+    CHECK(child > 0);
+    usleep(microseconds);
+    CHECK(kill(child, SIGKILL) == 0 && reap(child) == -SIGKILL);
+}
+
+// It spends much of its time in the runtime, holding the lock that it shares with its parent.
+static int keep_asking(void *unused) {
+    for (;;)
+        sigaction(SIGUSR1, NULL, &(struct sigaction){0});
+}
 
 int main(void) {
     for (int round = 0; round < 60; round++) {
@@ -8,7 +24,10 @@ int main(void) {
             execl("/bin/sleep", "sleep", "100", NULL);
         while (child == 0)
             join(start_thread(churn_thread, NULL));
-        usleep(round / 2 * 100);
-        CHECK(kill(child, SIGKILL) == 0 && reap(child) == -SIGKILL);
+        kill_soon(child, round / 2 * 100);
+    }
+    for (int round = 0; round < 20; round++) {
+        kill_soon(clone(keep_asking, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL), round * 100);
+        CHECK(sigaction(SIGUSR1, NULL, &(struct sigaction){0}) == 0);
     }
 }
