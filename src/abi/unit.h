@@ -51,7 +51,7 @@ enum { ANNOTATION_MAGIC = 0x4d54, ANNOTATION_LENGTH = 7 };
 enum { UNPOLLED_LOG_LIMIT = 60 << 10 };
 
 struct unit_header {
-    uint32_t checksum; /* CRC-32C of the rest, in a stored unit */
+    uint32_t checksum; /* of the rest, in a stored unit: see abi/image.h */
     uint32_t size;
     int64_t origin; /* pcs count from it; itself counted from this header, unless anonymous */
     int32_t data;   /* struct unit_data */

@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "trace/writer.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -93,6 +94,10 @@ static void summarise(const struct request *request, const struct trace_writer_t
 static bool record(const struct request *request, struct run *run, int *wait_status, struct error *error) {
     if (is_same_file(request->output, run_program(run)))
         return fail(error, "%s is the program itself; give -o another name", request->output);
+    /* Chunks come and go by the thousand. Handing their pages back each time would cost more than packing
+     * them. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
     struct trace_writer *writer = trace_writer_open(request->output, &request->file, error);
     if (!writer)
         return false;

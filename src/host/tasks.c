@@ -79,6 +79,10 @@ void end_thread(struct run *run, struct link *link) {
     close_thread(run, link);
     link->channel->mailbox.request = REQUEST_NONE;
     release_link(run, link);
+    /* Unmapping is slow, and can be done while the last process dies. */
+    for (size_t i = 0; arrlenu(run->free_links) == arrlenu(run->links) && i < arrlenu(run->modules.images);
+         i++)
+        image_drop_pages(run->modules.images[i].image);
 }
 
 static void end_threads(struct run *run, const struct process *process, const struct link *survivor) {

@@ -14,7 +14,8 @@ struct arena {
     int32_t image;
     struct image_layout layout;
     const uint8_t *file;
-    uint64_t size; /* as far as the file is known to reach */
+    uint64_t size;   /* as far as the file is known to reach */
+    uint64_t filled; /* the private data has its pages up to this address */
 };
 
 struct module {

@@ -32,30 +32,17 @@ enum instruction {
 };
 
 enum { OP_DEREF = 0x06, OP_PLUS_UCONST = 0x23, OP_BREG0 = 0x70 };
-enum { REMEMBERED_LIMIT = 8, WORD = 8, NO_BASE = 255 };
-
-struct place {
-    enum { PLACE_SAME, PLACE_UNDEFINED, PLACE_UNKNOWN, PLACE_FROM_CFA, PLACE_FROM_RBP, PLACE_REGISTER } kind;
-    int64_t value;
-};
-
-enum { KEPT_RBP, KEPT_RBX, KEPT_RIP, KEPT_OTHER, KEPT_COUNT };
-
-struct row {
-    uint64_t base;
-    int64_t offset;
-    unsigned flags;
-    struct place places[KEPT_COUNT];
-};
+enum { REMEMBERED_LIMIT = 8, WORD = 8, NO_BASE = 255, LONG_PROGRAM = 256 };
 
 struct machine {
     const struct frame_description *description;
     uint64_t location, pc;
-    struct row row, initial, remembered[REMEMBERED_LIMIT];
+    struct frame_row row, initial, remembered[REMEMBERED_LIMIT];
     size_t depth;
+    bool has_used_pc;
 };
 
-static struct place *place_of(struct row *row, uint64_t reg) {
+static struct frame_place *place_of(struct frame_row *row, uint64_t reg) {
     return &row->places[reg == DWARF_RBP   ? KEPT_RBP
                         : reg == DWARF_RBX ? KEPT_RBX
                         : reg == DWARF_RIP ? KEPT_RIP
@@ -74,7 +61,7 @@ static uint64_t read_base(struct byte_reader *expression, int64_t *offset) {
 }
 
 /* Follows the forms in use: a pointer saved before realigning the stack, and the linker's for the PLT. */
-static void define_by_expression(struct row *row, struct byte_reader expression, uint64_t pc) {
+static void define_by_expression(struct frame_row *row, struct byte_reader expression, uint64_t pc) {
     row->base = read_base(&expression, &row->offset);
     row->flags = 0;
     uint64_t next = read_byte(&expression);
@@ -94,20 +81,20 @@ static void define_by_expression(struct row *row, struct byte_reader expression,
         row->base = NO_BASE;
 }
 
-static struct place place_by_expression(struct byte_reader expression) {
+static struct frame_place place_by_expression(struct byte_reader expression) {
     int64_t offset;
     bool is_from_rbp = read_base(&expression, &offset) == DWARF_RBP && expression.at == expression.end;
-    return (struct place){is_from_rbp ? PLACE_FROM_RBP : PLACE_UNKNOWN, offset};
+    return (struct frame_place){is_from_rbp ? PLACE_FROM_RBP : PLACE_UNKNOWN, offset};
 }
 
 static void set_place(struct machine *machine, struct byte_reader *program, unsigned instruction,
                       uint64_t reg) {
-    struct place *place = place_of(&machine->row, reg);
+    struct frame_place *place = place_of(&machine->row, reg);
     switch (instruction) {
     case CFA_OFFSET_EXTENDED:
     case CFA_OFFSET_EXTENDED_SF:
-        *place = (struct place){PLACE_FROM_CFA,
-                                read_factored(machine, program, instruction != CFA_OFFSET_EXTENDED)};
+        *place = (struct frame_place){PLACE_FROM_CFA,
+                                      read_factored(machine, program, instruction != CFA_OFFSET_EXTENDED)};
         return;
     case CFA_RESTORE_EXTENDED:
         *place = *place_of(&machine->initial, reg);
@@ -117,7 +104,7 @@ static void set_place(struct machine *machine, struct byte_reader *program, unsi
         place->kind = instruction == CFA_UNDEFINED ? PLACE_UNDEFINED : PLACE_SAME;
         return;
     case CFA_REGISTER:
-        *place = (struct place){PLACE_REGISTER, (int64_t)read_unsigned(program)};
+        *place = (struct frame_place){PLACE_REGISTER, (int64_t)read_unsigned(program)};
         return;
     case CFA_EXPRESSION:
         *place = place_by_expression(read_block(program, read_unsigned(program)));
@@ -136,7 +123,7 @@ static void set_place(struct machine *machine, struct byte_reader *program, unsi
 }
 
 static void define_cfa(struct machine *machine, struct byte_reader *program, unsigned instruction) {
-    struct row *row = &machine->row;
+    struct frame_row *row = &machine->row;
     if (instruction != CFA_DEF_CFA_OFFSET && instruction != CFA_DEF_CFA_OFFSET_SF) {
         row->base = read_unsigned(program);
         row->flags = 0;
@@ -174,6 +161,7 @@ static void step(struct machine *machine, struct byte_reader *program) {
     case CFA_DEF_CFA_SF ... CFA_DEF_CFA_OFFSET_SF:
         return define_cfa(machine, program, instruction);
     case CFA_DEF_CFA_EXPRESSION:
+        machine->has_used_pc = true;
         return define_by_expression(&machine->row, read_block(program, read_unsigned(program)), machine->pc);
     case CFA_GNU_ARGS_SIZE:
         read_unsigned(program);
@@ -187,13 +175,33 @@ static void step(struct machine *machine, struct byte_reader *program) {
     }
 }
 
-static bool run(struct machine *machine, struct byte_reader program) {
-    while (program.at < program.end && machine->location <= machine->pc && !program.has_failed)
-        step(machine, &program);
-    return !program.has_failed;
+static bool run(struct machine *machine, struct byte_reader *program) {
+    while (program->at < program->end && machine->location <= machine->pc && !program->has_failed)
+        step(machine, program);
+    return !program->has_failed;
 }
 
-static int8_t slot_of(struct place place, unsigned wanted_kind) {
+static bool run_from_bookmark(struct machine *machine, struct byte_reader program,
+                              struct frame_bookmark *mark) {
+    const uint8_t *start = program.at;
+    if (mark->program == start && mark->pc <= machine->pc) {
+        program.at = mark->next;
+        machine->location = mark->location;
+        machine->row = mark->row;
+    }
+    if (!run(machine, &program))
+        return false;
+    if (program.at - start >= LONG_PROGRAM && !machine->depth && !machine->has_used_pc) {
+        mark->program = NULL; /* the process may be killed in between */
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        *mark = (struct frame_bookmark){NULL, program.at, machine->pc, machine->location, machine->row};
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        mark->program = start;
+    }
+    return true;
+}
+
+static int8_t slot_of(struct frame_place place, unsigned wanted_kind) {
     if (place.kind == PLACE_SAME)
         return SLOT_UNSAVED;
     int64_t slot = place.value / WORD;
@@ -202,8 +210,8 @@ static int8_t slot_of(struct place place, unsigned wanted_kind) {
     return (int8_t)(fits ? slot : SLOT_LOST);
 }
 
-static struct frame_rule rule_of(const struct row *row) {
-    struct place link = row->places[KEPT_RIP];
+static struct frame_rule rule_of(const struct frame_row *row) {
+    struct frame_place link = row->places[KEPT_RIP];
     if (link.kind == PLACE_UNDEFINED)
         return (struct frame_rule){.kind = RULE_OUTERMOST};
     bool is_pushed = link.kind == PLACE_FROM_CFA && link.value == -WORD;
@@ -222,15 +230,16 @@ static struct frame_rule rule_of(const struct row *row) {
                                .rbx_slot = slot_of(row->places[KEPT_RBX], saves)};
 }
 
-struct frame_rule frame_rule_at(const struct frame_index *index, uint64_t pc) {
+struct frame_rule frame_rule_at(struct frame_index *index, uint64_t pc) {
     struct frame_description description;
     if (!frame_description_at(index, pc, &description))
         return (struct frame_rule){.kind = RULE_NONE};
     if (description.is_signal)
         return (struct frame_rule){.kind = RULE_SIGNAL};
     struct machine machine = {&description, description.start, pc, .row.base = NO_BASE};
-    bool has_run = run(&machine, description.common_program);
+    bool has_run = run(&machine, &description.common_program);
     machine.initial = machine.row;
-    return has_run && run(&machine, description.own_program) ? rule_of(&machine.row)
-                                                             : (struct frame_rule){.kind = RULE_NONE};
+    return has_run && run_from_bookmark(&machine, description.own_program, &index->bookmark)
+               ? rule_of(&machine.row)
+               : (struct frame_rule){.kind = RULE_NONE};
 }

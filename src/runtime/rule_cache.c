@@ -52,7 +52,7 @@ static struct frame_rule work_out_rule(uint64_t key) {
 
 static bool resize(struct rule_cache *cache, uint32_t capacity, bool keeps_rules) {
     struct rule_cache old = *cache;
-    struct cached_rule *slots = map_pages(capacity * sizeof *slots);
+    struct cached_rule *slots = map_dense_pages(capacity * sizeof *slots);
     if (!slots)
         return false;
     *cache = (struct rule_cache){slots, capacity, keeps_rules ? old.count : 0, process.unloads};

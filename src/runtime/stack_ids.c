@@ -27,7 +27,7 @@ static bool make_room(struct stack_ids *ids) {
     struct stack_ids old = *ids;
     bool starts_afresh = !old.capacity || old.capacity == 2 * FRAME_ID_LIMIT;
     uint32_t capacity = starts_afresh ? FIRST_CAPACITY : 2 * old.capacity;
-    struct known_stack *slots = map_pages(capacity * sizeof *slots);
+    struct known_stack *slots = map_dense_pages(capacity * sizeof *slots);
     if (!slots)
         return false;
     *ids = (struct stack_ids){slots, capacity, starts_afresh ? 0 : old.count, old.scope};

@@ -2,6 +2,10 @@
 #include "runtime/channel.h"
 #include "runtime/code.h"
 
+#include <sys/mman.h>
+
+enum { FILL_SIZE = 16 * PAGE };
+
 _Static_assert(sizeof(struct unit_data) * IMAGE_DATA_RATIO == UNIT_ALIGNMENT,
                "data is scanned in these steps");
 
@@ -26,10 +30,24 @@ void number_entries(struct thread *thread, const struct unit_header *unit, struc
     send_binding(thread, binding);
 }
 
-static bool bind(struct thread *thread, const struct module *module, const struct arena *arena,
+/* Units lie in the order in which some run first needed them. While this one keeps to that order, their data
+ * gets its pages in batches. */
+static void fill_ahead(struct arena *arena, uint64_t data) {
+    if (arena->filled && data - arena->filled >= FILL_SIZE / 2)
+        return;
+    uint64_t start = arena->filled ? arena->filled : page_down(data);
+    arena->filled = lesser(start + FILL_SIZE, page_up((uint64_t)data_at(arena, arena->size)));
+    if (arena->filled > start + PAGE)
+        SYSCALL(madvise, start, arena->filled - start, MADV_POPULATE_WRITE);
+}
+
+static bool bind(struct thread *thread, const struct module *module, struct arena *arena,
                  const struct unit_header *unit) {
     uint32_t offset = (uint32_t)((const uint8_t *)unit - arena->file);
     struct unit_data *data = data_at(arena, offset);
+    fill_ahead(arena, (uint64_t)data);
+    /* Read by a write, or a fresh page would fault once for each. */
+    __asm__ volatile("orl $0, %0" : "+m"(data->state));
     if (data->state == UNIT_BOUND)
         return true;
     if (!unit_is_usable(unit) || data != data_of(unit))

@@ -83,6 +83,13 @@ void *map_pages(size_t size) {
     return is_error(start) ? NULL : (void *)start;
 }
 
+void *map_dense_pages(size_t size) {
+    void *start = map_pages(size);
+    if (start)
+        SYSCALL(madvise, start, size, MADV_POPULATE_WRITE);
+    return start;
+}
+
 bool grow_pages(struct pages *pages, size_t size) {
     if (size <= pages->size)
         return true;

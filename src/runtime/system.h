@@ -63,6 +63,9 @@ char *append_number(char *end, uint64_t number, unsigned base);
 uint64_t place_apart(size_t size);
 
 void *map_pages(size_t size); /* zeroed and private; NULL without memory */
+/* For memory that will all be used: one call costs less than a fault for each page, or two if it is read
+ * first. */
+void *map_dense_pages(size_t size);
 
 struct pages {
     void *start;

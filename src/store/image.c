@@ -136,6 +136,10 @@ void image_close(struct image *image) {
     free(image);
 }
 
+void image_drop_pages(struct image *image) {
+    madvise(image->file, image->size, MADV_DONTNEED);
+}
+
 const char *image_path(const struct image *image) {
     return image->path;
 }

@@ -12,6 +12,7 @@ struct image;
 struct image *image_open(const char *path, struct elf_module *module, uint32_t flavour, uint64_t gap,
                          struct error *error);
 void image_close(struct image *image);
+void image_drop_pages(struct image *image); /* from this process; they come back when needed */
 
 const char *image_path(const struct image *image);
 const struct image_layout *image_layout(const struct image *image);

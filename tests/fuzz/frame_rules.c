@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-static void try_every_function(const struct frame_index *index) {
+static void try_every_function(struct frame_index *index) {
     for (size_t i = 0; i < index->count; i++)
         frame_rule_at(index, (uintptr_t)index->base + (uint64_t)index->entries[i].pc + 20);
 }

@@ -25,7 +25,7 @@ static void check_slot(Dwarf_Frame *frame, int reg, int8_t slot) {
         assert_int_equal(slot * 8, ops[1].number);
 }
 
-static void check_pc(const struct frame_index *index, Dwarf_CFI *cfi, uint64_t bias, uint64_t address,
+static void check_pc(struct frame_index *index, Dwarf_CFI *cfi, uint64_t bias, uint64_t address,
                      struct tally *tally) {
     struct frame_rule rule = frame_rule_at(index, bias + address);
     Dwarf_Frame *frame;
