@@ -12,6 +12,17 @@ unsigned usable_cores(void) {
     return (unsigned)sysconf(_SC_NPROCESSORS_ONLN); /* more than a cpu_set_t holds */
 }
 
+void avoid_core(struct avoidance *avoidance, unsigned core) {
+    if (core == avoidance->core ||
+        (!avoidance->core && sched_getaffinity(0, sizeof avoidance->allowed, &avoidance->allowed) != 0))
+        return;
+    cpu_set_t others = avoidance->allowed;
+    if (core)
+        CPU_CLR(core - 1, &others);
+    sched_setaffinity(0, sizeof others, &others); /* refused, harmlessly, if there are no others */
+    avoidance->core = core;
+}
+
 int start_deaf_thread(pthread_t *thread, void *(*run)(void *argument), void *argument) {
     sigset_t all, previous;
     sigfillset(&all);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdint.h>
 
 unsigned usable_cores(void);
@@ -13,3 +14,13 @@ void wait_at_most(pthread_cond_t *condition, pthread_mutex_t *lock, unsigned mil
 
 /* Cheap, and right to a few milliseconds. */
 uint64_t monotonic_ms(void);
+
+/* Linux often wakes a thread on its waker's core, even beside an idle one. A thread that serves the traced
+ * program can keep off the program's core instead. It starts as zeros, and belongs to that thread. */
+struct avoidance {
+    unsigned core;
+    cpu_set_t allowed;
+};
+
+/* `core` counts from 1. With 0, the calling thread may run anywhere again. */
+void avoid_core(struct avoidance *avoidance, unsigned core);

@@ -59,6 +59,9 @@ struct run {
     int process_watch;          /* an epoll set of pidfds */
     uint32_t thread_count, space_count, unit_count;
     uint64_t blocks_translated, watermark;
+    uint32_t busy_thread,
+        shared_for; /* of the last full chunk; for how many more, others count as busy too */
+    unsigned busy_core;
     bool store_grew, has_reported_unmapped;
     char **notices;                                 /* those already given */
     bool *function_seen, *pattern_seen, *pool_seen; /* for each --only-in, --module and --pool */

@@ -84,6 +84,17 @@ static uint32_t current_slot(const struct link *link) {
     return link->channel->chunks[link->sequence % CHUNKS].slot % CHUNKS;
 }
 
+static void note_full_chunk(struct run *run, const struct link *link, const struct piece *piece) {
+    struct log_sync sync;
+    memcpy(&sync, piece->bytes + 1, sizeof sync);
+    if (run->busy_thread && run->busy_thread != link->thread)
+        run->shared_for = 2 * CHUNKS;
+    else if (run->shared_for)
+        run->shared_for--;
+    run->busy_thread = link->thread;
+    run->busy_core = run->shared_for ? 0 : sync.cpu + 1;
+}
+
 /* Sends the current chunk from where the last piece ended. */
 static void send_piece(struct run *run, struct link *link, uint32_t slot, uint32_t end) {
     if (end <= link->taken)
@@ -101,6 +112,9 @@ static void send_piece(struct run *run, struct link *link, uint32_t slot, uint32
     memcpy(&piece.first_tsc, piece.bytes + 1, sizeof piece.first_tsc);
     memcpy(&piece.last_tsc, piece.bytes + piece.size - sizeof piece.last_tsc, sizeof piece.last_tsc);
     link->last_tsc = piece.last_tsc;
+    if (end > CHUNK_SIZE / 2)
+        note_full_chunk(run, link, &piece);
+    piece.busy_core = run->busy_core;
     drain_bindings(run);
     add_hold(link, slot);
     if (run->sink->piece(run->sink, &piece) != SINK_OPEN)

@@ -143,9 +143,12 @@ static struct job *take_job(struct compressors *pool) {
 static void *work(void *argument) {
     struct compressors *pool = argument;
     struct workspace space = {.uses_zstd = uses_zstd(pool->file)};
+    struct avoidance avoidance = {0};
     pthread_mutex_lock(&pool->lock);
     for (struct job *job; (job = take_job(pool));) {
         pthread_mutex_unlock(&pool->lock);
+        if (job->raw.header.kind == CHUNK_LOG && !space.uses_zstd)
+            avoid_core(&avoidance, job->raw.busy_core);
         struct chunk *chunk = pack(&space, &job->raw);
         pthread_mutex_lock(&pool->lock);
         job->result = chunk;

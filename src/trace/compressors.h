@@ -9,6 +9,7 @@ struct raw_chunk {
     struct chunk_header header; /* with its kind, flags, size, thread and times */
     enum chunk_content content;
     bool is_mostly_log;
+    unsigned busy_core;
     const uint8_t *bytes;
     void (*release)(void *owner);
     void *owner;

@@ -127,6 +127,7 @@ struct piece {
      * of its pieces are held: that is the back-pressure. */
     void (*release)(void *owner);
     void *owner;
+    unsigned busy_core; /* for avoid_core(): the core, if only one, that the program keeps busy */
 };
 
 enum sink_state {

@@ -101,6 +101,7 @@ static void send_piece(struct trace_writer *writer, const struct piece *piece) {
                    .watermark = writer->watermark},
         .content = CONTENT_LOGS,
         .is_mostly_log = true,
+        .busy_core = piece->busy_core,
         .bytes = piece->bytes,
         .release = piece->release,
         .owner = piece->owner,
