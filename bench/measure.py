@@ -35,6 +35,7 @@ class Run:
 
 
 def run(command: Command, watch: Callable[[int], None] | None = None) -> Run:
+    """`watch` gets the pid about every 2% of the time so far."""
     with open("stdout", "wb") as stdout, open("stderr", "wb") as stderr:
         started = time.perf_counter()
         try:
@@ -42,7 +43,7 @@ def run(command: Command, watch: Callable[[int], None] | None = None) -> Run:
         except OSError as reason:
             raise Failed(reason) from None
         ended = os.pidfd_open(process.pid)
-        while not select.select([ended], [], [], 0.005 if watch else None)[0]:
+        while not select.select([ended], [], [], (time.perf_counter() - started) / 50 if watch else None)[0]:
             if watch:
                 watch(process.pid)
         seconds = time.perf_counter() - started

@@ -20,7 +20,7 @@ def warm(command: Command) -> Job:
 
 def jobs(factor: int) -> dict[str, Job]:
     long, threaded = steady_queries(100_000 * factor), [*build("workers"), str(4 * factor)]
-    large = many_functions(3000 * factor)
+    large = many_functions(10_000 * factor)
     return {
         "length/record": warm(record(long)),
         "length/info": Job([MEMTICK, "info", str(TRACE)], lambda: run(record(long))),
@@ -39,7 +39,8 @@ def jobs(factor: int) -> dict[str, Job]:
 def measure(job: Job) -> tuple[float, float, float]:
     job.set_up()
     memory = Memory()
-    return run(job.command, memory).seconds, memory.own_mib, memory.child_mib
+    seconds = run(job.command, memory).seconds
+    return seconds, memory.own_mib, memory.child_mib if "--" in job.command else 0
 
 
 def compare(bench: Bench) -> Iterator[Row]:

@@ -39,7 +39,7 @@ def compare(bench: Bench) -> Iterator[Row]:
         "shares": [*build_decoder(), "shares", str(TRACE)],
         "info": [MEMTICK, "info", str(TRACE)],
         "heap": [MEMTICK, "heap", str(TRACE)],
-        "sim": [MEMTICK, "sim", str(TRACE)],
+        "sim": [MEMTICK, "sim", "-sim_refs", "200M", str(TRACE)],
         "prepare": [MEMTICK, "prepare", "/usr/bin/python3"],
     }
     run(recording)
