@@ -8,7 +8,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { OPEN_FLAGS = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, WORTH_REPLACING = 1 << 20 };
+enum { OPEN_FLAGS = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, WORTH_REPLACING = 64 << 10 };
 
 static void *dispose(void *argument) {
     close(((struct fresh_file *)argument)->old_fd);
