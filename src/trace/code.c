@@ -15,7 +15,8 @@ void code_free(struct code *code) {
         free(arrpop(code->segments));
     arrfree(code->segments);
     arrfree(code->units);
-    compiler_free(code->compiler);
+    for (enum outlet_kind kind = 0; kind < OUTLET_KINDS; kind++)
+        compiler_free(code->compilers[kind]);
 }
 
 void *code_allocate(struct code *code, size_t size) {

@@ -18,12 +18,15 @@ struct action {
     uint64_t constant;
 };
 
+/* Code is generated separately for each: see compile.h. */
+enum outlet_kind { OUTLET_BATCH, OUTLET_TAP, OUTLET_KINDS };
+
 struct leg {
     struct memtick_path path;
     const struct action *actions;
     uint32_t action_count, log_size;
-    uint32_t uses; /* by the interpreter */
-    bool has_step, is_compiled;
+    uint32_t uses[OUTLET_KINDS]; /* by the interpreter */
+    bool has_step, is_compiled[OUTLET_KINDS];
     uint8_t ending;      /* OP_EXIT, OP_STAMP, OP_STRING or OP_VECTOR */
     struct leg *next;    /* unless it ends in OP_EXIT */
     struct block *block; /* after OP_EXIT; NULL for outside */
@@ -37,17 +40,22 @@ struct elements {
     struct operation operation;
 };
 
+/* A block's generated code: see compile.c. */
+struct chain {
+    uint8_t *code, *give_up, *end;
+};
+
 struct block {
     struct unit *unit;
     uint64_t address;
     const uint8_t *operations;
     uint8_t exit_count, instruction_count;
     struct leg **exits, **cuts;          /* each made at first use, like its members */
-    uint8_t *code, *give_up, *chain_end; /* see compile.c */
+    struct chain chains[OUTLET_KINDS];
 };
 
 struct entry {
-    const uint8_t *code; /* generated, or NULL */
+    const uint8_t *code[OUTLET_KINDS]; /* generated, or NULL */
     struct unit *unit;
     struct leg *leg; /* made at first use */
     uint32_t edge;   /* its offset in the descriptor */
@@ -69,7 +77,7 @@ struct code {
     struct unit **units; /* stb array by number; NULL where one was lost */
     uint32_t path_count, site_count;
     uint32_t hot_uses;         /* after which a leg is compiled; 0 for never */
-    struct compiler *compiler; /* NULL until one is */
+    struct compiler *compilers[OUTLET_KINDS]; /* NULL until one is */
 };
 
 void code_free(struct code *code);

@@ -1,14 +1,16 @@
 /*
  * Generates machine code for legs that are taken often. It does what replay.c does for them, runs on from leg
  * to leg, and returns to the interpreter for all else. Without executable memory, nothing is generated.
+ *
+ * Code for batches and code for a tap are kept apart. Each call concerns the kind that the decoder is using.
  */
 #pragma once
 
 #include "trace/decoder.h"
 
-/* `block` is where the leg starts, and `tag` chooses it. */
-void compile_route(struct code *code, struct block *block, uint8_t tag);
-void compile_entry(struct code *code, struct entry *entry);
+/* The leg starts at the decoder's block, and `tag` chooses it. */
+void compile_route(const struct decoder *decoder, uint8_t tag);
+void compile_entry(const struct decoder *decoder, struct entry *entry);
 
 /* Lets generated code take an entry that has code by itself, the next time that the log holds `word`. */
 void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct bound_entry *bound);

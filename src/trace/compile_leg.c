@@ -1,132 +1,220 @@
+/*
+ * A few of the log's registers live in the processor's, and the rest in the decoder, with a copy of the
+ * latest in CACHE. Constants that are added to a register are kept in mind until the leg's end, so a row of
+ * pushes costs one addition, and reaches the outlet as one run.
+ */
 #include "trace/compile_leg.h"
 
 #include "base/memory.h"
 
-/* The log's registers that live in the processor's; the others stay in the decoder. */
-static const struct {
+#define CACHE RDX
+
+enum { NO_REGISTER = REGISTER_COUNT };
+
+struct resident {
     uint8_t number;
     enum host host;
-} residents[] = {{REGISTER_BIAS, BIAS}, {RSP, R14}, {RAX, R15}, {RBX, RBP}, {RDI, R13}};
+};
+
+static const struct resident residents[] = {{REGISTER_BIAS, BIAS}, {RSP, R13}, {RAX, R9}, {RBX, R10}};
+
+/* These get the outlet's spare registers. */
+static const uint8_t further_residents[] = {RDI, RBP};
+
+struct leg_compiler {
+    struct outlet *outlet;
+    struct emitters *emitters;
+    struct emitter *out;
+    uint8_t cached;               /* the register that CACHE holds, or NO_REGISTER */
+    int32_t owed[REGISTER_COUNT]; /* still to be added to each */
+    struct access_run run;        /* not yet given to the outlet */
+};
 
 static struct operand slot_of(uint8_t number) {
     return in_memory(DECODER, (int32_t)offsetof(struct decoder, registers) + 8 * number - ANCHOR);
 }
 
-static struct operand home_of(uint8_t number) {
+static struct operand home_of(const struct outlet *outlet, uint8_t number) {
     for (size_t i = 0; i < COUNT_OF(residents); i++)
         if (residents[i].number == number)
             return in_register(residents[i].host);
+    for (size_t i = 0; i < COUNT_OF(further_residents) && outlet->spare[i] != NO_HOST; i++)
+        if (further_residents[i] == number)
+            return in_register(outlet->spare[i]);
     return slot_of(number);
 }
 
-static enum host fetch(struct emitter *out, uint8_t number, enum host scratch) {
-    struct operand home = home_of(number);
-    if (home.is_memory)
-        x64_do(out, WIDE | LOAD, scratch, home);
-    return home.is_memory ? scratch : home.base;
+static bool is_near(uint64_t constant) {
+    return (int64_t)constant == (int32_t)constant;
 }
 
-/* Computes a + (b << shift) + constant into `result`, which is not RCX or RDX. */
-static void emit_sum(struct emitter *out, enum host result, struct sum sum) {
-    if (sum.a == REGISTER_ZERO && sum.b == REGISTER_ZERO) {
-        x64_constant(out, result, sum.constant);
+static void end_run(struct leg_compiler *compiler) {
+    struct access_run *run = &compiler->run;
+    if (run->count)
+        compiler->outlet->emit_accesses(compiler->outlet, compiler->emitters, run);
+    run->first_site += run->count;
+    run->count = 0;
+}
+
+/* The outlet uses RAX and RCX, so call this while they hold nothing. */
+static void prepare_to_change(struct leg_compiler *compiler, enum host host) {
+    if (compiler->run.place.base == host)
+        end_run(compiler);
+    if (host == CACHE)
+        compiler->cached = NO_REGISTER;
+}
+
+static struct operand where_is(const struct leg_compiler *compiler, uint8_t number) {
+    return compiler->cached == number ? in_register(CACHE) : home_of(compiler->outlet, number);
+}
+
+static enum host fetch(struct leg_compiler *compiler, uint8_t number, enum host scratch) {
+    struct operand place = where_is(compiler, number);
+    if (!place.is_memory)
+        return place.base;
+    prepare_to_change(compiler, scratch);
+    x64_do(compiler->out, WIDE | LOAD, scratch, place);
+    if (scratch == CACHE)
+        compiler->cached = number;
+    return scratch;
+}
+
+static void settle(struct leg_compiler *compiler, uint8_t number) {
+    struct operand home = home_of(compiler->outlet, number);
+    if (!compiler->owed[number])
         return;
+    if (!home.is_memory)
+        prepare_to_change(compiler, home.base);
+    else if (compiler->cached == number)
+        compiler->cached = NO_REGISTER;
+    x64_add(compiler->out, home, compiler->owed[number]);
+    compiler->owed[number] = 0;
+}
+
+/* An operand whose address is a + (b << shift) + constant. It may use RAX, RCX and `scratch`. */
+static struct operand place_of(struct leg_compiler *compiler, struct sum sum, enum host scratch) {
+    struct emitter *out = compiler->out;
+    sum.constant += (uint64_t)compiler->owed[sum.a] + ((uint64_t)compiler->owed[sum.b] << sum.shift);
+    if (sum.a == REGISTER_ZERO && sum.b == REGISTER_ZERO) {
+        x64_constant(out, RAX, sum.constant);
+        return in_memory(RAX, 0);
     }
-    struct operand place = in_memory(fetch(out, sum.a, RDX), 0);
+    struct operand place = in_memory(fetch(compiler, sum.a, scratch), 0);
     if (sum.b != REGISTER_ZERO && sum.shift > 3) {
-        x64_do(out, WIDE | LOAD, RCX, home_of(sum.b));
+        x64_do(out, WIDE | LOAD, RCX, where_is(compiler, sum.b));
         x64_shift(out, SHIFT_LEFT, RCX, sum.shift);
         place.index = RCX;
     } else if (sum.b != REGISTER_ZERO) {
-        place = indexed(place.base, fetch(out, sum.b, RCX), sum.shift, 0);
+        place = indexed(place.base, fetch(compiler, sum.b, RCX), sum.shift, 0);
     }
-    bool is_near = (int64_t)sum.constant == (int32_t)sum.constant;
-    place.offset = is_near ? (int32_t)sum.constant : 0;
-    x64_do(out, WIDE | LOAD_ADDRESS, result, place);
-    if (!is_near) {
-        x64_constant(out, RCX, sum.constant);
-        x64_do(out, WIDE | ADD_TO_REGISTER, result, in_register(RCX));
+    if (is_near(sum.constant)) {
+        place.offset = (int32_t)sum.constant;
+        return place;
     }
+    x64_do(out, WIDE | LOAD_ADDRESS, RAX, place);
+    x64_constant(out, RCX, sum.constant);
+    return indexed(RAX, RCX, 0, 0);
 }
 
-/* Into RAX, or for a plain sum into `preferred`; returns which. */
-static enum host emit_computation(struct emitter *out, const struct action *action, enum host preferred) {
+static void emit_sum(struct leg_compiler *compiler, unsigned width, enum host result, struct sum sum) {
+    x64_do(compiler->out, width | LOAD_ADDRESS, result, place_of(compiler, sum, RAX));
+}
+
+/* Into RAX, of anything but a plain sum. Its registers owe nothing. */
+static void emit_computation(struct leg_compiler *compiler, const struct action *action) {
+    struct emitter *out = compiler->out;
     uint8_t a = action->a, b = action->b, shift = action->shift;
     switch (action->code) {
-    case OP_ADD:
-        emit_sum(out, preferred, (struct sum){a, b, shift, action->constant});
-        return preferred;
     case OP_SUBTRACT:
-        emit_sum(out, RAX, (struct sum){a, REGISTER_ZERO, 0, action->constant});
-        x64_do(out, WIDE | LOAD, RCX, home_of(b));
+        emit_sum(compiler, WIDE, RAX, (struct sum){a, REGISTER_ZERO, 0, action->constant});
+        x64_do(out, WIDE | LOAD, RCX, where_is(compiler, b));
         if (shift)
             x64_shift(out, SHIFT_LEFT, RCX, shift);
         x64_do(out, WIDE | SUBTRACT_FROM_REGISTER, RAX, in_register(RCX));
-        return RAX;
+        break;
     case OP_AND:
-        emit_sum(out, RAX, (struct sum){REGISTER_ZERO, b, shift, action->constant});
-        x64_do(out, WIDE | AND_TO_REGISTER, RAX, home_of(a));
-        return RAX;
+        emit_sum(compiler, WIDE, RAX, (struct sum){REGISTER_ZERO, b, shift, action->constant});
+        x64_do(out, WIDE | AND_TO_REGISTER, RAX, where_is(compiler, a));
+        break;
     default:
-        emit_sum(out, RAX, (struct sum){a, action->code == OP_SHIFT_RIGHT ? REGISTER_ZERO : b, shift, 0});
+        emit_sum(compiler, WIDE, RAX,
+                 (struct sum){a, action->code == OP_SHIFT_RIGHT ? REGISTER_ZERO : b, shift, 0});
         x64_shift(out, action->code == OP_SHIFT_RIGHT ? SHIFT_RIGHT : SHIFT_SIGNED, RAX,
                   (uint8_t)action->constant);
-        return RAX;
     }
 }
 
-static void emit_assignment(struct emitter *out, const struct action *action, int32_t log_offset) {
+static bool can_be_owed(const struct leg_compiler *compiler, const struct action *action) {
+    return action->code == OP_ADD && action->size == 8 && action->a == action->target &&
+           action->b == REGISTER_ZERO && is_near(action->constant + (uint64_t)compiler->owed[action->a]);
+}
+
+static void emit_assignment(struct leg_compiler *compiler, const struct action *action, int32_t log_offset) {
     static const unsigned loads[] = {[1] = LOAD_BYTE, [2] = LOAD_HALF, [4] = LOAD, [8] = WIDE | LOAD};
-    struct operand home = home_of(action->target);
-    enum host result = home.is_memory ? RAX : home.base;
+    struct operand home = home_of(compiler->outlet, action->target);
+    enum host result = home.is_memory ? CACHE : home.base;
+    if (compiler->run.place.base == result)
+        end_run(compiler);
     if (action->code == OP_VALUE) {
-        x64_do(out, loads[action->size], result, in_memory(LOG, log_offset));
+        x64_do(compiler->out, loads[action->size], result, in_memory(LOG, log_offset));
+    } else if (action->code == OP_ADD) {
+        emit_sum(compiler, action->size == 8 ? WIDE : 0, result,
+                 (struct sum){action->a, action->b, action->shift, action->constant});
     } else {
-        enum host computed = emit_computation(out, action, result);
-        if (computed != result || action->size == 4)
-            x64_do(out, loads[action->size], result, in_register(computed));
+        settle(compiler, action->a);
+        settle(compiler, action->b);
+        emit_computation(compiler, action);
+        x64_do(compiler->out, loads[action->size], result, in_register(RAX));
     }
-    if (home.is_memory)
-        x64_do(out, WIDE | STORE, result, home);
+    compiler->owed[action->target] = 0;
+    if (home.is_memory) {
+        x64_do(compiler->out, WIDE | STORE, CACHE, home);
+        compiler->cached = action->target;
+    }
 }
 
-static void emit_access(struct emitter *out, const struct action *action, int32_t offset) {
-    enum host result = RAX;
-    if (action->b == REGISTER_ZERO && !action->constant)
-        result = fetch(out, action->a, RAX);
-    else
-        emit_sum(out, RAX, (struct sum){action->a, action->b, action->shift, action->constant});
-    x64_do(out, WIDE | STORE, result, in_memory(ADDRESS, offset));
+static void add_access(struct leg_compiler *compiler, const struct action *action) {
+    struct access_run *run = &compiler->run;
+    struct operand base = where_is(compiler, action->a);
+    bool is_plain = action->a != REGISTER_ZERO && action->b == REGISTER_ZERO &&
+                    is_near(action->constant + (uint64_t)compiler->owed[action->a]);
+    if (!is_plain || base.is_memory || base.base != run->place.base)
+        end_run(compiler);
+    run->place = place_of(compiler, (struct sum){action->a, action->b, action->shift, action->constant}, CACHE);
+    run->offsets[run->count++] = run->place.offset;
+    run->place.offset = 0;
+    if (!is_plain)
+        end_run(compiler);
 }
 
-void compile_leg(struct emitter *out, const struct leg *leg, int32_t tag_size) {
-    int32_t log_offset = tag_size, address_offset = 0;
+void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *leg, int32_t tag_size) {
+    struct leg_compiler compiler = {outlet, out, &out->main, NO_REGISTER, .run.leg = leg};
+    int32_t log_offset = tag_size;
+    if (leg->has_step && outlet->emit_step_begin)
+        outlet->emit_step_begin(outlet, out, leg);
     for (const struct action *action = leg->actions; action < leg->actions + leg->action_count; action++) {
         if (action->code == OP_ACCESS)
-            emit_access(out, action, address_offset);
+            add_access(&compiler, action);
+        else if (can_be_owed(&compiler, action))
+            compiler.owed[action->a] = (int32_t)(action->constant + (uint64_t)compiler.owed[action->a]);
         else
-            emit_assignment(out, action, log_offset);
-        address_offset += action->code == OP_ACCESS ? 8 : 0;
+            emit_assignment(&compiler, action, log_offset);
         log_offset += action->code == OP_VALUE ? action->size : 0;
     }
-    int32_t unpaid = ((int32_t)leg->path.site_count + SITES_PER_BYTE - 1) / SITES_PER_BYTE - log_offset;
-    x64_add(out, LOG_LIMIT, unpaid > 0 ? -unpaid : 0);
-    x64_add(out, LOG, log_offset);
-    x64_add(out, ADDRESS, address_offset);
-    x64_add(out, INSTRUCTIONS, (int32_t)leg->path.instruction_count);
-    if (leg->has_step) {
-        x64_constant(out, RAX, (uintptr_t)&leg->path);
-        x64_do(out, WIDE | STORE, RAX, in_memory(STEP, offsetof(struct memtick_step, path)));
-        x64_do(out, WIDE | STORE, BIAS, in_memory(STEP, offsetof(struct memtick_step, bias)));
-        x64_add(out, STEP, sizeof(struct memtick_step));
-    }
+    end_run(&compiler);
+    for (uint8_t number = 0; number < REGISTER_COUNT; number++)
+        settle(&compiler, number);
+    x64_add(&out->main, in_register(LOG), log_offset);
+    x64_add(&out->main, in_register(INSTRUCTIONS), (int32_t)leg->path.instruction_count);
+    if (leg->has_step && outlet->emit_step_end)
+        outlet->emit_step_end(outlet, out, leg);
 }
 
-void compile_state_transfer(struct emitter *out, enum opcode direction) {
-    x64_do(out, WIDE | direction, LOG, FIELD(at));
-    x64_do(out, WIDE | direction, STEP, FIELD(step));
-    x64_do(out, WIDE | direction, ADDRESS, FIELD(address));
-    x64_do(out, WIDE | direction, INSTRUCTIONS, FIELD(batch.instruction_count));
-    for (size_t i = 0; i < COUNT_OF(residents); i++)
-        x64_do(out, WIDE | direction, residents[i].host, slot_of(residents[i].number));
+void compile_state_transfer(struct outlet *outlet, struct emitters *out, enum opcode direction) {
+    x64_do(&out->main, WIDE | direction, LOG, FIELD(at));
+    x64_do(&out->main, WIDE | direction, INSTRUCTIONS, FIELD(batch.instruction_count));
+    for (uint8_t number = 0; number < REGISTER_COUNT; number++)
+        if (!home_of(outlet, number).is_memory)
+            x64_do(&out->main, WIDE | direction, home_of(outlet, number).base, slot_of(number));
+    outlet->emit_transfer(outlet, out, direction);
 }

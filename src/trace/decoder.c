@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "trace/compile.h"
 #include "trace/replay.h"
+#include "trace/tap.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -59,8 +60,12 @@ static enum outcome read_event(struct decoder *decoder) {
     return BATCH_ENDED;
 }
 
+static bool is_event_tag(uint8_t tag) {
+    return tag & 1 && tag > 0x80;
+}
+
 static enum outcome read_tagged(struct decoder *decoder, uint8_t tag) {
-    if (tag == LOG_EVENT && decoder->step != decoder->steps)
+    if (tag == LOG_EVENT && (decoder->step != decoder->steps || decoder->tap))
         return BATCH_ENDED; /* an event has a batch to itself */
     decoder->at++;
     switch (tag) {
@@ -75,8 +80,8 @@ static enum outcome read_tagged(struct decoder *decoder, uint8_t tag) {
     }
 }
 
-static bool grows_hot(const struct code *code, struct leg *leg) {
-    return leg && ++leg->uses == code->hot_uses && code->hot_uses;
+static bool grows_hot(const struct decoder *decoder, struct leg *leg) {
+    return leg && ++leg->uses[outlet_kind(decoder)] == decoder->code->hot_uses && decoder->code->hot_uses;
 }
 
 static struct leg *read_entry(struct decoder *decoder) {
@@ -88,9 +93,9 @@ static struct leg *read_entry(struct decoder *decoder) {
         return NULL;
     decoder->registers[REGISTER_BIAS] = bound->bias;
     struct leg *leg = code_enter(decoder->code, bound->entry);
-    if (grows_hot(decoder->code, leg))
-        compile_entry(decoder->code, bound->entry);
-    if (bound->entry->code)
+    if (grows_hot(decoder, leg))
+        compile_entry(decoder, bound->entry);
+    if (bound->entry->code[outlet_kind(decoder)])
         compile_shortcut(decoder, word, bound);
     return leg;
 }
@@ -98,8 +103,8 @@ static struct leg *read_entry(struct decoder *decoder) {
 static struct leg *read_route(struct decoder *decoder, uint8_t tag) {
     decoder->at++;
     struct leg *leg = code_route(decoder->code, decoder->block, tag);
-    if (grows_hot(decoder->code, leg))
-        compile_route(decoder->code, decoder->block, tag);
+    if (grows_hot(decoder, leg))
+        compile_route(decoder, tag);
     return leg;
 }
 
@@ -123,14 +128,13 @@ static enum outcome follow_leg(struct decoder *decoder, struct leg *leg) {
 static enum outcome advance(struct decoder *decoder) {
     struct leg *leg = decoder->leg;
     if (!leg) {
-        if (decoder->code->compiler)
-            run_compiled(decoder);
+        run_compiled(decoder);
         if (decoder->at == decoder->end) { /* the thread was killed before it could stamp */
             decoder->now = decoder->last_tsc > decoder->now ? decoder->last_tsc : decoder->now;
             return BATCH_ENDED;
         }
         uint8_t tag = *(const volatile uint8_t *)decoder->at;
-        if (tag & 1 && tag > 0x80)
+        if (is_event_tag(tag))
             return read_tagged(decoder, tag);
         leg = decoder->block ? read_route(decoder, tag) : read_entry(decoder);
     }
@@ -144,11 +148,13 @@ static void empty_batch(struct decoder *decoder) {
     decoder->batch.event = NULL;
 }
 
+/* What a tap has been given cannot be taken back, so it gets all that came before the damage. */
 static void give_up_piece(struct decoder *decoder) {
     decoder->summary->lost_logs++;
     decoder->at = decoder->end;
     decoder->leg = NULL;
-    empty_batch(decoder);
+    if (!decoder->tap)
+        empty_batch(decoder);
 }
 
 void decoder_start(struct decoder *decoder, const uint8_t *bytes, size_t size, uint64_t last_tsc) {
@@ -165,6 +171,27 @@ void decoder_start(struct decoder *decoder, const uint8_t *bytes, size_t size, u
         give_up_piece(decoder);
 }
 
+static void show_steps(struct decoder *decoder) {
+    struct memtick_batch *batch = &decoder->batch;
+    batch->steps = decoder->steps;
+    batch->step_count = (size_t)(decoder->step - decoder->steps);
+    batch->addresses = decoder->addresses;
+    batch->address_count = (size_t)(decoder->address - decoder->addresses);
+}
+
+void decoder_empty_into_tap(struct decoder *decoder) {
+    if (!decoder->tap || decoder->step == decoder->steps)
+        return;
+    show_steps(decoder);
+    decoder->tap->take_steps(decoder->tap, &decoder->batch);
+    decoder->step = decoder->steps;
+    decoder->address = decoder->addresses;
+}
+
+bool decoder_is_at_code(const struct decoder *decoder) {
+    return decoder->leg || (decoder->at < decoder->end && !is_event_tag(*decoder->at));
+}
+
 void decoder_next(struct decoder *decoder) {
     struct memtick_batch *batch = &decoder->batch;
     empty_batch(decoder);
@@ -175,10 +202,8 @@ void decoder_next(struct decoder *decoder) {
     if (outcome == DAMAGED)
         give_up_piece(decoder);
     batch->end_tsc = decoder->now;
-    batch->steps = decoder->steps;
-    batch->step_count = (size_t)(decoder->step - decoder->steps);
-    batch->addresses = decoder->addresses;
-    batch->address_count = (size_t)(decoder->address - decoder->addresses);
+    decoder_empty_into_tap(decoder);
+    show_steps(decoder);
 }
 
 void decoder_free(struct decoder *decoder) {

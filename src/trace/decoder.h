@@ -8,12 +8,14 @@ enum { BATCH_SIZE_LIMIT = 1 << 22 };
 
 struct decoder {
     uint64_t registers[REGISTER_COUNT];
+    const uint8_t *log_limit; /* for generated code */
+    uint64_t space_key; /* differs between entry tables, in its high half, and is never 0 */
     const uint8_t *at, *end;
     struct block *block; /* NULL outside any unit */
     struct leg *leg;     /* the rest of a route, or NULL */
     struct memtick_step *steps, *step, *steps_end;
     uint64_t *addresses, *address, *addresses_end;
-    uint64_t space_key; /* differs between entry tables, in its high half, and is never 0 */
+    struct tap *tap; /* takes the steps, if it is not NULL */
     const struct entry_table *entries;
     struct code *code;
     struct memtick_summary *summary;
@@ -29,6 +31,16 @@ void decoder_start(struct decoder *decoder, const uint8_t *bytes, size_t size, u
 
 /* Fills in `batch`. Damage gives an empty one, is counted, and ends the piece. */
 void decoder_next(struct decoder *decoder);
+
+/* Whether its next batch begins with code, and not with a stamp or an event. */
+bool decoder_is_at_code(const struct decoder *decoder);
+
+/* Hands the steps so far to the tap, if there is one. */
+void decoder_empty_into_tap(struct decoder *decoder);
+
+static inline enum outlet_kind outlet_kind(const struct decoder *decoder) {
+    return decoder->tap ? OUTLET_TAP : OUTLET_BATCH;
+}
 
 static inline bool decoder_is_done(const struct decoder *decoder) {
     return decoder->at == decoder->end && !decoder->leg;

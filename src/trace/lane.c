@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "trace/numbered.h"
+#include "trace/tap.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -103,4 +104,21 @@ const struct memtick_batch *memtick_thread_read(struct memtick_reader *reader, u
     struct lane *lane = NUMBERED_AT(reader->lanes, thread);
     uint64_t tsc;
     return lane && lane_peek(reader, lane, &tsc) == MEMTICK_THREAD_READY ? lane_read(reader, lane) : NULL;
+}
+
+bool tap_peek(struct memtick_reader *reader, uint32_t thread, uint64_t *tsc, uint64_t *last_tsc) {
+    const struct lane *lane = NUMBERED_AT(reader->lanes, thread);
+    if (!lane || !lane->is_decoding || !decoder_is_at_code(&lane->decoder))
+        return false;
+    *tsc = lane->decoder.now;
+    *last_tsc = later_of(lane->decoder.last_tsc, lane->decoder.now);
+    return true;
+}
+
+const struct memtick_batch *tap_read(struct memtick_reader *reader, uint32_t thread, struct tap *tap) {
+    struct lane *lane = reader->lanes[thread];
+    lane->decoder.tap = tap;
+    const struct memtick_batch *batch = lane_read(reader, lane);
+    lane->decoder.tap = NULL;
+    return batch;
 }

@@ -2,6 +2,7 @@ trace_lib = static_library(
   'trace',
   files(
     'agenda.c',
+    'batch_outlet.c',
     'bundle.c',
     'chunk_file.c',
     'claim.c',

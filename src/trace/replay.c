@@ -1,11 +1,13 @@
 #include "trace/replay.h"
 
 #include "base/memory.h"
+#include "trace/outlet.h"
 
 enum {
     FIRST_STEPS = 400,
-    FIRST_ADDRESSES = 1200,
-    SPARE_ROOM = 160,
+    FIRST_ADDRESSES = 2400,
+    SPARE_STEPS = 160,
+    SPARE_ADDRESSES = 2 * UNCHECKED_LEGS * LEG_SITE_LIMIT,
     ADDRESS_PADDING = 16, /* so that a client's vector loads may run past the last address */
 };
 
@@ -34,8 +36,8 @@ bool replay_grow_batch(struct decoder *decoder, size_t more_steps, size_t more_a
 
 /* With some to spare, without which generated code does not run. */
 static bool make_room(struct decoder *decoder, size_t steps, size_t addresses) {
-    steps += SPARE_ROOM;
-    addresses += SPARE_ROOM;
+    steps += SPARE_STEPS;
+    addresses += SPARE_ADDRESSES;
     return ((size_t)(decoder->steps_end - decoder->step) >= steps &&
             (size_t)(decoder->addresses_end - decoder->address) >= addresses) ||
            replay_grow_batch(decoder, steps, addresses);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { REX = 0x40, REX_WIDE = 8, USES_SIB = 4 };
+enum { REX = 0x40, REX_WIDE = 8, USES_SIB = 4, RIP_RELATIVE = 5 };
 
 static void put(struct emitter *out, unsigned byte) {
     *out->at++ = (uint8_t)byte;
@@ -50,11 +50,38 @@ void x64_constant(struct emitter *out, enum host name, uint64_t value) {
     put_bytes(out, &value, is_wide ? 8 : 4);
 }
 
-void x64_add(struct emitter *out, enum host name, int32_t amount) {
-    if (!amount)
-        return;
-    x64_do(out, WIDE | (fits_byte(amount) ? 0x83 : 0x81), 0, in_register(name));
-    put_bytes(out, &amount, fits_byte(amount) ? 1 : 4);
+static void put_with_immediate(struct emitter *out, unsigned operation, struct operand target, int32_t value) {
+    x64_do(out, WIDE | (fits_byte(value) ? 0x83 : 0x81), (enum host)operation, target);
+    put_bytes(out, &value, fits_byte(value) ? 1 : 4);
+}
+
+void x64_add(struct emitter *out, struct operand target, int32_t amount) {
+    if (amount)
+        put_with_immediate(out, 0, target, amount);
+}
+
+void x64_compare(struct emitter *out, enum host name, int32_t value) {
+    put_with_immediate(out, 7, in_register(name), value);
+}
+
+void x64_increment_32(struct emitter *out, enum host name) {
+    x64_do(out, 0xff, 0, in_register(name));
+}
+
+static void put_distance(struct emitter *out, const uint8_t *target) {
+    out->at += 4;
+    x64_aim_jump(out->at, target);
+}
+
+void x64_code_address(struct emitter *out, enum host name, const void *nearby) {
+    put_bytes(out, (uint8_t[]){(uint8_t)(REX | REX_WIDE | (name & 8) >> 1), LOAD_ADDRESS}, 2);
+    put(out, (name & 7) << 3 | RIP_RELATIVE);
+    put_distance(out, nearby);
+}
+
+void x64_extract_bits(struct emitter *out, enum host result, enum host source, enum host control) {
+    put_bytes(out, (uint8_t[]){0xc4, 0xe2, (uint8_t)((~control & 15) << 3), 0xf7}, 4);
+    put_operand(out, result, in_register(source));
 }
 
 void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count) {
@@ -81,6 +108,15 @@ void x64_pop(struct emitter *out, enum host name) {
     put_with_register(out, 0x58, name);
 }
 
+void x64_call(struct emitter *out, const uint8_t *target) {
+    put(out, 0xe8);
+    put_distance(out, target);
+}
+
+void x64_call_through(struct emitter *out, struct operand target) {
+    x64_do(out, 0xff, 2, target);
+}
+
 void x64_return(struct emitter *out) {
     put(out, 0xc3);
 }
@@ -94,8 +130,7 @@ uint8_t *x64_jump(struct emitter *out, enum condition condition, const uint8_t *
         put(out, 0xe9);
     else
         put_bytes(out, (uint8_t[]){0x0f, (uint8_t)(0x80 | condition)}, 2);
-    out->at += 4;
-    x64_aim_jump(out->at, target);
+    put_distance(out, target);
     return out->at;
 }
 

@@ -29,7 +29,7 @@ enum opcode {
 };
 
 enum shift { SHIFT_LEFT = 4, SHIFT_RIGHT = 5, SHIFT_SIGNED = 7 };
-enum condition { IF_NOT_BELOW = 3, IF_UNEQUAL = 5, ALWAYS = 16 };
+enum condition { IF_BELOW = 2, IF_NOT_BELOW = 3, IF_UNEQUAL = 5, IF_ABOVE = 7, ALWAYS = 16 };
 
 struct emitter {
     uint8_t *at;
@@ -49,11 +49,19 @@ static inline struct operand indexed(enum host base, enum host index, uint8_t sh
 
 void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand operand);
 void x64_constant(struct emitter *out, enum host name, uint64_t value);
-void x64_add(struct emitter *out, enum host name, int32_t amount);
+void x64_add(struct emitter *out, struct operand target, int32_t amount);
+void x64_compare(struct emitter *out, enum host name, int32_t value);
+void x64_increment_32(struct emitter *out, enum host name);
+void x64_code_address(struct emitter *out, enum host name, const void *nearby);
+
+/* bextr, of the first eight registers' low halves. `control` holds the first bit, and the count above it. */
+void x64_extract_bits(struct emitter *out, enum host result, enum host source, enum host control);
 void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count);
 void x64_compare_byte(struct emitter *out, struct operand operand, uint8_t value);
 void x64_push(struct emitter *out, enum host name);
 void x64_pop(struct emitter *out, enum host name);
+void x64_call(struct emitter *out, const uint8_t *target);
+void x64_call_through(struct emitter *out, struct operand target);
 void x64_return(struct emitter *out);
 void x64_jump_through(struct emitter *out, struct operand target);
 

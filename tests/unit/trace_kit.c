@@ -114,7 +114,7 @@ struct digest digest_piece(struct blob unit, struct blob log, uint32_t hot_uses)
         mix(&digest, batch ? batch->instruction_count << 32 ^ batch->end_tsc : 0);
     }
     digest.lost_logs = memtick_summary(reader)->lost_logs;
-    digest.used_compiler = reader->code.compiler;
+    digest.used_compiler = reader->code.compilers[OUTLET_BATCH];
     memtick_close(reader);
     return digest;
 }

@@ -1,0 +1,56 @@
+/*
+ * One limit on the log guards the batch too: a byte of log pays for a step and SITES_PER_BYTE addresses, and
+ * a leg that gives more addresses lowers the limit.
+ */
+#include "trace/outlet.h"
+
+#define STEP RBP
+#define ADDRESS RBX
+
+enum { SITES_PER_BYTE = 4 };
+
+static void emit_transfer(struct outlet *outlet, struct emitters *out, enum opcode direction) {
+    (void)outlet;
+    x64_do(&out->main, WIDE | direction, STEP, FIELD(step));
+    x64_do(&out->main, WIDE | direction, ADDRESS, FIELD(address));
+}
+
+static void emit_accesses(struct outlet *outlet, struct emitters *out, const struct access_run *run) {
+    (void)outlet;
+    for (uint32_t i = 0; i < run->count; i++) {
+        struct operand place = run->place;
+        place.offset = run->offsets[i];
+        bool is_ready = place.index == NO_HOST && !place.offset;
+        if (!is_ready)
+            x64_do(&out->main, WIDE | LOAD_ADDRESS, RAX, place);
+        x64_do(&out->main, WIDE | STORE, is_ready ? place.base : RAX,
+               in_memory(ADDRESS, 8 * (int32_t)(run->first_site + i)));
+    }
+}
+
+static void emit_step_end(struct outlet *outlet, struct emitters *emitters, const struct leg *leg) {
+    (void)outlet;
+    struct emitter *out = &emitters->main;
+    int32_t sites = (int32_t)leg->path.site_count;
+    int32_t unpaid = (sites + SITES_PER_BYTE - 1) / SITES_PER_BYTE - 1 - (int32_t)leg->log_size;
+    x64_add(out, FIELD(log_limit), unpaid > 0 ? -unpaid : 0);
+    x64_add(out, in_register(ADDRESS), 8 * sites);
+    x64_constant(out, RAX, (uintptr_t)&leg->path);
+    x64_do(out, WIDE | STORE, RAX, in_memory(STEP, offsetof(struct memtick_step, path)));
+    x64_do(out, WIDE | STORE, BIAS, in_memory(STEP, offsetof(struct memtick_step, bias)));
+    x64_add(out, in_register(STEP), sizeof(struct memtick_step));
+}
+
+struct outlet batch_outlet = {
+    .emit_transfer = emit_transfer,
+    .emit_step_end = emit_step_end,
+    .emit_accesses = emit_accesses,
+    .spare = {RDI, R15, NO_HOST},
+};
+
+ptrdiff_t batch_room(const struct decoder *decoder) {
+    ptrdiff_t for_steps = decoder->steps_end - decoder->step - UNCHECKED_LEGS;
+    ptrdiff_t for_addresses =
+        (decoder->addresses_end - decoder->address - UNCHECKED_LEGS * LEG_SITE_LIMIT) / SITES_PER_BYTE;
+    return for_steps < for_addresses ? for_steps : for_addresses;
+}

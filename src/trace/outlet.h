@@ -1,0 +1,54 @@
+/* Where generated decoders put what they decode, and the registers that all of them keep to. */
+#pragma once
+
+#include "trace/decoder.h"
+#include "trace/x64.h"
+
+/* RAX and RCX are scratch. RBX, RBP, RDI and R15 are the outlet's. All else must be left as it is. */
+#define LOG RSI
+#define BIAS R8
+#define SHORTCUTS R11
+#define INSTRUCTIONS R12
+#define DECODER R14
+
+/* DECODER points here, so that every register is within a byte's reach. */
+enum { ANCHOR = 64 };
+#define FIELD(member) in_memory(DECODER, (int32_t)offsetof(struct decoder, member) - ANCHOR)
+
+/* A leg that is larger is left to the interpreter. */
+enum { LEG_ACTION_LIMIT = 256, LEG_LOG_LIMIT = 160, LEG_SITE_LIMIT = 128 };
+
+/* No outlet emits more for a leg, to either place. */
+enum { LEG_CODE_LIMIT = 256 * LEG_ACTION_LIMIT };
+
+/* Generated code follows at most so many legs after it has last compared LOG with `log_limit`. */
+enum { UNCHECKED_LEGS = 5 };
+
+struct emitters {
+    struct emitter main, stubs; /* the second is for what seldom runs */
+};
+
+/* Sites in a row whose addresses are at fixed distances from one place. */
+struct access_run {
+    const struct leg *leg;
+    uint32_t first_site, count;
+    struct operand place; /* with no offset; it uses RAX or RCX only if `count` is 1 */
+    int32_t offsets[LEG_SITE_LIMIT];
+};
+
+struct outlet {
+    /* Whether the leg can be compiled yet. NULL if any can. */
+    bool (*takes)(const struct leg *leg);
+    /* Called once for each direction: LOAD fills the outlet's registers, and STORE puts them back. */
+    void (*emit_transfer)(struct outlet *outlet, struct emitters *out, enum opcode direction);
+    /* For a leg that has a step, before its accesses and after them. Either may be NULL. */
+    void (*emit_step_begin)(struct outlet *outlet, struct emitters *out, const struct leg *leg);
+    void (*emit_step_end)(struct outlet *outlet, struct emitters *out, const struct leg *leg);
+    void (*emit_accesses)(struct outlet *outlet, struct emitters *out, const struct access_run *run);
+    /* Those of its registers that it has no use for, up to a NO_HOST. */
+    enum host spare[3];
+};
+
+/* Fills the decoder's batch. The second tells how many bytes of log the batch surely has room for. */
+extern struct outlet batch_outlet;
+ptrdiff_t batch_room(const struct decoder *decoder);

@@ -1,0 +1,24 @@
+/*
+ * For an analysis that cannot afford batches: its own code is generated into the decoder, and takes each
+ * access as soon as the address is known. This is no part of libmemtick's interface.
+ */
+#pragma once
+
+#include "trace/outlet.h"
+
+struct tap {
+    struct outlet outlet;
+    /* Is given the steps that were interpreted instead, in their turn. */
+    void (*take_steps)(struct tap *tap, const struct memtick_batch *batch);
+    /* Generated code runs on through stamps, until one finds either limit reached. The first may be lowered
+     * while it runs. */
+    uint64_t instruction_limit, tsc_limit;
+};
+
+/* Whether the thread's log goes on with code, in a piece that is being read. If so, gives the time that it has
+ * reached and the piece's last. */
+bool tap_peek(struct memtick_reader *reader, uint32_t thread, uint64_t *tsc, uint64_t *last_tsc);
+
+/* After tap_peek, decodes up to a stamp or an event. The batch tells the times and the number of instructions,
+ * and has no steps. A reader serves one tap in its life. */
+const struct memtick_batch *tap_read(struct memtick_reader *reader, uint32_t thread, struct tap *tap);
