@@ -81,6 +81,13 @@ static inline uint32_t lowest_rank(const uint32_t *ranks, uint32_t count) {
     half = _mm_min_epu32(half, _mm_shuffle_epi32(half, 0x4e));
     return (uint32_t)_mm_cvtsi128_si32(_mm_min_epu32(half, _mm_shuffle_epi32(half, 0xb1)));
 }
+/* Of a group's ways whose label is `wanted`; or 0. */
+static inline uint32_t highest_rank_where(const uint32_t *ranks, const uint32_t *labels, uint32_t wanted) {
+    __m256i chosen = load_vector(ranks) & _mm256_cmpeq_epi32(load_vector(labels), _mm256_set1_epi32((int)wanted));
+    __m128i half = _mm_max_epu32(_mm256_castsi256_si128(chosen), _mm256_extracti128_si256(chosen, 1));
+    half = _mm_max_epu32(half, _mm_shuffle_epi32(half, 0x4e));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_max_epu32(half, _mm_shuffle_epi32(half, 0xb1)));
+}
 #else
 static inline unsigned match_32(const uint32_t *group, uint32_t wanted) {
     unsigned matches = 0;
@@ -101,6 +108,13 @@ static inline uint32_t lowest_rank(const uint32_t *ranks, uint32_t count) {
     for (uint32_t i = 0; i < count; i++)
         lowest = ranks[i] < lowest ? ranks[i] : lowest;
     return lowest;
+}
+
+static inline uint32_t highest_rank_where(const uint32_t *ranks, const uint32_t *labels, uint32_t wanted) {
+    uint32_t highest = 0;
+    for (uint32_t i = 0; i < WAY_GROUP; i++)
+        highest = labels[i] == wanted && ranks[i] > highest ? ranks[i] : highest;
+    return highest;
 }
 #endif
 

@@ -2,9 +2,12 @@
  * The machine's insides.
  *
  * Nearly every request hits both the first-level cache and the TLB, and changes nothing but two ranks. So
- * each first-level slot has two keys: the requests, one of them a write, that may do just that. A
- * direct-mapped table of hints leads from a request to a key. If they match, the request stores the clock in
- * the slot's rank and in its page's, and is done.
+ * each first-level slot has a key for each kind of request that may do just that: its line's virtual address.
+ * A direct-mapped table of hints leads from an address to a slot. If the key matches, the request stores the
+ * clock in the slot's rank and in its page's, and is done.
+ *
+ * On a simple machine it may leave out the page's rank, as generated code does. A page was then last used at
+ * the highest of its own rank and those of its slots. A slot hands its rank on before it is changed.
  *
  * A hint may be wrong, and a key may be dropped at any time. It must be dropped when its line or its page is
  * evicted, when the core may no longer write to the line unnoticed, or when the line comes to be watched.
@@ -14,15 +17,23 @@
 #include "cachesim/cache.h"
 #include "cachesim/directory.h"
 #include "cachesim/machine.h"
+#include "cachesim/recent.h"
 
 enum {
     HINT_COUNT = 1 << 16,
-    HINTED_SLOT_LIMIT = HINT_COUNT / 2,
+    HINTED_SLOT_LIMIT = HINT_COUNT / 4,
     STAGGER = 176, /* keeps the arrays' like elements out of one set of the real cache */
     PAGE_GUESSES = 1024,
     STREAM_COUNT = 256,
     LOCATION_COUNT = 256
 };
+
+/* A hint is a slot plus FIRST_HINT. Scaled by an element's size, it is then the offset of the slot's rank or
+ * key for reading in the core, and generated code needs no displacement. */
+enum { FIRST_HINT = HINT_COUNT / 2 + STAGGER, VACANT_SLOT = HINTED_SLOT_LIMIT - 1 };
+
+/* No address lies in this line. */
+#define NO_KEY (UINT64_C(1) << 63)
 
 /* A line is known by its number with its address space above it, which makes it unlike EMPTY_TAG. */
 enum { SPACE_BITS = 18 };
@@ -60,12 +71,14 @@ struct location {
 
 /* Arrays lie in it, so that one register reaches them all. Most of each is never touched. */
 struct core {
+    _Alignas(64) uint16_t hints[HINT_COUNT + 2 * STAGGER];
     /* The slots of both sides' caches and TLBs, in one row. Those of a FIFO cache are not its real ranks. */
-    _Alignas(64) uint32_t ranks[HINTED_SLOT_LIMIT + STAGGER];
-    uint32_t pages[HINTED_SLOT_LIMIT + STAGGER];   /* by cache slot: the TLB slot that its keys rely on */
-    request keys[2 * HINTED_SLOT_LIMIT + STAGGER]; /* two by cache slot, for the line's first byte; or 0 */
+    uint32_t ranks[HINTED_SLOT_LIMIT + STAGGER];
+    uint32_t pages[HINTED_SLOT_LIMIT];             /* by cache slot: the TLB slot that its keys rely on */
+    uint64_t keys[REQUEST_FETCH][HINTED_SLOT_LIMIT + STAGGER]; /* by kind, less 1, and cache slot */
     uint64_t keyed_groups[HINTED_SLOT_LIMIT]; /* by TLB slot: the groups of slots with keys in its page */
-    uint16_t hints[HINT_COUNT];               /* indices of keys */
+    uint8_t recent_lines[HINTED_SLOT_LIMIT];  /* by cache slot: its number among the recent lines, from 1 */
+    struct machine *machine;
     uint32_t slot_count;
     uint32_t space;      /* that the keys are for */
     uint64_t first_line; /* of that space */
@@ -79,6 +92,10 @@ struct core {
     void *block; /* that it was aligned in */
 };
 
+_Static_assert(offsetof(struct core, ranks) == FIRST_HINT * sizeof(uint32_t) &&
+                   offsetof(struct core, keys) == FIRST_HINT * sizeof(uint64_t),
+               "see FIRST_HINT");
+
 enum { SIDE_CODE, SIDE_DATA };
 
 /* A last level that is not inclusive affects nothing above it. So its look-ups can wait until their sets,
@@ -89,7 +106,7 @@ struct last_visit {
     bool untouched;
 };
 
-enum { OUTCOME_LIMIT = 128, SHARED_FILTER_BITS = 1 << 17 };
+enum { TICKS_PER_RUN = 1 << 28, OUTCOME_LIMIT = 128, SHARED_FILTER_BITS = 1 << 17 };
 
 typedef void settler(struct machine *machine);
 typedef size_t stepper(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
@@ -108,6 +125,8 @@ struct machine {
     bool is_express;
     bool has_shared_mappings;
     bool has_sharing; /* those, or lines that several cores have used */
+    const void *owner; /* of the strand that is running */
+    struct recent_lines recent;
     struct cache last;
     struct core *cores[CORE_LIMIT]; /* NULL until used */
     size_t outcome_count, last_visit_count;
@@ -134,11 +153,28 @@ static inline uint64_t space_number(uint32_t space) {
     return space % ((1 << SPACE_BITS) - 1) + 1;
 }
 
-static inline void drop_keys(struct core *core, unsigned side, uint32_t slot) {
-    /* A machine with more slots gives no keys. */
-    request *keys = core->keys + 2 * (size_t)((core->sides[side].first_slot + slot) % HINTED_SLOT_LIMIT);
-    keys[0] = keys[1] = 0;
+static inline uint64_t *key_of(struct core *core, enum request_kind kind, size_t slot) {
+    return &core->keys[kind - 1][slot];
 }
+
+static inline void drop_keys(struct core *core, unsigned side, uint32_t slot) {
+    size_t place = (core->sides[side].first_slot + slot) % HINTED_SLOT_LIMIT; /* with more, there are none */
+    if (side == SIDE_CODE)
+        *key_of(core, REQUEST_FETCH, place) = NO_KEY;
+    else
+        *key_of(core, REQUEST_READ, place) = *key_of(core, REQUEST_WRITE, place) = NO_KEY;
+}
+
+/* On a simple machine, before anything but a key changes the rank of this place in the core's arrays. */
+static inline void hand_on_rank(struct core *core, unsigned side, size_t slot) {
+    uint32_t rank = core->ranks[slot], *page_rank = &core->ranks[core->pages[slot]];
+    *page_rank = rank > *page_rank ? rank : *page_rank;
+    if (side == SIDE_DATA && __builtin_expect(core->recent_lines[slot], 0))
+        recent_take_back(&core->machine->recent, core->recent_lines[slot] - 1U);
+}
+
+/* Readies the machine for a run of the strand, of at most TICKS_PER_RUN ticks. */
+struct core *machine_enter(struct machine *machine, const struct strand *strand);
 
 /* The line that a virtual one stands for, when there are shared mappings. */
 uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t space, uint64_t line);

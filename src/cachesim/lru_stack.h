@@ -25,6 +25,13 @@ struct lru_stack {
 /* Moves the line to the top. Returns its entry, valid until the next call, and its depth or NEVER_TOUCHED. */
 struct lru_entry *lru_stack_touch(struct lru_stack *stack, uint64_t line, uint64_t *depth);
 
+/* Exchanges the depths of two entries. */
+static inline void lru_stack_swap(struct lru_entry *one, struct lru_entry *other) {
+    uint32_t position = one->position;
+    one->position = other->position;
+    other->position = position;
+}
+
 /* Drops the lines for which `keep` is false. */
 void lru_stack_filter(struct lru_stack *stack, bool (*keep)(uint64_t line, const void *context),
                       const void *context);

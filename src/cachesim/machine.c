@@ -7,8 +7,8 @@
 
 enum { SMALL_PAGE_BITS = 12 };
 
-/* One run ticks at most this often for each request: a few times for each line that it covers. */
-enum { TICKS_PER_REQUEST = 64 };
+/* A request ticks a few times for each line that it covers. */
+_Static_assert(TICKS_PER_RUN / RUN_LIMIT >= 64, "the clock must not wrap within a run");
 
 static bool hits_only_store_the_clock(enum policy policy) {
     return policy != POLICY_LFU && policy != POLICY_BIT_PLRU;
@@ -28,7 +28,7 @@ static bool can_give_keys(const struct geometry *geometry) {
         if (!hits_only_store_the_clock(geometry->levels[first_levels[i]].policy))
             return false;
     }
-    return slots <= HINTED_SLOT_LIMIT && !geometry->classify_conflicts;
+    return slots <= VACANT_SLOT && !geometry->classify_conflicts;
 }
 
 static bool is_simple(const struct geometry *geometry) {
@@ -112,15 +112,27 @@ static void init_caches(struct core *core, const struct machine *machine, size_t
                                         : core->other_ranks + other_starts[level]);
 }
 
-static struct core *create_core(const struct machine *machine, uint32_t number) {
+static void drop_all_keys(struct core *core) {
+    for (enum request_kind kind = REQUEST_READ; kind <= REQUEST_FETCH; kind++) {
+        for (size_t slot = 0; slot < core->slot_count; slot++)
+            *key_of(core, kind, slot) = NO_KEY;
+        *key_of(core, kind, VACANT_SLOT) = NO_KEY;
+    }
+}
+
+static struct core *create_core(struct machine *machine, uint32_t number) {
     const struct geometry *geometry = &machine->geometry;
     /* allocate_aligned would touch all of it. */
     char *block = allocate(1, sizeof(struct core) + _Alignof(struct core));
     struct core *core = (struct core *)(block + -(uintptr_t)block % _Alignof(struct core));
     size_t starts[LEVEL_COUNT] = {0};
     core->block = block;
+    core->machine = machine;
     core->number = (uint16_t)number;
     init_caches(core, machine, starts);
+    for (size_t i = 0; i < HINT_COUNT; i++)
+        core->hints[i] = FIRST_HINT + VACANT_SLOT;
+    drop_all_keys(core);
     init_side(&core->sides[SIDE_CODE], starts[LEVEL_L1I], starts[LEVEL_ITLB]);
     init_side(&core->sides[SIDE_DATA], starts[LEVEL_L1D], starts[LEVEL_DTLB]);
     if (geometry->prefetcher != PREFETCH_NONE)
@@ -152,17 +164,34 @@ void machine_destroy(struct machine *machine) {
     free(machine);
 }
 
-static void drop_all_keys(struct core *core) {
-    memset(core->keys, 0, 2 * sizeof *core->keys * core->slot_count);
+/* Ranks of caches and of TLBs are about to be renumbered apart, and can then no longer be compared. */
+static void part_slots_from_pages(struct core *core) {
+    for (unsigned side = SIDE_CODE; side <= SIDE_DATA; side++) {
+        const struct cache *cache = &core->sides[side].cache;
+        for (size_t i = 0, slot = core->sides[side].first_slot; i < (size_t)cache->sets * cache->stride;
+             i++, slot++) {
+            if (i % cache->stride < cache->ways)
+                hand_on_rank(core, side, slot);
+            core->pages[slot] = VACANT_SLOT;
+        }
+    }
+    drop_all_keys(core);
 }
 
-size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count) {
-    if (machine->clock > UINT32_MAX - TICKS_PER_REQUEST * RUN_LIMIT) {
-        machine_flush(machine);
-        for_each_private_cache(machine, cache_rewind);
-        cache_rewind(&machine->last);
-        machine->clock = FIRST_TICK;
-    }
+static void rewind_clock(struct machine *machine) {
+    machine_flush(machine);
+    recent_forget_all(&machine->recent);
+    for (size_t i = 0; machine->is_simple && i < CORE_LIMIT; i++)
+        if (machine->cores[i])
+            part_slots_from_pages(machine->cores[i]);
+    for_each_private_cache(machine, cache_rewind);
+    cache_rewind(&machine->last);
+    machine->clock = FIRST_TICK;
+}
+
+struct core *machine_enter(struct machine *machine, const struct strand *strand) {
+    if (machine->clock > UINT32_MAX - TICKS_PER_RUN)
+        rewind_clock(machine);
     struct core *core = machine->cores[strand->core];
     if (!core)
         core = machine->cores[strand->core] = create_core(machine, strand->core);
@@ -170,7 +199,29 @@ size_t machine_run(struct machine *machine, const struct strand *strand, size_t 
         drop_all_keys(core);
     core->space = strand->space;
     core->first_line = space_number(strand->space) << machine->directory.space_shift;
-    return machine->step(machine, core, strand, due, count);
+    machine->owner = strand->owner;
+    return core;
+}
+
+size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count) {
+    return machine->step(machine, machine_enter(machine, strand), strand, due, count);
+}
+
+bool machine_takes_probes(const struct machine *machine) {
+    return machine->is_express && has_avx2();
+}
+
+void machine_feed(struct machine *machine, struct reuse *reuse) {
+    recent_forget_all(&machine->recent);
+    machine->recent.reuse = reuse;
+    for (size_t i = 0; i < CORE_LIMIT; i++)
+        if (machine->cores[i])
+            drop_all_keys(machine->cores[i]);
+}
+
+void machine_advance_reuse(struct machine *machine, uint64_t time) {
+    if (reuse_advance(machine->recent.reuse, time))
+        recent_forget_all(&machine->recent);
 }
 
 void machine_flush(struct machine *machine) {

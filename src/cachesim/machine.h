@@ -64,6 +64,7 @@ struct strand {
 enum { RUN_LIMIT = 1 << 20 };
 
 struct machine;
+struct reuse;
 
 /* The geometry must have passed geometry_finish. */
 struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer);
@@ -72,6 +73,14 @@ void machine_destroy(struct machine *machine);
 /* Carries out the strand's first `due` requests. It may go on, up to `count` (at most RUN_LIMIT), while they
  * stay within the core and do not concern a contended line. Returns how many it carried out. */
 size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count);
+
+/* Whether generated code can run on it: see probe.h. */
+bool machine_takes_probes(const struct machine *machine);
+
+/* From now on, or until it is given NULL, the machine shows `reuse` the data requests that it carries out. It
+ * must take probes, and `reuse` must have settled. The second call then stands in for reuse_advance. */
+void machine_feed(struct machine *machine, struct reuse *reuse);
+void machine_advance_reuse(struct machine *machine, uint64_t time);
 
 /* Brings the observer up to date. */
 void machine_flush(struct machine *machine);

@@ -15,6 +15,7 @@ cachesim_lib = static_library(
     'geometry.c',
     'lru_stack.c',
     'machine.c',
+    'recent.c',
     'reuse.c',
     'step.c',
   ),

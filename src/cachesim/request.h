@@ -1,14 +1,13 @@
 /*
  * What a core asks of memory, in one word, so that a run of them is cheap to build and to scan:
  *
- *   bits 0-47   address, with the kind mixed in
+ *   bits 0-47   address
  *   bits 48-49  kind
  *   bit  50     a write that reads first
  *   bits 51-57  place: how many requests back its site is counted from (see struct strand)
  *   bits 58-63  size - 1
  *
- * The mixing lets one table, indexed by a request's bits as they are, keep a line's kinds apart. A request at
- * address 0 becomes one at any other by exclusive or; a fetch, whose address is not mixed, also by addition.
+ * A request at address 0 becomes one at any other by adding the address.
  */
 #pragma once
 
@@ -25,15 +24,10 @@ enum { REQUEST_ADDRESS_BITS = 48, REQUEST_SIZE_SHIFT = 58, REQUEST_SIZE_LIMIT = 
 #define REQUEST_ADDRESS_MASK ((UINT64_C(1) << REQUEST_ADDRESS_BITS) - 1)
 #define REQUEST_KIND_MASK (UINT64_C(3) << REQUEST_ADDRESS_BITS)
 #define REQUEST_PLACE_MASK ((uint64_t)(REQUEST_PLACE_LIMIT - 1) << REQUEST_PLACE_SHIFT)
-#define REQUEST_MIXED_BITS UINT64_C(0x3c0000)
 #define REQUEST_ALSO_READS (UINT64_C(1) << 50)
 
-static inline uint64_t request_mixer(enum request_kind kind) {
-    return kind == REQUEST_FETCH ? 0 : kind * (REQUEST_MIXED_BITS / 3);
-}
-
 static inline request request_make(enum request_kind kind, uint64_t address, uint32_t size) {
-    return ((address & REQUEST_ADDRESS_MASK) ^ request_mixer(kind)) | (uint64_t)kind << REQUEST_ADDRESS_BITS |
+    return (address & REQUEST_ADDRESS_MASK) | (uint64_t)kind << REQUEST_ADDRESS_BITS |
            (uint64_t)(size - 1) << REQUEST_SIZE_SHIFT;
 }
 
@@ -42,7 +36,7 @@ static inline enum request_kind request_kind(request what) {
 }
 
 static inline uint64_t request_address(request what) {
-    return (what & REQUEST_ADDRESS_MASK) ^ request_mixer(request_kind(what));
+    return what & REQUEST_ADDRESS_MASK;
 }
 
 static inline uint32_t request_size(request what) {

@@ -7,7 +7,6 @@
 #include <string.h>
 
 enum {
-    SAMPLING_BITS_LIMIT = 6,
     EXACT_REQUESTS = 1 << 18, /* each doubling past this halves the lines that are followed */
 
     SCAN_LENGTH = 1024,
@@ -25,16 +24,6 @@ void reuse_destroy(struct reuse *reuse) {
     lru_stack_free(&reuse->stack);
     free(reuse);
 }
-
-/* Picks evenly within each run of 64 lines, which keeps arrays' sizes right, and at random between runs. It
- * looks at no bit that a request's kind is mixed into, so `word` is an address or a request, or a vector of
- * either. */
-#define TURN_OF(word, line_bits)                                                                      \
-    (((word) & (~(uint32_t)REQUEST_MIXED_BITS & UINT32_MAX << ((line_bits) + SAMPLING_BITS_LIMIT))) * \
-         0x9e3779b1U >>                                                                               \
-     (32 - SAMPLING_BITS_LIMIT))
-#define IS_FOLLOWED(word, line_bits, sampling_bits) \
-    (((((word) >> (line_bits)) + TURN_OF(word, line_bits)) & ((1U << (sampling_bits)) - 1)) == 0)
 
 static bool is_still_followed(uint64_t line, const void *context) {
     const struct reuse *reuse = context;
@@ -56,7 +45,9 @@ static void merge_windows(struct reuse *reuse) {
     reuse->window_bits++;
 }
 
-static void touch(struct reuse *reuse, uint64_t line, uint64_t time) {
+uint32_t reuse_touch(struct reuse *reuse, uint32_t space, uint64_t address) {
+    uint64_t line = ((uint64_t)space << (REQUEST_ADDRESS_BITS - reuse->line_bits)) + (address >> reuse->line_bits);
+    uint64_t time = reuse->time;
     uint64_t weight = UINT64_C(1) << reuse->sampling_bits, window = time >> reuse->window_bits, depth;
     struct lru_entry *entry = lru_stack_touch(&reuse->stack, line, &depth);
     uint64_t change = depth == NEVER_TOUCHED ? UINT64_MAX : window ^ entry->note >> reuse->window_bits;
@@ -67,6 +58,7 @@ static void touch(struct reuse *reuse, uint64_t line, uint64_t time) {
     if (change)
         reuse->arrivals[window][highest_bit(change)] += weight;
     entry->note = time;
+    return (uint32_t)(entry - reuse->stack.entries);
 }
 
 static bool is_followed(const struct reuse *reuse, request what) {
@@ -96,7 +88,7 @@ scan_with_avx2(const struct reuse *reuse, const request *requests, size_t count,
     return start;
 }
 
-static void touch_followed(struct reuse *reuse, uint64_t origin, uint64_t time, const request *requests,
+static void touch_followed(struct reuse *reuse, uint32_t space, const request *requests,
                            size_t count) {
     uint64_t found[SCAN_LENGTH / 64] = {0};
     size_t scanned = __builtin_cpu_supports("avx2") ? scan_with_avx2(reuse, requests, count, found) : 0;
@@ -105,17 +97,22 @@ static void touch_followed(struct reuse *reuse, uint64_t origin, uint64_t time, 
 
     for (size_t word = 0; word * 64 < count; word++)
         for (uint64_t bits = found[word]; bits; bits &= bits - 1)
-            touch(reuse,
-                  origin + (request_address(requests[word * 64 + (size_t)__builtin_ctzll(bits)]) >>
-                            reuse->line_bits),
-                  time);
+            reuse_touch(reuse, space, request_address(requests[word * 64 + (size_t)__builtin_ctzll(bits)]));
 }
 
-void reuse_add(struct reuse *reuse, uint32_t space, uint64_t time, const request *requests, size_t count) {
-    time = reuse->time = time > reuse->time ? time : reuse->time;
+bool reuse_advance(struct reuse *reuse, uint64_t time) {
+    if (time <= reuse->time && reuse->window_count)
+        return false;
+    bool is_new_window = (time ^ reuse->time) >> reuse->window_bits;
+    reuse->time = time;
     while (time >> reuse->window_bits >= WINDOW_LIMIT)
         merge_windows(reuse);
     reuse->window_count = (time >> reuse->window_bits) + 1;
+    return is_new_window;
+}
+
+void reuse_add(struct reuse *reuse, uint32_t space, uint64_t time, const request *requests, size_t count) {
+    reuse_advance(reuse, time);
     if (!reuse->exact && reuse->sampling_bits < SAMPLING_BITS_LIMIT &&
         reuse->requests >> reuse->sampling_bits >= EXACT_REQUESTS) {
         reuse->sampling_bits++;
@@ -123,8 +120,7 @@ void reuse_add(struct reuse *reuse, uint32_t space, uint64_t time, const request
     }
     reuse->requests += count;
     for (size_t start = 0; start < count; start += SCAN_LENGTH)
-        touch_followed(reuse, (uint64_t)space << (REQUEST_ADDRESS_BITS - reuse->line_bits), time,
-                       requests + start, count - start < SCAN_LENGTH ? count - start : SCAN_LENGTH);
+        touch_followed(reuse, space, requests + start, count - start < SCAN_LENGTH ? count - start : SCAN_LENGTH);
 }
 
 void reuse_restart(struct reuse *reuse) {
@@ -133,7 +129,7 @@ void reuse_restart(struct reuse *reuse) {
 }
 
 unsigned reuse_resolution_bits(const struct reuse *reuse) {
-    return reuse->sampling_bits ? reuse->sampling_bits + 3 : 0;
+    return reuse->sampling_bits ? reuse->sampling_bits + BLURRED_BITS : 0;
 }
 
 uint64_t reuse_misses(const struct reuse *reuse, unsigned bits) {

@@ -1,4 +1,5 @@
 /* The way of a request through the machine. This file is built twice: for any x86-64, and for AVX2. */
+#include "cachesim/probe.h"
 #include "cachesim/shortcut.h"
 
 #ifdef FOR_AVX2
@@ -41,8 +42,8 @@ __attribute__((noinline)) static void train_prefetcher(struct machine *machine, 
     }
 }
 
-INLINE void visit_line(struct machine *machine, struct core *core, const struct strand *strand, size_t index,
-                       request part, unsigned side, bool is_simple) {
+/* The reuse analysis sees only the first line of a request. */
+INLINE void visit_line(struct machine *machine, struct core *core, const uint32_t *sites, request part, unsigned side, bool is_simple, bool is_first) {
     struct visit visit = {machine, core, side, is_simple, ++machine->clock, part, .counted = true};
     uint64_t address = request_address(part) >> line_bits(&visit) << line_bits(&visit);
     uint64_t virtual_line = core->first_line + (address >> line_bits(&visit));
@@ -62,41 +63,43 @@ INLINE void visit_line(struct machine *machine, struct core *core, const struct 
         shared->watch -= watched;
         writable = shared->owner == core->number && shared->last_writer == core->number;
     }
-    if ((is_simple || machine->gives_keys) && !watched)
+    bool is_followed = is_simple && side == SIDE_DATA && recent_follows(&machine->recent, address);
+    if (is_followed && is_first)
+        recent_add(&machine->recent, core, core->sides[side].first_slot + slot, address);
+    if (is_simple || machine->gives_keys)
         give_keys(&visit, address, slot, tlb_slot, writable);
-    else
+    if (watched || (is_followed && !is_first))
         drop_keys(core, side, slot);
     if (visit.missed || watched)
-        report(&visit, strand, index, watched || is_sharing(visit.cause) ? &shared->note : NULL);
+        report(&visit, sites, watched || is_sharing(visit.cause) ? &shared->note : NULL);
     if (side == SIDE_DATA && !is_simple && core->prefetched)
-        train_prefetcher(machine, core, core->space, request_site(part, strand->sites + index), virtual_line,
+        train_prefetcher(machine, core, core->space, request_site(part, sites), virtual_line,
                          slot, visit.missed & 1 << LEVEL_L1D);
 }
 
 __attribute__((noinline)) static void visit_any(struct machine *machine, struct core *core,
-                                                const struct strand *strand, size_t index, request part) {
-    visit_line(machine, core, strand, index, part,
-               request_kind(part) == REQUEST_FETCH ? SIDE_CODE : SIDE_DATA, false);
+                                                const uint32_t *sites, request part) {
+    visit_line(machine, core, sites, part,
+               request_kind(part) == REQUEST_FETCH ? SIDE_CODE : SIDE_DATA, false, true);
 }
 
 __attribute__((noinline)) static void visit_code(struct machine *machine, struct core *core,
-                                                 const struct strand *strand, size_t index, request part) {
-    visit_line(machine, core, strand, index, part, SIDE_CODE, true);
+                                                 const uint32_t *sites, request part) {
+    visit_line(machine, core, sites, part, SIDE_CODE, true, true);
 }
 
 __attribute__((noinline)) static void visit_data(struct machine *machine, struct core *core,
-                                                 const struct strand *strand, size_t index, request part) {
-    visit_line(machine, core, strand, index, part, SIDE_DATA, true);
+                                                 const uint32_t *sites, request part, bool is_first) {
+    visit_line(machine, core, sites, part, SIDE_DATA, true, is_first);
 }
 
-INLINE void visit_part(struct machine *machine, struct core *core, const struct strand *strand, size_t index,
-                       request part) {
+INLINE void visit_part(struct machine *machine, struct core *core, const uint32_t *sites, request part, bool is_first) {
     if (!machine->is_simple)
-        visit_any(machine, core, strand, index, part);
+        visit_any(machine, core, sites, part);
     else if (request_kind(part) == REQUEST_FETCH)
-        visit_code(machine, core, strand, index, part);
+        visit_code(machine, core, sites, part);
     else
-        visit_data(machine, core, strand, index, part);
+        visit_data(machine, core, sites, part, is_first);
 }
 
 void SETTLE(struct machine *machine) {
@@ -110,77 +113,94 @@ void SETTLE(struct machine *machine) {
     machine->last_visit_count = 0;
 }
 
-/* On a simple machine: a line that no other core has used is in the first or second level. If it is not, this
- * changes nothing and returns false. */
-INLINE bool visit_within_core(struct machine *machine, struct core *core, const struct strand *strand,
-                              size_t index, request what, unsigned side) {
-    struct cache *first = &core->sides[side].cache, *second = &core->second;
-    uint64_t address = request_address(what) & ~UINT64_C(63), line = core->first_line + address / 64;
-    if (may_be_shared(machine, line) || real_line(machine, core, core->space, line) != line)
-        return false;
-    uint32_t set = cache_set(first, line), slot = cache_find(first, set, line), second_slot = NO_SLOT;
-    if (slot == NO_SLOT &&
-        (!second->tags || (second_slot = cache_find(second, cache_set(second, line), line)) == NO_SLOT))
-        return false;
-    struct visit visit = {machine, core, side, true, ++machine->clock, what, .counted = true};
-    uint32_t tlb_slot = visit_tlbs(&visit, line);
-    if (slot == NO_SLOT) {
-        second->ranks[second_slot] = visit.clock;
-        slot = cache_lowest(first, set);
-        first->tags[slot] = line;
-        visit.cause = CAUSE_CAPACITY;
-        count_miss(&visit, LEVEL_L1I + side, CAUSE_CAPACITY);
-    }
-    first->ranks[slot] = visit.clock;
-    give_keys(&visit, address, slot, tlb_slot, true);
-    if (visit.missed)
-        report(&visit, strand, index, NULL);
-    return true;
+/* On a simple machine: whether a line that no other core has used is in the first or second level. */
+static bool stays_within_core(struct machine *machine, struct core *core, request what) {
+    const struct cache *first = &core->sides[request_kind(what) != REQUEST_FETCH].cache, *second = &core->second;
+    uint64_t line = core->first_line + request_address(what) / 64;
+    return !may_be_shared(machine, line) && real_line(machine, core, core->space, line) == line &&
+           (cache_find(first, cache_set(first, line), line) != NO_SLOT ||
+            (second->tags && cache_find(second, cache_set(second, line), line) != NO_SLOT));
 }
 
 /* For a request that covers several lines, each of which may have a key. */
 __attribute__((noinline)) static void visit_lines(struct machine *machine, struct core *core,
-                                                  const struct strand *strand, size_t index, request what) {
+                                                  const uint32_t *sites, request what) {
     uint64_t address = request_address(what), end = address + request_size(what);
     for (uint64_t next; address < end && address <= REQUEST_ADDRESS_MASK; address = next) {
         next = (address | (machine->geometry.line_size - 1)) + 1;
         request part =
             request_make(request_kind(what), address, (uint32_t)((next < end ? next : end) - address));
-        if (!take_shortcut(core, shortcut_for(machine->line_bits), part, ++machine->clock))
-            visit_part(machine, core, strand, index,
-                       part | (what & (REQUEST_ALSO_READS | REQUEST_PLACE_MASK)));
+        bool is_first = address == request_address(what);
+        if ((!is_first && recent_follows(&machine->recent, address)) ||
+            !take_shortcut(core, machine->line_bits, part, ++machine->clock))
+            visit_part(machine, core, sites, part | (what & (REQUEST_ALSO_READS | REQUEST_PLACE_MASK)), is_first);
     }
 }
 
+INLINE void visit_request(struct machine *machine, struct core *core, const uint32_t *sites, request what) {
+    if (straddles(what, machine->line_bits))
+        visit_lines(machine, core, sites, what);
+    else
+        visit_part(machine, core, sites, what, true);
+}
+
 __attribute__((noinline)) static size_t run_express(struct machine *machine, struct core *core,
-                                                    const struct strand *strand, size_t index, size_t count) {
-    return run_quickly(machine, core, strand, index, count, true);
+                                                    const struct strand *strand, size_t index, size_t due, size_t count) {
+    return run_quickly(machine, core, strand, index, due, count, true);
 }
 
 __attribute__((noinline)) static size_t run_shortcuts(struct machine *machine, struct core *core,
-                                                      const struct strand *strand, size_t index,
+                                                      const struct strand *strand, size_t index, size_t due,
                                                       size_t count) {
-    return run_quickly(machine, core, strand, index, count, false);
+    return run_quickly(machine, core, strand, index, due, count, false);
 }
 
 size_t STEP(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
             size_t count) {
     for (size_t index = 0;; index++) {
-        index = (machine->is_express ? run_express : run_shortcuts)(machine, core, strand, index, count);
+        index = (machine->is_express ? run_express : run_shortcuts)(machine, core, strand, index, due, count);
         if (index == count)
             return count;
         request what = strand->requests[index];
-        bool is_whole = !straddles(what, machine->line_bits);
-        if (machine->is_simple && is_whole &&
-            (request_kind(what) == REQUEST_FETCH
-                 ? visit_within_core(machine, core, strand, index, what, SIDE_CODE)
-                 : visit_within_core(machine, core, strand, index, what, SIDE_DATA)))
-            continue;
-        if (index >= due)
+        if (index >= due && !(machine->is_simple && !straddles(what, 6) && stays_within_core(machine, core, what)))
             return index;
-        if (is_whole)
-            visit_part(machine, core, strand, index, what);
-        else
-            visit_lines(machine, core, strand, index, what);
+        visit_request(machine, core, strand->sites + index, what);
     }
 }
+
+#ifdef FOR_AVX2
+__attribute__((noinline)) static uint32_t probe_anything(struct core *core, request what, const uint32_t *site, uint32_t tick) {
+    struct machine *machine = core->machine;
+    machine->clock = tick - 1;
+    visit_request(machine, core, site, what);
+    return machine->clock + 1;
+}
+
+INLINE uint32_t probe_side(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick, unsigned side) {
+    request what = probe->what + (address & REQUEST_ADDRESS_MASK);
+    if (unlikely(straddles(what, 6)) || !visit_express(core, what, &probe->site, tick, side, true))
+        return probe_anything(core, what, &probe->site, tick);
+    return tick + 1;
+}
+
+uint32_t probe_data(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
+    return probe_side(core, address, probe, tick, SIDE_DATA);
+}
+
+uint32_t probe_fetch(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
+    tick = probe_side(core, address, probe, tick, SIDE_CODE);
+    core->hints[probe->detail] = core->hints[address / 64 % HINT_COUNT];
+    return tick;
+}
+
+uint32_t probe_group(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
+    for (; probe->what; probe++) {
+        uint64_t own = address + (uint64_t)probe->detail;
+        if (take_shortcut(core, 6, probe->what + (own & REQUEST_ADDRESS_MASK), tick))
+            tick++;
+        else
+            tick = probe_data(core, own, probe, tick);
+    }
+    return tick;
+}
+#endif

@@ -59,6 +59,37 @@ INLINE void drop_keys_of_page(struct core *core, unsigned which, uint32_t tlb_sl
     core->keyed_groups[page] = 0;
 }
 
+/* The highest rank among the slots that rely on a page, on a simple machine. Some may have relied on an
+ * earlier page in its place, but those have lower ranks than the page. */
+INLINE uint32_t latest_use_of_page(const struct core *core, unsigned which, uint32_t page) {
+    const struct side *side = &core->sides[which];
+    uint32_t slots = side->cache.sets * side->cache.stride, latest = 0;
+    for (uint64_t groups = core->keyed_groups[page]; groups; groups &= groups - 1) {
+        uint32_t start = (uint32_t)__builtin_ctzll(groups) << side->group_shift;
+        for (uint32_t slot = start; slot < start + (1U << side->group_shift) && slot < slots;
+             slot += WAY_GROUP) {
+            uint32_t rank = highest_rank_where(core->ranks + side->first_slot + slot,
+                                               core->pages + side->first_slot + slot, page);
+            latest = rank > latest ? rank : latest;
+        }
+    }
+    return latest;
+}
+
+INLINE uint32_t place_page(struct core *core, unsigned which, uint32_t set, uint32_t clock) {
+    struct side *side = &core->sides[which];
+    if (!core->machine->is_simple)
+        return cache_place(&side->tlb, set, clock);
+    for (;;) {
+        uint32_t slot = cache_lowest(&side->tlb, set);
+        uint32_t latest = latest_use_of_page(core, which, side->first_tlb_slot + slot);
+        bool is_oldest = latest <= side->tlb.ranks[slot];
+        side->tlb.ranks[slot] = is_oldest ? clock : latest;
+        if (is_oldest)
+            return slot;
+    }
+}
+
 /* Returns the levels that missed. The page is then its guess's. */
 __attribute__((noinline)) static uint8_t search_tlbs(struct machine *machine, struct core *core,
                                                      unsigned which, uint64_t page, uint32_t clock) {
@@ -73,7 +104,7 @@ __attribute__((noinline)) static uint8_t search_tlbs(struct machine *machine, st
         return 0;
     }
     count_miss(&visit, LEVEL_ITLB + which, CAUSE_CAPACITY);
-    slot = cache_place(first, set, clock);
+    slot = place_page(core, which, set, clock);
     struct page_guess *evicted = &side->page_guesses[first->tags[slot] % PAGE_GUESSES];
     evicted->count -= first->tags[slot] != EMPTY_TAG;
     evicted->page = evicted->page == first->tags[slot] ? EMPTY_TAG : evicted->page;
@@ -183,17 +214,22 @@ INLINE enum cause visit_second_level(struct visit *visit, uint64_t line) {
 
 /* Returns the line's slot. */
 INLINE uint32_t visit_first_level(struct visit *visit, uint64_t line) {
-    struct cache *first = &visit->core->sides[visit->side].cache;
+    struct side *side = &visit->core->sides[visit->side];
+    struct cache *first = &side->cache;
     bool conflict = would_hit_without_sets(visit, first, line);
     uint32_t set = cache_set(first, line), slot = cache_find(first, set, line);
-    if (slot != NO_SLOT) {
-        touch(visit, first, slot);
-        return slot;
+    if (slot == NO_SLOT) {
+        visit->cause = (uint8_t)refined(visit_second_level(visit, line), conflict);
+        count_miss(visit, LEVEL_L1I + visit->side, visit->cause);
+        slot = visit->is_simple ? cache_lowest(first, set) : cache_place(first, set, visit->clock);
+        first->tags[slot] = line;
+    } else if (!visit->is_simple) {
+        cache_touch(first, slot, visit->clock);
     }
-    visit->cause = (uint8_t)refined(visit_second_level(visit, line), conflict);
-    count_miss(visit, LEVEL_L1I + visit->side, visit->cause);
-    slot = place(visit, first, set);
-    first->tags[slot] = line;
+    if (visit->is_simple) {
+        hand_on_rank(visit->core, visit->side, side->first_slot + slot);
+        first->ranks[slot] = visit->clock;
+    }
     return slot;
 }
 
@@ -204,15 +240,11 @@ INLINE uint64_t real_line(struct machine *machine, struct core *core, uint32_t s
 /* Both slots are places in the core's arrays. */
 INLINE void set_keys(struct core *core, unsigned side, size_t slot, size_t tlb_slot, uint64_t address,
                      unsigned bits, bool writable) {
-    request read = address ^ request_make(side == SIDE_CODE ? REQUEST_FETCH : REQUEST_READ, 0, 1);
-    request write = address ^ request_make(REQUEST_WRITE, 0, 1);
     core->pages[slot] = (uint32_t)tlb_slot;
-    core->keys[2 * slot] = read;
-    core->hints[(read >> bits) % HINT_COUNT] = (uint16_t)(2 * slot);
-    if (side == SIDE_DATA) {
-        core->keys[2 * slot + 1] = writable ? write : 0;
-        core->hints[(write >> bits) % HINT_COUNT] = (uint16_t)(2 * slot + 1);
-    }
+    core->hints[(address >> bits) % HINT_COUNT] = (uint16_t)(FIRST_HINT + slot);
+    *key_of(core, side == SIDE_CODE ? REQUEST_FETCH : REQUEST_READ, slot) = address;
+    if (side == SIDE_DATA)
+        *key_of(core, REQUEST_WRITE, slot) = writable ? address : NO_KEY;
 }
 
 INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint32_t tlb_slot,
@@ -228,12 +260,12 @@ INLINE void prefetch_site(request what, const uint32_t *own) {
     __builtin_prefetch(own - (what >> REQUEST_PLACE_SHIFT) % REQUEST_PLACE_LIMIT);
 }
 
-INLINE void report(struct visit *visit, const struct strand *strand, size_t index, void **note) {
+INLINE void report(struct visit *visit, const uint32_t *sites, void **note) {
     struct machine *machine = visit->machine;
     machine->outcomes[machine->outcome_count++] = (struct outcome){
-        strand->owner, visit->part, strand->sites + index, visit->missed, visit->cause, note};
+        machine->owner, visit->part, sites, visit->missed, visit->cause, note};
     machine->note = note;
-    prefetch_site(visit->part, strand->sites + index);
+    prefetch_site(visit->part, sites);
     if (unlikely(note || machine->outcome_count == OUTCOME_LIMIT))
         machine_flush(machine);
 }

@@ -2,6 +2,7 @@
 #include "sim/schedule.h"
 
 #include "base/memory.h"
+#include "sim/direct.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
@@ -110,21 +111,36 @@ bool schedule_fetch(struct schedule *schedule) {
     return true;
 }
 
-void actor_look_ahead(struct schedule *schedule, struct actor *actor) {
-    while (!actor->next && !actor->is_done) {
-        const struct memtick_batch *batch = memtick_thread_read(schedule->reader, actor->number);
-        uint64_t unused;
-        if (!batch) {
-            actor->is_done =
-                memtick_thread_peek(schedule->reader, actor->number, &unused) == MEMTICK_THREAD_DONE;
-            return;
-        }
-        const struct memtick_event *event = batch->event;
-        if (event && event->kind == MEMTICK_EVENT_STALL)
-            actor->stalled_ticks += event->tsc > event->values[0] ? event->tsc - event->values[0] : 0;
-        else if (event || batch->step_count)
-            actor->next = batch;
+/* False if it has no more for now. */
+static bool read_batch(struct schedule *schedule, struct actor *actor) {
+    const struct memtick_batch *batch = memtick_thread_read(schedule->reader, actor->number);
+    uint64_t unused;
+    if (!batch) {
+        actor->is_done = memtick_thread_peek(schedule->reader, actor->number, &unused) == MEMTICK_THREAD_DONE;
+        return false;
     }
+    const struct memtick_event *event = batch->event;
+    if (event && event->kind == MEMTICK_EVENT_STALL)
+        actor->stalled_ticks += event->tsc > event->values[0] ? event->tsc - event->values[0] : 0;
+    else if (event || batch->step_count)
+        actor->next = batch;
+    return true;
+}
+
+void actor_look_ahead(struct schedule *schedule, struct actor *actor) {
+    while (!actor->next && !actor->is_done && read_batch(schedule, actor))
+        continue;
+}
+
+bool actor_look_for_code(struct schedule *schedule, struct actor *actor, uint64_t *tsc, uint64_t *last_tsc) {
+    bool is_open = schedule->direct && schedule->direct->is_on;
+    while (!actor->next && !actor->is_done) {
+        if (is_open && tap_peek(schedule->reader, actor->number, tsc, last_tsc))
+            return true;
+        if (!read_batch(schedule, actor))
+            break;
+    }
+    return false;
 }
 
 uint64_t actor_next_tsc(const struct actor *actor) {
@@ -165,7 +181,7 @@ void actor_resume(struct schedule *schedule, struct actor *actor) {
     arrput(schedule->running, actor);
     actor->state = ACTOR_RUNNING;
     actor->awaited = 0;
-    actor->clock = schedule->now;
+    actor->clock = schedule->calm_since = schedule->now;
     schedule->waiting_changed = true;
 }
 

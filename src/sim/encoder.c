@@ -10,7 +10,7 @@ enum { JOINED_REQUESTS = 4096 }; /* the longest stretch that is made of several 
 
 void encoder_init(struct encoder *encoder, struct script *script, struct reuse *reuse, struct extent extent) {
     *encoder =
-        (struct encoder){script, script_blank_page(script), reuse, extent, .is_counting = !extent.warm_up};
+        (struct encoder){script, script_blank_page(script), NULL, reuse, extent, .is_counting = !extent.warm_up};
 }
 
 void encoder_restart_counts(struct encoder *encoder) {
@@ -34,9 +34,25 @@ uint64_t encoder_runs(const struct encoder *encoder, size_t index) {
     return encoder->patterns[index]->runs;
 }
 
-static void turn_page(struct encoder *encoder) {
-    script_send(encoder->script, false);
+void encoder_turn_page(struct encoder *encoder) {
+    if (encoder->player)
+        encoder->player->leave_page(encoder->player->context);
+    else
+        script_send(encoder->script, false);
     encoder->page = script_blank_page(encoder->script);
+}
+
+void encoder_play_here(struct encoder *encoder, const struct player *player) {
+    encoder_turn_page(encoder);
+    script_await_reader(encoder->script);
+    encoder->player = player;
+}
+
+void encoder_add_cue(struct encoder *encoder, struct cue cue) {
+    if (encoder->player)
+        encoder->player->play(encoder->player->context, encoder->page, &cue);
+    else
+        arrput(encoder->page->cues, cue);
 }
 
 /* Only between stretches. A batch then seldom meets the page's end. */
@@ -44,31 +60,29 @@ static void keep_room(struct encoder *encoder, size_t requests) {
     const struct page *page = encoder->page;
     if ((page->request_count && page->request_count + requests > PAGE_REQUESTS) ||
         arrlenu(page->cues) >= PAGE_CUES || arrlenu(page->values) >= PAGE_REQUESTS)
-        turn_page(encoder);
+        encoder_turn_page(encoder);
 }
 
 static void add_stretch(struct encoder *encoder, const struct draft *draft) {
     struct cue cue = {CUE_STRETCH, draft->batch->thread->number, .stretch = draft->stretch};
     cue.stretch.count = (uint32_t)encoder->page->request_count - cue.stretch.first;
-    arrput(encoder->page->cues, cue);
+    encoder_add_cue(encoder, cue);
 }
 
 static void measure_reuse(struct encoder *encoder, const struct stretch *stretch) {
     const struct page *page = encoder->page;
-    reuse_add(encoder->reuse, stretch->space, whole_time(stretch->begin), page->requests + stretch->first,
+    if (!encoder->player)
+        reuse_add(encoder->reuse, stretch->space, whole_time(stretch->begin), page->requests + stretch->first,
               page->request_count - stretch->first);
 }
 
 /* A batch that outgrows its page is cut. The earlier parts take no time, so that cues stay in order. */
-void encoder_overflow(struct encoder *encoder, struct draft *draft) {
+static void add_part(struct encoder *encoder, struct draft *draft) {
     struct draft part = {draft->batch,
                          {draft->stretch.space, draft->stretch.first, .begin = draft->stretch.begin,
-                          .end = draft->stretch.begin},
-                         0};
+                          .end = draft->stretch.begin}};
     add_stretch(encoder, &part);
     measure_reuse(encoder, &part.stretch);
-    turn_page(encoder);
-    draft->stretch.first = 0;
 }
 
 static bool is_within_extent(struct encoder *encoder, const struct memtick_batch *batch) {
@@ -82,7 +96,7 @@ static bool is_within_extent(struct encoder *encoder, const struct memtick_batch
     if (!encoder->is_counting) {
         encoder->is_counting = true;
         encoder_restart_counts(encoder);
-        arrput(encoder->page->cues, (struct cue){.kind = CUE_RESTART});
+        encoder_add_cue(encoder, (struct cue){.kind = CUE_RESTART});
     }
     return !extent->limit || before - extent->skip - extent->warm_up < extent->limit;
 }
@@ -94,6 +108,7 @@ static bool write_draft(struct encoder *encoder, const struct memtick_batch *bat
     keep_room(encoder, batch->address_count + 2 * batch->step_count);
     draft->batch = batch;
     draft->repeats = 0;
+    draft->finish_part = add_part;
     draft->stretch = (struct stretch){batch->thread->space, (uint32_t)encoder->page->request_count,
                                       .begin = (double)begin, .work.instructions = batch->instruction_count};
     put_steps(encoder, draft);
@@ -164,11 +179,10 @@ void encode_event(struct encoder *encoder, uint32_t thread, uint64_t time,
     uint32_t first = (uint32_t)arrlenu(page->values), count = event->value_count;
     size_t stored = count > READABLE_VALUES ? count : READABLE_VALUES;
     memcpy(arraddnptr(page->values, stored), event->values, stored * sizeof *event->values);
-    arrput(page->cues,
-           ((struct cue){CUE_EVENT, thread, .event = {(double)time, event->tsc, event->kind, first, count}}));
+    encoder_add_cue(encoder, (struct cue){CUE_EVENT, thread, .event = {(double)time, event->tsc, event->kind, first, count}});
 }
 
 void encode_record(struct encoder *encoder, uint64_t time, struct memtick_record *copy) {
     keep_room(encoder, 0);
-    arrput(encoder->page->cues, ((struct cue){CUE_RECORD, copy->thread, .record = {(double)time, copy}}));
+    encoder_add_cue(encoder, (struct cue){CUE_RECORD, copy->thread, .record = {(double)time, copy}});
 }

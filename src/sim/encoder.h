@@ -8,9 +8,17 @@
 
 struct pattern;
 
+/* Follows a script. */
+struct player {
+    void *context;
+    void (*play)(void *context, const struct page *page, const struct cue *cue);
+    void (*leave_page)(void *context);
+};
+
 struct encoder {
     struct script *script;
     struct page *page;
+    const struct player *player; /* is given each cue at once, in this thread; or NULL */
     struct reuse *reuse; /* is shown the requests here, while they are in the real machine's cache */
     struct extent extent;
     uint64_t references;            /* seen so far, if the extent is not the whole run */
@@ -21,6 +29,10 @@ struct encoder {
 };
 
 void encoder_init(struct encoder *encoder, struct script *script, struct reuse *reuse, struct extent extent);
+/* Takes the script's playing over from the other thread, or with NULL gives it back. Whoever plays here feeds
+ * `reuse` too. */
+void encoder_play_here(struct encoder *encoder, const struct player *player);
+
 void encoder_restart_counts(struct encoder *encoder);
 void encoder_end_script(struct encoder *encoder);
 void encoder_free(struct encoder *encoder);

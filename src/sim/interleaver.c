@@ -135,6 +135,13 @@ void interleaver_catch_up(struct interleaver *interleaver, uint32_t thread, doub
     machine_flush(interleaver->machine);
 }
 
+const struct strand *interleaver_make_way(struct interleaver *interleaver, uint32_t thread, uint32_t space, double time) {
+    run_until(interleaver, thread, time);
+    struct lane *lane = lane_of(interleaver, thread);
+    lane->strand.space = space;
+    return &lane->strand;
+}
+
 void interleaver_add(struct interleaver *interleaver, uint32_t thread, const struct stretch *stretch,
                      const struct page *page) {
     run_until(interleaver, thread, stretch->begin);

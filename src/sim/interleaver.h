@@ -39,6 +39,9 @@ void interleaver_add(struct interleaver *interleaver, uint32_t thread, const str
  * owner of each outcome is a lane. */
 void interleaver_catch_up(struct interleaver *interleaver, uint32_t thread, double time);
 
+/* Catches up likewise, for a thread that is about to run by itself. Returns its strand, without requests. */
+const struct strand *interleaver_make_way(struct interleaver *interleaver, uint32_t thread, uint32_t space, double time);
+
 void interleaver_end_thread(struct interleaver *interleaver, uint32_t thread);
 
 /* Call before the page is released. */

@@ -3,6 +3,8 @@
 
 #include "sim/encoder.h"
 
+struct direct;
+
 enum order { ORDER_PARALLEL, ORDER_OBSERVED };
 
 /* Called every few thousand batches. */
@@ -16,4 +18,5 @@ enum { BATCHES_PER_PROGRESS = 4096 };
 /* The reader must have been opened with MEMTICK_DETAIL_BATCHES. */
 void order_as_observed(struct memtick_reader *reader, struct encoder *encoder, struct progress progress);
 
-void order_in_parallel(struct memtick_reader *reader, struct encoder *encoder, struct progress progress);
+/* `direct` may be NULL. */
+void order_in_parallel(struct memtick_reader *reader, struct encoder *encoder, struct direct *direct, struct progress progress);

@@ -1,6 +1,7 @@
 #include "sim/schedule.h"
 
 #include "abi/heap_events.h"
+#include "sim/direct.h"
 
 #include <stb_ds.h>
 
@@ -19,8 +20,9 @@ static void survey_waiting(struct schedule *schedule) {
 static bool all_running_have_passed(struct schedule *schedule, uint64_t tsc) {
     for (size_t i = 0; i < arrlenu(schedule->running); i++) {
         struct actor *actor = schedule->running[i];
-        actor_look_ahead(schedule, actor);
-        uint64_t next = actor_next_tsc(actor);
+        uint64_t next, unused;
+        if (!actor_look_for_code(schedule, actor, &next, &unused))
+            next = actor_next_tsc(actor);
         if ((next == UNKNOWN_TSC ? schedule->horizon : next) < tsc)
             return false;
     }
@@ -95,6 +97,8 @@ static void take_batch(struct schedule *schedule, struct actor *actor) {
     } else {
         actor->is_in_call = false;
         actor->clock += encode_from(schedule->encoder, batch, actor->clock, arrlenu(schedule->running) == 1);
+        if (schedule->direct && !(memtick_summary(schedule->reader)->flags & MEMTICK_RUN_EXACT_TIME))
+            direct_weigh_batch(schedule->direct, batch->instruction_count);
     }
 }
 
@@ -107,6 +111,8 @@ static bool advance(struct schedule *schedule) {
         return true;
     if (!actor)
         return schedule_fetch(schedule);
+    if (take_direct_turn(schedule, actor))
+        return true;
     actor_look_ahead(schedule, actor);
     if (actor->is_done)
         actor_finish(schedule, actor);
@@ -119,8 +125,8 @@ static bool advance(struct schedule *schedule) {
     return true;
 }
 
-void order_in_parallel(struct memtick_reader *reader, struct encoder *encoder, struct progress progress) {
-    struct schedule schedule = {.reader = reader, .encoder = encoder};
+void order_in_parallel(struct memtick_reader *reader, struct encoder *encoder, struct direct *direct, struct progress progress) {
+    struct schedule schedule = {.reader = reader, .encoder = encoder, .direct = direct};
     for (uint64_t count = 1; advance(&schedule); count++)
         if (count % BATCHES_PER_PROGRESS == 0)
             progress.show(progress.context);

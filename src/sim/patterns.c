@@ -37,6 +37,7 @@ static struct pattern *define_pattern(struct encoder *encoder, const struct memt
     size_t groups = path->site_count / OPERAND_GROUP + 1;
     struct pattern *pattern = allocate_aligned(1, sizeof *pattern + groups * OPERAND_GROUP * sizeof(request));
     pattern->accesses = path->reads | (uint64_t)path->writes << 32;
+    pattern->bias = step->bias;
     pattern->first_site = encoder->site_count;
     pattern->operand_count = path->site_count;
     for (uint64_t done = 0, size; done < path->code_size; done += size, pattern->fetch_count++) {
@@ -54,16 +55,18 @@ static struct pattern *define_pattern(struct encoder *encoder, const struct memt
     }
     encoder->site_count += pattern->fetch_count + path->site_count;
     arrput(encoder->patterns, pattern);
-    arrput(encoder->page->cues,
-           ((struct cue){CUE_PATTERN, .pattern = {path, step->bias, space, pattern->fetch_count}}));
+    encoder_add_cue(encoder, (struct cue){CUE_PATTERN, .pattern = {path, step->bias, space, pattern->fetch_count}});
     int_map_put(&encoder->pattern_by_path, (uintptr_t)path, (uintptr_t)pattern);
     path->user = pattern->is_quick ? pattern : NULL;
     return pattern;
 }
 
 static void put(struct encoder *encoder, struct draft *draft, request what, uint32_t site) {
-    if (encoder->page->request_count >= PAGE_REQUESTS)
-        encoder_overflow(encoder, draft);
+    if (encoder->page->request_count >= PAGE_REQUESTS) {
+        draft->finish_part(encoder, draft);
+        encoder_turn_page(encoder);
+        draft->stretch.first = 0;
+    }
     struct page *page = encoder->page;
     page->requests[page->request_count] = what;
     page->sites[page->request_count++] = site;

@@ -8,6 +8,7 @@ enum { QUICK_FETCHES = 4 };
 struct pattern {
     uint64_t runs;
     uint64_t accesses; /* reads | writes << 32 */
+    uint64_t bias; /* where it first ran */
     uint32_t first_site;
     uint32_t fetch_count, operand_count;
     bool is_quick;                  /* it fits the arrays below */
@@ -20,10 +21,14 @@ struct draft {
     const struct memtick_batch *batch;
     struct stretch stretch;
     uint64_t repeats; /* requests made for string instructions */
+    /* Deals with the requests so far, when the page is full and about to be turned. */
+    void (*finish_part)(struct encoder *encoder, struct draft *draft);
+    void *context;
 };
 
 /* Adds the requests of the draft's batch to the page, and its accesses to the draft. */
 void put_steps(struct encoder *encoder, struct draft *draft);
 
-/* In encoder.c: cuts the draft where the page is full, and turns the page. */
-void encoder_overflow(struct encoder *encoder, struct draft *draft);
+/* In encoder.c. */
+void encoder_turn_page(struct encoder *encoder);
+void encoder_add_cue(struct encoder *encoder, struct cue cue);

@@ -6,7 +6,8 @@
  * When that cannot be told, it comes back once every other thread has passed the real time at which it went
  * on. So a thread only ever waits for something in its real past, and the order cannot deadlock.
  *
- * actors.c takes in threads and records, wakes.c matches waits to their causes, and parallel.c is the loop.
+ * actors.c takes in threads and records, wakes.c matches waits to their causes, turns.c says when a thread
+ * may run by itself for a while, and parallel.c is the loop.
  */
 #pragma once
 
@@ -69,6 +70,8 @@ enum { WAKE_MEMORY = 64 };
 struct schedule {
     struct memtick_reader *reader;
     struct encoder *encoder;
+    struct direct *direct; /* or NULL */
+    uint64_t calm_since; /* the latest time at which a thread began to run, or met contention */
     bool is_exhausted;
     uint64_t horizon;
     uint64_t now;
@@ -92,6 +95,10 @@ bool schedule_fetch(struct schedule *schedule);
 /* Sets `next` or `is_done`, if either can be told yet. */
 void actor_look_ahead(struct schedule *schedule, struct actor *actor);
 
+/* The same, unless the direct way is open and the thread comes to code first. It then stops short, gives the
+ * times that tap_peek does, and returns true. */
+bool actor_look_for_code(struct schedule *schedule, struct actor *actor, uint64_t *tsc, uint64_t *last_tsc);
+
 /* The real time of what the thread does next, or UNKNOWN_TSC. */
 uint64_t actor_next_tsc(const struct actor *actor);
 
@@ -102,6 +109,11 @@ void remove_actor(struct actor **list, const struct actor *actor);
 
 void send_records_until(struct schedule *schedule, struct process *process, uint64_t tsc);
 void schedule_free(struct schedule *schedule);
+
+/* ---- turns.c ---- */
+
+/* Lets the hindmost thread run on in the direct way, if nothing that it could miss is due. */
+bool take_direct_turn(struct schedule *schedule, struct actor *actor);
 
 /* ---- wakes.c ---- */
 

@@ -47,6 +47,14 @@ void script_send(struct script *script, bool is_last) {
         pthread_cond_signal(&script->changed);
 }
 
+void script_await_reader(struct script *script) {
+    pthread_mutex_lock(&script->lock);
+    pthread_cond_signal(&script->changed);
+    while (script->written != script->read)
+        pthread_cond_wait(&script->changed, &script->lock);
+    pthread_mutex_unlock(&script->lock);
+}
+
 const struct page *script_next_page(struct script *script) {
     pthread_mutex_lock(&script->lock);
     while (script->written == script->read && !script->ended)

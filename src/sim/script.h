@@ -96,6 +96,9 @@ void script_free(struct script *script);
 struct page *script_blank_page(struct script *script);
 void script_send(struct script *script, bool is_last);
 
+/* For the writer: waits until all that it sent has been played. */
+void script_await_reader(struct script *script);
+
 /* For the reader. The first waits for a page, and gives NULL after the last. The second hands it back. */
 const struct page *script_next_page(struct script *script);
 void script_release(struct script *script);

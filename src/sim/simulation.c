@@ -3,6 +3,7 @@
 
 #include "abi/heap_events.h"
 #include "base/memory.h"
+#include "sim/direct.h"
 
 #include <math.h>
 #include <stb_ds.h>
@@ -10,7 +11,10 @@
 #include <string.h>
 
 static void observe_and_blame(void *context, const struct outcome *outcomes, size_t count, void **note) {
-    blame_outcomes(&((struct simulation *)context)->blame, outcomes, count, note);
+    struct simulation *simulation = context;
+    blame_outcomes(&simulation->blame, outcomes, count, note);
+    if (outcomes[count - 1].is_contended && simulation->direct)
+        direct_note_contention(simulation->direct);
 }
 
 static void observe_only(void *context, const struct outcome *outcomes, size_t count, void **note) {
@@ -51,6 +55,7 @@ struct simulation *simulation_create(const struct simulation_options *options, s
     simulation->blame.contention.line_bits = (unsigned)__builtin_ctz(line_size);
     script_init(&simulation->script);
     encoder_init(&simulation->encoder, &simulation->script, simulation->reuse, options->extent);
+    simulation->direct = direct_create(simulation);
     return simulation;
 }
 
@@ -60,6 +65,7 @@ void simulation_destroy(struct simulation *simulation) {
     if (simulation->timeline)
         timeline_free(simulation->timeline);
     free(simulation->timeline);
+    direct_destroy(simulation->direct);
     reuse_destroy(simulation->reuse);
     blame_free(&simulation->blame);
     encoder_free(&simulation->encoder);
@@ -76,7 +82,8 @@ static void catch_up(struct simulation *simulation, uint32_t thread, double time
 
 static void play_stretch(struct simulation *simulation, const struct page *page, const struct cue *cue) {
     const struct stretch *stretch = &cue->stretch;
-
+    if (simulation->encoder.player)
+        machine_advance_reuse(simulation->interleavers[0].machine, whole_time(stretch->begin));
     work_add(&blame_thread(&simulation->blame, cue->thread)->work, &stretch->work);
 
     if (simulation->timeline) {
@@ -145,7 +152,8 @@ static void restart_counts(struct simulation *simulation) {
     blame_restart(&simulation->blame);
 }
 
-static void play_cue(struct simulation *simulation, const struct page *page, const struct cue *cue) {
+static void play_cue(void *context, const struct page *page, const struct cue *cue) {
+    struct simulation *simulation = context;
     switch (cue->kind) {
     case CUE_STRETCH:
         return play_stretch(simulation, page, cue);
@@ -160,14 +168,19 @@ static void play_cue(struct simulation *simulation, const struct page *page, con
     }
 }
 
+static void leave_page(void *context) {
+    struct simulation *simulation = context;
+    for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++)
+        interleaver_leave_page(each);
+}
+
 static void *play_script(void *context) {
     struct simulation *simulation = context;
     pthread_setname_np(pthread_self(), "memtick-caches");
     for (const struct page *page; (page = script_next_page(&simulation->script));) {
         for (size_t i = 0; i < arrlenu(page->cues); i++)
             play_cue(simulation, page, &page->cues[i]);
-        for (struct interleaver *each = simulation->interleavers; each < simulation->interleavers_end; each++)
-            interleaver_leave_page(each);
+        leave_page(simulation);
         script_release(&simulation->script);
     }
     catch_up(simulation, 0, INFINITY);
@@ -177,13 +190,14 @@ static void *play_script(void *context) {
 bool simulation_run(struct simulation *simulation, struct memtick_reader *reader, struct progress progress,
                     struct error *error) {
     pthread_t player;
+    simulation->player = (struct player){simulation, play_cue, leave_page};
     int failure = pthread_create(&player, NULL, play_script, simulation);
     if (failure)
         return fail(error, "cannot start a thread: %s; raise `ulimit -u` or `ulimit -v`", strerror(failure));
     if (simulation->options.order == ORDER_OBSERVED)
         order_as_observed(reader, &simulation->encoder, progress);
     else
-        order_in_parallel(reader, &simulation->encoder, progress);
+        order_in_parallel(reader, &simulation->encoder, simulation->direct, progress);
     encoder_end_script(&simulation->encoder);
     pthread_join(player, NULL);
     if (!simulation->encoder.is_counting) {

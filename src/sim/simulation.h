@@ -15,6 +15,8 @@ struct simulation_options {
     struct extent extent;
     enum reuse_mode reuse;
     bool wants_timeline;
+    bool skips_work_by_code; /* instructions and accesses are wanted only by thread */
+    bool only_batches; /* never take the direct way */
     const uint64_t *live_heap_bytes; /* kept by an observer of the names; or NULL */
 };
 
@@ -23,6 +25,8 @@ struct simulation {
     struct names *names;
     struct script script;
     struct encoder encoder;
+    struct player player;
+    struct direct *direct; /* or NULL */
     struct interleaver interleavers[GEOMETRY_LIMIT], *interleavers_end;
     struct blame blame;
     struct reuse *reuse;

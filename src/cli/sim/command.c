@@ -128,6 +128,7 @@ static int simulate(struct command *command) {
     bool is_stdout_taken = outputs.json.file == stdout || outputs.callgrind.file == stdout;
     FILE *out = is_stdout_taken ? stderr : input_report_stream(&settings->input);
     struct names *names = names_create(&settings->names);
+    settings->simulation.skips_work_by_code = !outputs.json.file && !outputs.callgrind.file;
     struct simulation *simulation = sim_simulate(settings, names);
     json_t *results = sim_results(settings, simulation, limits_for(command));
     report_naming(names);

@@ -1,0 +1,37 @@
+/*
+ * Lets the reuse analysis see its lines although most requests never leave the shortcut.
+ *
+ * A followed line has keys only while it is one of the few that were used last. Their distances are too short
+ * to be told apart, so their order in the stack does not matter until one leaves. Their ranks then tell which.
+ */
+#pragma once
+
+#include "cachesim/reuse.h"
+
+enum { RECENT_LINE_LIMIT = 1 << BLURRED_BITS };
+
+struct recent_line {
+    uint32_t entry;    /* in the stack */
+    uint32_t slot;     /* its place in the core's arrays */
+    struct core *core; /* that has keys for it; or NULL, and `last_use` is then true */
+    uint32_t last_use;
+};
+
+struct recent_lines {
+    struct reuse *reuse; /* NULL if the machine feeds none */
+    uint32_t count;
+    struct recent_line lines[RECENT_LINE_LIMIT];
+};
+
+static inline bool recent_follows(const struct recent_lines *recent, uint64_t address) {
+    return __builtin_expect(IS_FOLLOWED((uint32_t)address, 6, SAMPLING_BITS_LIMIT), 0) && recent->reuse;
+}
+
+/* A request has just brought a followed line to the slot, or found it there. */
+void recent_add(struct recent_lines *recent, struct core *core, uint32_t slot, uint64_t address);
+
+/* Drops the keys of the line with this number, from 0. */
+void recent_take_back(struct recent_lines *recent, uint32_t number);
+
+/* Leaves the stack in its true order. */
+void recent_forget_all(struct recent_lines *recent);

@@ -1,0 +1,45 @@
+/*
+ * The direct way: the decoder's generated code runs the machine, and no requests are written. It takes one
+ * thread at a time, so it serves while only one runs, or while those that do leave each other's lines alone.
+ *
+ * The decoding thread borrows the machine for it, and gives it back if most of the work goes by batches.
+ */
+#pragma once
+
+#include "sim/encoder.h"
+#include "sim/probes.h"
+
+struct direct {
+    struct probes probes; /* first, since the tap's callback is given only that */
+    struct simulation *simulation;
+    bool is_on;
+    bool has_met_contention; /* since the caller cleared it */
+    int64_t credit;          /* instructions that went directly, less a multiple of those that did not */
+    uint64_t pause, pause_left; /* in instructions: how long it stays off */
+
+    /* For the thread that is running. */
+    const struct strand *strand;
+    bool is_alone;
+    struct work work;
+    uint64_t steps, repeats; /* that were interpreted */
+};
+
+/* NULL if the simulation's options, or the run, rule it out. */
+struct direct *direct_create(struct simulation *simulation);
+void direct_destroy(struct direct *direct);
+
+/* Tells it of instructions that went by a batch. It may then turn itself on or off. */
+void direct_weigh_batch(struct direct *direct, uint64_t instructions);
+
+/* For the machine's observer. */
+void direct_note_contention(struct direct *direct);
+
+struct turn {
+    uint32_t thread, space;
+    uint64_t clock;
+    uint64_t instruction_limit, tsc_limit; /* it ends at the first stamp that reaches either, if not before */
+    bool is_alone;                         /* if not, contention ends it too */
+};
+
+/* After tap_peek, while it is on. Moves the turn's clock on, and returns the time that the thread reached. */
+uint64_t direct_take_turn(struct direct *direct, struct memtick_reader *reader, struct turn *turn);

@@ -1,0 +1,24 @@
+/* The code that the simulator has generated into the decoder: for each fetch and access, the shortcut. */
+#pragma once
+
+#include "cachesim/machine.h"
+#include "trace/tap.h"
+
+/* So many bits count the reads, and the writes are above them. It is enough for a piece of log. */
+enum { READ_COUNT_BITS = 25 };
+
+enum probe_exit { EXIT_FETCH, EXIT_DATA, EXIT_GROUP, EXIT_COUNT };
+
+struct probes {
+    struct tap tap; /* first, since its callbacks are given only that */
+    struct machine *machine;
+    bool counts_runs; /* of each pattern */
+    const uint8_t *exits[EXIT_COUNT];
+
+    /* For each run of the generated code. */
+    struct core *core;
+    uint64_t accesses;
+};
+
+/* Sets all but the tap's `take_steps` and limits. The machine must take probes. */
+void probes_init(struct probes *probes, struct machine *machine, bool counts_runs);
