@@ -81,12 +81,49 @@ static inline uint32_t lowest_rank(const uint32_t *ranks, uint32_t count) {
     half = _mm_min_epu32(half, _mm_shuffle_epi32(half, 0x4e));
     return (uint32_t)_mm_cvtsi128_si32(_mm_min_epu32(half, _mm_shuffle_epi32(half, 0xb1)));
 }
-/* Of a group's ways whose label is `wanted`; or 0. */
-static inline uint32_t highest_rank_where(const uint32_t *ranks, const uint32_t *labels, uint32_t wanted) {
-    __m256i chosen = load_vector(ranks) & _mm256_cmpeq_epi32(load_vector(labels), _mm256_set1_epi32((int)wanted));
-    __m128i half = _mm_max_epu32(_mm256_castsi256_si128(chosen), _mm256_extracti128_si256(chosen, 1));
-    half = _mm_max_epu32(half, _mm_shuffle_epi32(half, 0x4e));
-    return (uint32_t)_mm_cvtsi128_si32(_mm_max_epu32(half, _mm_shuffle_epi32(half, 0xb1)));
+/* Each element becomes the lowest of all. */
+static inline __m256i spread_lowest(__m256i ranks) {
+    ranks = _mm256_min_epu32(ranks, _mm256_permute2x128_si256(ranks, ranks, 1));
+    ranks = _mm256_min_epu32(ranks, _mm256_shuffle_epi32(ranks, 0x4e));
+    return _mm256_min_epu32(ranks, _mm256_shuffle_epi32(ranks, 0xb1));
+}
+
+static inline unsigned match_vectors(__m256i one, __m256i other) {
+    return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(one, other)));
+}
+
+/* These give the first way with the lowest rank. */
+static inline uint32_t lowest_of_group(const uint32_t *ranks) {
+    return (uint32_t)__builtin_ctz(match_vectors(load_vector(ranks), spread_lowest(load_vector(ranks))));
+}
+
+static inline uint32_t lowest_of_two_groups(const uint32_t *ranks) {
+    __m256i one = load_vector(ranks), other = load_vector(ranks + WAY_GROUP);
+    __m256i lowest = spread_lowest(_mm256_min_epu32(one, other));
+    return (uint32_t)__builtin_ctz(match_vectors(one, lowest) | match_vectors(other, lowest) << WAY_GROUP);
+}
+
+static inline uint32_t match_four_groups(const __m256i *groups, __m256i wanted) {
+    __m256i low =
+        _mm256_packs_epi32(_mm256_cmpeq_epi32(groups[0], wanted), _mm256_cmpeq_epi32(groups[1], wanted));
+    __m256i high =
+        _mm256_packs_epi32(_mm256_cmpeq_epi32(groups[2], wanted), _mm256_cmpeq_epi32(groups[3], wanted));
+    __m256i in_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    return (uint32_t)_mm256_movemask_epi8(
+        _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), in_order));
+}
+
+static inline uint32_t lowest_of_eight_groups(const uint32_t *ranks) {
+    __m256i groups[8], lowest[4];
+    for (size_t i = 0; i < 4; i++) {
+        groups[2 * i] = load_vector(ranks + 2 * i * WAY_GROUP);
+        groups[2 * i + 1] = load_vector(ranks + (2 * i + 1) * WAY_GROUP);
+        lowest[i] = _mm256_min_epu32(groups[2 * i], groups[2 * i + 1]);
+    }
+    __m256i wanted = spread_lowest(
+        _mm256_min_epu32(_mm256_min_epu32(lowest[0], lowest[1]), _mm256_min_epu32(lowest[2], lowest[3])));
+    return (uint32_t)__builtin_ctzll(match_four_groups(groups, wanted) |
+                                     (uint64_t)match_four_groups(groups + 4, wanted) << 32);
 }
 #else
 static inline unsigned match_32(const uint32_t *group, uint32_t wanted) {
@@ -110,12 +147,16 @@ static inline uint32_t lowest_rank(const uint32_t *ranks, uint32_t count) {
     return lowest;
 }
 
-static inline uint32_t highest_rank_where(const uint32_t *ranks, const uint32_t *labels, uint32_t wanted) {
-    uint32_t highest = 0;
-    for (uint32_t i = 0; i < WAY_GROUP; i++)
-        highest = labels[i] == wanted && ranks[i] > highest ? ranks[i] : highest;
-    return highest;
+static inline uint32_t first_lowest(const uint32_t *ranks, uint32_t count) {
+    uint32_t way = 0;
+    for (uint32_t i = 1; i < count; i++)
+        way = ranks[i] < ranks[way] ? i : way;
+    return way;
 }
+
+#define lowest_of_group(ranks) first_lowest(ranks, WAY_GROUP)
+#define lowest_of_two_groups(ranks) first_lowest(ranks, 2 * WAY_GROUP)
+#define lowest_of_eight_groups(ranks) first_lowest(ranks, 8 * WAY_GROUP)
 #endif
 
 /* These two scan 64 ways between branches, since where a match lies cannot be predicted. */
@@ -134,18 +175,14 @@ static inline uint32_t cache_find(const struct cache *cache, uint32_t set, uint6
     return NO_SLOT;
 }
 
-static inline uint32_t cache_lowest(const struct cache *cache, uint32_t set) {
+static inline __attribute__((always_inline)) uint32_t cache_lowest(const struct cache *cache, uint32_t set) {
     const uint32_t *ranks = cache->ranks;
     if (cache->stride == WAY_GROUP)
-        return set + (uint32_t)__builtin_ctz(match_32(ranks + set, lowest_rank(ranks + set, WAY_GROUP)));
-    if (cache->stride == 64) { /* as many TLBs have */
-        uint32_t lowest = lowest_rank(ranks + set, 64);
-        uint64_t matches = 0;
-#pragma GCC unroll 8
-        for (uint32_t i = 0; i < 64; i += WAY_GROUP)
-            matches |= (uint64_t)match_32(ranks + (size_t)set + i, lowest) << i;
-        return set + (uint32_t)__builtin_ctzll(matches);
-    }
+        return set + lowest_of_group(ranks + set);
+    if (cache->stride == 8 * WAY_GROUP) /* as many TLBs have */
+        return set + lowest_of_eight_groups(ranks + set);
+    if (cache->stride == 2 * WAY_GROUP)
+        return set + lowest_of_two_groups(ranks + set);
     uint32_t lowest = lowest_rank(ranks + set, cache->stride);
     for (uint32_t start = set, end = set + cache->stride;; start += 64) {
         uint64_t matches = 0;

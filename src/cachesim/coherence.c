@@ -83,8 +83,7 @@ enum cause coherence_acquire(struct machine *machine, struct core *core, uint64_
     struct shared_line *shared = directory_shared(&machine->directory, *state);
     struct copy *copy = copy_of(shared, core);
     enum cause cause = copy ? CAUSE_CAPACITY : CAUSE_COLD;
-    machine->has_sharing = true;
-    machine->shared_filter[shared_filter_bit(line) / 64] |= UINT64_C(1) << shared_filter_bit(line) % 64;
+    mark_as_shared(machine, line);
     if (!copy)
         shared = directory_add_copy(&machine->directory, state, core->number);
     else if (copy->state == COPY_LOST)

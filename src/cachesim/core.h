@@ -17,7 +17,11 @@
 #include "cachesim/cache.h"
 #include "cachesim/directory.h"
 #include "cachesim/machine.h"
+#include "cachesim/outer.h"
 #include "cachesim/recent.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 enum {
     HINT_COUNT = 1 << 16,
@@ -55,6 +59,7 @@ struct side {
     struct cache cache, tlb;
     uint32_t first_slot, first_tlb_slot; /* in the core's arrays */
     unsigned group_shift;                /* from a cache slot to its bit in `keyed_groups` */
+    uint32_t fills_until_hearing;        /* see pages.h */
     struct page_guess page_guesses[PAGE_GUESSES];
 };
 
@@ -74,16 +79,18 @@ struct core {
     _Alignas(64) uint16_t hints[HINT_COUNT + 2 * STAGGER];
     /* The slots of both sides' caches and TLBs, in one row. Those of a FIFO cache are not its real ranks. */
     uint32_t ranks[HINTED_SLOT_LIMIT + STAGGER];
-    uint32_t pages[HINTED_SLOT_LIMIT];             /* by cache slot: the TLB slot that its keys rely on */
+    uint32_t pages[HINTED_SLOT_LIMIT]; /* by cache slot: the TLB slot that its keys rely on */
     uint64_t keys[REQUEST_FETCH][HINTED_SLOT_LIMIT + STAGGER]; /* by kind, less 1, and cache slot */
     uint64_t keyed_groups[HINTED_SLOT_LIMIT]; /* by TLB slot: the groups of slots with keys in its page */
+    uint16_t witnesses[HINTED_SLOT_LIMIT];    /* by TLB slot: a cache slot that was lately used in its page */
     uint8_t recent_lines[HINTED_SLOT_LIMIT];  /* by cache slot: its number among the recent lines, from 1 */
     struct machine *machine;
     uint32_t slot_count;
     uint32_t space;      /* that the keys are for */
     uint64_t first_line; /* of that space */
     uint32_t *other_ranks;
-    struct cache second, second_tlb;
+    unsigned page_shift; /* from a line to its page */
+    struct cache second;
     struct side sides[2];
     uint16_t number;
     bool *prefetched; /* by L1D slot: not used yet; NULL without a prefetcher */
@@ -98,17 +105,11 @@ _Static_assert(offsetof(struct core, ranks) == FIRST_HINT * sizeof(uint32_t) &&
 
 enum { SIDE_CODE, SIDE_DATA };
 
-/* A last level that is not inclusive affects nothing above it. So its look-ups can wait until their sets,
- * which are seldom in the real machine's cache, have been fetched. */
-struct last_visit {
-    uint64_t line;
-    uint32_t clock, outcome;
-    bool untouched;
-};
+enum { TICKS_PER_RUN = 1 << 28, SHARED_FILTER_BITS = 1 << 17, FILTER_GROUP = 16 };
 
-enum { TICKS_PER_RUN = 1 << 28, OUTCOME_LIMIT = 128, SHARED_FILTER_BITS = 1 << 17 };
+/* An outcome is written after its remarks, on the same page. */
+enum { REMARK_LIMIT = 2 };
 
-typedef void settler(struct machine *machine);
 typedef size_t stepper(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
                        size_t count);
 
@@ -123,31 +124,44 @@ struct machine {
     bool is_simple;  /* LRU throughout, lines of 64 bytes, and no shadows or prefetcher */
     bool gives_keys; /* false if some hit must do more than store the clock */
     bool is_express;
-    bool has_shared_mappings;
-    bool has_sharing; /* those, or lines that several cores have used */
-    const void *owner; /* of the strand that is running */
+    bool has_set_for_each_line; /* of a page, in the first levels of an express machine */
+    bool outer_has_last, has_shared_mappings;
+    uint64_t contended_lines;
+    struct outcome *page, *next_outcome,
+        *last_outcome;     /* the page is turned when the last has been written */
+    struct outcome strand; /* the latest remark of that kind */
+    struct outer *outer;
+    struct cache *last;
     struct recent_lines recent;
-    struct cache last;
     struct core *cores[CORE_LIMIT]; /* NULL until used */
-    size_t outcome_count, last_visit_count;
-    struct outcome outcomes[OUTCOME_LIMIT];
-    void **note; /* of the last outcome */
-    struct last_visit last_visits[OUTCOME_LIMIT];
-    uint64_t shared_filter[SHARED_FILTER_BITS / 64]; /* by groups of lines: clear if none was ever shared */
+    /* By groups of lines: clear if none was ever shared, or in a shared mapping. */
+    uint64_t shared_filter[SHARED_FILTER_BITS / 64];
     struct directory directory;
 };
 
 static inline size_t shared_filter_bit(uint64_t line) {
-    return line / 16 % SHARED_FILTER_BITS;
+    return line / FILTER_GROUP % SHARED_FILTER_BITS;
 }
 
 static inline bool may_be_shared(const struct machine *machine, uint64_t line) {
     return machine->shared_filter[shared_filter_bit(line) / 64] >> shared_filter_bit(line) % 64 & 1;
 }
 
-/* step.c, built for any processor and for AVX2. A settler makes the last-level visits that are waiting. */
+static inline void mark_as_shared(struct machine *machine, uint64_t line) {
+    machine->shared_filter[shared_filter_bit(line) / 64] |= UINT64_C(1) << shared_filter_bit(line) % 64;
+}
+
+static inline void add_outcome(struct machine *machine, struct outcome outcome) {
+    struct outcome *place = machine->next_outcome++;
+    *place = outcome;
+    if (unlikely(place >= machine->last_outcome))
+        machine_flush(machine);
+}
+
+/* step.c, built for any processor and for AVX2. The second pair takes one request the long way. */
 stepper step_plain, step_avx2;
-settler settle_plain, settle_avx2;
+void visit_plain(struct core *core, request what, uint32_t site);
+void visit_avx2(struct core *core, request what, uint32_t site);
 
 static inline uint64_t space_number(uint32_t space) {
     return space % ((1 << SPACE_BITS) - 1) + 1;
@@ -157,12 +171,16 @@ static inline uint64_t *key_of(struct core *core, enum request_kind kind, size_t
     return &core->keys[kind - 1][slot];
 }
 
-static inline void drop_keys(struct core *core, unsigned side, uint32_t slot) {
-    size_t place = (core->sides[side].first_slot + slot) % HINTED_SLOT_LIMIT; /* with more, there are none */
+static inline void drop_keys_at(struct core *core, unsigned side, size_t place) {
     if (side == SIDE_CODE)
         *key_of(core, REQUEST_FETCH, place) = NO_KEY;
     else
         *key_of(core, REQUEST_READ, place) = *key_of(core, REQUEST_WRITE, place) = NO_KEY;
+}
+
+static inline void drop_keys(struct core *core, unsigned side, uint32_t slot) {
+    /* A machine with more slots gives no keys. */
+    drop_keys_at(core, side, (core->sides[side].first_slot + slot) % HINTED_SLOT_LIMIT);
 }
 
 /* On a simple machine, before anything but a key changes the rank of this place in the core's arrays. */

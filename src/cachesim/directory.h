@@ -24,7 +24,7 @@ struct copy {
 };
 
 struct shared_line {
-    void *note;           /* the observer's */
+    uint64_t number;      /* among the lines that have had a coherence miss, from 1; or 0 */
     uint32_t watch;       /* how many more accesses are watched */
     uint16_t owner;       /* the core that has it Exclusive or Modified, or NO_CORE */
     uint16_t last_writer; /* or NO_CORE */

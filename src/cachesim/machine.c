@@ -22,7 +22,7 @@ static size_t room_for(const struct geometry *geometry, enum level level) {
 }
 
 static bool can_give_keys(const struct geometry *geometry) {
-    size_t slots = 0;
+    size_t slots = HINTED_SLOT_LIMIT / 64; /* a last group of slots may be searched past its end */
     for (size_t i = 0; i < COUNT_OF(first_levels); i++) {
         slots += room_for(geometry, first_levels[i]);
         if (!hits_only_store_the_clock(geometry->levels[first_levels[i]].policy))
@@ -52,6 +52,11 @@ static bool has_avx2(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
 }
 
+static void start_page(struct machine *machine, struct outcome *page) {
+    machine->page = machine->next_outcome = page;
+    machine->last_outcome = page + PAGE_OUTCOMES - 1 - REMARK_LIMIT;
+}
+
 struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer) {
     struct machine *machine = allocate(1, sizeof *machine);
     machine->geometry = *geometry;
@@ -65,11 +70,17 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->is_express = is_express(geometry);
     machine->gives_keys = can_give_keys(geometry);
     machine->directory.space_shift = REQUEST_ADDRESS_BITS - machine->line_bits;
-    cache_init(&machine->last, geometry, LEVEL_LL,
-               allocate_aligned(cache_slot_count(geometry, LEVEL_LL), sizeof(uint32_t)));
+    machine->has_set_for_each_line = machine->is_express && geometry->page_size == EXPRESS_SETS * 64;
+    machine->outer_has_last = machine->is_simple && !geometry->levels[LEVEL_LL].inclusive;
+    machine->outer = outer_create(geometry, machine->outer_has_last);
+    machine->last = &machine->outer->last;
+    machine->strand.core = CORE_LIMIT;
+    start_page(machine, observer->turn_page ? observer->turn_page(observer->context, 0)
+                                            : allocate(PAGE_OUTCOMES, sizeof *machine->page));
     return machine;
 }
 
+/* NULL for the outer levels. */
 static struct cache *cache_at(struct core *core, enum level level) {
     struct cache *const caches[LEVEL_COUNT] = {
         [LEVEL_L1I] = &core->sides[SIDE_CODE].cache,
@@ -77,7 +88,6 @@ static struct cache *cache_at(struct core *core, enum level level) {
         [LEVEL_L2] = &core->second,
         [LEVEL_ITLB] = &core->sides[SIDE_CODE].tlb,
         [LEVEL_DTLB] = &core->sides[SIDE_DATA].tlb,
-        [LEVEL_L2TLB] = &core->second_tlb,
     };
     return caches[level];
 }
@@ -102,11 +112,11 @@ static void init_caches(struct core *core, const struct machine *machine, size_t
     }
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
         other_starts[level] = others;
-        others += level == LEVEL_LL || is_in_row[level] ? 0 : cache_slot_count(geometry, level);
+        others += !cache_at(core, level) || is_in_row[level] ? 0 : cache_slot_count(geometry, level);
     }
     core->other_ranks = allocate_aligned(others, sizeof *core->other_ranks);
     for (enum level level = 0; level < LEVEL_COUNT; level++)
-        if (level != LEVEL_LL)
+        if (cache_at(core, level))
             cache_init(cache_at(core, level), geometry, level,
                        is_in_row[level] ? core->ranks + starts[level]
                                         : core->other_ranks + other_starts[level]);
@@ -128,6 +138,7 @@ static struct core *create_core(struct machine *machine, uint32_t number) {
     size_t starts[LEVEL_COUNT] = {0};
     core->block = block;
     core->machine = machine;
+    core->page_shift = machine->page_bits - machine->line_bits;
     core->number = (uint16_t)number;
     init_caches(core, machine, starts);
     for (size_t i = 0; i < HINT_COUNT; i++)
@@ -143,7 +154,7 @@ static struct core *create_core(struct machine *machine, uint32_t number) {
 static void for_each_private_cache(struct machine *machine, void (*visit)(struct cache *cache)) {
     for (size_t i = 0; i < CORE_LIMIT; i++)
         for (enum level level = 0; machine->cores[i] && level < LEVEL_COUNT; level++)
-            if (level != LEVEL_LL)
+            if (cache_at(machine->cores[i], level))
                 visit(cache_at(machine->cores[i], level));
 }
 
@@ -158,8 +169,9 @@ void machine_destroy(struct machine *machine) {
     for (size_t i = 0; i < CORE_LIMIT; i++)
         if (machine->cores[i])
             free_core(machine->cores[i]);
-    free(machine->last.ranks);
-    cache_free(&machine->last);
+    outer_destroy(machine->outer);
+    if (!machine->observer.turn_page)
+        free(machine->page);
     directory_free(&machine->directory);
     free(machine);
 }
@@ -172,21 +184,34 @@ static void part_slots_from_pages(struct core *core) {
              i++, slot++) {
             if (i % cache->stride < cache->ways)
                 hand_on_rank(core, side, slot);
-            core->pages[slot] = VACANT_SLOT;
+            core->pages[slot] = (uint32_t)slot;
         }
     }
     drop_all_keys(core);
 }
 
 static void rewind_clock(struct machine *machine) {
-    machine_flush(machine);
     recent_forget_all(&machine->recent);
     for (size_t i = 0; machine->is_simple && i < CORE_LIMIT; i++)
         if (machine->cores[i])
             part_slots_from_pages(machine->cores[i]);
     for_each_private_cache(machine, cache_rewind);
-    cache_rewind(&machine->last);
+    if (!machine->outer_has_last)
+        cache_rewind(machine->last);
     machine->clock = FIRST_TICK;
+}
+
+static void announce(struct machine *machine, const struct strand *strand) {
+    struct outcome *remark = &machine->strand;
+    if (remark->strand.thread == strand->thread && remark->strand.space == strand->space &&
+        remark->core == strand->core)
+        return;
+    *remark = (struct outcome){
+        .strand = {strand->thread, strand->space}, .core = strand->core, .remark = REMARK_STRAND};
+    if (machine->next_outcome > machine->page && machine->next_outcome[-1].remark == REMARK_STRAND)
+        machine->next_outcome[-1] = *remark;
+    else
+        add_outcome(machine, *remark);
 }
 
 struct core *machine_enter(struct machine *machine, const struct strand *strand) {
@@ -199,7 +224,7 @@ struct core *machine_enter(struct machine *machine, const struct strand *strand)
         drop_all_keys(core);
     core->space = strand->space;
     core->first_line = space_number(strand->space) << machine->directory.space_shift;
-    machine->owner = strand->owner;
+    announce(machine, strand);
     return core;
 }
 
@@ -224,17 +249,32 @@ void machine_advance_reuse(struct machine *machine, uint64_t time) {
         recent_forget_all(&machine->recent);
 }
 
-void machine_flush(struct machine *machine) {
-    if (machine->last_visit_count)
-        machine->settle(machine);
-    if (machine->outcome_count)
-        machine->observer.observe(machine->observer.context, machine->outcomes, machine->outcome_count,
-                                  machine->note);
-    machine->outcome_count = 0;
+size_t machine_outcome_count(const struct machine *machine) {
+    return (size_t)(machine->next_outcome - machine->page);
 }
 
-void machine_remap(struct machine *machine) {
-    machine->has_shared_mappings = machine->has_sharing = true;
+void machine_flush(struct machine *machine) {
+    const struct machine_observer *observer = &machine->observer;
+    size_t count = machine_outcome_count(machine);
+    if (!observer->turn_page)
+        machine_settle(machine, machine->page, count);
+    start_page(machine, observer->turn_page ? observer->turn_page(observer->context, count) : machine->page);
+}
+
+void machine_settle(struct machine *machine, struct outcome *outcomes, size_t count) {
+    machine->settle(machine->outer, outcomes, count);
+}
+
+void machine_restart_settled_counts(struct machine *machine) {
+    memset(machine->outer->last_misses, 0, sizeof machine->outer->last_misses);
+    machine->outer->tlb_misses = 0;
+}
+
+void machine_remap(struct machine *machine, uint64_t address, uint64_t size) {
+    uint64_t groups = size ? (size >> machine->line_bits) / FILTER_GROUP + 2 : 0;
+    for (uint64_t i = 0; i < groups && i < SHARED_FILTER_BITS; i++)
+        mark_as_shared(machine, (address >> machine->line_bits) + i * FILTER_GROUP);
+    machine->has_shared_mappings = true;
     for (size_t i = 0; i < CORE_LIMIT; i++) {
         if (machine->cores[i]) {
             memset(machine->cores[i]->locations, 0, sizeof machine->cores[i]->locations);
@@ -264,7 +304,19 @@ void machine_forget(struct machine *machine, uint32_t space) {
     directory_forget(&machine->directory, space_number(space));
 }
 
-struct machine_counts *machine_counts(struct machine *machine) {
+struct machine_counts machine_counts(struct machine *machine) {
+    if (!machine->observer.turn_page)
+        machine_flush(machine);
+    struct machine_counts counts = machine->counts;
+    for (enum cause cause = 0; cause < CAUSE_COUNT; cause++)
+        counts.misses[LEVEL_LL][cause] += machine->outer->last_misses[cause];
+    counts.misses[LEVEL_L2TLB][CAUSE_CAPACITY] = machine->outer->tlb_misses;
+    return counts;
+}
+
+void machine_restart_counts(struct machine *machine) {
     machine_flush(machine);
-    return &machine->counts;
+    machine->counts = (struct machine_counts){0};
+    if (!machine->observer.turn_page)
+        machine_restart_settled_counts(machine);
 }

@@ -30,35 +30,61 @@ struct machine_counts {
     uint64_t prefetches, useful_prefetches;
 };
 
-/* What became of the part of a request that lies in one line. */
-struct outcome {
-    const void *owner; /* the strand's */
-    request part;
-    const uint32_t *sites; /* for request_site */
-    uint8_t missed;        /* a bit for each enum level */
-    uint8_t cause;         /* of the first level's miss */
-    bool is_contended;     /* a coherence miss, or an access to a watched line */
+enum outcome_flags {
+    OUTCOME_CONTENDED = 1, /* an access to a line that has had a coherence miss, and is watched or misses */
+    /* These are for machine_settle. */
+    OUTCOME_LEAVES_CORE = 2,
+    OUTCOME_UNTOUCHED = 4,
+    OUTCOME_RELOCATED = 8,
 };
+
+enum remark {
+    REMARK_NONE,
+    REMARK_STRAND,    /* whose the outcomes from here on are */
+    REMARK_CONTENDED, /* the number of the next outcome's line: from 1, in order of their first coherence
+                         misses */
+    REMARK_REAL_LINE,
+};
+
+/* What became of the part of a request that lies in one line. Or else a remark on the outcomes that follow.
+ */
+struct outcome {
+    union {
+        request part;
+        struct {
+            uint32_t thread, space;
+        } strand;
+        uint64_t line_number, real_line;
+    };
+    union {
+        uint32_t site;
+        uint32_t core; /* of the strand */
+    };
+    uint8_t missed; /* a bit for each enum level */
+    uint8_t cause;  /* of the first level's miss */
+    uint8_t flags, remark;
+};
+
+enum { PAGE_OUTCOMES = 1 << 14 };
 
 struct machine_observer {
     void *context;
-    /* Is given each miss, and each access to a watched line, in order: some at a time, and by machine_flush.
-     * Only the last can be contended. It then has a `note`: a word that the observer may keep with the line.
-     */
-    void (*observe)(void *context, const struct outcome *outcomes, size_t count, void **note);
+    /* Takes the page with the latest outcomes, and returns an empty one. It is first called with none. Each
+     * page must go through machine_settle, which makes its outcomes whole. NULL if none are wanted. */
+    struct outcome *(*turn_page)(void *context, size_t count);
+    /* Is called at each access to a watched line, and each coherence miss. It may be NULL. */
+    void (*contend)(void *context);
     /* Asked once machine_remap has been called: whether the 4 KiB page at `address` is shared between
      * spaces. If so, it gives a small number for what is mapped, and the page's offset in that. */
     bool (*locate)(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset);
 };
 
-/* Requests of one thread. Sites tell instructions apart, for the observer and the stride prefetcher, and must
- * last until the machine is flushed. Where requests in a row have sites in a row, only the first need be in
- * `sites`: the others have a place. */
+/* Requests of one thread. Sites tell instructions apart, for the observer and the stride prefetcher. Where
+ * requests in a row have sites in a row, only the first need be in `sites`: the others have a place. */
 struct strand {
     const request *requests;
     const uint32_t *sites;
-    uint32_t core, space;
-    const void *owner;
+    uint32_t core, space, thread;
 };
 
 enum { RUN_LIMIT = 1 << 20 };
@@ -82,17 +108,25 @@ bool machine_takes_probes(const struct machine *machine);
 void machine_feed(struct machine *machine, struct reuse *reuse);
 void machine_advance_reuse(struct machine *machine, uint64_t time);
 
-/* Brings the observer up to date. */
+/* How many outcomes are on the page so far. The second turns it. */
+size_t machine_outcome_count(const struct machine *machine);
 void machine_flush(struct machine *machine);
 
-/* Says that the answers of `locate` have changed. */
-void machine_remap(struct machine *machine);
+/* Any one thread may call these while the machine runs. The first takes the pages in their order. */
+void machine_settle(struct machine *machine, struct outcome *outcomes, size_t count);
+void machine_restart_settled_counts(struct machine *machine);
+
+/* Says that the answers of `locate` have changed, and that it may now find the given bytes shared. */
+void machine_remap(struct machine *machine, uint64_t address, uint64_t size);
 
 /* Frees what is known of a space that will not be used again. */
 void machine_forget(struct machine *machine, uint32_t space);
 
-/* Flushes first. The caller may reset them. */
-struct machine_counts *machine_counts(struct machine *machine);
+/* Once all outcomes have been settled. */
+struct machine_counts machine_counts(struct machine *machine);
+
+/* Flushes first. An observer must restart the settled counts too, when it has settled that page. */
+void machine_restart_counts(struct machine *machine);
 
 /* A bit for each byte of its line that the part covers; for lines above 64 bytes, for each 64th of it. */
 static inline uint64_t line_mask(request part, unsigned line_bits) {

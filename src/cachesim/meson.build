@@ -1,6 +1,6 @@
 cachesim_avx2 = static_library(
   'cachesim_avx2',
-  files('step.c'),
+  files('probe.c', 'settle.c', 'step.c'),
   c_args: [strict, '-DFOR_AVX2', '-mavx2', '-mbmi', '-mbmi2'],
   dependencies: base_dep,
 )
@@ -15,8 +15,10 @@ cachesim_lib = static_library(
     'geometry.c',
     'lru_stack.c',
     'machine.c',
+    'outer.c',
     'recent.c',
     'reuse.c',
+    'settle.c',
     'step.c',
   ),
   c_args: strict,

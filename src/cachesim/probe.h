@@ -1,7 +1,7 @@
 /*
- * Generated code takes the shortcut of core.h by itself, on the core that machine_enter gave. It holds the next
- * tick in a register, and stores it back in the machine, less one, when it is done. These are its ways out for
- * a request without a key. Each returns the next tick.
+ * Generated code takes the shortcut of core.h by itself, on the core that machine_enter gave. It holds the
+ * next tick in a register, and stores it back in the machine, less one, when it is done. These are its ways
+ * out for a request without a key. Each returns the next tick.
  */
 #pragma once
 
@@ -14,12 +14,15 @@ struct probe {
     int32_t detail; /* see below */
 };
 
-typedef uint32_t probe_function(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick);
+typedef uint32_t probe_function(struct core *core, uint64_t address, const struct probe *probe,
+                                uint32_t tick);
 
-probe_function probe_data;
+enum probe_kind {
+    PROBE_DATA,
+    PROBE_FETCH, /* `detail` is the index of the hint that the code looks at, which need not be the line's own
+                  */
+    PROBE_GROUP, /* probes in a row, up to one whose request is 0; each adds its `detail` to the address */
+    PROBE_KINDS,
+};
 
-/* `detail` is the index of the hint that the code looks at. It need not be the line's own. */
-probe_function probe_fetch;
-
-/* For probes in a row, up to one whose request is 0. Each adds its `detail` to the address. */
-probe_function probe_group;
+probe_function *probe_function_for(const struct machine *machine, enum probe_kind kind);

@@ -12,7 +12,7 @@ void recent_take_back(struct recent_lines *recent, uint32_t number) {
     line->last_use = last_use_of(line);
     line->core = NULL;
     core->recent_lines[line->slot] = 0;
-    drop_keys(core, SIDE_DATA, line->slot - core->sides[SIDE_DATA].first_slot);
+    drop_keys_at(core, SIDE_DATA, line->slot);
 }
 
 /* Puts the line that was used longest ago below the others in the stack, and returns its number. */

@@ -2,7 +2,8 @@
  * Lets the reuse analysis see its lines although most requests never leave the shortcut.
  *
  * A followed line has keys only while it is one of the few that were used last. Their distances are too short
- * to be told apart, so their order in the stack does not matter until one leaves. Their ranks then tell which.
+ * to be told apart, so their order in the stack does not matter until one leaves. Their ranks then tell
+ * which.
  */
 #pragma once
 

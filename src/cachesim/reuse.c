@@ -46,7 +46,8 @@ static void merge_windows(struct reuse *reuse) {
 }
 
 uint32_t reuse_touch(struct reuse *reuse, uint32_t space, uint64_t address) {
-    uint64_t line = ((uint64_t)space << (REQUEST_ADDRESS_BITS - reuse->line_bits)) + (address >> reuse->line_bits);
+    uint64_t line =
+        ((uint64_t)space << (REQUEST_ADDRESS_BITS - reuse->line_bits)) + (address >> reuse->line_bits);
     uint64_t time = reuse->time;
     uint64_t weight = UINT64_C(1) << reuse->sampling_bits, window = time >> reuse->window_bits, depth;
     struct lru_entry *entry = lru_stack_touch(&reuse->stack, line, &depth);
@@ -88,8 +89,7 @@ scan_with_avx2(const struct reuse *reuse, const request *requests, size_t count,
     return start;
 }
 
-static void touch_followed(struct reuse *reuse, uint32_t space, const request *requests,
-                           size_t count) {
+static void touch_followed(struct reuse *reuse, uint32_t space, const request *requests, size_t count) {
     uint64_t found[SCAN_LENGTH / 64] = {0};
     size_t scanned = __builtin_cpu_supports("avx2") ? scan_with_avx2(reuse, requests, count, found) : 0;
     for (size_t i = scanned; i < count; i++)
@@ -120,7 +120,8 @@ void reuse_add(struct reuse *reuse, uint32_t space, uint64_t time, const request
     }
     reuse->requests += count;
     for (size_t start = 0; start < count; start += SCAN_LENGTH)
-        touch_followed(reuse, space, requests + start, count - start < SCAN_LENGTH ? count - start : SCAN_LENGTH);
+        touch_followed(reuse, space, requests + start,
+                       count - start < SCAN_LENGTH ? count - start : SCAN_LENGTH);
 }
 
 void reuse_restart(struct reuse *reuse) {

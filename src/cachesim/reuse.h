@@ -15,10 +15,11 @@ enum { BLURRED_BITS = 3 };
 enum { DISTANCE_BUCKETS = 48, WINDOW_LIMIT = 256, FIRST_WINDOW_BITS = 12, SAMPLING_BITS_LIMIT = 6 };
 
 /* Picks evenly within each run of 64 lines, which keeps arrays' sizes right, and at random between runs.
- * `word` is the low half of an address or a request, or a vector of them. A change to the bits that it looks at
- * would change the estimates for stored traces. */
-#define TURN_OF(word, line_bits)                                                                      \
-    (((word) & (~0x3c0000U & UINT32_MAX << ((line_bits) + SAMPLING_BITS_LIMIT))) * 0x9e3779b1U >> (32 - SAMPLING_BITS_LIMIT))
+ * `word` is the low half of an address or a request, or a vector of them. A change to the bits that it looks
+ * at would change the estimates for stored traces. */
+#define TURN_OF(word, line_bits)                                                                  \
+    (((word) & (~0x3c0000U & UINT32_MAX << ((line_bits) + SAMPLING_BITS_LIMIT))) * 0x9e3779b1U >> \
+     (32 - SAMPLING_BITS_LIMIT))
 #define IS_FOLLOWED(word, line_bits, sampling_bits) \
     (((((word) >> (line_bits)) + TURN_OF(word, line_bits)) & ((1U << (sampling_bits)) - 1)) == 0)
 
@@ -44,8 +45,8 @@ void reuse_destroy(struct reuse *reuse);
 /* A time that goes back counts as the latest so far. */
 void reuse_add(struct reuse *reuse, uint32_t space, uint64_t time, const request *requests, size_t count);
 
-/* The parts of reuse_add, for once the same lines will be followed to the end. The first returns whether a new
- * window has begun. The second is for a followed line, and returns its number in the stack. */
+/* The parts of reuse_add, for once the same lines will be followed to the end. The first returns whether a
+ * new window has begun. The second is for a followed line, and returns its number in the stack. */
 bool reuse_advance(struct reuse *reuse, uint64_t time);
 uint32_t reuse_touch(struct reuse *reuse, uint32_t space, uint64_t address);
 

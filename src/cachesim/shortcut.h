@@ -20,6 +20,21 @@ INLINE bool straddles(request what, unsigned line_bits) {
     return (what ^ (what + (what >> REQUEST_SIZE_SHIFT))) >> line_bits;
 }
 
+INLINE bool try_express(struct express visit, bool is_due) {
+    return is_plain(visit.core, visit.what, visit.side) && (refill(visit) || visit_express(visit, is_due));
+}
+
+/* Returns false, with nothing changed, if the request needs the long way. */
+__attribute__((noinline, unused)) static bool take_express(struct core *core, request what, uint32_t site,
+                                                           uint32_t clock, bool is_due) {
+    unsigned side = request_kind(what) != REQUEST_FETCH;
+    if (core->sides[side].cache.stride != WAY_GROUP)
+        return try_express((struct express){core, what, site, clock, side, 2 * WAY_GROUP}, is_due);
+    return side == SIDE_CODE
+               ? try_express((struct express){core, what, site, clock, SIDE_CODE, WAY_GROUP}, is_due)
+               : try_express((struct express){core, what, site, clock, SIDE_DATA, WAY_GROUP}, is_due);
+}
+
 /* Returns the index of the first request that needs more. Each takes one tick, so the clock counts them too.
  */
 INLINE size_t run_quickly(struct machine *machine, struct core *core, const struct strand *strand,
@@ -43,12 +58,8 @@ INLINE size_t run_quickly(struct machine *machine, struct core *core, const stru
             break;
         /* Read afresh, so that the loops above need not keep a copy. */
         request what = *(const volatile request *)&REQUEST_AT(clock);
-        const uint32_t *sites = strand->sites + (clock - origin);
-        bool is_due = clock - origin < due;
-        if (straddles(what, 6) ||
-            !(request_kind(what) == REQUEST_FETCH
-                  ? visit_express(core, what, sites, (uint32_t)clock, SIDE_CODE, is_due)
-                  : visit_express(core, what, sites, (uint32_t)clock, SIDE_DATA, is_due)))
+        if (!take_express(core, what, request_site(what, strand->sites + (clock - origin)), (uint32_t)clock,
+                          clock - origin < due))
             break;
     }
 #undef TAKE_NEXT

@@ -1,13 +1,12 @@
 /* The way of a request through the machine. This file is built twice: for any x86-64, and for AVX2. */
-#include "cachesim/probe.h"
 #include "cachesim/shortcut.h"
 
 #ifdef FOR_AVX2
 #define STEP step_avx2
-#define SETTLE settle_avx2
+#define VISIT visit_avx2
 #else
 #define STEP step_plain
-#define SETTLE settle_plain
+#define VISIT visit_plain
 #endif
 
 static void prefetch(struct machine *machine, struct core *core, uint32_t space, uint64_t virtual_line) {
@@ -43,7 +42,8 @@ __attribute__((noinline)) static void train_prefetcher(struct machine *machine, 
 }
 
 /* The reuse analysis sees only the first line of a request. */
-INLINE void visit_line(struct machine *machine, struct core *core, const uint32_t *sites, request part, unsigned side, bool is_simple, bool is_first) {
+INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site, request part, unsigned side,
+                       bool is_simple, bool is_first) {
     struct visit visit = {machine, core, side, is_simple, ++machine->clock, part, .counted = true};
     uint64_t address = request_address(part) >> line_bits(&visit) << line_bits(&visit);
     uint64_t virtual_line = core->first_line + (address >> line_bits(&visit));
@@ -70,52 +70,41 @@ INLINE void visit_line(struct machine *machine, struct core *core, const uint32_
         give_keys(&visit, address, slot, tlb_slot, writable);
     if (watched || (is_followed && !is_first))
         drop_keys(core, side, slot);
-    if (visit.missed || watched)
-        report(&visit, sites, watched || is_sharing(visit.cause) ? &shared->note : NULL);
+    report(&visit, site, virtual_line, line, watched || is_sharing(visit.cause) ? shared : NULL);
     if (side == SIDE_DATA && !is_simple && core->prefetched)
-        train_prefetcher(machine, core, core->space, request_site(part, sites), virtual_line,
-                         slot, visit.missed & 1 << LEVEL_L1D);
+        train_prefetcher(machine, core, core->space, site, virtual_line, slot, visit.missed & 1 << LEVEL_L1D);
 }
 
-__attribute__((noinline)) static void visit_any(struct machine *machine, struct core *core,
-                                                const uint32_t *sites, request part) {
-    visit_line(machine, core, sites, part,
-               request_kind(part) == REQUEST_FETCH ? SIDE_CODE : SIDE_DATA, false, true);
+__attribute__((noinline)) static void visit_any(struct machine *machine, struct core *core, uint32_t site,
+                                                request part) {
+    visit_line(machine, core, site, part, request_kind(part) == REQUEST_FETCH ? SIDE_CODE : SIDE_DATA, false,
+               true);
 }
 
-__attribute__((noinline)) static void visit_code(struct machine *machine, struct core *core,
-                                                 const uint32_t *sites, request part) {
-    visit_line(machine, core, sites, part, SIDE_CODE, true, true);
+__attribute__((noinline)) static void visit_code(struct machine *machine, struct core *core, uint32_t site,
+                                                 request part) {
+    visit_line(machine, core, site, part, SIDE_CODE, true, true);
 }
 
-__attribute__((noinline)) static void visit_data(struct machine *machine, struct core *core,
-                                                 const uint32_t *sites, request part, bool is_first) {
-    visit_line(machine, core, sites, part, SIDE_DATA, true, is_first);
+__attribute__((noinline)) static void visit_data(struct machine *machine, struct core *core, uint32_t site,
+                                                 request part, bool is_first) {
+    visit_line(machine, core, site, part, SIDE_DATA, true, is_first);
 }
 
-INLINE void visit_part(struct machine *machine, struct core *core, const uint32_t *sites, request part, bool is_first) {
+INLINE void visit_part(struct machine *machine, struct core *core, uint32_t site, request part,
+                       bool is_first) {
     if (!machine->is_simple)
-        visit_any(machine, core, sites, part);
+        visit_any(machine, core, site, part);
     else if (request_kind(part) == REQUEST_FETCH)
-        visit_code(machine, core, sites, part);
+        visit_code(machine, core, site, part);
     else
-        visit_data(machine, core, sites, part, is_first);
-}
-
-void SETTLE(struct machine *machine) {
-    for (size_t i = 0; i < machine->last_visit_count; i++) {
-        const struct last_visit *waiting = &machine->last_visits[i];
-        struct visit visit = {
-            .machine = machine, .is_simple = true, .clock = waiting->clock, .counted = true};
-        visit_last_level(&visit, waiting->line, waiting->untouched);
-        machine->outcomes[waiting->outcome].missed |= visit.missed;
-    }
-    machine->last_visit_count = 0;
+        visit_data(machine, core, site, part, is_first);
 }
 
 /* On a simple machine: whether a line that no other core has used is in the first or second level. */
 static bool stays_within_core(struct machine *machine, struct core *core, request what) {
-    const struct cache *first = &core->sides[request_kind(what) != REQUEST_FETCH].cache, *second = &core->second;
+    const struct cache *first = &core->sides[request_kind(what) != REQUEST_FETCH].cache,
+                       *second = &core->second;
     uint64_t line = core->first_line + request_address(what) / 64;
     return !may_be_shared(machine, line) && real_line(machine, core, core->space, line) == line &&
            (cache_find(first, cache_set(first, line), line) != NO_SLOT ||
@@ -123,8 +112,8 @@ static bool stays_within_core(struct machine *machine, struct core *core, reques
 }
 
 /* For a request that covers several lines, each of which may have a key. */
-__attribute__((noinline)) static void visit_lines(struct machine *machine, struct core *core,
-                                                  const uint32_t *sites, request what) {
+__attribute__((noinline)) static void visit_lines(struct machine *machine, struct core *core, uint32_t site,
+                                                  request what) {
     uint64_t address = request_address(what), end = address + request_size(what);
     for (uint64_t next; address < end && address <= REQUEST_ADDRESS_MASK; address = next) {
         next = (address | (machine->geometry.line_size - 1)) + 1;
@@ -133,19 +122,21 @@ __attribute__((noinline)) static void visit_lines(struct machine *machine, struc
         bool is_first = address == request_address(what);
         if ((!is_first && recent_follows(&machine->recent, address)) ||
             !take_shortcut(core, machine->line_bits, part, ++machine->clock))
-            visit_part(machine, core, sites, part | (what & (REQUEST_ALSO_READS | REQUEST_PLACE_MASK)), is_first);
+            visit_part(machine, core, site, part | (what & REQUEST_ALSO_READS), is_first);
     }
 }
 
-INLINE void visit_request(struct machine *machine, struct core *core, const uint32_t *sites, request what) {
+void VISIT(struct core *core, request what, uint32_t site) {
+    struct machine *machine = core->machine;
     if (straddles(what, machine->line_bits))
-        visit_lines(machine, core, sites, what);
+        visit_lines(machine, core, site, what);
     else
-        visit_part(machine, core, sites, what, true);
+        visit_part(machine, core, site, what, true);
 }
 
 __attribute__((noinline)) static size_t run_express(struct machine *machine, struct core *core,
-                                                    const struct strand *strand, size_t index, size_t due, size_t count) {
+                                                    const struct strand *strand, size_t index, size_t due,
+                                                    size_t count) {
     return run_quickly(machine, core, strand, index, due, count, true);
 }
 
@@ -162,45 +153,9 @@ size_t STEP(struct machine *machine, struct core *core, const struct strand *str
         if (index == count)
             return count;
         request what = strand->requests[index];
-        if (index >= due && !(machine->is_simple && !straddles(what, 6) && stays_within_core(machine, core, what)))
+        if (index >= due &&
+            !(machine->is_simple && !straddles(what, 6) && stays_within_core(machine, core, what)))
             return index;
-        visit_request(machine, core, strand->sites + index, what);
+        VISIT(core, what, request_site(what, strand->sites + index));
     }
 }
-
-#ifdef FOR_AVX2
-__attribute__((noinline)) static uint32_t probe_anything(struct core *core, request what, const uint32_t *site, uint32_t tick) {
-    struct machine *machine = core->machine;
-    machine->clock = tick - 1;
-    visit_request(machine, core, site, what);
-    return machine->clock + 1;
-}
-
-INLINE uint32_t probe_side(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick, unsigned side) {
-    request what = probe->what + (address & REQUEST_ADDRESS_MASK);
-    if (unlikely(straddles(what, 6)) || !visit_express(core, what, &probe->site, tick, side, true))
-        return probe_anything(core, what, &probe->site, tick);
-    return tick + 1;
-}
-
-uint32_t probe_data(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
-    return probe_side(core, address, probe, tick, SIDE_DATA);
-}
-
-uint32_t probe_fetch(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
-    tick = probe_side(core, address, probe, tick, SIDE_CODE);
-    core->hints[probe->detail] = core->hints[address / 64 % HINT_COUNT];
-    return tick;
-}
-
-uint32_t probe_group(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
-    for (; probe->what; probe++) {
-        uint64_t own = address + (uint64_t)probe->detail;
-        if (take_shortcut(core, 6, probe->what + (own & REQUEST_ADDRESS_MASK), tick))
-            tick++;
-        else
-            tick = probe_data(core, own, probe, tick);
-    }
-    return tick;
-}
-#endif

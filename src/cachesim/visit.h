@@ -2,9 +2,7 @@
 #pragma once
 
 #include "cachesim/coherence.h"
-
-#define INLINE static inline __attribute__((always_inline))
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#include "cachesim/pages.h"
 
 /* One line's way, and what has become of it so far. */
 struct visit {
@@ -16,7 +14,7 @@ struct visit {
     request part;
     bool writes;  /* as far as coherence goes */
     bool counted; /* false for a prefetch */
-    uint8_t missed, cause;
+    uint8_t missed, cause, flags;
     bool acquired; /* it came from beyond the core */
 };
 
@@ -45,92 +43,19 @@ INLINE void count_miss(struct visit *visit, enum level level, enum cause cause) 
         visit->machine->counts.misses[level][cause]++;
 }
 
-INLINE void drop_keys_of_page(struct core *core, unsigned which, uint32_t tlb_slot) {
-    struct side *side = &core->sides[which];
-    uint32_t slots = side->cache.sets * side->cache.stride, page = side->first_tlb_slot + tlb_slot;
-    for (uint64_t groups = core->keyed_groups[page]; groups; groups &= groups - 1) {
-        uint32_t start = (uint32_t)__builtin_ctzll(groups) << side->group_shift;
-        for (uint32_t slot = start; slot < start + (1U << side->group_shift) && slot < slots;
-             slot += WAY_GROUP)
-            for (unsigned ways = match_32(core->pages + side->first_slot + slot, page); ways;
-                 ways &= ways - 1)
-                drop_keys(core, which, slot + (uint32_t)__builtin_ctz(ways));
-    }
-    core->keyed_groups[page] = 0;
-}
-
-/* The highest rank among the slots that rely on a page, on a simple machine. Some may have relied on an
- * earlier page in its place, but those have lower ranks than the page. */
-INLINE uint32_t latest_use_of_page(const struct core *core, unsigned which, uint32_t page) {
-    const struct side *side = &core->sides[which];
-    uint32_t slots = side->cache.sets * side->cache.stride, latest = 0;
-    for (uint64_t groups = core->keyed_groups[page]; groups; groups &= groups - 1) {
-        uint32_t start = (uint32_t)__builtin_ctzll(groups) << side->group_shift;
-        for (uint32_t slot = start; slot < start + (1U << side->group_shift) && slot < slots;
-             slot += WAY_GROUP) {
-            uint32_t rank = highest_rank_where(core->ranks + side->first_slot + slot,
-                                               core->pages + side->first_slot + slot, page);
-            latest = rank > latest ? rank : latest;
-        }
-    }
-    return latest;
-}
-
-INLINE uint32_t place_page(struct core *core, unsigned which, uint32_t set, uint32_t clock) {
-    struct side *side = &core->sides[which];
-    if (!core->machine->is_simple)
-        return cache_place(&side->tlb, set, clock);
-    for (;;) {
-        uint32_t slot = cache_lowest(&side->tlb, set);
-        uint32_t latest = latest_use_of_page(core, which, side->first_tlb_slot + slot);
-        bool is_oldest = latest <= side->tlb.ranks[slot];
-        side->tlb.ranks[slot] = is_oldest ? clock : latest;
-        if (is_oldest)
-            return slot;
-    }
-}
-
-/* Returns the levels that missed. The page is then its guess's. */
-__attribute__((noinline)) static uint8_t search_tlbs(struct machine *machine, struct core *core,
-                                                     unsigned which, uint64_t page, uint32_t clock) {
-    struct visit visit = {.machine = machine, .counted = true};
-    struct side *side = &core->sides[which];
-    struct cache *first = &side->tlb, *second = &core->second_tlb;
-    struct page_guess *guess = &side->page_guesses[page % PAGE_GUESSES];
-    uint32_t set = cache_set(first, page), slot = guess->count ? cache_find(first, set, page) : NO_SLOT;
-    if (slot != NO_SLOT) {
-        cache_touch(first, slot, clock);
-        *guess = (struct page_guess){page, side->first_tlb_slot + slot, guess->count};
-        return 0;
-    }
-    count_miss(&visit, LEVEL_ITLB + which, CAUSE_CAPACITY);
-    slot = place_page(core, which, set, clock);
-    struct page_guess *evicted = &side->page_guesses[first->tags[slot] % PAGE_GUESSES];
-    evicted->count -= first->tags[slot] != EMPTY_TAG;
-    evicted->page = evicted->page == first->tags[slot] ? EMPTY_TAG : evicted->page;
-    *guess = (struct page_guess){page, side->first_tlb_slot + slot, guess->count + 1};
-    first->tags[slot] = page;
-    if (machine->gives_keys)
-        drop_keys_of_page(core, which, slot);
-    if (second->tags) {
-        uint32_t second_set = cache_set(second, page), second_slot = cache_find(second, second_set, page);
-        if (second_slot != NO_SLOT) {
-            cache_touch(second, second_slot, clock);
-        } else {
-            count_miss(&visit, LEVEL_L2TLB, CAUSE_CAPACITY);
-            second->tags[cache_place(second, second_set, clock)] = page;
-        }
-    }
-    return visit.missed;
+__attribute__((noinline)) static bool search_any_tlb(struct core *core, unsigned side, uint64_t page,
+                                                     uint32_t clock) {
+    return search_tlb(core, side, page, clock, core->machine->is_simple);
 }
 
 /* Returns the page's place in the core's arrays. */
 INLINE uint32_t visit_tlbs(struct visit *visit, uint64_t virtual_line) {
     struct side *side = &visit->core->sides[visit->side];
-    uint64_t page = virtual_line >> (visit->machine->page_bits - line_bits(visit));
+    uint64_t page = virtual_line >> visit->core->page_shift;
     const struct page_guess *guess = &side->page_guesses[page % PAGE_GUESSES];
     if (unlikely(guess->page != page))
-        visit->missed = search_tlbs(visit->machine, visit->core, visit->side, page, visit->clock);
+        visit->missed = (uint8_t)(search_any_tlb(visit->core, visit->side, page, visit->clock)
+                                  << (LEVEL_ITLB + visit->side));
     else
         touch(visit, &side->tlb, guess->slot - side->first_tlb_slot);
     return guess->slot;
@@ -145,7 +70,7 @@ INLINE enum cause refined(enum cause cause, bool conflict) {
 }
 
 INLINE void visit_last_level(struct visit *visit, uint64_t line, bool untouched) {
-    struct cache *last = &visit->machine->last;
+    struct cache *last = visit->machine->last;
     bool conflict = would_hit_without_sets(visit, last, line);
     uint32_t set = cache_set(last, line), slot = cache_find(last, set, line);
     if (slot != NO_SLOT) {
@@ -157,16 +82,6 @@ INLINE void visit_last_level(struct visit *visit, uint64_t line, bool untouched)
     if (last->inclusive && last->tags[slot] != EMPTY_TAG)
         remove_from_all_cores(visit->machine, last->tags[slot]);
     last->tags[slot] = line;
-}
-
-INLINE void put_off_last_level(struct visit *visit, uint64_t line, bool untouched) {
-    struct machine *machine = visit->machine;
-    uint32_t set = cache_set(&machine->last, line);
-    __builtin_prefetch(machine->last.tags + set);
-    __builtin_prefetch(machine->last.tags + set + machine->last.stride - 1);
-    __builtin_prefetch(machine->last.ranks + set);
-    machine->last_visits[machine->last_visit_count++] =
-        (struct last_visit){line, visit->clock, (uint32_t)machine->outcome_count, untouched};
 }
 
 /* Brings in a line that the core's caches lack, and says why they do. */
@@ -181,8 +96,8 @@ INLINE enum cause acquire(struct visit *visit, uint64_t line) {
         cause = coherence_acquire(machine, visit->core, line, state,
                                   line_mask(visit->part, machine->line_bits), visit->writes);
     visit->acquired = true;
-    if (visit->is_simple && !machine->last.inclusive)
-        put_off_last_level(visit, line, untouched);
+    if (machine->outer_has_last)
+        visit->flags = OUTCOME_LEAVES_CORE | (untouched ? OUTCOME_UNTOUCHED : 0);
     else
         visit_last_level(visit, line, untouched);
     return cause;
@@ -241,6 +156,7 @@ INLINE uint64_t real_line(struct machine *machine, struct core *core, uint32_t s
 INLINE void set_keys(struct core *core, unsigned side, size_t slot, size_t tlb_slot, uint64_t address,
                      unsigned bits, bool writable) {
     core->pages[slot] = (uint32_t)tlb_slot;
+    core->witnesses[tlb_slot] = (uint16_t)slot;
     core->hints[(address >> bits) % HINT_COUNT] = (uint16_t)(FIRST_HINT + slot);
     *key_of(core, side == SIDE_CODE ? REQUEST_FETCH : REQUEST_READ, slot) = address;
     if (side == SIDE_DATA)
@@ -255,17 +171,28 @@ INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint
              writable);
 }
 
-/* The observer will want it. */
-INLINE void prefetch_site(request what, const uint32_t *own) {
-    __builtin_prefetch(own - (what >> REQUEST_PLACE_SHIFT) % REQUEST_PLACE_LIMIT);
+INLINE void add_remark(struct machine *machine, enum remark remark, uint64_t value) {
+    *machine->next_outcome++ = (struct outcome){.line_number = value, .remark = (uint8_t)remark};
 }
 
-INLINE void report(struct visit *visit, const uint32_t *sites, void **note) {
+/* `contended` is the line, if it is watched or this is a coherence miss. */
+INLINE void report(struct visit *visit, uint32_t site, uint64_t virtual_line, uint64_t line,
+                   struct shared_line *contended) {
     struct machine *machine = visit->machine;
-    machine->outcomes[machine->outcome_count++] = (struct outcome){
-        machine->owner, visit->part, sites, visit->missed, visit->cause, note};
-    machine->note = note;
-    prefetch_site(visit->part, sites);
-    if (unlikely(note || machine->outcome_count == OUTCOME_LIMIT))
-        machine_flush(machine);
+    if (contended && machine->observer.contend)
+        machine->observer.contend(machine->observer.context);
+    if (contended && !contended->number && is_sharing(visit->cause))
+        contended->number = ++machine->contended_lines;
+    if (contended && contended->number) {
+        visit->flags |= OUTCOME_CONTENDED;
+        add_remark(machine, REMARK_CONTENDED, contended->number);
+    }
+    if (unlikely(line != virtual_line) && visit->flags & OUTCOME_LEAVES_CORE) {
+        visit->flags |= OUTCOME_RELOCATED;
+        add_remark(machine, REMARK_REAL_LINE, line);
+    }
+    if (visit->missed || visit->flags)
+        add_outcome(
+            machine,
+            (struct outcome){.part = visit->part, .site = site, visit->missed, visit->cause, visit->flags});
 }

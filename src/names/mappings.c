@@ -4,7 +4,6 @@
 #include "base/memory.h"
 
 #include <stb_ds.h>
-#include <xxhash.h>
 
 struct unmapping {
     struct names *names;
@@ -65,20 +64,9 @@ static struct block new_block(struct names *names, struct thread *thread, uint64
                           .is_backing = flags & ALLOCATION_BACKING};
 }
 
-static uint64_t identify(struct names *names, const struct event_map *event) {
-    if (!(event->flags & ALLOCATION_SHARED))
-        return 0;
-    if (event->flags & ALLOCATION_ANONYMOUS)
-        return ++names->shared_mappings;
-    uint64_t file[] = {event->device, event->inode};
-    return XXH3_64bits(file, sizeof file) | UINT64_C(1) << 63;
-}
-
 void on_map(struct names *names, struct thread *thread, uint64_t tsc, const struct event_map *event,
             size_t size) {
-    struct mapping mapping = {.block = new_block(names, thread, tsc, event->stack, event->flags),
-                              .identity = identify(names, event),
-                              .offset = event->offset};
+    struct mapping mapping = {.block = new_block(names, thread, tsc, event->stack, event->flags)};
     mapping.block.start = event->address;
     mapping.block.size = event->size;
     if (size > sizeof *event && event->path[0])
@@ -91,7 +79,6 @@ void on_remap(struct names *names, struct thread *thread, uint64_t tsc, const st
     struct space *space = thread->space;
     const struct range *range = ranges_find(&space->mappings, event->old_address);
     struct mapping old = range ? space->mapping_table[range->item] : (struct mapping){0}, mapping = old;
-    mapping.offset += range ? event->old_address - range->origin : 0;
     mapping.block = new_block(names, thread, tsc, event->stack, event->flags);
     mapping.block.start = event->address;
     mapping.block.size = event->size;
@@ -112,15 +99,4 @@ void leak_mappings(struct names *names, struct space *space) {
     ranges_free(&space->mappings);
     arrfree(space->mapping_table);
     arrfree(space->free_mappings);
-}
-
-bool names_shared_at(struct names *names, uint32_t space, uint64_t address, struct shared_place *place) {
-    struct space *state = space_of(names, space);
-    const struct range *range = state ? ranges_find(&state->mappings, address) : NULL;
-    const struct mapping *mapping = range ? &state->mapping_table[range->item] : NULL;
-    if (!mapping || !mapping->identity)
-        return false;
-    *place = (struct shared_place){mapping->identity, mapping->offset + (range->start - range->origin),
-                                   range->start, range->end - range->start};
-    return true;
 }

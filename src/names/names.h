@@ -114,13 +114,3 @@ const struct data_epochs *names_data_epochs(const struct names *names);
 /* The innermost field or element that holds all `size` bytes at `offset`: "stats.hits" or "slots[3]". With
  * no type to go by, the object's name and "+24". */
 const char *names_describe_part(struct names *names, object_handle object, uint64_t offset, uint64_t size);
-
-/* Memory that processes can share: the same `identity` and `offset` mean the same byte in any space. */
-struct shared_place {
-    uint64_t identity, offset; /* the offset of `start` */
-    uint64_t start, size;
-};
-
-/* Whether the address lies in a MAP_SHARED mapping. Answers change only with mapping events and new spaces.
- */
-bool names_shared_at(struct names *names, uint32_t space, uint64_t address, struct shared_place *place);

@@ -27,7 +27,6 @@ struct space {
 struct mapping {
     struct block block;
     const char *path;
-    uint64_t identity, offset; /* the identity is 0 unless it is shared */
     uint64_t bytes_left;
 };
 
@@ -97,7 +96,7 @@ struct names {
     const char *const *wrappers;
     struct texts texts;
     const char **warnings;
-    uint64_t code_epoch, shared_mappings;
+    uint64_t code_epoch;
     struct data_epochs data_epochs;
     struct known_place known_places[KNOWN_PLACES];
 

@@ -49,9 +49,12 @@ void blame_define_path(struct blame *blame, const struct cue *cue) {
         arrput(blame->site_tallies, NULL);
 }
 
-struct thread_tally *blame_thread(struct blame *blame, uint32_t thread) {
-    extend_to(blame->threads, thread);
-    return &blame->threads[thread];
+void blame_start_thread(struct blame *blame, const struct memtick_record *start) {
+    bool continues = start->continues && start->parent && start->parent < arrlenu(blame->threads);
+    uint32_t earlier = continues ? blame->threads[start->parent].counted_as : 0;
+    extend_to(blame->threads, start->thread);
+    blame->threads[start->thread] =
+        (struct thread_tally){start->pid, start->tid, .counted_as = earlier ? earlier : start->thread};
 }
 
 __attribute__((noinline)) static struct misses *find_tally(struct blame *blame, uint32_t site) {
@@ -64,16 +67,17 @@ __attribute__((noinline)) static struct misses *find_tally(struct blame *blame, 
 
 /* What all of one thread's outcomes in a row have in common. */
 struct suspect {
-    const struct lane *lane;
+    uint32_t thread, space;
     struct misses *misses;
     uint64_t stamp; /* a place that was looked up holds for as long as this stays the same */
     uint32_t salt;  /* keeps threads' recent places apart */
 };
 
-static struct suspect suspect_of(struct blame *blame, const struct lane *lane) {
-    return (struct suspect){lane, &blame->threads[lane->thread].misses,
-                            (blame->epochs->blocks + blame->epochs->layout) << 32 | lane->strand.space,
-                            lane->thread * 1237};
+static struct suspect latest_suspect(struct blame *blame) {
+    uint32_t thread = blame->strand.strand.thread, space = blame->strand.strand.space;
+    extend_to(blame->threads, thread);
+    return (struct suspect){thread, space, &blame->threads[thread].misses,
+                            (blame->epochs->blocks + blame->epochs->layout) << 32 | space, thread * 1237};
 }
 
 __attribute__((noinline)) static struct data_place look_up_place(struct blame *blame, uint32_t space,
@@ -89,8 +93,7 @@ static inline const struct data_place *place_of(struct blame *blame, struct susp
                                                 uint64_t address) {
     struct recent_place *recent = &blame->recent[(site + suspect.salt) % RECENT_PLACES];
     if (recent->stamp != suspect.stamp || address - recent->place.sure_start >= recent->place.sure_size)
-        *recent =
-            (struct recent_place){look_up_place(blame, suspect.lane->strand.space, address), suspect.stamp};
+        *recent = (struct recent_place){look_up_place(blame, suspect.space, address), suspect.stamp};
     return &recent->place;
 }
 
@@ -123,7 +126,7 @@ static inline void count_misses(const struct outcome *outcome, struct misses *co
 }
 
 static inline void blame_miss(struct blame *blame, struct suspect suspect, const struct outcome *outcome) {
-    uint32_t site = request_site(outcome->part, outcome->sites);
+    uint32_t site = outcome->site;
     struct misses *code = blame->site_tallies[site] ?: find_tally(blame, site);
     if (request_kind(outcome->part) == REQUEST_FETCH) {
         count_misses(outcome, code, suspect.misses, &blame->of_no_object);
@@ -137,27 +140,30 @@ static inline void blame_miss(struct blame *blame, struct suspect suspect, const
         outcome->missed & 1 << LEVEL_L1D)
         count_field(object, address - place->start, request_size(outcome->part));
     if (blame->timeline && outcome->missed & 1 << LEVEL_L1D)
-        timeline_add_miss(blame->timeline, suspect.lane->thread, suspect.lane->strand.space, address,
-                          place->object, is_sharing(outcome->cause));
+        timeline_add_miss(blame->timeline, suspect.thread, suspect.space, address, place->object,
+                          is_sharing(outcome->cause));
 }
 
-static void blame_contention(struct blame *blame, const struct outcome *outcome, void **note) {
-    struct suspect suspect = suspect_of(blame, outcome->owner);
-    uint32_t site = request_site(outcome->part, outcome->sites);
-    struct culprit culprit = {suspect.lane->thread, suspect.lane->strand.core, blame->site_codes[site],
-                              *place_of(blame, suspect, site, request_address(outcome->part))};
-    contention_add(&blame->contention, outcome, note, &culprit);
+static void blame_contention(struct blame *blame, struct suspect suspect, const struct outcome *outcome) {
+    struct culprit culprit = {suspect.thread, blame->strand.core, blame->site_codes[outcome->site],
+                              *place_of(blame, suspect, outcome->site, request_address(outcome->part))};
+    contention_add(&blame->contention, outcome, blame->line_number, &culprit);
 }
 
-void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count, void **note) {
-    const struct outcome *last = &outcomes[count - 1];
-    for (const struct outcome *next = outcomes; next <= last;)
-        for (struct suspect suspect = suspect_of(blame, next->owner);
-             next <= last && next->owner == suspect.lane; next++)
-            if (next->missed)
-                blame_miss(blame, suspect, next);
-    if (last->is_contended && (*note || is_sharing(last->cause)))
-        blame_contention(blame, last, note);
+void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count) {
+    struct suspect suspect = latest_suspect(blame);
+    for (const struct outcome *outcome = outcomes; outcome < outcomes + count; outcome++) {
+        if (outcome->missed)
+            blame_miss(blame, suspect, outcome);
+        if (outcome->flags & OUTCOME_CONTENDED) {
+            blame_contention(blame, suspect, outcome);
+        } else if (outcome->remark == REMARK_CONTENDED) {
+            blame->line_number = outcome->line_number;
+        } else if (outcome->remark == REMARK_STRAND) {
+            blame->strand = *outcome;
+            suspect = latest_suspect(blame);
+        }
+    }
 }
 
 void blame_restart(struct blame *blame) {
@@ -168,10 +174,8 @@ void blame_restart(struct blame *blame) {
         blame->objects[i].misses = (struct misses){0};
         arrfree(blame->objects[i].fields);
     }
-    for (size_t i = 0; i < arrlenu(blame->threads); i++) {
+    for (size_t i = 0; i < arrlenu(blame->threads); i++)
         blame->threads[i].misses = (struct misses){0};
-        blame->threads[i].work = (struct work){0};
-    }
     contention_restart(&blame->contention);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sim/contention.h"
-#include "sim/interleaver.h"
+#include "sim/script.h"
 #include "sim/timeline.h"
 
 struct misses {
@@ -38,7 +38,6 @@ struct object_tally {
 struct thread_tally {
     uint32_t pid, tid;
     uint32_t counted_as; /* itself, or the thread that it was before an execve */
-    struct work work;
     struct misses misses;
 };
 
@@ -60,15 +59,17 @@ struct blame {
     struct object_tally *objects; /* by handle */
     struct thread_tally *threads; /* by number */
     struct misses of_no_object;   /* fetches */
+    struct outcome strand;        /* the latest remark of that kind */
+    uint64_t line_number;
     struct contention contention;
     struct recent_place recent[RECENT_PLACES];
 };
 
 void blame_define_path(struct blame *blame, const struct cue *cue);
-struct thread_tally *blame_thread(struct blame *blame, uint32_t thread);
+void blame_start_thread(struct blame *blame, const struct memtick_record *start);
 
-/* The machine's observer. */
-void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count, void **note);
+/* They have been settled. */
+void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count);
 
 void blame_restart(struct blame *blame);
 void blame_free(struct blame *blame);

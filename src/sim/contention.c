@@ -45,16 +45,15 @@ static bool needs_transfer(struct contended_line *line, uint32_t core, uint64_t 
     return needed;
 }
 
-void contention_add(struct contention *contention, const struct outcome *outcome, void **note,
+void contention_add(struct contention *contention, const struct outcome *outcome, uint64_t number,
                     const struct culprit *culprit) {
-    struct contended_line *line = *note;
     uint64_t address = request_address(outcome->part) >> contention->line_bits << contention->line_bits;
-    if (!line) {
-        line = *note = allocate(1, sizeof *line);
-        line->address = address;
-        arrsetcap(line->stale, 2);
-        arrput(contention->lines, line);
+    if (number > arrlenu(contention->lines)) {
+        arrput(contention->lines, allocate(1, sizeof(struct contended_line)));
+        arrlast(contention->lines)->address = address;
+        arrsetcap(arrlast(contention->lines)->stale, 2);
     }
+    struct contended_line *line = contention->lines[number - 1];
     struct line_use *use = use_by(contention, line, culprit, address);
     uint64_t mask = line_mask(outcome->part, contention->line_bits);
     bool writes = request_kind(outcome->part) == REQUEST_WRITE;

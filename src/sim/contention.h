@@ -42,8 +42,8 @@ struct culprit {
     struct data_place place;
 };
 
-/* For a contended outcome. A line is followed from its first coherence miss. */
-void contention_add(struct contention *contention, const struct outcome *outcome, void **note,
+/* For a contended outcome, with the number that the machine gave its line. */
+void contention_add(struct contention *contention, const struct outcome *outcome, uint64_t number,
                     const struct culprit *culprit);
 
 void contention_restart(struct contention *contention);

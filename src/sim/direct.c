@@ -26,8 +26,10 @@ static void run_draft(struct encoder *encoder, struct draft *draft) {
 static void take_steps(struct tap *tap, const struct memtick_batch *batch) {
     struct direct *direct = (struct direct *)tap;
     struct encoder *encoder = &direct->simulation->encoder;
-    struct draft draft = {batch, {direct->strand->space, (uint32_t)encoder->page->request_count},
-                          .finish_part = run_draft, .context = direct};
+    struct draft draft = {batch,
+                          {direct->strand->space, (uint32_t)encoder->page->request_count},
+                          .finish_part = run_draft,
+                          .context = direct};
     put_steps(encoder, &draft);
     run_draft(encoder, &draft);
     work_add(&direct->work, &draft.stretch.work);
@@ -38,7 +40,7 @@ static void take_steps(struct tap *tap, const struct memtick_batch *batch) {
 
 struct direct *direct_create(struct simulation *simulation) {
     const struct simulation_options *options = &simulation->options;
-    struct machine *machine = simulation->interleavers[0].machine;
+    struct machine *machine = simulation->runner.interleavers[0].machine;
     if (options->only_batches || options->order != ORDER_PARALLEL || options->geometry_count > 1 ||
         options->wants_timeline || options->extent.skip || options->extent.warm_up || options->extent.limit ||
         !machine_takes_probes(machine))
@@ -57,14 +59,14 @@ void direct_destroy(struct direct *direct) {
 
 static void turn_on(struct direct *direct) {
     struct simulation *simulation = direct->simulation;
-    encoder_play_here(&simulation->encoder, &simulation->player);
+    encoder_play_here(&simulation->encoder, &simulation->runner.player);
     machine_feed(direct->probes.machine, simulation->reuse);
-    direct->is_on = direct->has_met_contention = true;
+    simulation->runner.feeds_reuse = direct->is_on = direct->has_met_contention = true;
     direct->credit = 0;
 }
 
 static void turn_off(struct direct *direct) {
-    direct->is_on = false;
+    direct->simulation->runner.feeds_reuse = direct->is_on = false;
     machine_feed(direct->probes.machine, NULL);
     encoder_play_here(&direct->simulation->encoder, NULL);
     direct->pause_left = direct->pause;
@@ -102,10 +104,12 @@ static void add_credit(struct direct *direct, uint64_t instructions) {
 uint64_t direct_take_turn(struct direct *direct, struct memtick_reader *reader, struct turn *turn) {
     struct simulation *simulation = direct->simulation;
     struct probes *probes = &direct->probes;
-    direct->strand = interleaver_make_way(simulation->interleavers, turn->thread, turn->space, (double)turn->clock);
+    direct->strand =
+        interleaver_make_way(simulation->runner.interleavers, turn->thread, turn->space, (double)turn->clock);
     machine_advance_reuse(probes->machine, turn->clock);
     uint64_t left_in_window = reuse_window_end(simulation->reuse) - turn->clock;
-    probes->tap.instruction_limit = left_in_window < turn->instruction_limit ? left_in_window : turn->instruction_limit;
+    probes->tap.instruction_limit =
+        left_in_window < turn->instruction_limit ? left_in_window : turn->instruction_limit;
     probes->tap.tsc_limit = turn->tsc_limit;
     probes->core = machine_enter(probes->machine, direct->strand);
     probes->accesses = direct->repeats = direct->steps = 0;
@@ -113,10 +117,10 @@ uint64_t direct_take_turn(struct direct *direct, struct memtick_reader *reader, 
     direct->work = (struct work){0};
 
     const struct memtick_batch *batch = tap_read(reader, turn->thread, &probes->tap);
-    struct work *work = &blame_thread(&simulation->blame, turn->thread)->work;
-    work_add(work, &direct->work);
-    work_add(work, &(struct work){batch->instruction_count, probes->accesses % (1 << READ_COUNT_BITS),
-                                  probes->accesses >> READ_COUNT_BITS});
+    work_add(&direct->work,
+             &(struct work){batch->instruction_count, probes->accesses % (1 << READ_COUNT_BITS),
+                            probes->accesses >> READ_COUNT_BITS});
+    runner_add_work(&simulation->runner, turn->thread, &direct->work);
     turn->clock += (batch->instruction_count ?: direct->steps) + direct->repeats;
     add_credit(direct, batch->instruction_count);
     return batch->end_tsc;

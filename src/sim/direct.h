@@ -13,8 +13,8 @@ struct direct {
     struct probes probes; /* first, since the tap's callback is given only that */
     struct simulation *simulation;
     bool is_on;
-    bool has_met_contention; /* since the caller cleared it */
-    int64_t credit;          /* instructions that went directly, less a multiple of those that did not */
+    bool has_met_contention;    /* since the caller cleared it */
+    int64_t credit;             /* instructions that went directly, less a multiple of those that did not */
     uint64_t pause, pause_left; /* in instructions: how long it stays off */
 
     /* For the thread that is running. */

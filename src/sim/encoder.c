@@ -8,22 +8,40 @@
 
 enum { JOINED_REQUESTS = 4096 }; /* the longest stretch that is made of several batches */
 
-void encoder_init(struct encoder *encoder, struct script *script, struct reuse *reuse, struct extent extent) {
-    *encoder =
-        (struct encoder){script, script_blank_page(script), NULL, reuse, extent, .is_counting = !extent.warm_up};
+static void start_page(struct encoder *encoder) {
+    struct page *page = encoder->page = relay_blank_page(encoder->script);
+    page->request_count = 0;
+    empty_array(page->cues);
+    empty_array(page->values);
 }
 
-void encoder_restart_counts(struct encoder *encoder) {
+void encoder_init(struct encoder *encoder, struct relay *script, struct reuse *reuse, struct extent extent) {
+    *encoder = (struct encoder){script, .reuse = reuse, extent, .is_counting = !extent.warm_up};
+    relay_init(script, sizeof(struct page), SCRIPT_PAGES);
+    start_page(encoder);
+}
+
+static void end_warm_up(struct encoder *encoder) {
+    encoder->is_counting = true;
     for (size_t i = 0; i < arrlenu(encoder->patterns); i++)
         encoder->patterns[i]->runs = 0;
     reuse_restart(encoder->reuse);
+    encoder_add_cue(encoder, (struct cue){.kind = CUE_RESTART});
 }
 
 void encoder_end_script(struct encoder *encoder) {
-    script_send(encoder->script, true);
+    if (!encoder->is_counting)
+        end_warm_up(encoder);
+    relay_send(encoder->script, true);
+}
+
+static void free_arrays(void *page) {
+    arrfree(((struct page *)page)->cues);
+    arrfree(((struct page *)page)->values);
 }
 
 void encoder_free(struct encoder *encoder) {
+    relay_free(encoder->script, free_arrays);
     for (size_t i = 0; i < arrlenu(encoder->patterns); i++)
         free(encoder->patterns[i]);
     arrfree(encoder->patterns);
@@ -38,13 +56,13 @@ void encoder_turn_page(struct encoder *encoder) {
     if (encoder->player)
         encoder->player->leave_page(encoder->player->context);
     else
-        script_send(encoder->script, false);
-    encoder->page = script_blank_page(encoder->script);
+        relay_send(encoder->script, false);
+    start_page(encoder);
 }
 
 void encoder_play_here(struct encoder *encoder, const struct player *player) {
     encoder_turn_page(encoder);
-    script_await_reader(encoder->script);
+    relay_await_reader(encoder->script);
     encoder->player = player;
 }
 
@@ -73,7 +91,7 @@ static void measure_reuse(struct encoder *encoder, const struct stretch *stretch
     const struct page *page = encoder->page;
     if (!encoder->player)
         reuse_add(encoder->reuse, stretch->space, whole_time(stretch->begin), page->requests + stretch->first,
-              page->request_count - stretch->first);
+                  page->request_count - stretch->first);
 }
 
 /* A batch that outgrows its page is cut. The earlier parts take no time, so that cues stay in order. */
@@ -93,11 +111,8 @@ static bool is_within_extent(struct encoder *encoder, const struct memtick_batch
         return false;
     if (before - extent->skip < extent->warm_up)
         return true;
-    if (!encoder->is_counting) {
-        encoder->is_counting = true;
-        encoder_restart_counts(encoder);
-        encoder_add_cue(encoder, (struct cue){.kind = CUE_RESTART});
-    }
+    if (!encoder->is_counting)
+        end_warm_up(encoder);
     return !extent->limit || before - extent->skip - extent->warm_up < extent->limit;
 }
 
@@ -170,16 +185,13 @@ void encode_between(struct encoder *encoder, const struct memtick_batch *batch, 
 
 void encode_event(struct encoder *encoder, uint32_t thread, uint64_t time,
                   const struct memtick_event *event) {
-    enum { READABLE_VALUES = 8 };
     if (event->kind < EVENT_FRAMES && event->kind != MEMTICK_EVENT_SYSCALL &&
         event->kind != MEMTICK_EVENT_SYSCALL_END)
         return;
     keep_room(encoder, 0);
-    struct page *page = encoder->page;
-    uint32_t first = (uint32_t)arrlenu(page->values), count = event->value_count;
-    size_t stored = count > READABLE_VALUES ? count : READABLE_VALUES;
-    memcpy(arraddnptr(page->values, stored), event->values, stored * sizeof *event->values);
-    encoder_add_cue(encoder, (struct cue){CUE_EVENT, thread, .event = {(double)time, event->tsc, event->kind, first, count}});
+    uint32_t first = keep_values(&encoder->page->values, event), count = event->value_count;
+    encoder_add_cue(encoder, (struct cue){CUE_EVENT, thread,
+                                          .event = {(double)time, event->tsc, event->kind, first, count}});
 }
 
 void encode_record(struct encoder *encoder, uint64_t time, struct memtick_record *copy) {

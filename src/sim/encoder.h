@@ -4,8 +4,10 @@
 #include "base/int_map.h"
 #include "cachesim/config.h"
 #include "cachesim/reuse.h"
+#include "sim/relay.h"
 #include "sim/script.h"
 
+struct direct;
 struct pattern;
 
 /* Follows a script. */
@@ -16,10 +18,10 @@ struct player {
 };
 
 struct encoder {
-    struct script *script;
+    struct relay *script;
     struct page *page;
     const struct player *player; /* is given each cue at once, in this thread; or NULL */
-    struct reuse *reuse; /* is shown the requests here, while they are in the real machine's cache */
+    struct reuse *reuse;         /* is shown the requests here, while they are in the real machine's cache */
     struct extent extent;
     uint64_t references;            /* seen so far, if the extent is not the whole run */
     bool is_counting;               /* the warm-up is over */
@@ -28,12 +30,11 @@ struct encoder {
     uint32_t site_count;
 };
 
-void encoder_init(struct encoder *encoder, struct script *script, struct reuse *reuse, struct extent extent);
+void encoder_init(struct encoder *encoder, struct relay *script, struct reuse *reuse, struct extent extent);
 /* Takes the script's playing over from the other thread, or with NULL gives it back. Whoever plays here feeds
  * `reuse` too. */
 void encoder_play_here(struct encoder *encoder, const struct player *player);
 
-void encoder_restart_counts(struct encoder *encoder);
 void encoder_end_script(struct encoder *encoder);
 void encoder_free(struct encoder *encoder);
 

@@ -54,8 +54,7 @@ static struct lane *lane_of(struct interleaver *interleaver, uint32_t thread) {
         arrput(interleaver->lanes, NULL);
     if (!interleaver->lanes[thread]) {
         struct lane *lane = interleaver->lanes[thread] = allocate(1, sizeof *lane);
-        lane->thread = thread;
-        lane->strand.owner = lane;
+        lane->strand.thread = thread;
         lane->strand.core = choose_core(interleaver);
     }
     return interleaver->lanes[thread];
@@ -122,7 +121,7 @@ static void take_turn(struct interleaver *interleaver, double limit) {
     sink_first(heap, active);
 }
 
-static void run_until(struct interleaver *interleaver, uint32_t thread, double time) {
+void interleaver_catch_up(struct interleaver *interleaver, uint32_t thread, double time) {
     const struct lane *own = thread < arrlenu(interleaver->lanes) ? interleaver->lanes[thread] : NULL;
     while (arrlenu(interleaver->active) && interleaver->active[0]->time < time)
         take_turn(interleaver, time);
@@ -130,13 +129,9 @@ static void run_until(struct interleaver *interleaver, uint32_t thread, double t
         take_turn(interleaver, own->end + 2 * AFTER_THE_STAMP);
 }
 
-void interleaver_catch_up(struct interleaver *interleaver, uint32_t thread, double time) {
-    run_until(interleaver, thread, time);
-    machine_flush(interleaver->machine);
-}
-
-const struct strand *interleaver_make_way(struct interleaver *interleaver, uint32_t thread, uint32_t space, double time) {
-    run_until(interleaver, thread, time);
+const struct strand *interleaver_make_way(struct interleaver *interleaver, uint32_t thread, uint32_t space,
+                                          double time) {
+    interleaver_catch_up(interleaver, thread, time);
     struct lane *lane = lane_of(interleaver, thread);
     lane->strand.space = space;
     return &lane->strand;
@@ -144,7 +139,7 @@ const struct strand *interleaver_make_way(struct interleaver *interleaver, uint3
 
 void interleaver_add(struct interleaver *interleaver, uint32_t thread, const struct stretch *stretch,
                      const struct page *page) {
-    run_until(interleaver, thread, stretch->begin);
+    interleaver_catch_up(interleaver, thread, stretch->begin);
     if (!stretch->count)
         return;
     struct lane *lane = lane_of(interleaver, thread);
@@ -164,7 +159,7 @@ void interleaver_add(struct interleaver *interleaver, uint32_t thread, const str
     lane->strand.space = stretch->space;
     activate(interleaver, lane);
     if (stretch->is_alone)
-        run_until(interleaver, thread, stretch->begin);
+        interleaver_catch_up(interleaver, thread, stretch->begin);
 }
 
 void interleaver_end_thread(struct interleaver *interleaver, uint32_t thread) {
@@ -180,7 +175,6 @@ void interleaver_end_thread(struct interleaver *interleaver, uint32_t thread) {
 }
 
 void interleaver_leave_page(struct interleaver *interleaver) {
-    machine_flush(interleaver->machine);
     for (size_t i = 0; i < arrlenu(interleaver->active); i++) {
         struct lane *lane = interleaver->active[i];
         size_t left = lane->count - lane->next;

@@ -7,7 +7,6 @@
 /* What is left of one thread's latest stretch. */
 struct lane {
     double time; /* of its next request */
-    uint32_t thread;
     uint32_t next, count, head, tail;
     double begin, end, interval, rate;
     struct strand strand; /* from the next request on */
@@ -35,12 +34,12 @@ void interleaver_free(struct interleaver *interleaver);
 void interleaver_add(struct interleaver *interleaver, uint32_t thread, const struct stretch *stretch,
                      const struct page *page);
 
-/* Carries out all that is earlier than `time`, and all of the thread's own, and flushes the machine. The
- * owner of each outcome is a lane. */
+/* Carries out all that is earlier than `time`, and all of the thread's own. */
 void interleaver_catch_up(struct interleaver *interleaver, uint32_t thread, double time);
 
 /* Catches up likewise, for a thread that is about to run by itself. Returns its strand, without requests. */
-const struct strand *interleaver_make_way(struct interleaver *interleaver, uint32_t thread, uint32_t space, double time);
+const struct strand *interleaver_make_way(struct interleaver *interleaver, uint32_t thread, uint32_t space,
+                                          double time);
 
 void interleaver_end_thread(struct interleaver *interleaver, uint32_t thread);
 

@@ -3,8 +3,6 @@
 
 #include "sim/encoder.h"
 
-struct direct;
-
 enum order { ORDER_PARALLEL, ORDER_OBSERVED };
 
 /* Called every few thousand batches. */
@@ -19,4 +17,5 @@ enum { BATCHES_PER_PROGRESS = 4096 };
 void order_as_observed(struct memtick_reader *reader, struct encoder *encoder, struct progress progress);
 
 /* `direct` may be NULL. */
-void order_in_parallel(struct memtick_reader *reader, struct encoder *encoder, struct direct *direct, struct progress progress);
+void order_in_parallel(struct memtick_reader *reader, struct encoder *encoder, struct direct *direct,
+                       struct progress progress);

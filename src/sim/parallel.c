@@ -125,7 +125,8 @@ static bool advance(struct schedule *schedule) {
     return true;
 }
 
-void order_in_parallel(struct memtick_reader *reader, struct encoder *encoder, struct direct *direct, struct progress progress) {
+void order_in_parallel(struct memtick_reader *reader, struct encoder *encoder, struct direct *direct,
+                       struct progress progress) {
     struct schedule schedule = {.reader = reader, .encoder = encoder, .direct = direct};
     for (uint64_t count = 1; advance(&schedule); count++)
         if (count % BATCHES_PER_PROGRESS == 0)

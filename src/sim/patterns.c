@@ -55,7 +55,8 @@ static struct pattern *define_pattern(struct encoder *encoder, const struct memt
     }
     encoder->site_count += pattern->fetch_count + path->site_count;
     arrput(encoder->patterns, pattern);
-    encoder_add_cue(encoder, (struct cue){CUE_PATTERN, .pattern = {path, step->bias, space, pattern->fetch_count}});
+    encoder_add_cue(encoder,
+                    (struct cue){CUE_PATTERN, .pattern = {path, step->bias, space, pattern->fetch_count}});
     int_map_put(&encoder->pattern_by_path, (uintptr_t)path, (uintptr_t)pattern);
     path->user = pattern->is_quick ? pattern : NULL;
     return pattern;

@@ -8,7 +8,7 @@ enum { QUICK_FETCHES = 4 };
 struct pattern {
     uint64_t runs;
     uint64_t accesses; /* reads | writes << 32 */
-    uint64_t bias; /* where it first ran */
+    uint64_t bias;     /* where it first ran */
     uint32_t first_site;
     uint32_t fetch_count, operand_count;
     bool is_quick;                  /* it fits the arrays below */

@@ -1,7 +1,6 @@
 #include "sim/probes.h"
 
 #include "base/memory.h"
-#include "cachesim/probe.h"
 #include "sim/patterns.h"
 
 #include <string.h>
@@ -45,7 +44,6 @@ static const uint8_t *emit_exit(struct emitter *out, probe_function *function) {
 }
 
 static void emit_transfer(struct outlet *outlet, struct emitters *emitters, enum opcode direction) {
-    static probe_function *const functions[EXIT_COUNT] = {probe_fetch, probe_data, probe_group};
     struct probes *probes = (struct probes *)outlet;
     struct emitter *out = &emitters->main;
     x64_constant(out, RAX, (uintptr_t)probes);
@@ -60,8 +58,8 @@ static void emit_transfer(struct outlet *outlet, struct emitters *emitters, enum
     x64_do(out, LOAD, TICK, in_memory(RAX, 0));
     x64_increment_32(out, TICK);
     x64_constant(out, HINT_BITS, HINT_BITS_CONTROL);
-    for (enum probe_exit exit = 0; exit < EXIT_COUNT; exit++)
-        probes->exits[exit] = emit_exit(&emitters->stubs, functions[exit]);
+    for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++)
+        probes->exits[kind] = emit_exit(&emitters->stubs, probe_function_for(probes->machine, kind));
 }
 
 /* With the hint in RCX. */
@@ -88,11 +86,13 @@ static void end_stub(struct emitters *out, const uint8_t *exit, const struct pro
 }
 
 /* The hint is the one that the line had where it first ran. It serves as well wherever it is loaded. */
-static void emit_fetch(const struct probes *probes, struct emitters *out, const struct leg *leg, uint32_t index) {
+static void emit_fetch(const struct probes *probes, struct emitters *out, const struct leg *leg,
+                       uint32_t index) {
     const struct pattern *pattern = leg->path.user;
     uint64_t line = (leg->path.address / LINE + index) * LINE;
     int32_t hint = (int32_t)((line + pattern->bias) / LINE % HINT_COUNT);
-    struct probe probe = {(pattern->fetches[index] - line) & ~REQUEST_PLACE_MASK, pattern->first_site + index, hint};
+    struct probe probe = {(pattern->fetches[index] - line) & ~REQUEST_PLACE_MASK, pattern->first_site + index,
+                          hint};
     const struct probe *kept = keep_probes(&out->stubs, &probe, 1);
     x64_do(&out->main, LOAD_HALF, RCX, in_memory(CORE, hint * (int32_t)sizeof(uint16_t)));
     if (line <= INT32_MAX) {
@@ -107,7 +107,7 @@ static void emit_fetch(const struct probes *probes, struct emitters *out, const 
     /* Code and data are never ranked against each other, so they can share a tick. */
     if (index + 1 < pattern->fetch_count || !pattern->operand_count)
         x64_increment_32(&out->main, TICK);
-    end_stub(out, probes->exits[EXIT_FETCH], kept);
+    end_stub(out, probes->exits[PROBE_FETCH], kept);
 }
 
 static void emit_step_begin(struct outlet *outlet, struct emitters *out, const struct leg *leg) {
@@ -115,7 +115,8 @@ static void emit_step_begin(struct outlet *outlet, struct emitters *out, const s
     struct pattern *pattern = leg->path.user;
     for (uint32_t i = 0; i < pattern->fetch_count; i++)
         emit_fetch(probes, out, leg, i);
-    x64_add(&out->main, in_register(ACCESSES), (int32_t)(leg->path.reads + (leg->path.writes << READ_COUNT_BITS)));
+    x64_add(&out->main, in_register(ACCESSES),
+            (int32_t)(leg->path.reads + (leg->path.writes << READ_COUNT_BITS)));
     if (probes->counts_runs) {
         x64_constant(&out->main, RAX, (uintptr_t)&pattern->runs);
         x64_add(&out->main, in_memory(RAX, 0), 1);
@@ -158,12 +159,12 @@ static void emit_single(const struct probes *probes, struct emitters *out, const
     const struct probe *kept = keep_probes(&out->stubs, &probe, 1);
     emit_check(&out->main, run->place, span_of(probe), request_kind(probe.what), out->stubs.at);
     x64_do(&out->stubs, WIDE | ADD_TO_REGISTER, RAX, key_for(request_kind(probe.what)));
-    end_stub(out, probes->exits[EXIT_DATA], kept);
+    end_stub(out, probes->exits[PROBE_DATA], kept);
 }
 
 /* Accesses in a row that begin within a line's length of each other. If the lowest and the highest each lie
- * in a line with a key, all of them do. One of the two must come last, so that the lines end up ranked as by all, and the other first,
- * so that nothing has happened out of turn if the second check fails. */
+ * in a line with a key, all of them do. One of the two must come last, so that the lines end up ranked as by
+ * all, and the other first, so that nothing has happened out of turn if the second check fails. */
 struct group {
     uint32_t count;
     struct span low, high;
@@ -191,8 +192,8 @@ static struct group group_from(const struct access_run *run, uint32_t first) {
             break;
         uint32_t checks = group.low.start == group.high.start ? 1 : 2;
         int64_t opposite = group.ends_low ? group.high.start : group.low.start;
-        if (group.count > checks && end == group.high.end && (group.ends_low || span.start == group.high.start) &&
-            run->offsets[first] == opposite)
+        if (group.count > checks && end == group.high.end &&
+            (group.ends_low || span.start == group.high.start) && run->offsets[first] == opposite)
             best = group;
     }
     return best;
@@ -210,7 +211,7 @@ static void emit_group(const struct probes *probes, struct emitters *out, const 
         emit_check(&out->main, run->place, group->ends_low ? group->high : group->low, kind, out->stubs.at);
     emit_check(&out->main, run->place, group->ends_low ? group->low : group->high, kind, out->stubs.at);
     x64_do(&out->stubs, WIDE | LOAD_ADDRESS, RAX, run->place);
-    end_stub(out, probes->exits[EXIT_GROUP], kept);
+    end_stub(out, probes->exits[PROBE_GROUP], kept);
 }
 
 static void emit_accesses(struct outlet *outlet, struct emitters *out, const struct access_run *run) {
@@ -226,7 +227,8 @@ static void emit_accesses(struct outlet *outlet, struct emitters *out, const str
 
 void probes_init(struct probes *probes, struct machine *machine, bool counts_runs) {
     *probes = (struct probes){
-        .tap.outlet = {takes, emit_transfer, emit_step_begin, .emit_accesses = emit_accesses, .spare = {NO_HOST}},
+        .tap.outlet = {takes, emit_transfer, emit_step_begin, .emit_accesses = emit_accesses,
+                       .spare = {NO_HOST}},
         .machine = machine,
         .counts_runs = counts_runs,
     };

@@ -1,19 +1,17 @@
 /* The code that the simulator has generated into the decoder: for each fetch and access, the shortcut. */
 #pragma once
 
-#include "cachesim/machine.h"
+#include "cachesim/probe.h"
 #include "trace/tap.h"
 
 /* So many bits count the reads, and the writes are above them. It is enough for a piece of log. */
 enum { READ_COUNT_BITS = 25 };
 
-enum probe_exit { EXIT_FETCH, EXIT_DATA, EXIT_GROUP, EXIT_COUNT };
-
 struct probes {
     struct tap tap; /* first, since its callbacks are given only that */
     struct machine *machine;
     bool counts_runs; /* of each pattern */
-    const uint8_t *exits[EXIT_COUNT];
+    const uint8_t *exits[PROBE_KINDS];
 
     /* For each run of the generated code. */
     struct core *core;

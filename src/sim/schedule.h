@@ -71,7 +71,7 @@ struct schedule {
     struct memtick_reader *reader;
     struct encoder *encoder;
     struct direct *direct; /* or NULL */
-    uint64_t calm_since; /* the latest time at which a thread began to run, or met contention */
+    uint64_t calm_since;   /* the latest time at which a thread began to run, or met contention */
     bool is_exhausted;
     uint64_t horizon;
     uint64_t now;

@@ -1,17 +1,18 @@
 /*
- * What passes between the simulator's two threads.
+ * The simulator is three threads in a row:
  *
- *   reader -> order.c -> encoder.c  ==script==>  replay.c -> interleaver.c -> machine -> blame.c
+ *   reader -> order.h -> encoder.c  ==script==>  runner.c -> interleaver.c -> machine  ==ledger==>  blame.c
  *
  * The first decodes the run, puts its batches in order and packs them as requests. The second owns the
- * machines and the names. A script is a row of pages, each with some requests and the cues that explain them.
+ * machines, unless the first has borrowed them (direct.h). The third owns the names. A script is a row of
+ * pages, each with some requests and the cues that explain them.
  */
 #pragma once
 
 #include "cachesim/request.h"
 #include "memtick/batches.h"
 
-#include <pthread.h>
+#include <stb_ds.h>
 
 /* The encoder may write past a full page's end by up to the slack. */
 enum { PAGE_REQUESTS = 1 << 15, PAGE_SLACK = 256, PAGE_CUES = 1 << 12, SCRIPT_PAGES = 24 };
@@ -81,27 +82,16 @@ struct page {
     uint64_t *values;
 };
 
-struct script {
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct page *pages[SCRIPT_PAGES];
-    uint64_t written, read;
-    bool ended;
-};
+#define empty_array(array) ((array) ? stbds_header(array)->length = 0 : 0)
 
-void script_init(struct script *script);
-void script_free(struct script *script);
+/* Copies an event's values to the end of an stb_ds array, and returns the index of the first. */
+uint32_t keep_values(uint64_t **values, const struct memtick_event *event);
 
-/* For the writer. The first waits for an empty page, and the second hands it on. */
-struct page *script_blank_page(struct script *script);
-void script_send(struct script *script, bool is_last);
-
-/* For the writer: waits until all that it sent has been played. */
-void script_await_reader(struct script *script);
-
-/* For the reader. The first waits for a page, and gives NULL after the last. The second hands it back. */
-const struct page *script_next_page(struct script *script);
-void script_release(struct script *script);
+/* The event of a cue. */
+static inline struct memtick_event event_of(const struct cue *cue, const uint64_t *values) {
+    return (struct memtick_event){cue->event.tsc, cue->event.kind, cue->event.value_count,
+                                  values + cue->event.first_value};
+}
 
 /* One block that also holds the record's text and data. */
 struct memtick_record *record_copy(const struct memtick_record *record);

@@ -1,10 +1,9 @@
 /* Simulates a run, stored or live, on one or more machines, and holds what was counted. */
 #pragma once
 
-#include "sim/blame.h"
+#include "sim/ledger.h"
 #include "sim/order.h"
-
-enum { GEOMETRY_LIMIT = 16 };
+#include "sim/runner.h"
 
 enum reuse_mode { REUSE_SAMPLED, REUSE_EXACT };
 
@@ -15,26 +14,23 @@ struct simulation_options {
     struct extent extent;
     enum reuse_mode reuse;
     bool wants_timeline;
-    bool skips_work_by_code; /* instructions and accesses are wanted only by thread */
-    bool only_batches; /* never take the direct way */
+    bool skips_work_by_code;         /* instructions and accesses are wanted only by thread */
+    bool only_batches;               /* never take the direct way */
     const uint64_t *live_heap_bytes; /* kept by an observer of the names; or NULL */
 };
 
 struct simulation {
     struct simulation_options options;
     struct names *names;
-    struct script script;
+    struct relay script;
     struct encoder encoder;
-    struct player player;
     struct direct *direct; /* or NULL */
-    struct interleaver interleavers[GEOMETRY_LIMIT], *interleavers_end;
-    struct blame blame;
     struct reuse *reuse;
     struct timeline *timeline; /* or NULL */
-
-    char *command;           /* NULL if the input does not say */
-    struct int_map backings; /* small numbers for what shared mappings map, by identity */
-    bool has_shared_mappings;
+    /* These are written by different threads. */
+    _Alignas(64) struct runner runner;
+    _Alignas(64) struct ledger ledger;
+    _Alignas(64) struct blame blame;
 };
 
 /* The names stay the caller's. */

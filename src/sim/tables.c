@@ -124,15 +124,16 @@ struct row *tabulate_threads(const struct simulation *simulation) {
     struct table table = {0};
     for (uint32_t i = 0; i < arrlenu(threads); i++)
         if (threads[i].counted_as)
-            add_under(&table, (struct row_key){.line = threads[i].counted_as},
-                      &(struct row){threads[i].counted_as, threads[i].work, threads[i].misses});
+            add_under(
+                &table, (struct row_key){.line = threads[i].counted_as},
+                &(struct row){threads[i].counted_as, runner_work(&simulation->runner, i), threads[i].misses});
     hmfree(table.indices);
     return sorted(table.rows);
 }
 
 struct work total_work(const struct simulation *simulation) {
     struct work sum = {0};
-    for (size_t i = 0; i < arrlenu(simulation->blame.threads); i++)
-        work_add(&sum, &simulation->blame.threads[i].work);
+    for (size_t i = 0; i < arrlenu(simulation->runner.work); i++)
+        work_add(&sum, &simulation->runner.work[i]);
     return sum;
 }

@@ -46,8 +46,12 @@ bool take_direct_turn(struct schedule *schedule, struct actor *actor) {
         has_news_until(schedule, actor, last_tsc))
         return false;
     uint64_t waking = schedule->earliest ? actor_next_tsc(schedule->earliest) : UINT64_MAX;
-    struct turn turn = {actor->number, actor->space, actor->clock, lead_allowed(schedule, actor),
-                        waking > tsc ? waking : UINT64_MAX, arrlenu(schedule->running) == 1};
+    struct turn turn = {actor->number,
+                        actor->space,
+                        actor->clock,
+                        lead_allowed(schedule, actor),
+                        waking > tsc ? waking : UINT64_MAX,
+                        arrlenu(schedule->running) == 1};
     if (!turn.instruction_limit)
         return false;
     actor->reached_tsc = direct_take_turn(schedule->direct, schedule->reader, &turn);

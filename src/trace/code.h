@@ -50,7 +50,7 @@ struct block {
     uint64_t address;
     const uint8_t *operations;
     uint8_t exit_count, instruction_count;
-    struct leg **exits, **cuts;          /* each made at first use, like its members */
+    struct leg **exits, **cuts; /* each made at first use, like its members */
     struct chain chains[OUTLET_KINDS];
 };
 
@@ -76,7 +76,7 @@ struct code {
     size_t unused_size;
     struct unit **units; /* stb array by number; NULL where one was lost */
     uint32_t path_count, site_count;
-    uint32_t hot_uses;         /* after which a leg is compiled; 0 for never */
+    uint32_t hot_uses;                        /* after which a leg is compiled; 0 for never */
     struct compiler *compilers[OUTLET_KINDS]; /* NULL until one is */
 };
 

@@ -146,7 +146,8 @@ static bool has_room(const struct compiler *compiler) {
 static bool can_compile(const struct compiler *compiler, const struct leg *leg) {
     return has_room(compiler) && leg && !leg->is_compiled[compiler->kind] && leg->ending == OP_EXIT &&
            leg->action_count <= LEG_ACTION_LIMIT && leg->log_size <= LEG_LOG_LIMIT &&
-           leg->path.site_count <= LEG_SITE_LIMIT && (!compiler->outlet->takes || compiler->outlet->takes(leg));
+           leg->path.site_count <= LEG_SITE_LIMIT &&
+           (!compiler->outlet->takes || compiler->outlet->takes(leg));
 }
 
 /* Entries have no `source`. */

@@ -180,7 +180,8 @@ static void add_access(struct leg_compiler *compiler, const struct action *actio
                     is_near(action->constant + (uint64_t)compiler->owed[action->a]);
     if (!is_plain || base.is_memory || base.base != run->place.base)
         end_run(compiler);
-    run->place = place_of(compiler, (struct sum){action->a, action->b, action->shift, action->constant}, CACHE);
+    run->place =
+        place_of(compiler, (struct sum){action->a, action->b, action->shift, action->constant}, CACHE);
     run->offsets[run->count++] = run->place.offset;
     run->place.offset = 0;
     if (!is_plain)

@@ -9,7 +9,7 @@ enum { BATCH_SIZE_LIMIT = 1 << 22 };
 struct decoder {
     uint64_t registers[REGISTER_COUNT];
     const uint8_t *log_limit; /* for generated code */
-    uint64_t space_key; /* differs between entry tables, in its high half, and is never 0 */
+    uint64_t space_key;       /* differs between entry tables, in its high half, and is never 0 */
     const uint8_t *at, *end;
     struct block *block; /* NULL outside any unit */
     struct leg *leg;     /* the rest of a route, or NULL */

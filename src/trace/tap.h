@@ -15,10 +15,10 @@ struct tap {
     uint64_t instruction_limit, tsc_limit;
 };
 
-/* Whether the thread's log goes on with code, in a piece that is being read. If so, gives the time that it has
- * reached and the piece's last. */
+/* Whether the thread's log goes on with code, in a piece that is being read. If so, gives the time that it
+ * has reached and the piece's last. */
 bool tap_peek(struct memtick_reader *reader, uint32_t thread, uint64_t *tsc, uint64_t *last_tsc);
 
-/* After tap_peek, decodes up to a stamp or an event. The batch tells the times and the number of instructions,
- * and has no steps. A reader serves one tap in its life. */
+/* After tap_peek, decodes up to a stamp or an event. The batch tells the times and the number of
+ * instructions, and has no steps. A reader serves one tap in its life. */
 const struct memtick_batch *tap_read(struct memtick_reader *reader, uint32_t thread, struct tap *tap);

@@ -50,7 +50,8 @@ void x64_constant(struct emitter *out, enum host name, uint64_t value) {
     put_bytes(out, &value, is_wide ? 8 : 4);
 }
 
-static void put_with_immediate(struct emitter *out, unsigned operation, struct operand target, int32_t value) {
+static void put_with_immediate(struct emitter *out, unsigned operation, struct operand target,
+                               int32_t value) {
     x64_do(out, WIDE | (fits_byte(value) ? 0x83 : 0x81), (enum host)operation, target);
     put_bytes(out, &value, fits_byte(value) ? 1 : 4);
 }

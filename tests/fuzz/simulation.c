@@ -51,7 +51,7 @@ static uint64_t simulate(enum order order) {
         abort();
     uint64_t writes = total_work(simulation).writes, unblamed = 0;
     for (enum cause cause = 0; cause < CAUSE_COUNT; cause++)
-        unblamed += machine_counts(simulation->interleavers[0].machine)->misses[LEVEL_LL][cause];
+        unblamed += machine_counts(simulation->runner.interleavers[0].machine).misses[LEVEL_LL][cause];
     struct row *threads = tabulate_threads(simulation);
     for (size_t i = 0; i < arrlenu(threads); i++)
         unblamed -= threads[i].misses.at[LEVEL_LL];

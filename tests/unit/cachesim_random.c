@@ -71,10 +71,25 @@ static size_t random_burst(request *requests, uint32_t *sites) {
     return count;
 }
 
-static void tally_misses(void *context, const struct outcome *outcomes, size_t count, void **note) {
-    for (const struct outcome *outcome = outcomes; outcome < outcomes + count; outcome++)
+struct tally {
+    struct machine *machine;
+    uint64_t misses[LEVEL_COUNT];
+    struct outcome page[PAGE_OUTCOMES];
+};
+
+static struct outcome *tally_misses(void *context, size_t count) {
+    struct tally *tally = context;
+    if (count)
+        machine_settle(tally->machine, tally->page, count);
+    for (const struct outcome *outcome = tally->page; outcome < tally->page + count; outcome++)
         for (enum level level = 0; level < LEVEL_COUNT; level++)
-            ((uint64_t *)context)[level] += outcome->missed >> level & 1;
+            tally->misses[level] += outcome->missed >> level & 1;
+    return tally->page;
+}
+
+static struct machine_counts settled_counts(struct machine *machine) {
+    machine_flush(machine);
+    return machine_counts(machine);
 }
 
 static bool locate(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset) {
@@ -86,13 +101,15 @@ static bool locate(void *context, uint32_t space, uint64_t address, uint32_t *ba
 static void compare(unsigned seed, struct machine_counts *seen) {
     seed_dice(seed);
     struct geometry geometry = random_geometry();
-    uint64_t observed[LEVEL_COUNT] = {0};
-    struct machine *tuned =
-        machine_create(&geometry, &(struct machine_observer){observed, tally_misses, locate});
+    static struct tally tally;
+    memset(tally.misses, 0, sizeof tally.misses);
+    struct machine *tuned = tally.machine =
+        machine_create(&geometry, &(struct machine_observer){&tally, tally_misses, NULL, locate});
     struct plain_machine *plain = plain_create(&geometry);
     uint32_t cores = 1 + roll(PLAIN_CORES), spaces = 1 + roll(PLAIN_SPACES), sites[BURST_LIMIT];
     request requests[BURST_LIMIT];
-    machine_remap(tuned);
+    struct machine_counts counts;
+    machine_remap(tuned, PLAIN_SHARED_FROM, PLAIN_BYTES - PLAIN_SHARED_FROM);
     if (seed % 4 == 0) {
         tuned->step = step_plain;
         tuned->settle = settle_plain;
@@ -104,20 +121,23 @@ static void compare(unsigned seed, struct machine_counts *seen) {
         assert_in_range(done, due, count);
         for (size_t i = 0; i < done; i++)
             plain_access(plain, strand.core, strand.space, requests[i], sites[i]);
-        if (burst % 8 == 7 && memcmp(machine_counts(tuned), plain_counts(plain), sizeof tuned->counts) != 0)
-            fail_msg("the models differ with seed %u, at burst %d", seed, burst);
+        if (burst % 8 == 7) {
+            counts = settled_counts(tuned);
+            if (memcmp(&counts, plain_counts(plain), sizeof counts) != 0)
+                fail_msg("the models differ with seed %u, at burst %d", seed, burst);
+        }
         if (burst == 200)
-            tuned->clock = UINT32_MAX - 1;
+            tuned->clock = tuned->outer->clock = UINT32_MAX - 1;
     }
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
         for (enum cause cause = 0; cause < CAUSE_COUNT; cause++) {
-            observed[level] -= tuned->counts.misses[level][cause];
-            seen->misses[level][cause] += tuned->counts.misses[level][cause];
+            tally.misses[level] -= counts.misses[level][cause];
+            seen->misses[level][cause] += counts.misses[level][cause];
         }
-        assert_int_equal(observed[level], 0);
+        assert_int_equal(tally.misses[level], 0);
     }
-    seen->upgrades += tuned->counts.upgrades;
-    seen->useful_prefetches += tuned->counts.useful_prefetches;
+    seen->upgrades += counts.upgrades;
+    seen->useful_prefetches += counts.useful_prefetches;
     machine_destroy(tuned);
     plain_destroy(plain);
 }

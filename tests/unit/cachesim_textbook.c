@@ -11,8 +11,6 @@ enum { KIB = 1 << 10, MIB = 1 << 20, BASE = 1 << 30 };
 
 static struct machine *machine;
 
-static void ignore(void *context, const struct outcome *outcomes, size_t count, void **note) {}
-
 /* The generic geometry, changed by pairs of names and values. */
 #define start(...) start_with((const char *[]){__VA_ARGS__, NULL})
 static void start_with(const char **settings) {
@@ -23,7 +21,7 @@ static void start_with(const char **settings) {
     assert_true(geometry_finish(&geometry, &error));
     if (machine)
         machine_destroy(machine);
-    machine = machine_create(&geometry, &(struct machine_observer){.observe = ignore});
+    machine = machine_create(&geometry, &(struct machine_observer){0});
 }
 
 static void touch_in(uint32_t space, uint32_t core, enum request_kind kind, uint64_t offset) {
@@ -42,7 +40,7 @@ static void sweep(int passes, uint64_t size, uint64_t stride) {
 }
 
 static uint64_t misses_by(enum level level, enum cause cause) {
-    return machine_counts(machine)->misses[level][cause];
+    return machine_counts(machine).misses[level][cause];
 }
 
 static uint64_t misses(enum level level) {
@@ -138,7 +136,7 @@ static void sharing_is_told_by_bytes(void **state) {
     start("coherence", "true");
     take_turns(CORE_LIMIT, 0);
     assert_int_equal(misses_by(LEVEL_L1D, CAUSE_TRUE_SHARING), 9 * CORE_LIMIT);
-    assert_int_equal(machine_counts(machine)->invalidations, 10 * CORE_LIMIT - 1);
+    assert_int_equal(machine_counts(machine).invalidations, 10 * CORE_LIMIT - 1);
     start("coherence", "true");
     take_turns(2, 64);
     assert_int_equal(misses(LEVEL_L1D), 2);
@@ -151,10 +149,10 @@ static void only_a_shared_line_needs_an_upgrade(void **state) {
     start("coherence", "true");
     touch(0, REQUEST_READ, 0);
     touch(0, REQUEST_WRITE, 0);
-    assert_int_equal(machine_counts(machine)->upgrades, 0);
+    assert_int_equal(machine_counts(machine).upgrades, 0);
     touch(1, REQUEST_READ, 0);
     touch(0, REQUEST_WRITE, 0);
-    assert_int_equal(machine_counts(machine)->upgrades, 1);
+    assert_int_equal(machine_counts(machine).upgrades, 1);
 }
 
 static void processes_do_not_share_their_addresses(void **state) {

@@ -187,18 +187,6 @@ static void a_late_free_spares_the_younger_block(void **state) {
     assert_int_equal(names_data_at(*state, 1, address).size, 100);
 }
 
-static void shared_mappings_match_across_spaces(void **state) {
-    LOG(*state, 1, EVENT_MAP, event_map, 0x10000, 0x4000, 0, ALLOCATION_SHARED, 7, 9, 0x1000);
-    tell(*state, (struct memtick_record){MEMTICK_SPACE_START, .space = 2});
-    start_thread(*state, 2, 2, 0, 0);
-    LOG(*state, 2, EVENT_MAP, event_map, 0x50000, 0x1000, 0, ALLOCATION_SHARED, 7, 9, 0x3000);
-    LOG(*state, 1, EVENT_UNMAP, event_range, 0x11000, 0x1000);
-    struct shared_place one = {0}, other = {0};
-    assert_false(names_shared_at(*state, 1, 0x11000, &one));
-    assert_true(names_shared_at(*state, 1, 0x12000, &one) && names_shared_at(*state, 2, 0x50000, &other));
-    assert_true(one.identity == other.identity && one.offset == other.offset);
-}
-
 static void a_perf_map_names_only_what_follows(void **state) {
     code_handle unnamed = names_code_at(*state, 1, 0x9010);
     write_map(*state, "9000 40 first one\n0x9000 0X2");
@@ -339,7 +327,6 @@ int main(void) {
         TEST(a_reused_address_is_not_blamed_on_its_next_owner),
         TEST(a_thread_without_a_stack_pointer_claims_no_stack),
         TEST(a_late_free_spares_the_younger_block),
-        TEST(shared_mappings_match_across_spaces),
         TEST(a_perf_map_names_only_what_follows),
         TEST(a_jitdump_gives_lines_and_follows_moves),
         TEST(blocks_agree_with_a_plain_list),

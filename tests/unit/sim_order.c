@@ -109,7 +109,8 @@ static uint64_t coherence_misses(enum order order, uint32_t cores) {
     struct simulation *simulation = simulation_create(&options, names);
     assert_true(simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error));
     assert_int_equal(total_work(simulation).writes, stores);
-    const uint64_t *misses = machine_counts(simulation->interleavers[0].machine)->misses[LEVEL_L1D];
+    struct machine_counts counts = machine_counts(simulation->runner.interleavers[0].machine);
+    const uint64_t *misses = counts.misses[LEVEL_L1D];
     uint64_t count = misses[CAUSE_TRUE_SHARING] + misses[CAUSE_FALSE_SHARING];
     simulation_destroy(simulation);
     names_destroy(names);

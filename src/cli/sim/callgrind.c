@@ -76,7 +76,7 @@ void sim_write_callgrind(const struct simulation *simulation, FILE *out) {
     for (size_t i = 0; i < arrlenu(rows); i++)
         row_add(&total, &rows[i]);
     fputs("# callgrind format\nversion: 1\ncreator: memtick " MEMTICK_VERSION "\ncmd: ", out);
-    put_safe(out, simulation->command ?: "unknown");
+    put_safe(out, simulation->runner.command ?: "unknown");
     fputc('\n', out);
     for (enum level level = 0; level <= LEVEL_LL; level++)
         if (geometry->levels[level].size)

@@ -54,8 +54,9 @@ static uint64_t accesses_at(const struct geometry *geometry, const struct machin
 static void add_machine(json_t *object, const struct simulation *simulation, size_t index,
                         const struct work *work) {
     const struct geometry *geometry = &simulation->options.geometries[index];
-    const struct machine_counts *counts = machine_counts(simulation->interleavers[index].machine);
-    put_value(object, "geometry", geometry_json(geometry, &simulation->interleavers[index]));
+    const struct machine_counts whole = machine_counts(simulation->runner.interleavers[index].machine),
+                                *counts = &whole;
+    put_value(object, "geometry", geometry_json(geometry, &simulation->runner.interleavers[index]));
     json_t *caches = put_value(object, "levels", json_object()),
            *tlbs = put_value(object, "tlbs", json_object());
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
@@ -135,11 +136,12 @@ json_t *sim_results(const struct sim_settings *settings, const struct simulation
     const struct memtick_summary *summary = memtick_summary(settings->input.reader);
     const struct extent *extent = &simulation->options.extent;
     struct work work = total_work(simulation);
-    json_t *results = json_pack(
-        "{so sb sb ss}", "command", json_text(simulation->command), "complete", summary->complete, "partial",
-        extent->skip || extent->warm_up || extent->limit || summary->capped || summary->tail_only ||
-            summary->flags & MEMTICK_RUN_WINDOWED,
-        "order", simulation->options.order == ORDER_PARALLEL ? "parallel" : "observed");
+    json_t *results =
+        json_pack("{so sb sb ss}", "command", json_text(simulation->runner.command), "complete",
+                  summary->complete, "partial",
+                  extent->skip || extent->warm_up || extent->limit || summary->capped || summary->tail_only ||
+                      summary->flags & MEMTICK_RUN_WINDOWED,
+                  "order", simulation->options.order == ORDER_PARALLEL ? "parallel" : "observed");
     put_count(results, "instructions", work.instructions);
     put_count(results, "reads", work.reads);
     put_count(results, "writes", work.writes);

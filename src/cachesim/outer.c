@@ -1,0 +1,54 @@
+#include "base/memory.h"
+#include "cachesim/core.h"
+
+#include <stdlib.h>
+
+static void create_cache(struct cache *cache, const struct geometry *geometry, enum level level) {
+    if (geometry->levels[level].size)
+        cache_init(cache, geometry, level,
+                   allocate_aligned(cache_slot_count(geometry, level), sizeof(uint32_t)));
+}
+
+static void destroy_cache(struct cache *cache) {
+    free(cache->ranks);
+    cache_free(cache);
+}
+
+struct outer *outer_create(const struct geometry *geometry, bool has_last) {
+    struct outer *outer = allocate_aligned(1, sizeof *outer);
+    outer->has_last = has_last;
+    outer->clock = FIRST_TICK;
+    outer->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
+    outer->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
+    outer->geometry = *geometry;
+    create_cache(&outer->last, geometry, LEVEL_LL);
+    return outer;
+}
+
+void outer_destroy(struct outer *outer) {
+    for (size_t i = 0; i < CORE_LIMIT; i++)
+        destroy_cache(&outer->tlbs[i]);
+    destroy_cache(&outer->last);
+    free(outer);
+}
+
+void outer_heed(struct outer *outer, const struct outcome *remark) {
+    if (remark->remark == REMARK_REAL_LINE)
+        outer->real_line = remark->real_line;
+    if (remark->remark != REMARK_STRAND)
+        return;
+    outer->first_line = space_number(remark->strand.space) << (REQUEST_ADDRESS_BITS - outer->line_bits);
+    outer->tlb = &outer->tlbs[remark->core];
+    if (!outer->tlb->tags)
+        create_cache(outer->tlb, &outer->geometry, LEVEL_L2TLB);
+}
+
+void outer_wind(struct outer *outer, size_t ticks) {
+    if (outer->clock < UINT32_MAX - ticks)
+        return;
+    for (size_t i = 0; i < CORE_LIMIT; i++)
+        cache_rewind(&outer->tlbs[i]);
+    if (outer->has_last)
+        cache_rewind(&outer->last);
+    outer->clock = FIRST_TICK;
+}

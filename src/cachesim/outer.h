@@ -1,0 +1,34 @@
+/*
+ * The levels that affect nothing within the cores: the second-level TLBs, and on a simple machine a last
+ * level that is not inclusive. They are run from the outcomes, later, and perhaps by another thread.
+ */
+#pragma once
+
+#include "cachesim/cache.h"
+#include "cachesim/machine.h"
+
+struct outer {
+    struct cache last; /* the machine's own thread runs it, unless it `has_last` */
+    bool has_last;
+    uint32_t clock;
+    unsigned line_bits, page_bits;
+    uint64_t first_line; /* of the space that the latest remark gave */
+    struct cache *tlb;   /* of its core */
+    uint64_t real_line;  /* of the next outcome, if it is relocated */
+    uint64_t last_misses[CAUSE_COUNT], tlb_misses;
+    struct geometry geometry;
+    struct cache tlbs[CORE_LIMIT];
+};
+
+struct outer *outer_create(const struct geometry *geometry, bool has_last);
+void outer_destroy(struct outer *outer);
+
+/* Follows a remark. */
+void outer_heed(struct outer *outer, const struct outcome *remark);
+
+/* Makes sure of so many more ticks. */
+void outer_wind(struct outer *outer, size_t ticks);
+
+/* settle.c, built for any processor and for AVX2. */
+typedef void settler(struct outer *outer, struct outcome *outcomes, size_t count);
+settler settle_plain, settle_avx2;

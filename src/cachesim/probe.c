@@ -1,0 +1,67 @@
+/* Built for AVX2 alone. Each path is a function of its own, so that the short ones save no registers. */
+#include "cachesim/probe.h"
+
+#include "cachesim/shortcut.h"
+
+__attribute__((noinline)) static uint32_t probe_anything(struct core *core, request what, uint32_t site,
+                                                         uint32_t tick) {
+    struct machine *machine = core->machine;
+    machine->clock = tick - 1;
+    visit_avx2(core, what, site);
+    return machine->clock + 1;
+}
+
+#define DEFINE_PROBE(name, side, stride)                                                                     \
+    __attribute__((noinline)) static uint32_t name##_further(struct core *core, request what, uint32_t site, \
+                                                             uint32_t tick) {                                \
+        if (!visit_express((struct express){core, what, site, tick, side, stride}, true))                    \
+            return probe_anything(core, what, site, tick);                                                   \
+        return tick + 1;                                                                                     \
+    }                                                                                                        \
+    static uint32_t name(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {    \
+        request what = probe->what + request_address(address);                                               \
+        if (unlikely(!is_plain(core, what, side)))                                                           \
+            return probe_anything(core, what, probe->site, tick);                                            \
+        if (!refill((struct express){core, what, probe->site, tick, side, stride}))                          \
+            return name##_further(core, what, probe->site, tick);                                            \
+        return tick + 1;                                                                                     \
+    }
+
+DEFINE_PROBE(probe_narrow_code, SIDE_CODE, WAY_GROUP)
+DEFINE_PROBE(probe_wide_code, SIDE_CODE, 2 * WAY_GROUP)
+DEFINE_PROBE(probe_narrow_data, SIDE_DATA, WAY_GROUP)
+DEFINE_PROBE(probe_wide_data, SIDE_DATA, 2 * WAY_GROUP)
+
+static probe_function *function_for(const struct machine *machine, unsigned side) {
+    bool is_wide = machine->geometry.levels[LEVEL_L1I + side].ways > WAY_GROUP;
+    if (side == SIDE_CODE)
+        return is_wide ? probe_wide_code : probe_narrow_code;
+    return is_wide ? probe_wide_data : probe_narrow_data;
+}
+
+static uint32_t probe_fetch(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
+    uint16_t *own = &core->hints[address / 64 % HINT_COUNT], *hint = &core->hints[probe->detail];
+    if (hint != own && take_shortcut(core, 6, probe->what + request_address(address), tick))
+        tick++;
+    else
+        tick = function_for(core->machine, SIDE_CODE)(core, address, probe, tick);
+    *hint = *own;
+    return tick;
+}
+
+static uint32_t probe_group(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
+    for (; probe->what; probe++) {
+        uint64_t own = address + (uint64_t)probe->detail;
+        if (take_shortcut(core, 6, probe->what + request_address(own), tick))
+            tick++;
+        else
+            tick = function_for(core->machine, SIDE_DATA)(core, own, probe, tick);
+    }
+    return tick;
+}
+
+probe_function *probe_function_for(const struct machine *machine, enum probe_kind kind) {
+    return kind == PROBE_FETCH   ? probe_fetch
+           : kind == PROBE_GROUP ? probe_group
+                                 : function_for(machine, SIDE_DATA);
+}

@@ -1,0 +1,30 @@
+/* Follows the MAP_SHARED mappings of all spaces, so that the same byte of one can be told in any. */
+#pragma once
+
+#include "base/int_map.h"
+#include "memtick/memtick.h"
+#include "names/ranges.h"
+
+/* All zero is an empty one. */
+struct shared_maps {
+    struct {
+        uint32_t key;
+        struct ranges value; /* an item is a backing, and offsets count from the origin */
+    } * spaces;
+    struct {
+        uint32_t key, value;
+    } * thread_spaces;
+    struct int_map file_backings;
+    uint32_t backing_count;
+};
+
+void shared_maps_free(struct shared_maps *maps);
+void shared_maps_take_record(struct shared_maps *maps, const struct memtick_record *record);
+
+/* Returns whether any answer has changed. `added` is then what has become shared, and may be empty. */
+bool shared_maps_take_event(struct shared_maps *maps, uint32_t thread, const struct memtick_event *event,
+                            struct range *added);
+
+/* Whether the address is in one. If so, gives a number from 1 for what is mapped, and the offset in that. */
+bool shared_maps_locate(struct shared_maps *maps, uint32_t space, uint64_t address, uint32_t *backing,
+                        uint64_t *offset);
