@@ -113,7 +113,7 @@ static inline uint32_t match_four_groups(const __m256i *groups, __m256i wanted) 
         _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), in_order));
 }
 
-static inline uint32_t lowest_of_eight_groups(const uint32_t *ranks) {
+static inline __attribute__((always_inline)) uint32_t lowest_of_eight_groups(const uint32_t *ranks) {
     __m256i groups[8], lowest[4];
     for (size_t i = 0; i < 4; i++) {
         groups[2 * i] = load_vector(ranks + 2 * i * WAY_GROUP);

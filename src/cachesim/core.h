@@ -88,6 +88,8 @@ struct core {
     uint32_t slot_count;
     uint32_t space;      /* that the keys are for */
     uint64_t first_line; /* of that space */
+    uint32_t user_salt; /* likewise */
+    uint16_t as_user;   /* what `users` says of regions that only this core has used */
     uint32_t *other_ranks;
     unsigned page_shift; /* from a line to its page */
     struct cache second;
@@ -107,6 +109,10 @@ enum { SIDE_CODE, SIDE_DATA };
 
 enum { TICKS_PER_RUN = 1 << 28, SHARED_FILTER_BITS = 1 << 17, FILTER_GROUP = 16 };
 
+/* Regions of virtual addresses are told apart by a hash. Each has been used by no core, by one, or by several.
+ * A region with a shared mapping counts as several's, and so does any that one of the last cores has used. */
+enum { REGION_BITS = 10, REGION_COUNT = 1 << 19, NO_USER = 0, SEVERAL_USERS = UINT8_MAX };
+
 /* An outcome is written after its remarks, on the same page. */
 enum { REMARK_LIMIT = 2 };
 
@@ -120,7 +126,10 @@ struct machine {
     stepper *step;
     settler *settle;
     unsigned line_bits, page_bits;
-    uint32_t clock;
+    void (*descend)(struct machine *machine);
+    uint32_t clock, second_clock; /* the second levels have their own, which is never ahead */
+    struct core *core; /* that ran last */
+    bool puts_off_second_level;
     bool is_simple;  /* LRU throughout, lines of 64 bytes, and no shadows or prefetcher */
     bool gives_keys; /* false if some hit must do more than store the clock */
     bool is_express;
@@ -129,14 +138,16 @@ struct machine {
     uint64_t contended_lines;
     struct outcome *page, *next_outcome,
         *last_outcome;     /* the page is turned when the last has been written */
+    struct outcome *first_pending; /* none before it is */
     struct outcome strand; /* the latest remark of that kind */
     struct outer *outer;
     struct cache *last;
     struct recent_lines recent;
     struct core *cores[CORE_LIMIT]; /* NULL until used */
-    /* By groups of lines: clear if none was ever shared, or in a shared mapping. */
+    /* By groups of lines: clear if none was ever shared. */
     uint64_t shared_filter[SHARED_FILTER_BITS / 64];
     struct directory directory;
+    uint8_t users[REGION_COUNT];
 };
 
 static inline size_t shared_filter_bit(uint64_t line) {
@@ -151,6 +162,20 @@ static inline void mark_as_shared(struct machine *machine, uint64_t line) {
     machine->shared_filter[shared_filter_bit(line) / 64] |= UINT64_C(1) << shared_filter_bit(line) % 64;
 }
 
+static inline uint32_t user_salt(uint32_t space) {
+    return space * 0x9e3779b1U;
+}
+
+static inline size_t user_index(uint64_t address, uint32_t salt) {
+    return ((uint32_t)(address >> REGION_BITS) + salt) % REGION_COUNT;
+}
+
+/* Before the second level or the directory is looked at. */
+static inline void finish_pending(struct machine *machine) {
+    if (machine->puts_off_second_level && machine->first_pending != machine->next_outcome)
+        machine->descend(machine);
+}
+
 static inline void add_outcome(struct machine *machine, struct outcome outcome) {
     struct outcome *place = machine->next_outcome++;
     *place = outcome;
@@ -158,8 +183,9 @@ static inline void add_outcome(struct machine *machine, struct outcome outcome) 
         machine_flush(machine);
 }
 
-/* step.c, built for any processor and for AVX2. The second pair takes one request the long way. */
+/* step.c and descend.c, built for any processor and for AVX2. The last pair takes one request the long way. */
 stepper step_plain, step_avx2;
+void descend_plain(struct machine *machine), descend_avx2(struct machine *machine);
 void visit_plain(struct core *core, request what, uint32_t site);
 void visit_avx2(struct core *core, request what, uint32_t site);
 
@@ -183,10 +209,14 @@ static inline void drop_keys(struct core *core, unsigned side, uint32_t slot) {
     drop_keys_at(core, side, (core->sides[side].first_slot + slot) % HINTED_SLOT_LIMIT);
 }
 
-/* On a simple machine, before anything but a key changes the rank of this place in the core's arrays. */
-static inline void hand_on_rank(struct core *core, unsigned side, size_t slot) {
+static inline void hand_rank_to_page(struct core *core, size_t slot) {
     uint32_t rank = core->ranks[slot], *page_rank = &core->ranks[core->pages[slot]];
     *page_rank = rank > *page_rank ? rank : *page_rank;
+}
+
+/* On a simple machine, before anything but a key changes the rank of this place in the core's arrays. */
+static inline void hand_on_rank(struct core *core, unsigned side, size_t slot) {
+    hand_rank_to_page(core, slot);
     if (side == SIDE_DATA && __builtin_expect(core->recent_lines[slot], 0))
         recent_take_back(&core->machine->recent, core->recent_lines[slot] - 1U);
 }

@@ -45,7 +45,7 @@ static bool is_express(const struct geometry *geometry) {
         if (levels[level].ways > 2 * WAY_GROUP ||
             geometry_capacity(geometry, level) != EXPRESS_SETS * levels[level].ways)
             return false;
-    return is_simple(geometry) && __builtin_popcountll(second_sets) == 1 && levels[LEVEL_L2].ways <= 64;
+    return is_simple(geometry) && __builtin_popcountll(second_sets) == 1 && levels[LEVEL_L2].ways <= 2 * WAY_GROUP;
 }
 
 static bool has_avx2(void) {
@@ -53,7 +53,7 @@ static bool has_avx2(void) {
 }
 
 static void start_page(struct machine *machine, struct outcome *page) {
-    machine->page = machine->next_outcome = page;
+    machine->page = machine->next_outcome = machine->first_pending = page;
     machine->last_outcome = page + PAGE_OUTCOMES - 1 - REMARK_LIMIT;
 }
 
@@ -65,13 +65,15 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->settle = has_avx2() ? settle_avx2 : settle_plain;
     machine->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
     machine->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
-    machine->clock = FIRST_TICK;
+    machine->descend = has_avx2() ? descend_avx2 : descend_plain;
+    machine->clock = machine->second_clock = FIRST_TICK;
     machine->is_simple = is_simple(geometry);
     machine->is_express = is_express(geometry);
     machine->gives_keys = can_give_keys(geometry);
     machine->directory.space_shift = REQUEST_ADDRESS_BITS - machine->line_bits;
     machine->has_set_for_each_line = machine->is_express && geometry->page_size == EXPRESS_SETS * 64;
     machine->outer_has_last = machine->is_simple && !geometry->levels[LEVEL_LL].inclusive;
+    machine->puts_off_second_level = machine->is_express && machine->outer_has_last && !geometry->levels[LEVEL_L2].inclusive;
     machine->outer = outer_create(geometry, machine->outer_has_last);
     machine->last = &machine->outer->last;
     machine->strand.core = CORE_LIMIT;
@@ -138,6 +140,7 @@ static struct core *create_core(struct machine *machine, uint32_t number) {
     size_t starts[LEVEL_COUNT] = {0};
     core->block = block;
     core->machine = machine;
+    core->as_user = (uint16_t)(number + 1 < SEVERAL_USERS ? number + 1 : SEVERAL_USERS + 1);
     core->page_shift = machine->page_bits - machine->line_bits;
     core->number = (uint16_t)number;
     init_caches(core, machine, starts);
@@ -191,6 +194,7 @@ static void part_slots_from_pages(struct core *core) {
 }
 
 static void rewind_clock(struct machine *machine) {
+    finish_pending(machine);
     recent_forget_all(&machine->recent);
     for (size_t i = 0; machine->is_simple && i < CORE_LIMIT; i++)
         if (machine->cores[i])
@@ -198,34 +202,38 @@ static void rewind_clock(struct machine *machine) {
     for_each_private_cache(machine, cache_rewind);
     if (!machine->outer_has_last)
         cache_rewind(machine->last);
-    machine->clock = FIRST_TICK;
+    machine->clock = machine->second_clock = FIRST_TICK;
 }
 
 static void announce(struct machine *machine, const struct strand *strand) {
-    struct outcome *remark = &machine->strand;
-    if (remark->strand.thread == strand->thread && remark->strand.space == strand->space &&
-        remark->core == strand->core)
-        return;
-    *remark = (struct outcome){
-        .strand = {strand->thread, strand->space}, .core = strand->core, .remark = REMARK_STRAND};
+    machine->strand = (struct outcome){.strand = {strand->thread, strand->space}, .core = strand->core, .remark = REMARK_STRAND};
     if (machine->next_outcome > machine->page && machine->next_outcome[-1].remark == REMARK_STRAND)
-        machine->next_outcome[-1] = *remark;
+        machine->next_outcome[-1] = machine->strand;
     else
-        add_outcome(machine, *remark);
+        add_outcome(machine, machine->strand);
+    machine->first_pending = machine->next_outcome;
 }
 
-struct core *machine_enter(struct machine *machine, const struct strand *strand) {
-    if (machine->clock > UINT32_MAX - TICKS_PER_RUN)
-        rewind_clock(machine);
-    struct core *core = machine->cores[strand->core];
-    if (!core)
-        core = machine->cores[strand->core] = create_core(machine, strand->core);
+static void change_strand(struct machine *machine, const struct strand *strand) {
+    finish_pending(machine);
+    if (!machine->cores[strand->core])
+        machine->cores[strand->core] = create_core(machine, strand->core);
+    struct core *core = machine->core = machine->cores[strand->core];
     if (core->space != strand->space)
         drop_all_keys(core);
     core->space = strand->space;
     core->first_line = space_number(strand->space) << machine->directory.space_shift;
+    core->user_salt = user_salt((uint32_t)space_number(strand->space));
     announce(machine, strand);
-    return core;
+}
+
+struct core *machine_enter(struct machine *machine, const struct strand *strand) {
+    const struct outcome *last = &machine->strand;
+    if (machine->clock > UINT32_MAX - TICKS_PER_RUN)
+        rewind_clock(machine);
+    if (last->strand.thread != strand->thread || last->strand.space != strand->space || last->core != strand->core)
+        change_strand(machine, strand);
+    return machine->core;
 }
 
 size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count) {
@@ -256,6 +264,7 @@ size_t machine_outcome_count(const struct machine *machine) {
 void machine_flush(struct machine *machine) {
     const struct machine_observer *observer = &machine->observer;
     size_t count = machine_outcome_count(machine);
+    finish_pending(machine);
     if (!observer->turn_page)
         machine_settle(machine, machine->page, count);
     start_page(machine, observer->turn_page ? observer->turn_page(observer->context, count) : machine->page);
@@ -270,10 +279,10 @@ void machine_restart_settled_counts(struct machine *machine) {
     machine->outer->tlb_misses = 0;
 }
 
-void machine_remap(struct machine *machine, uint64_t address, uint64_t size) {
-    uint64_t groups = size ? (size >> machine->line_bits) / FILTER_GROUP + 2 : 0;
-    for (uint64_t i = 0; i < groups && i < SHARED_FILTER_BITS; i++)
-        mark_as_shared(machine, (address >> machine->line_bits) + i * FILTER_GROUP);
+void machine_remap(struct machine *machine, uint32_t space, uint64_t address, uint64_t size) {
+    uint64_t regions = size ? (size >> REGION_BITS) + 2 : 0;
+    for (uint64_t i = 0; i < regions && i < REGION_COUNT; i++)
+        machine->users[user_index(address + (i << REGION_BITS), user_salt((uint32_t)space_number(space)))] = SEVERAL_USERS;
     machine->has_shared_mappings = true;
     for (size_t i = 0; i < CORE_LIMIT; i++) {
         if (machine->cores[i]) {
@@ -301,6 +310,7 @@ uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t spa
 }
 
 void machine_forget(struct machine *machine, uint32_t space) {
+    finish_pending(machine);
     directory_forget(&machine->directory, space_number(space));
 }
 

@@ -36,6 +36,7 @@ enum outcome_flags {
     OUTCOME_LEAVES_CORE = 2,
     OUTCOME_UNTOUCHED = 4,
     OUTCOME_RELOCATED = 8,
+    OUTCOME_PENDING = 16, /* never on a page that has been turned */
 };
 
 enum remark {
@@ -116,8 +117,9 @@ void machine_flush(struct machine *machine);
 void machine_settle(struct machine *machine, struct outcome *outcomes, size_t count);
 void machine_restart_settled_counts(struct machine *machine);
 
-/* Says that the answers of `locate` have changed, and that it may now find the given bytes shared. */
-void machine_remap(struct machine *machine, uint64_t address, uint64_t size);
+/* Says that the answers of `locate` have changed, and that it may now find the given bytes of a space shared. That
+ * goes for a new space too, which has inherited them. */
+void machine_remap(struct machine *machine, uint32_t space, uint64_t address, uint64_t size);
 
 /* Frees what is known of a space that will not be used again. */
 void machine_forget(struct machine *machine, uint32_t space);

@@ -1,6 +1,6 @@
 cachesim_avx2 = static_library(
   'cachesim_avx2',
-  files('probe.c', 'settle.c', 'step.c'),
+  files('descend.c', 'probe.c', 'settle.c', 'step.c'),
   c_args: [strict, '-DFOR_AVX2', '-mavx2', '-mbmi', '-mbmi2'],
   dependencies: base_dep,
 )
@@ -11,6 +11,7 @@ cachesim_lib = static_library(
     'coherence.c',
     'config.c',
     'config_tree.c',
+    'descend.c',
     'directory.c',
     'geometry.c',
     'lru_stack.c',

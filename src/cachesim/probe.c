@@ -11,20 +11,18 @@ __attribute__((noinline)) static uint32_t probe_anything(struct core *core, requ
     return machine->clock + 1;
 }
 
-#define DEFINE_PROBE(name, side, stride)                                                                     \
-    __attribute__((noinline)) static uint32_t name##_further(struct core *core, request what, uint32_t site, \
-                                                             uint32_t tick) {                                \
-        if (!visit_express((struct express){core, what, site, tick, side, stride}, true))                    \
-            return probe_anything(core, what, site, tick);                                                   \
-        return tick + 1;                                                                                     \
-    }                                                                                                        \
-    static uint32_t name(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {    \
-        request what = probe->what + request_address(address);                                               \
-        if (unlikely(!is_plain(core, what, side)))                                                           \
-            return probe_anything(core, what, probe->site, tick);                                            \
-        if (!refill((struct express){core, what, probe->site, tick, side, stride}))                          \
-            return name##_further(core, what, probe->site, tick);                                            \
-        return tick + 1;                                                                                     \
+#define DEFINE_PROBE(name, side, stride) \
+    __attribute__((noinline)) static uint32_t name##_further(struct core *core, request what, uint32_t site, uint32_t tick) { \
+        visit_express((struct express){core, what, site, tick, side, stride}); \
+        return tick + 1; \
+    } \
+    static uint32_t name(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) { \
+        request what = probe->what + request_address(address); \
+        if (unlikely(!is_plain(core, what, side))) \
+            return probe_anything(core, what, probe->site, tick); \
+        if (!refill((struct express){core, what, probe->site, tick, side, stride})) \
+            return name##_further(core, what, probe->site, tick); \
+        return tick + 1; \
     }
 
 DEFINE_PROBE(probe_narrow_code, SIDE_CODE, WAY_GROUP)

@@ -1,5 +1,8 @@
-/* The outer levels' look-ups. This file is built twice: for any x86-64, and for AVX2. */
-#include "cachesim/outer.h"
+/*
+ * The outer levels' look-ups. Which outcomes need one cannot be predicted, so they are listed first, and the
+ * last level's sets are fetched meanwhile. This file is built twice: for any x86-64, and for AVX2.
+ */
+#include "cachesim/core.h"
 
 #ifdef FOR_AVX2
 #define SETTLE settle_avx2
@@ -7,55 +10,86 @@
 #define SETTLE settle_plain
 #endif
 
-/* The last level's sets are seldom in the real machine's cache. */
-enum { OUTCOMES_AHEAD = 16 };
+enum { STRETCH = 256, SETS_AHEAD = 12 };
 
-static inline bool hits(struct cache *cache, uint64_t tag, uint32_t clock) {
+/* Of outcomes in a row, with no remark between them. */
+struct lists {
+    size_t tlb_count, last_count;
+    struct outcome *for_tlb[STRETCH], *for_last[STRETCH];
+};
+
+INLINE bool hits(struct cache *cache, uint64_t tag, uint32_t clock) {
     uint32_t set = cache_set(cache, tag), slot = cache_find(cache, set, tag);
-    if (slot != NO_SLOT)
-        cache_touch(cache, slot, clock);
-    else
+    if (unlikely(slot == NO_SLOT))
         cache->tags[cache_place(cache, set, clock)] = tag;
+    else
+        cache_touch(cache, slot, clock);
     return slot != NO_SLOT;
 }
 
-static inline uint64_t virtual_line(const struct outer *outer, const struct outcome *outcome) {
-    return outer->first_line + (request_address(outcome->part) >> outer->line_bits);
-}
-
-static inline void prefetch_set(const struct outer *outer, const struct outcome *outcome) {
-    const struct cache *last = &outer->last;
-    uint32_t set = outcome->flags & OUTCOME_LEAVES_CORE ? cache_set(last, virtual_line(outer, outcome)) : 0;
-    __builtin_prefetch(last->tags + set);
-    __builtin_prefetch(last->tags + set + last->stride - 1);
-    __builtin_prefetch(last->ranks + set);
-}
-
-static inline void settle_one(struct outer *outer, struct outcome *outcome) {
-    uint64_t line = virtual_line(outer, outcome);
-    uint32_t clock = ++outer->clock;
-    if (outcome->missed & (1 << LEVEL_ITLB | 1 << LEVEL_DTLB) && outer->tlb->tags &&
-        !hits(outer->tlb, line >> (outer->page_bits - outer->line_bits), clock)) {
-        outcome->missed |= 1 << LEVEL_L2TLB;
-        outer->tlb_misses++;
+/* Returns the first that it has not taken. */
+static struct outcome *list_outcomes(struct outcome *outcome, const struct outcome *end, struct lists *lists) {
+    size_t tlb_count = 0, last_count = 0;
+    for (; outcome < end && !outcome->remark; outcome++) {
+        lists->for_tlb[tlb_count] = lists->for_last[last_count] = outcome;
+        tlb_count += (outcome->missed & (1 << LEVEL_ITLB | 1 << LEVEL_DTLB)) != 0;
+        last_count += (outcome->flags & OUTCOME_LEAVES_CORE) != 0;
     }
-    if (outcome->flags & OUTCOME_LEAVES_CORE &&
-        !hits(&outer->last, outcome->flags & OUTCOME_RELOCATED ? outer->real_line : line, clock)) {
-        outcome->missed |= 1 << LEVEL_LL;
-        outer->last_misses[outcome->flags & OUTCOME_UNTOUCHED ? CAUSE_COLD : CAUSE_CAPACITY]++;
+    lists->tlb_count = tlb_count;
+    lists->last_count = last_count;
+    return outcome;
+}
+
+static void visit_tlb(struct outer *outer, const struct lists *lists) {
+    struct cache tlb = *outer->tlb;
+    uint64_t first_page = outer->first_line >> (outer->page_bits - outer->line_bits);
+    unsigned page_bits = outer->page_bits;
+    uint32_t clock = outer->clock;
+    for (size_t i = 0; tlb.tags && i < lists->tlb_count; i++) {
+        if (!hits(&tlb, first_page + (request_address(lists->for_tlb[i]->part) >> page_bits), ++clock)) {
+            lists->for_tlb[i]->missed |= 1 << LEVEL_L2TLB;
+            outer->tlb_misses++;
+        }
+    }
+}
+
+/* Only a simple machine leaves its last level to this. */
+INLINE uint64_t real_line_of(const struct outer *outer, const struct outcome *outcome) {
+    return unlikely(outcome->flags & OUTCOME_RELOCATED) ? outer->real_line
+                                                        : outer->first_line + request_address(outcome->part) / 64;
+}
+
+static void visit_last(struct outer *outer, const struct lists *lists) {
+    struct cache last = outer->last;
+    uint32_t clock = outer->clock;
+    for (size_t i = 0; i < lists->last_count + SETS_AHEAD; i++) {
+        if (i < lists->last_count) {
+            uint32_t set = cache_set(&last, real_line_of(outer, lists->for_last[i]));
+            __builtin_prefetch(last.tags + set);
+            __builtin_prefetch(last.tags + set + last.stride - 1);
+            __builtin_prefetch(last.ranks + set);
+        }
+        struct outcome *outcome = i < SETS_AHEAD ? NULL : lists->for_last[i - SETS_AHEAD];
+        if (outcome && !hits(&last, real_line_of(outer, outcome), ++clock)) {
+            outcome->missed |= 1 << LEVEL_LL;
+            outer->last_misses[outcome->flags & OUTCOME_UNTOUCHED ? CAUSE_COLD : CAUSE_CAPACITY]++;
+        }
     }
 }
 
 void SETTLE(struct outer *outer, struct outcome *outcomes, size_t count) {
     outer_wind(outer, count);
-    for (size_t i = 0; i < count; i++) {
-        struct outcome *outcome = &outcomes[i];
-        if (outcome->remark) {
-            outer_heed(outer, outcome);
-        } else if (outcome->missed & ~(1 << LEVEL_L1I | 1 << LEVEL_L1D) || outcome->flags) {
-            settle_one(outer, outcome);
+    for (struct outcome *next = outcomes, *end = outcomes + count; next < end;) {
+        if (next->remark) {
+            outer_heed(outer, next++);
+            continue;
         }
-        if (i + OUTCOMES_AHEAD < count)
-            prefetch_set(outer, outcome + OUTCOMES_AHEAD);
+        struct lists lists;
+        struct outcome *first = next;
+        next = list_outcomes(first, end - first > STRETCH ? first + STRETCH : end, &lists);
+        visit_tlb(outer, &lists);
+        if (lists.last_count)
+            visit_last(outer, &lists);
+        outer->clock += (uint32_t)(next - first);
     }
 }

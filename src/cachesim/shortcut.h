@@ -20,25 +20,27 @@ INLINE bool straddles(request what, unsigned line_bits) {
     return (what ^ (what + (what >> REQUEST_SIZE_SHIFT))) >> line_bits;
 }
 
-INLINE bool try_express(struct express visit, bool is_due) {
-    return is_plain(visit.core, visit.what, visit.side) && (refill(visit) || visit_express(visit, is_due));
+INLINE bool try_express(struct express visit) {
+    if (!is_plain(visit.core, visit.what, visit.side))
+        return false;
+    if (!refill(visit))
+        visit_express(visit);
+    return true;
 }
 
 /* Returns false, with nothing changed, if the request needs the long way. */
-__attribute__((noinline, unused)) static bool take_express(struct core *core, request what, uint32_t site,
-                                                           uint32_t clock, bool is_due) {
+__attribute__((noinline, unused)) static bool take_express(struct core *core, request what, uint32_t site, uint32_t clock) {
     unsigned side = request_kind(what) != REQUEST_FETCH;
     if (core->sides[side].cache.stride != WAY_GROUP)
-        return try_express((struct express){core, what, site, clock, side, 2 * WAY_GROUP}, is_due);
-    return side == SIDE_CODE
-               ? try_express((struct express){core, what, site, clock, SIDE_CODE, WAY_GROUP}, is_due)
-               : try_express((struct express){core, what, site, clock, SIDE_DATA, WAY_GROUP}, is_due);
+        return try_express((struct express){core, what, site, clock, side, 2 * WAY_GROUP});
+    return side == SIDE_CODE ? try_express((struct express){core, what, site, clock, SIDE_CODE, WAY_GROUP})
+                             : try_express((struct express){core, what, site, clock, SIDE_DATA, WAY_GROUP});
 }
 
 /* Returns the index of the first request that needs more. Each takes one tick, so the clock counts them too.
  */
 INLINE size_t run_quickly(struct machine *machine, struct core *core, const struct strand *strand,
-                          size_t index, size_t due, size_t count, bool is_express) {
+                          size_t index, size_t count, bool is_express) {
     unsigned line_bits = is_express ? 6 : machine->line_bits;
     size_t clock = machine->clock + 1, origin = clock - index, end = origin + count;
     uintptr_t by_clock = (uintptr_t)strand->requests - origin * sizeof(request);
@@ -58,8 +60,7 @@ INLINE size_t run_quickly(struct machine *machine, struct core *core, const stru
             break;
         /* Read afresh, so that the loops above need not keep a copy. */
         request what = *(const volatile request *)&REQUEST_AT(clock);
-        if (!take_express(core, what, request_site(what, strand->sites + (clock - origin)), (uint32_t)clock,
-                          clock - origin < due))
+        if (!take_express(core, what, request_site(what, strand->sites + (clock - origin)), (uint32_t)clock))
             break;
     }
 #undef TAKE_NEXT

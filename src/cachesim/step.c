@@ -41,6 +41,12 @@ __attribute__((noinline)) static void train_prefetcher(struct machine *machine, 
     }
 }
 
+INLINE void note_user(struct machine *machine, const struct core *core, uint64_t address) {
+    uint8_t *user = &machine->users[user_index(address, core->user_salt)];
+    bool is_alone = (*user == NO_USER || *user == core->as_user) && core->as_user < SEVERAL_USERS;
+    *user = is_alone ? (uint8_t)core->as_user : SEVERAL_USERS;
+}
+
 /* The reuse analysis sees only the first line of a request. */
 INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site, request part, unsigned side,
                        bool is_simple, bool is_first) {
@@ -50,6 +56,8 @@ INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site
     visit.writes = side == SIDE_DATA && request_kind(part) == REQUEST_WRITE && machine->geometry.coherent;
     uint32_t tlb_slot = visit_tlbs(&visit, virtual_line);
     uint64_t line = real_line(machine, core, core->space, virtual_line);
+    if (is_simple && machine->puts_off_second_level)
+        note_user(machine, core, address);
     uint32_t slot = visit_first_level(&visit, line);
 
     struct shared_line *shared = NULL;
@@ -57,6 +65,7 @@ INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site
     if (may_be_shared(machine, line) && machine->geometry.coherent)
         shared = directory_shared(&machine->directory, *directory_state(&machine->directory, line));
     if (shared) {
+        finish_pending(machine);
         if (visit.writes)
             coherence_write(machine, core, line, shared, line_mask(part, line_bits(&visit)), !visit.acquired);
         watched = shared->watch;
@@ -106,6 +115,7 @@ static bool stays_within_core(struct machine *machine, struct core *core, reques
     const struct cache *first = &core->sides[request_kind(what) != REQUEST_FETCH].cache,
                        *second = &core->second;
     uint64_t line = core->first_line + request_address(what) / 64;
+    finish_pending(machine);
     return !may_be_shared(machine, line) && real_line(machine, core, core->space, line) == line &&
            (cache_find(first, cache_set(first, line), line) != NO_SLOT ||
             (second->tags && cache_find(second, cache_set(second, line), line) != NO_SLOT));
@@ -135,21 +145,19 @@ void VISIT(struct core *core, request what, uint32_t site) {
 }
 
 __attribute__((noinline)) static size_t run_express(struct machine *machine, struct core *core,
-                                                    const struct strand *strand, size_t index, size_t due,
-                                                    size_t count) {
-    return run_quickly(machine, core, strand, index, due, count, true);
+                                                    const struct strand *strand, size_t index, size_t count) {
+    return run_quickly(machine, core, strand, index, count, true);
 }
 
 __attribute__((noinline)) static size_t run_shortcuts(struct machine *machine, struct core *core,
-                                                      const struct strand *strand, size_t index, size_t due,
-                                                      size_t count) {
-    return run_quickly(machine, core, strand, index, due, count, false);
+                                                      const struct strand *strand, size_t index, size_t count) {
+    return run_quickly(machine, core, strand, index, count, false);
 }
 
 size_t STEP(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
             size_t count) {
     for (size_t index = 0;; index++) {
-        index = (machine->is_express ? run_express : run_shortcuts)(machine, core, strand, index, due, count);
+        index = (machine->is_express ? run_express : run_shortcuts)(machine, core, strand, index, count);
         if (index == count)
             return count;
         request what = strand->requests[index];

@@ -22,18 +22,18 @@ INLINE unsigned line_bits(const struct visit *visit) {
     return visit->is_simple ? 6 : visit->machine->line_bits;
 }
 
-INLINE void touch(const struct visit *visit, struct cache *cache, uint32_t slot) {
+INLINE void touch(const struct visit *visit, struct cache *cache, uint32_t slot, uint32_t clock) {
     if (visit->is_simple)
-        cache->ranks[slot] = visit->clock;
+        cache->ranks[slot] = clock;
     else
-        cache_touch(cache, slot, visit->clock);
+        cache_touch(cache, slot, clock);
 }
 
-INLINE uint32_t place(const struct visit *visit, struct cache *cache, uint32_t set) {
+INLINE uint32_t place(const struct visit *visit, struct cache *cache, uint32_t set, uint32_t clock) {
     if (!visit->is_simple)
-        return cache_place(cache, set, visit->clock);
+        return cache_place(cache, set, clock);
     uint32_t slot = cache_lowest(cache, set);
-    cache->ranks[slot] = visit->clock;
+    cache->ranks[slot] = clock;
     return slot;
 }
 
@@ -57,7 +57,7 @@ INLINE uint32_t visit_tlbs(struct visit *visit, uint64_t virtual_line) {
         visit->missed = (uint8_t)(search_any_tlb(visit->core, visit->side, page, visit->clock)
                                   << (LEVEL_ITLB + visit->side));
     else
-        touch(visit, &side->tlb, guess->slot - side->first_tlb_slot);
+        touch(visit, &side->tlb, guess->slot - side->first_tlb_slot, visit->clock);
     return guess->slot;
 }
 
@@ -74,11 +74,11 @@ INLINE void visit_last_level(struct visit *visit, uint64_t line, bool untouched)
     bool conflict = would_hit_without_sets(visit, last, line);
     uint32_t set = cache_set(last, line), slot = cache_find(last, set, line);
     if (slot != NO_SLOT) {
-        touch(visit, last, slot);
+        touch(visit, last, slot, visit->clock);
         return;
     }
     count_miss(visit, LEVEL_LL, untouched ? CAUSE_COLD : refined(CAUSE_CAPACITY, conflict));
-    slot = place(visit, last, set);
+    slot = place(visit, last, set, visit->clock);
     if (last->inclusive && last->tags[slot] != EMPTY_TAG)
         remove_from_all_cores(visit->machine, last->tags[slot]);
     last->tags[slot] = line;
@@ -112,14 +112,14 @@ INLINE enum cause visit_second_level(struct visit *visit, uint64_t line) {
         set = cache_set(second, line);
         uint32_t slot = cache_find(second, set, line);
         if (slot != NO_SLOT) {
-            touch(visit, second, slot);
+            touch(visit, second, slot, ++visit->machine->second_clock);
             return CAUSE_CAPACITY;
         }
     }
     enum cause cause = acquire(visit, line);
     if (second->tags) {
         count_miss(visit, LEVEL_L2, refined(cause, conflict));
-        uint32_t slot = place(visit, second, set);
+        uint32_t slot = place(visit, second, set, ++visit->machine->second_clock);
         if (second->inclusive && second->tags[slot] != EMPTY_TAG)
             remove_from_first_level(visit->core, second->tags[slot]);
         second->tags[slot] = line;
@@ -134,6 +134,7 @@ INLINE uint32_t visit_first_level(struct visit *visit, uint64_t line) {
     bool conflict = would_hit_without_sets(visit, first, line);
     uint32_t set = cache_set(first, line), slot = cache_find(first, set, line);
     if (slot == NO_SLOT) {
+        finish_pending(visit->machine);
         visit->cause = (uint8_t)refined(visit_second_level(visit, line), conflict);
         count_miss(visit, LEVEL_L1I + visit->side, visit->cause);
         slot = visit->is_simple ? cache_lowest(first, set) : cache_place(first, set, visit->clock);

@@ -105,14 +105,18 @@ __attribute__((noinline)) static void count_field(struct object_tally *object, u
 }
 
 static inline void count_misses(const struct outcome *outcome, struct misses *code, struct misses *thread,
-                                struct misses *object) {
-    if (outcome->missed == 1 << LEVEL_L1D && outcome->cause == CAUSE_CAPACITY) {
-        code->at[LEVEL_L1D]++;
-        thread->at[LEVEL_L1D]++;
-        object->at[LEVEL_L1D]++;
-        return;
+                                struct misses *object, enum level first, enum level tlb) {
+    /* Which of these missed cannot be predicted. */
+    const enum level common[] = {first, LEVEL_L2, tlb};
+    unsigned missed = outcome->missed;
+#pragma GCC unroll 3
+    for (size_t i = 0; i < COUNT_OF(common); i++) {
+        unsigned count = missed >> common[i] & 1;
+        code->at[common[i]] += count;
+        thread->at[common[i]] += count;
+        object->at[common[i]] += count;
     }
-    for (unsigned levels = outcome->missed; levels; levels &= levels - 1) {
+    for (unsigned levels = missed & (1 << LEVEL_LL | 1 << LEVEL_L2TLB); levels; levels &= levels - 1) {
         size_t level = (size_t)__builtin_ctz(levels);
         code->at[level]++;
         thread->at[level]++;
@@ -129,13 +133,13 @@ static inline void blame_miss(struct blame *blame, struct suspect suspect, const
     uint32_t site = outcome->site;
     struct misses *code = blame->site_tallies[site] ?: find_tally(blame, site);
     if (request_kind(outcome->part) == REQUEST_FETCH) {
-        count_misses(outcome, code, suspect.misses, &blame->of_no_object);
+        count_misses(outcome, code, suspect.misses, &blame->of_no_object, LEVEL_L1I, LEVEL_ITLB);
         return;
     }
     uint64_t address = request_address(outcome->part);
     const struct data_place *place = place_of(blame, suspect, site, address);
     struct object_tally *object = &blame->objects[place->object];
-    count_misses(outcome, code, suspect.misses, &object->misses);
+    count_misses(outcome, code, suspect.misses, &object->misses, LEVEL_L1D, LEVEL_DTLB);
     if ((place->kind == OBJECT_GLOBAL || place->kind == OBJECT_TLS) && address - place->start < FIELD_BYTES &&
         outcome->missed & 1 << LEVEL_L1D)
         count_field(object, address - place->start, request_size(outcome->part));

@@ -24,6 +24,11 @@ static bool locate(void *runner, uint32_t space, uint64_t address, uint32_t *bac
     return shared_maps_locate(&((struct runner *)runner)->shared_maps, space, address, backing, offset);
 }
 
+static void remap(void *runner, uint32_t space, uint64_t start, uint64_t end) {
+    FOR_EACH_INTERLEAVER(each, (struct runner *)runner)
+        machine_remap(each->machine, space, start, end - start);
+}
+
 void runner_add_work(struct runner *runner, uint32_t thread, const struct work *work) {
     while (arrlenu(runner->work) <= thread)
         arrput(runner->work, (struct work){0});
@@ -52,12 +57,9 @@ static void play_stretch(struct runner *runner, const struct page *page, const s
 
 static void play_event(struct runner *runner, const struct page *page, const struct cue *cue) {
     struct memtick_event event = event_of(cue, page->values);
-    struct range added;
     catch_up(runner, cue->thread, cue->event.time);
     ledger_add_cue(runner->ledger, cue, page->values);
-    if (shared_maps_take_event(&runner->shared_maps, cue->thread, &event, &added))
-        FOR_EACH_INTERLEAVER (each, runner)
-            machine_remap(each->machine, added.start, added.end - added.start);
+    shared_maps_take_event(&runner->shared_maps, cue->thread, &event);
     if (runner->timeline && runner->live_heap_bytes)
         timeline_set_heap(runner->timeline, *runner->live_heap_bytes);
 }
@@ -116,6 +118,7 @@ static void leave_page(void *runner) {
 
 void runner_init(struct runner *runner, const struct geometry *geometries, size_t count, bool is_exact) {
     runner->player = (struct player){runner, play_cue, leave_page};
+    runner->shared_maps = (struct shared_maps){remap, .context = runner};
     runner->interleavers_end = runner->interleavers + count;
     for (size_t i = 0; i < count; i++) {
         struct machine_observer observer = {runner, i ? NULL : turn_page, contend, locate};

@@ -26,12 +26,23 @@ void shared_maps_free(struct shared_maps *maps) {
     int_map_free(&maps->file_backings);
 }
 
+struct heir {
+    const struct shared_maps *maps;
+    uint32_t space;
+};
+
+static void tell_of_inherited(const struct range *range, void *context) {
+    const struct heir *heir = context;
+    heir->maps->tell(heir->maps->context, heir->space, range->start, range->end);
+}
+
 void shared_maps_take_record(struct shared_maps *maps, const struct memtick_record *record) {
     if (record->kind == MEMTICK_SPACE_START) {
         end_space(maps, record->space);
         const struct ranges *parent = ranges_of(maps, record->parent);
         struct ranges inherited = parent ? ranges_copy(parent) : (struct ranges){0};
         hmput(maps->spaces, record->space, inherited);
+        ranges_visit(&inherited, tell_of_inherited, &(struct heir){maps, record->space});
     } else if (record->kind == MEMTICK_SPACE_END) {
         end_space(maps, record->space);
     } else if (record->kind == MEMTICK_THREAD_START) {
@@ -76,25 +87,21 @@ static bool remap(struct ranges *ranges, const struct event_remap *event, struct
     return put_mapping(ranges, moved, added) || removed;
 }
 
-bool shared_maps_take_event(struct shared_maps *maps, uint32_t thread, const struct memtick_event *event,
-                            struct range *added) {
+static bool map(struct shared_maps *maps, struct ranges *ranges, const struct event_map *event, struct range *added) {
+    struct range mapping = {event->address, event->address + event->size, event->address - event->offset, backing_of(maps, event)};
+    return put_mapping(ranges, mapping, added);
+}
+
+void shared_maps_take_event(struct shared_maps *maps, uint32_t thread, const struct memtick_event *event) {
     if (event->kind != EVENT_MAP && event->kind != EVENT_UNMAP && event->kind != EVENT_REMAP)
-        return false;
+        return;
     uint32_t space = hmget(maps->thread_spaces, thread);
     struct ranges *ranges = ranges_of(maps, space);
     const void *payload = event->values; /* at least eight can be read */
-    const struct event_map *map = payload;
-    *added = (struct range){0};
-    if (!ranges)
-        return false;
-    if (event->kind == EVENT_UNMAP)
-        return unmap(ranges, payload);
-    if (event->kind == EVENT_REMAP)
-        return remap(ranges, payload, added);
-    return put_mapping(ranges,
-                       (struct range){map->address, map->address + map->size, map->address - map->offset,
-                                      backing_of(maps, map)},
-                       added);
+    struct range added = {0};
+    if (ranges && (event->kind == EVENT_MAP ? map(maps, ranges, payload, &added)
+                   : event->kind == EVENT_UNMAP ? unmap(ranges, payload) : remap(ranges, payload, &added)))
+        maps->tell(maps->context, space, added.start, added.end);
 }
 
 bool shared_maps_locate(struct shared_maps *maps, uint32_t space, uint64_t address, uint32_t *backing,

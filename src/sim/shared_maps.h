@@ -5,8 +5,13 @@
 #include "memtick/memtick.h"
 #include "names/ranges.h"
 
-/* All zero is an empty one. */
+/* Some answers have changed, and the bytes from `start` to `end`, if any, have become shared. */
+typedef void remap_listener(void *context, uint32_t space, uint64_t start, uint64_t end);
+
+/* All zero but the listener is an empty one. */
 struct shared_maps {
+    remap_listener *tell;
+    void *context;
     struct {
         uint32_t key;
         struct ranges value; /* an item is a backing, and offsets count from the origin */
@@ -20,10 +25,7 @@ struct shared_maps {
 
 void shared_maps_free(struct shared_maps *maps);
 void shared_maps_take_record(struct shared_maps *maps, const struct memtick_record *record);
-
-/* Returns whether any answer has changed. `added` is then what has become shared, and may be empty. */
-bool shared_maps_take_event(struct shared_maps *maps, uint32_t thread, const struct memtick_event *event,
-                            struct range *added);
+void shared_maps_take_event(struct shared_maps *maps, uint32_t thread, const struct memtick_event *event);
 
 /* Whether the address is in one. If so, gives a number from 1 for what is mapped, and the offset in that. */
 bool shared_maps_locate(struct shared_maps *maps, uint32_t space, uint64_t address, uint32_t *backing,

@@ -109,10 +109,12 @@ static void compare(unsigned seed, struct machine_counts *seen) {
     uint32_t cores = 1 + roll(PLAIN_CORES), spaces = 1 + roll(PLAIN_SPACES), sites[BURST_LIMIT];
     request requests[BURST_LIMIT];
     struct machine_counts counts;
-    machine_remap(tuned, PLAIN_SHARED_FROM, PLAIN_BYTES - PLAIN_SHARED_FROM);
+    for (uint32_t space = 1; space <= spaces; space++)
+        machine_remap(tuned, space, PLAIN_SHARED_FROM, PLAIN_BYTES - PLAIN_SHARED_FROM);
     if (seed % 4 == 0) {
         tuned->step = step_plain;
         tuned->settle = settle_plain;
+        tuned->descend = descend_plain;
     }
     for (int burst = 0; burst < 400; burst++) {
         struct strand strand = {requests, sites, roll(cores), 1 + roll(spaces)};
