@@ -6,11 +6,9 @@
  * A direct-mapped table of hints leads from an address to a slot. If the key matches, the request stores the
  * clock in the slot's rank and in its page's, and is done.
  *
- * On a simple machine it may leave out the page's rank, as generated code does. A page was then last used at
- * the highest of its own rank and those of its slots. A slot hands its rank on before it is changed.
- *
  * A hint may be wrong, and a key may be dropped at any time. It must be dropped when its line or its page is
  * evicted, when the core may no longer write to the line unnoticed, or when the line comes to be watched.
+ * Dropping every hint that leads to it does as well.
  */
 #pragma once
 
@@ -45,7 +43,7 @@ enum { SPACE_BITS = 18 };
 /* Nearly every x86 processor has 64 sets of up to 16 ways in its first level. A simple machine like that,
  * with a second level, is an express one: its slots lie at fixed places, and it has shorter code for misses.
  */
-enum { EXPRESS_SETS = 64, EXPRESS_SLOTS = 2 * WAY_GROUP * EXPRESS_SETS };
+enum { SMALL_PAGE_LINES = 64, EXPRESS_SETS = 64, EXPRESS_SLOTS = 2 * WAY_GROUP * EXPRESS_SETS };
 
 /* For all pages with the same low bits. */
 struct page_guess {
@@ -59,7 +57,9 @@ struct side {
     struct cache cache, tlb;
     uint32_t first_slot, first_tlb_slot; /* in the core's arrays */
     unsigned group_shift;                /* from a cache slot to its bit in `keyed_groups` */
-    uint32_t fills_until_hearing;        /* see pages.h */
+    bool drops_hints;      /* of an evicted page, and not its keys: the data side, with small pages */
+    bool has_one_wide_set; /* such a side, of an express machine, with a fully associative TLB of 64 */
+    uint64_t tlb_misses;
     struct page_guess page_guesses[PAGE_GUESSES];
 };
 
@@ -79,10 +79,9 @@ struct core {
     _Alignas(64) uint16_t hints[HINT_COUNT + 2 * STAGGER];
     /* The slots of both sides' caches and TLBs, in one row. Those of a FIFO cache are not its real ranks. */
     uint32_t ranks[HINTED_SLOT_LIMIT + STAGGER];
-    uint32_t pages[HINTED_SLOT_LIMIT]; /* by cache slot: the TLB slot that its keys rely on */
+    uint32_t pages[HINTED_SLOT_LIMIT]; /* by cache slot: FIRST_HINT plus the TLB slot that its keys rely on */
     uint64_t keys[REQUEST_FETCH][HINTED_SLOT_LIMIT + STAGGER]; /* by kind, less 1, and cache slot */
     uint64_t keyed_groups[HINTED_SLOT_LIMIT]; /* by TLB slot: the groups of slots with keys in its page */
-    uint16_t witnesses[HINTED_SLOT_LIMIT];    /* by TLB slot: a cache slot that was lately used in its page */
     uint8_t recent_lines[HINTED_SLOT_LIMIT];  /* by cache slot: its number among the recent lines, from 1 */
     struct machine *machine;
     uint32_t slot_count;
@@ -129,11 +128,10 @@ struct machine {
     void (*descend)(struct machine *machine);
     uint32_t clock, second_clock; /* the second levels have their own, which is never ahead */
     struct core *core; /* that ran last */
-    bool puts_off_second_level;
+    bool puts_off_second_level, second_mostly_hits;
     bool is_simple;  /* LRU throughout, lines of 64 bytes, and no shadows or prefetcher */
     bool gives_keys; /* false if some hit must do more than store the clock */
     bool is_express;
-    bool has_set_for_each_line; /* of a page, in the first levels of an express machine */
     bool outer_has_last, has_shared_mappings;
     uint64_t contended_lines;
     struct outcome *page, *next_outcome,
@@ -209,14 +207,8 @@ static inline void drop_keys(struct core *core, unsigned side, uint32_t slot) {
     drop_keys_at(core, side, (core->sides[side].first_slot + slot) % HINTED_SLOT_LIMIT);
 }
 
-static inline void hand_rank_to_page(struct core *core, size_t slot) {
-    uint32_t rank = core->ranks[slot], *page_rank = &core->ranks[core->pages[slot]];
-    *page_rank = rank > *page_rank ? rank : *page_rank;
-}
-
 /* On a simple machine, before anything but a key changes the rank of this place in the core's arrays. */
 static inline void hand_on_rank(struct core *core, unsigned side, size_t slot) {
-    hand_rank_to_page(core, slot);
     if (side == SIDE_DATA && __builtin_expect(core->recent_lines[slot], 0))
         recent_take_back(&core->machine->recent, core->recent_lines[slot] - 1U);
 }

@@ -4,7 +4,6 @@
 
 #include <stb_ds.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct directory_space {
     uint64_t key;
@@ -21,7 +20,7 @@ void directory_load_block(struct directory *directory, uint64_t key) {
         states = allocate(DIRECTORY_BLOCK_LINES, sizeof *states);
         hmput(blocks->value, key, states);
     }
-    directory->recent[key % DIRECTORY_RECENT_BLOCKS] = (struct directory_block){key, states};
+    directory->recent[key % DIRECTORY_RECENT_BLOCKS] = (struct recent_block){key, .states = states};
 }
 
 static line_state start_sharing(struct directory *directory, uint16_t first_user) {
@@ -62,11 +61,13 @@ static void free_block(struct directory *directory, line_state *states) {
 
 void directory_forget(struct directory *directory, uint64_t space) {
     struct directory_block *blocks = hmget(directory->spaces, space);
-    for (size_t i = 0; i < hmlenu(blocks); i++)
+    for (size_t i = 0; i < hmlenu(blocks); i++) {
+        struct recent_block *recent = &directory->recent[blocks[i].key % DIRECTORY_RECENT_BLOCKS];
+        recent->key = recent->key == blocks[i].key ? 0 : recent->key;
         free_block(directory, blocks[i].value);
+    }
     hmfree(blocks);
     (void)hmdel(directory->spaces, space);
-    memset(directory->recent, 0, sizeof directory->recent);
 }
 
 void directory_free(struct directory *directory) {

@@ -32,11 +32,18 @@ struct shared_line {
     struct copy copies[];
 };
 
-enum { DIRECTORY_BLOCK_LINES = 512, DIRECTORY_RECENT_BLOCKS = 1024 };
+enum { DIRECTORY_BLOCK_LINES = 512, DIRECTORY_RECENT_BLOCKS = 4096 };
 
 struct directory_block {
     uint64_t key; /* line / DIRECTORY_BLOCK_LINES */
     line_state *value;
+};
+
+/* Large heaps' states do not fit the real machine's cache, but a bit for each may. */
+struct recent_block {
+    uint64_t key;
+    line_state *states;
+    uint64_t touched[DIRECTORY_BLOCK_LINES / 64]; /* some of those that are */
 };
 
 /* All zero but `space_shift` is an empty directory. */
@@ -45,17 +52,33 @@ struct directory {
     struct directory_space *spaces;
     struct shared_line **shared; /* an stb_ds array, with NULL at the indices in `vacant` */
     uint32_t *vacant;
-    struct directory_block recent[DIRECTORY_RECENT_BLOCKS];
+    struct recent_block recent[DIRECTORY_RECENT_BLOCKS];
 };
 
 void directory_load_block(struct directory *directory, uint64_t key);
 
-static inline line_state *directory_state(struct directory *directory, uint64_t line) {
+static inline struct recent_block *directory_block(struct directory *directory, uint64_t line) {
     uint64_t key = line / DIRECTORY_BLOCK_LINES;
-    const struct directory_block *block = &directory->recent[key % DIRECTORY_RECENT_BLOCKS];
+    struct recent_block *block = &directory->recent[key % DIRECTORY_RECENT_BLOCKS];
     if (__builtin_expect(block->key != key, 0))
         directory_load_block(directory, key);
-    return &block->value[line % DIRECTORY_BLOCK_LINES];
+    return block;
+}
+
+static inline line_state *directory_state(struct directory *directory, uint64_t line) {
+    return &directory_block(directory, line)->states[line % DIRECTORY_BLOCK_LINES];
+}
+
+/* For a line that no other core has used. Returns whether it was untouched. */
+static inline bool directory_claim(struct directory *directory, uint64_t line, uint16_t core) {
+    struct recent_block *block = directory_block(directory, line);
+    uint64_t *touched = &block->touched[line % DIRECTORY_BLOCK_LINES / 64], bit = UINT64_C(1) << line % 64;
+    if (__builtin_expect((*touched & bit) != 0, 1))
+        return false;
+    line_state *state = &block->states[line % DIRECTORY_BLOCK_LINES], before = *state;
+    *touched |= bit;
+    *state = core + 1U;
+    return before == LINE_UNTOUCHED;
 }
 
 /* NULL unless several cores have used the line. */

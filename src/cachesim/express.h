@@ -60,14 +60,15 @@ INLINE void occupy(struct express visit, size_t way, size_t tlb_slot) {
     struct core *core = visit.core;
     core->sides[visit.side].cache.tags[set_of(visit) + way] = line_of(visit);
     core->ranks[slot_at(visit, way)] = core->ranks[tlb_slot] = visit.clock;
-    core->keyed_groups[tlb_slot] |= UINT64_C(1) << visit.what / 64 % EXPRESS_SETS;
+    if (visit.side == SIDE_CODE || unlikely(!core->sides[SIDE_DATA].drops_hints))
+        core->keyed_groups[tlb_slot] |= UINT64_C(1) << visit.what / 64 % EXPRESS_SETS;
     set_keys(core, visit.side, slot_at(visit, way), tlb_slot, request_address(visit.what) & ~UINT64_C(63), 6, true);
 }
 
 INLINE struct outcome outcome_of(struct express visit, bool missed_cache, bool missed_tlb) {
     return (struct outcome){.part = visit.what, .site = visit.site,
                             (uint8_t)((missed_cache << LEVEL_L1I | missed_tlb << LEVEL_ITLB) << visit.side),
-                            CAUSE_CAPACITY, missed_cache ? OUTCOME_PENDING : 0};
+                            CAUSE_CAPACITY, (uint8_t)(missed_cache * OUTCOME_PENDING)};
 }
 
 /* The commonest case, which calls nothing: the first level misses, and the TLB does not. In any other, nothing
@@ -83,17 +84,31 @@ INLINE bool refill(struct express visit) {
                  machine->next_outcome >= machine->last_outcome))
         return false;
     *machine->next_outcome++ = outcome_of(visit, true, false);
-    hand_rank_to_page(core, slot_at(visit, way));
     occupy(visit, way, guess->slot);
+    return true;
+}
+
+/* The next commonest for data, which calls nothing either: the TLB misses. */
+INLINE bool refill_with_page(struct express visit) {
+    struct core *core = visit.core;
+    struct side *side = &core->sides[SIDE_DATA];
+    if (visit.side != SIDE_DATA || !side->has_one_wide_set || unlikely(guess_of(visit)->count))
+        return false;
+    unsigned ways = ways_in_first(visit);
+    size_t way = (size_t)__builtin_ctz(ways | (unsigned)!ways << oldest_way(visit));
+    if (unlikely(core->recent_lines[slot_at(visit, way)] || core->machine->next_outcome >= core->machine->last_outcome))
+        return false;
+    *core->machine->next_outcome++ = outcome_of(visit, !ways, true);
+    occupy(visit, way, fill_wide_set(core, side, page_of(visit)));
     return true;
 }
 
 INLINE void visit_express(struct express visit) {
     struct core *core = visit.core;
     unsigned ways = ways_in_first(visit);
-    size_t way = (size_t)__builtin_ctz(ways | (ways ? 0 : 1U << oldest_way(visit)));
+    size_t way = ways ? (size_t)__builtin_ctz(ways) : oldest_way(visit);
     const struct page_guess *guess = guess_of(visit);
-    bool missed_tlb = guess->page != page_of(visit) && search_tlb(core, visit.side, page_of(visit), visit.clock, true);
+    bool missed_tlb = guess->page != page_of(visit) && search_tlb(core, visit.side, page_of(visit), visit.clock);
     hand_on_rank(core, visit.side, slot_at(visit, way));
     occupy(visit, way, guess->slot);
     if (!ways | missed_tlb)

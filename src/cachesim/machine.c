@@ -22,7 +22,7 @@ static size_t room_for(const struct geometry *geometry, enum level level) {
 }
 
 static bool can_give_keys(const struct geometry *geometry) {
-    size_t slots = HINTED_SLOT_LIMIT / 64; /* a last group of slots may be searched past its end */
+    size_t slots = 0;
     for (size_t i = 0; i < COUNT_OF(first_levels); i++) {
         slots += room_for(geometry, first_levels[i]);
         if (!hits_only_store_the_clock(geometry->levels[first_levels[i]].policy))
@@ -71,7 +71,6 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->is_express = is_express(geometry);
     machine->gives_keys = can_give_keys(geometry);
     machine->directory.space_shift = REQUEST_ADDRESS_BITS - machine->line_bits;
-    machine->has_set_for_each_line = machine->is_express && geometry->page_size == EXPRESS_SETS * 64;
     machine->outer_has_last = machine->is_simple && !geometry->levels[LEVEL_LL].inclusive;
     machine->puts_off_second_level = machine->is_express && machine->outer_has_last && !geometry->levels[LEVEL_L2].inclusive;
     machine->outer = outer_create(geometry, machine->outer_has_last);
@@ -149,6 +148,9 @@ static struct core *create_core(struct machine *machine, uint32_t number) {
     drop_all_keys(core);
     init_side(&core->sides[SIDE_CODE], starts[LEVEL_L1I], starts[LEVEL_ITLB]);
     init_side(&core->sides[SIDE_DATA], starts[LEVEL_L1D], starts[LEVEL_DTLB]);
+    struct side *data = &core->sides[SIDE_DATA];
+    data->drops_hints = geometry->page_size == SMALL_PAGE_LINES * geometry->line_size;
+    data->has_one_wide_set = data->drops_hints && machine->is_express && data->tlb.sets == 1 && data->tlb.stride == 8 * WAY_GROUP;
     if (geometry->prefetcher != PREFETCH_NONE)
         core->prefetched = allocate(cache_slot_count(geometry, LEVEL_L1D), sizeof *core->prefetched);
     return core;
@@ -179,26 +181,9 @@ void machine_destroy(struct machine *machine) {
     free(machine);
 }
 
-/* Ranks of caches and of TLBs are about to be renumbered apart, and can then no longer be compared. */
-static void part_slots_from_pages(struct core *core) {
-    for (unsigned side = SIDE_CODE; side <= SIDE_DATA; side++) {
-        const struct cache *cache = &core->sides[side].cache;
-        for (size_t i = 0, slot = core->sides[side].first_slot; i < (size_t)cache->sets * cache->stride;
-             i++, slot++) {
-            if (i % cache->stride < cache->ways)
-                hand_on_rank(core, side, slot);
-            core->pages[slot] = (uint32_t)slot;
-        }
-    }
-    drop_all_keys(core);
-}
-
 static void rewind_clock(struct machine *machine) {
     finish_pending(machine);
     recent_forget_all(&machine->recent);
-    for (size_t i = 0; machine->is_simple && i < CORE_LIMIT; i++)
-        if (machine->cores[i])
-            part_slots_from_pages(machine->cores[i]);
     for_each_private_cache(machine, cache_rewind);
     if (!machine->outer_has_last)
         cache_rewind(machine->last);
@@ -320,6 +305,9 @@ struct machine_counts machine_counts(struct machine *machine) {
     struct machine_counts counts = machine->counts;
     for (enum cause cause = 0; cause < CAUSE_COUNT; cause++)
         counts.misses[LEVEL_LL][cause] += machine->outer->last_misses[cause];
+    for (size_t i = 0; i < CORE_LIMIT; i++)
+        for (unsigned side = SIDE_CODE; machine->cores[i] && side <= SIDE_DATA; side++)
+            counts.misses[LEVEL_ITLB + side][CAUSE_CAPACITY] += machine->cores[i]->sides[side].tlb_misses;
     counts.misses[LEVEL_L2TLB][CAUSE_CAPACITY] = machine->outer->tlb_misses;
     return counts;
 }
@@ -327,6 +315,9 @@ struct machine_counts machine_counts(struct machine *machine) {
 void machine_restart_counts(struct machine *machine) {
     machine_flush(machine);
     machine->counts = (struct machine_counts){0};
+    for (size_t i = 0; i < CORE_LIMIT; i++)
+        for (unsigned side = SIDE_CODE; machine->cores[i] && side <= SIDE_DATA; side++)
+            machine->cores[i]->sides[side].tlb_misses = 0;
     if (!machine->observer.turn_page)
         machine_restart_settled_counts(machine);
 }

@@ -11,7 +11,7 @@ INLINE bool take_shortcut(struct core *core, unsigned line_bits, request what, s
     uint64_t offset = request_address(what) ^ *key_of(core, request_kind(what), slot);
     if (unlikely(offset + (what >> REQUEST_SIZE_SHIFT) >= UINT64_C(1) << line_bits))
         return false;
-    size_t page = core->pages[slot];
+    size_t page = (size_t)core->pages[slot] - FIRST_HINT;
     core->ranks[slot] = core->ranks[page] = (uint32_t)clock;
     return true;
 }
@@ -23,7 +23,7 @@ INLINE bool straddles(request what, unsigned line_bits) {
 INLINE bool try_express(struct express visit) {
     if (!is_plain(visit.core, visit.what, visit.side))
         return false;
-    if (!refill(visit))
+    if (!refill(visit) && !refill_with_page(visit))
         visit_express(visit);
     return true;
 }

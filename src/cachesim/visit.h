@@ -43,18 +43,13 @@ INLINE void count_miss(struct visit *visit, enum level level, enum cause cause) 
         visit->machine->counts.misses[level][cause]++;
 }
 
-__attribute__((noinline)) static bool search_any_tlb(struct core *core, unsigned side, uint64_t page,
-                                                     uint32_t clock) {
-    return search_tlb(core, side, page, clock, core->machine->is_simple);
-}
-
 /* Returns the page's place in the core's arrays. */
 INLINE uint32_t visit_tlbs(struct visit *visit, uint64_t virtual_line) {
     struct side *side = &visit->core->sides[visit->side];
     uint64_t page = virtual_line >> visit->core->page_shift;
     const struct page_guess *guess = &side->page_guesses[page % PAGE_GUESSES];
     if (unlikely(guess->page != page))
-        visit->missed = (uint8_t)(search_any_tlb(visit->core, visit->side, page, visit->clock)
+        visit->missed = (uint8_t)(search_tlb(visit->core, visit->side, page, visit->clock)
                                   << (LEVEL_ITLB + visit->side));
     else
         touch(visit, &side->tlb, guess->slot - side->first_tlb_slot, visit->clock);
@@ -156,8 +151,7 @@ INLINE uint64_t real_line(struct machine *machine, struct core *core, uint32_t s
 /* Both slots are places in the core's arrays. */
 INLINE void set_keys(struct core *core, unsigned side, size_t slot, size_t tlb_slot, uint64_t address,
                      unsigned bits, bool writable) {
-    core->pages[slot] = (uint32_t)tlb_slot;
-    core->witnesses[tlb_slot] = (uint16_t)slot;
+    core->pages[slot] = FIRST_HINT + (uint32_t)tlb_slot;
     core->hints[(address >> bits) % HINT_COUNT] = (uint16_t)(FIRST_HINT + slot);
     *key_of(core, side == SIDE_CODE ? REQUEST_FETCH : REQUEST_READ, slot) = address;
     if (side == SIDE_DATA)

@@ -10,7 +10,8 @@
 #define HINT_BITS RDI
 #define ACCESSES R15
 
-enum { LINE = 64, HINT_BITS_CONTROL = 16 << 8 | 6, LEG_WRITE_LIMIT = INT32_MAX >> READ_COUNT_BITS };
+enum { LINE = 64, HINT_BITS_CONTROL = 16 << 8 | 6, SMALL_PAGE = 4096, ACCESS_COUNTER = COUNTER_FIRST_OWN,
+    LEG_WRITE_LIMIT = (DEBT_LIMIT >> READ_COUNT_BITS) - 1 };
 
 _Static_assert(HINT_COUNT == 1 << 16, "HINT_BITS_CONTROL");
 _Static_assert((uint64_t)LOG_PIECE_LIMIT *REQUEST_PLACE_LIMIT <= 1 << READ_COUNT_BITS, "the count of reads");
@@ -18,10 +19,10 @@ _Static_assert((uint64_t)LOG_PIECE_LIMIT *REQUEST_PLACE_LIMIT <= 1 << READ_COUNT
 /* With the return addresses and the gate's registers, these keep the stack aligned. */
 static const enum host unpreserved[] = {RDX, RSI, R8, R9, R10, R11};
 
-/* Its sites have their numbers, and its fetches end where lines do, with any bias that keeps lines whole. */
+/* Its sites have their numbers, and its fetches end where lines do. */
 static bool takes(const struct leg *leg) {
     const struct pattern *pattern = leg->path.user;
-    return !leg->has_step || (pattern && pattern->bias % LINE == 0 && leg->path.writes <= LEG_WRITE_LIMIT);
+    return !leg->has_step || (pattern && pattern->bias % SMALL_PAGE == 0 && leg->path.writes <= LEG_WRITE_LIMIT);
 }
 
 /* A routine for stubs to call, with the address in RAX and the probe in RCX. */
@@ -67,8 +68,14 @@ static struct operand key_for(enum request_kind kind) {
     return indexed(CORE, RCX, 3, (int32_t)((kind - REQUEST_READ) * sizeof((struct core *)0)->keys[0]));
 }
 
-static void emit_ranking(struct emitter *out) {
+/* With the hint in RCX. */
+static void emit_ranking(struct emitter *out, bool ranks_page) {
+    enum { TO_PAGES = offsetof(struct core, pages) - offsetof(struct core, ranks) };
     x64_do(out, STORE, TICK, indexed(CORE, RCX, 2, 0));
+    if (!ranks_page)
+        return;
+    x64_do(out, LOAD, RAX, indexed(CORE, RCX, 2, TO_PAGES));
+    x64_do(out, STORE, TICK, indexed(CORE, RAX, 2, 0));
 }
 
 static const struct probe *keep_probes(struct emitter *stubs, const struct probe *list, size_t count) {
@@ -87,7 +94,7 @@ static void end_stub(struct emitters *out, const uint8_t *exit, const struct pro
 
 /* The hint is the one that the line had where it first ran. It serves as well wherever it is loaded. */
 static void emit_fetch(const struct probes *probes, struct emitters *out, const struct leg *leg,
-                       uint32_t index) {
+                       uint32_t index, bool ranks_page, bool ticks) {
     const struct pattern *pattern = leg->path.user;
     uint64_t line = (leg->path.address / LINE + index) * LINE;
     int32_t hint = (int32_t)((line + pattern->bias) / LINE % HINT_COUNT);
@@ -103,20 +110,43 @@ static void emit_fetch(const struct probes *probes, struct emitters *out, const 
     }
     x64_do(&out->main, WIDE | COMPARE, RAX, key_for(REQUEST_FETCH));
     x64_jump(&out->main, IF_UNEQUAL, out->stubs.at);
-    emit_ranking(&out->main);
-    /* Code and data are never ranked against each other, so they can share a tick. */
-    if (index + 1 < pattern->fetch_count || !pattern->operand_count)
+    emit_ranking(&out->main, ranks_page);
+    if (ticks)
         x64_increment_32(&out->main, TICK);
     end_stub(out, probes->exits[PROBE_FETCH], kept);
 }
 
-static void emit_step_begin(struct outlet *outlet, struct emitters *out, const struct leg *leg) {
+/* How near a block's start is to the last fetch of a leg that leads to it. To use again the line or the page
+ * that was used last changes nothing. */
+enum nearness { FAR, SAME_PAGE, SAME_LINE };
+
+static enum nearness nearness(const struct probes *probes, const struct chain *chain, const struct leg *source) {
+    if (!source || !source->path.code_size || !chain->first_leg || !chain->first_leg->path.code_size)
+        return FAR;
+    uint64_t difference = (source->path.address + source->path.code_size - 1) ^ chain->first_leg->path.address;
+    /* Where a level is inclusive, data can push the line out. */
+    return difference < LINE && probes->machine->puts_off_second_level ? SAME_LINE : difference < SMALL_PAGE ? SAME_PAGE : FAR;
+}
+
+static bool needs_arrival(struct outlet *outlet, const struct chain *chain, const struct leg *source) {
+    const struct probes *probes = (struct probes *)outlet;
+    return nearness(probes, chain, source) < nearness(probes, chain, chain->first_source);
+}
+
+static void emit_arrival(struct outlet *outlet, struct emitters *out, const struct chain *chain) {
+    emit_fetch((struct probes *)outlet, out, chain->first_leg, 0, true, true);
+}
+
+static void emit_step_begin(struct outlet *outlet, struct emitters *out, const struct leg *leg, const struct chain *chain) {
     const struct probes *probes = (struct probes *)outlet;
     struct pattern *pattern = leg->path.user;
-    for (uint32_t i = 0; i < pattern->fetch_count; i++)
-        emit_fetch(probes, out, leg, i);
-    x64_add(&out->main, in_register(ACCESSES),
-            (int32_t)(leg->path.reads + (leg->path.writes << READ_COUNT_BITS)));
+    enum nearness start = nearness(probes, chain, chain->first_source);
+    for (uint32_t i = start == SAME_LINE; i < pattern->fetch_count; i++) {
+        bool is_new_page = i ? (leg->path.address / LINE + i) * LINE % SMALL_PAGE == 0 : start == FAR;
+        /* Code and data are never ranked against each other, so they can share a tick. */
+        emit_fetch(probes, out, leg, i, is_new_page, i + 1 < pattern->fetch_count || !pattern->operand_count);
+    }
+    out->debts.of[ACCESS_COUNTER] += (int32_t)(leg->path.reads + (leg->path.writes << READ_COUNT_BITS));
     if (probes->counts_runs) {
         x64_constant(&out->main, RAX, (uintptr_t)&pattern->runs);
         x64_add(&out->main, in_memory(RAX, 0), 1);
@@ -138,7 +168,7 @@ static void emit_check(struct emitter *out, struct operand place, struct span sp
     x64_do(out, WIDE | SUBTRACT_FROM_REGISTER, RAX, key_for(kind));
     x64_compare(out, RAX, (int32_t)(LINE - (span.end - span.start)));
     x64_jump(out, IF_ABOVE, stub);
-    emit_ranking(out);
+    emit_ranking(out, true);
     x64_increment_32(out, TICK);
 }
 
@@ -227,7 +257,7 @@ static void emit_accesses(struct outlet *outlet, struct emitters *out, const str
 
 void probes_init(struct probes *probes, struct machine *machine, bool counts_runs) {
     *probes = (struct probes){
-        .tap.outlet = {takes, emit_transfer, emit_step_begin, .emit_accesses = emit_accesses,
+        .tap.outlet = {takes, emit_transfer, emit_step_begin, NULL, needs_arrival, emit_arrival, emit_accesses, .counters = {ACCESSES, NO_HOST},
                        .spare = {NO_HOST}},
         .machine = machine,
         .counts_runs = counts_runs,

@@ -7,7 +7,7 @@
 #define STEP RBP
 #define ADDRESS RBX
 
-enum { SITES_PER_BYTE = 4 };
+enum { SITES_PER_BYTE = 4, STEP_COUNTER = COUNTER_FIRST_OWN, ADDRESS_COUNTER = COUNTER_SECOND_OWN };
 
 static void emit_transfer(struct outlet *outlet, struct emitters *out, enum opcode direction) {
     (void)outlet;
@@ -24,7 +24,7 @@ static void emit_accesses(struct outlet *outlet, struct emitters *out, const str
         if (!is_ready)
             x64_do(&out->main, WIDE | LOAD_ADDRESS, RAX, place);
         x64_do(&out->main, WIDE | STORE, is_ready ? place.base : RAX,
-               in_memory(ADDRESS, 8 * (int32_t)(run->first_site + i)));
+               in_memory(ADDRESS, out->debts.of[ADDRESS_COUNTER] + 8 * (int32_t)(run->first_site + i)));
     }
 }
 
@@ -34,17 +34,19 @@ static void emit_step_end(struct outlet *outlet, struct emitters *emitters, cons
     int32_t sites = (int32_t)leg->path.site_count;
     int32_t unpaid = (sites + SITES_PER_BYTE - 1) / SITES_PER_BYTE - 1 - (int32_t)leg->log_size;
     x64_add(out, FIELD(log_limit), unpaid > 0 ? -unpaid : 0);
-    x64_add(out, in_register(ADDRESS), 8 * sites);
+    int32_t step = emitters->debts.of[STEP_COUNTER];
     x64_constant(out, RAX, (uintptr_t)&leg->path);
-    x64_do(out, WIDE | STORE, RAX, in_memory(STEP, offsetof(struct memtick_step, path)));
-    x64_do(out, WIDE | STORE, BIAS, in_memory(STEP, offsetof(struct memtick_step, bias)));
-    x64_add(out, in_register(STEP), sizeof(struct memtick_step));
+    x64_do(out, WIDE | STORE, RAX, in_memory(STEP, step + (int32_t)offsetof(struct memtick_step, path)));
+    x64_do(out, WIDE | STORE, BIAS, in_memory(STEP, step + (int32_t)offsetof(struct memtick_step, bias)));
+    emitters->debts.of[STEP_COUNTER] += (int32_t)sizeof(struct memtick_step);
+    emitters->debts.of[ADDRESS_COUNTER] += 8 * sites;
 }
 
 struct outlet batch_outlet = {
     .emit_transfer = emit_transfer,
     .emit_step_end = emit_step_end,
     .emit_accesses = emit_accesses,
+    .counters = {STEP, ADDRESS},
     .spare = {RDI, R15, NO_HOST},
 };
 
@@ -52,5 +54,5 @@ ptrdiff_t batch_room(const struct decoder *decoder) {
     ptrdiff_t for_steps = decoder->steps_end - decoder->step - UNCHECKED_LEGS;
     ptrdiff_t for_addresses =
         (decoder->addresses_end - decoder->address - UNCHECKED_LEGS * LEG_SITE_LIMIT) / SITES_PER_BYTE;
-    return for_steps < for_addresses ? for_steps : for_addresses;
+    return (for_steps < for_addresses ? for_steps : for_addresses) - LOG_DEBT_LIMIT;
 }

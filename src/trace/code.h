@@ -40,9 +40,20 @@ struct elements {
     struct operation operation;
 };
 
+/* Registers that count: the log's position, the instructions, and up to two of the outlet's. */
+enum counter { COUNTER_LOG, COUNTER_INSTRUCTIONS, COUNTER_FIRST_OWN, COUNTER_SECOND_OWN, COUNTERS };
+
+/* What is still to be added to each. */
+struct debts {
+    int32_t of[COUNTERS];
+};
+
 /* A block's generated code: see compile.c. */
 struct chain {
-    uint8_t *code, *give_up, *end;
+    const uint8_t *gate;        /* the way in from the interpreter, with no debts */
+    uint8_t *code, *give_up, *end; /* with the debts below */
+    struct debts debts;
+    const struct leg *first_leg, *first_source; /* that were compiled: out of it, and into it, or NULL */
 };
 
 struct block {
@@ -51,7 +62,7 @@ struct block {
     const uint8_t *operations;
     uint8_t exit_count, instruction_count;
     struct leg **exits, **cuts; /* each made at first use, like its members */
-    struct chain chains[OUTLET_KINDS];
+    struct chain *chains[OUTLET_KINDS]; /* NULL until it has code */
 };
 
 struct entry {

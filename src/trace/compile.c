@@ -1,6 +1,9 @@
 /*
- * A block's code checks that there is log left for any leg, and tries its legs' tags one after another. Legs
- * are added at the chain's end as they grow hot, so the hottest is usually first.
+ * A block's code tries its legs' tags one after another. Legs are added at the chain's end as they grow hot, so
+ * the hottest is usually first.
+ *
+ * A block takes over the debts of the first leg that led to it, so the likeliest way through a unit adds to no
+ * counter until it leaves. Every other way in pays the difference.
  */
 #include "trace/compile.h"
 
@@ -11,50 +14,56 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { CODE_SIZE = 32 << 20, STUB_SIZE = 32 << 20, SHORTCUT_COUNT = 1 << 15 };
+enum { CODE_SIZE = 32 << 20, STUB_SIZE = 32 << 20, GATE_SIZE = 8 << 20, SHORTCUT_COUNT = 1 << 15 };
 
 /* A way forward within a group of blocks skips the check. The entry's leg may come before. */
 enum { BLOCK_GROUP = UNCHECKED_LEGS - 1 };
 
 static const enum host preserved[] = {RBX, RBP, R12, R13, R14, R15};
 
-/* A recently used entry that has code. An odd word is no entry: it finds `no_key`, which matches nothing. */
-struct shortcut {
-    uint64_t key; /* the decoder's space_key, plus the log's word */
-    uint64_t bias, no_key;
-    const uint8_t *code;
+/* Recently used entries that have code, by the low half of their word. An odd word is no entry: it finds
+ * `nothing`, which matches no key. */
+struct shortcuts {
+    struct {
+        uint64_t key, nothing; /* the decoder's space_key, plus the log's word */
+    } keys[SHORTCUT_COUNT];
+    struct {
+        uint64_t bias;
+        const uint8_t *code;
+    } targets[SHORTCUT_COUNT];
 };
 
-enum { MAPPING_SIZE = CODE_SIZE + STUB_SIZE + SHORTCUT_COUNT * sizeof(struct shortcut) };
+enum { MAPPING_SIZE = CODE_SIZE + STUB_SIZE + GATE_SIZE + sizeof(struct shortcuts) };
 
-typedef void gate(struct decoder *decoder, const void *code, const struct shortcut *shortcuts);
+typedef void gate(struct decoder *decoder, const void *code, const struct shortcuts *shortcuts);
 
 struct compiler {
     uint8_t *memory; /* NULL if there is none to be had */
+    struct code *code;
     enum outlet_kind kind;
     struct outlet *outlet;
     struct emitters out;
+    struct emitter gates; /* chains' */
     gate *enter;
     const uint8_t *leave;      /* with the block in RAX */
     const uint8_t *pass_stamp; /* for a tap: a routine that sets the carry flag if it could */
     const uint8_t *outside, *give_up_outside;
-    struct shortcut *shortcuts;
+    struct shortcuts *shortcuts;
 };
 
 /* Repeated at each way out of a unit, so that each has a jump of its own to be predicted. */
 static void emit_entering(struct compiler *compiler) {
-    _Static_assert(SHORTCUT_COUNT == 1 << 15 && sizeof(struct shortcut) == 32, "the indexing below");
+    _Static_assert(SHORTCUT_COUNT == 1 << 15 && sizeof(struct shortcuts) == 32 << 15, "the indexing below");
     struct emitter *out = &compiler->out.main;
     x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
     x64_jump(out, IF_NOT_BELOW, compiler->give_up_outside);
     x64_do(out, LOAD, RAX, in_memory(LOG, 0));
     x64_do(out, LOAD_HALF, RCX, in_register(RAX));
-    x64_do(out, ADD_TO_REGISTER, RCX, in_register(RCX));
     x64_do(out, WIDE | ADD_TO_REGISTER, RAX, FIELD(space_key));
-    x64_do(out, WIDE | COMPARE, RAX, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, key)));
+    x64_do(out, WIDE | COMPARE, RAX, indexed(SHORTCUTS, RCX, 3, 0));
     x64_jump(out, IF_UNEQUAL, compiler->give_up_outside);
-    x64_do(out, WIDE | LOAD, BIAS, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, bias)));
-    x64_jump_through(out, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, code)));
+    x64_do(out, WIDE | LOAD, BIAS, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcuts, targets[0].bias)));
+    x64_jump_through(out, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcuts, targets[0].code)));
 }
 
 /* Whatever is out of the ordinary is left to the interpreter. */
@@ -83,12 +92,12 @@ static void emit_stamp_passing(struct compiler *compiler, const struct tap *tap)
     x64_return(out);
 }
 
-/* For the code that is about to be emitted, which is `block`'s or else for outside. */
-static void emit_giving_up(struct compiler *compiler, const struct block *block) {
+/* With no debts. `again` is the way back in, after a stamp. */
+static void emit_giving_up(struct compiler *compiler, const struct block *block, const uint8_t *again) {
     struct emitter *stubs = &compiler->out.stubs;
     if (compiler->pass_stamp) {
         x64_call(stubs, compiler->pass_stamp);
-        x64_jump(stubs, IF_BELOW, compiler->out.main.at);
+        x64_jump(stubs, IF_BELOW, again);
     }
     x64_constant(stubs, RAX, (uintptr_t)block);
     x64_jump(stubs, ALWAYS, compiler->leave);
@@ -115,7 +124,7 @@ static void emit_gates(struct compiler *compiler, const struct tap *tap) {
     if (tap)
         emit_stamp_passing(compiler, tap);
     compiler->give_up_outside = compiler->out.stubs.at;
-    emit_giving_up(compiler, NULL);
+    emit_giving_up(compiler, NULL, out->at);
     compiler->outside = out->at;
     emit_entering(compiler);
 }
@@ -127,12 +136,14 @@ static struct compiler *compiler_of(const struct decoder *decoder) {
     struct compiler *compiler = *kept = allocate(1, sizeof *compiler);
     uint8_t *memory = mmap(NULL, MAPPING_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    compiler->code = decoder->code;
     compiler->kind = outlet_kind(decoder);
     compiler->outlet = decoder->tap ? &decoder->tap->outlet : &batch_outlet;
     if (memory != MAP_FAILED) {
         compiler->memory = compiler->out.main.at = memory;
         compiler->out.stubs.at = memory + CODE_SIZE;
-        compiler->shortcuts = (struct shortcut *)(memory + CODE_SIZE + STUB_SIZE);
+        compiler->gates.at = memory + CODE_SIZE + STUB_SIZE;
+        compiler->shortcuts = (struct shortcuts *)(compiler->gates.at + GATE_SIZE);
         emit_gates(compiler, decoder->tap);
     }
     return compiler;
@@ -140,7 +151,8 @@ static struct compiler *compiler_of(const struct decoder *decoder) {
 
 static bool has_room(const struct compiler *compiler) {
     return compiler->memory && compiler->out.main.at < compiler->memory + CODE_SIZE - 2 * LEG_CODE_LIMIT &&
-           compiler->out.stubs.at < compiler->memory + CODE_SIZE + STUB_SIZE - 2 * LEG_CODE_LIMIT;
+           compiler->out.stubs.at < compiler->memory + CODE_SIZE + STUB_SIZE - 2 * LEG_CODE_LIMIT &&
+ compiler->gates.at < (uint8_t *)compiler->shortcuts - LEG_CODE_LIMIT;
 }
 
 static bool can_compile(const struct compiler *compiler, const struct leg *leg) {
@@ -156,32 +168,86 @@ static bool needs_check(const struct block *source, const struct block *target) 
     return source && (target <= source || (target - first) / BLOCK_GROUP != (source - first) / BLOCK_GROUP);
 }
 
-static void emit_check(struct emitter *out, const struct chain *chain) {
-    x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
-    x64_jump(out, IF_NOT_BELOW, chain->give_up);
+static void pay_down_to(struct compiler *compiler, struct debts wanted) {
+    compile_payment(compiler->outlet, &compiler->out.main, compiler->out.debts, wanted);
+    compiler->out.debts = wanted;
 }
 
-/* The check belongs to the way into a block, so one that needs none runs straight on. */
-static void emit_block_head(struct compiler *compiler, struct block *block, bool is_checked) {
-    struct chain *chain = &block->chains[compiler->kind];
-    struct emitters *out = &compiler->out;
-    chain->give_up = out->stubs.at;
-    if (is_checked)
-        emit_check(&out->main, chain);
-    emit_giving_up(compiler, block);
-    chain->code = out->main.at;
+static struct debts bearable(struct debts debts) {
+    for (enum counter counter = 0; counter < COUNTERS; counter++)
+        if (debts.of[counter] >= (counter == COUNTER_LOG ? LOG_DEBT_LIMIT : DEBT_LIMIT))
+            return (struct debts){0};
+    return debts;
+}
+
+static bool needs_arrival(const struct compiler *compiler, const struct chain *chain, const struct leg *source) {
+    return compiler->outlet->needs_arrival && compiler->outlet->needs_arrival(compiler->outlet, chain, source);
+}
+
+/* With the chain's debts. An odd tag is a stamp, an event or a cut, and then no leg is sure to follow. */
+static void emit_arrival(struct compiler *compiler, struct emitters *out, const struct chain *chain) {
+    x64_test_byte(&out->main, in_memory(LOG, chain->debts.of[COUNTER_LOG]), 1);
+    x64_jump(&out->main, IF_UNEQUAL, chain->give_up);
+    compiler->outlet->emit_arrival(compiler->outlet, out, chain);
+}
+
+static void emit_giving_up_chain(struct compiler *compiler, const struct block *block, struct chain *chain) {
+    chain->gate = compiler->gates.at;
+    chain->give_up = compiler->out.stubs.at;
+    compile_payment(compiler->outlet, &compiler->out.stubs, chain->debts, (struct debts){0});
+    emit_giving_up(compiler, block, chain->gate);
+}
+
+static void emit_gate(struct compiler *compiler, const struct chain *chain) {
+    struct emitters out = {compiler->gates, compiler->out.stubs, chain->debts};
+    compile_payment(compiler->outlet, &out.main, (struct debts){0}, chain->debts);
+    if (needs_arrival(compiler, chain, NULL))
+        emit_arrival(compiler, &out, chain);
+    x64_jump(&out.main, ALWAYS, chain->code);
+    compiler->gates = out.main;
+    compiler->out.stubs = out.stubs;
+}
+
+/* `first_leg` is the one that the caller is about to emit, if any. */
+static struct chain *begin_chain(struct compiler *compiler, struct block *block, const struct leg *source,
+                                 const struct leg *first_leg, bool is_checked) {
+    struct chain *chain = block->chains[compiler->kind] = code_allocate(compiler->code, sizeof *chain);
+    struct emitter *out = &compiler->out.main;
+    pay_down_to(compiler, bearable(compiler->out.debts));
+    *chain = (struct chain){.debts = compiler->out.debts, first_leg, source};
+    emit_giving_up_chain(compiler, block, chain);
+    if (is_checked) {
+        x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
+        x64_jump(out, IF_NOT_BELOW, chain->give_up);
+    }
+    chain->code = out->at;
+    emit_gate(compiler, chain);
+    return chain;
+}
+
+static void join_chain(struct compiler *compiler, const struct chain *chain, const struct leg *source, bool is_checked) {
+    struct emitter *out = &compiler->out.main;
+    pay_down_to(compiler, chain->debts);
+    if (needs_arrival(compiler, chain, source))
+        emit_arrival(compiler, &compiler->out, chain);
+    if (is_checked) {
+        x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
+        x64_jump(out, IF_BELOW, chain->code);
+    }
+    x64_jump(out, ALWAYS, is_checked ? chain->give_up : chain->code);
 }
 
 static struct leg *emit_exit(struct compiler *compiler, struct block *block, unsigned exit) {
-    struct chain *chain = &block->chains[compiler->kind];
+    struct chain *chain = block->chains[compiler->kind];
     struct emitter *out = &compiler->out.main;
     struct leg *leg = block->exits[exit];
     leg->is_compiled[compiler->kind] = true;
+    compiler->out.debts = chain->debts;
     if (chain->end)
         x64_aim_jump(chain->end, out->at);
-    x64_compare_byte(out, in_memory(LOG, 0), (uint8_t)(2 * exit));
+    x64_compare_byte(out, in_memory(LOG, chain->debts.of[COUNTER_LOG]), (uint8_t)(2 * exit));
     chain->end = x64_jump(out, IF_UNEQUAL, chain->give_up);
-    compile_leg(compiler->outlet, &compiler->out, leg, 1);
+    compile_leg(compiler->outlet, &compiler->out, leg, chain);
     return leg;
 }
 
@@ -195,30 +261,26 @@ static unsigned hottest_exit(const struct compiler *compiler, const struct block
     return best;
 }
 
-/* Lays the likeliest way on from a leg out straight, until it meets code. */
-static void emit_sequel(struct compiler *compiler, const struct block *source, struct block *block) {
-    struct emitter *out = &compiler->out.main;
-    while (block && !block->chains[compiler->kind].code) {
-        struct chain *chain = &block->chains[compiler->kind];
-        emit_block_head(compiler, block, needs_check(source, block));
+/* Lays the likeliest way on from a leg out straight, until it meets code. `source` is the leg's own block. */
+static void emit_sequel(struct compiler *compiler, const struct block *source, const struct leg *leg) {
+    struct block *block;
+    while ((block = leg->block) && !block->chains[compiler->kind]) {
         unsigned exit = hottest_exit(compiler, block);
-        if (exit == block->exit_count) {
-            chain->end = x64_jump(out, ALWAYS, chain->give_up);
+        const struct leg *next = exit < block->exit_count ? block->exits[exit] : NULL;
+        struct chain *chain = begin_chain(compiler, block, leg, next, needs_check(source, block));
+        if (!next) {
+            chain->end = x64_jump(&compiler->out.main, ALWAYS, chain->give_up);
             return;
         }
         source = block;
-        block = emit_exit(compiler, block, exit)->block;
+        leg = emit_exit(compiler, block, exit);
     }
-    if (!block)
-        return emit_entering(compiler);
-    const struct chain *chain = &block->chains[compiler->kind];
-    if (!needs_check(source, block)) {
-        x64_jump(out, ALWAYS, chain->code);
-        return;
+    if (block) {
+        join_chain(compiler, block->chains[compiler->kind], leg, needs_check(source, block));
+    } else {
+        pay_down_to(compiler, (struct debts){0});
+        emit_entering(compiler);
     }
-    x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
-    x64_jump(out, IF_BELOW, chain->code);
-    x64_jump(out, ALWAYS, chain->give_up);
 }
 
 void compile_route(const struct decoder *decoder, uint8_t tag) {
@@ -226,9 +288,10 @@ void compile_route(const struct decoder *decoder, uint8_t tag) {
     struct block *block = decoder->block;
     if (tag & 1 || !can_compile(compiler, block->exits[tag >> 1]))
         return;
-    if (!block->chains[compiler->kind].code)
-        emit_block_head(compiler, block, false);
-    emit_sequel(compiler, block, emit_exit(compiler, block, tag >> 1)->block);
+    compiler->out.debts = (struct debts){0};
+    if (!block->chains[compiler->kind])
+        begin_chain(compiler, block, NULL, block->exits[tag >> 1], false);
+    emit_sequel(compiler, block, emit_exit(compiler, block, tag >> 1));
 }
 
 void compile_entry(const struct decoder *decoder, struct entry *entry) {
@@ -237,23 +300,40 @@ void compile_entry(const struct decoder *decoder, struct entry *entry) {
         return;
     entry->leg->is_compiled[compiler->kind] = true;
     entry->code[compiler->kind] = compiler->out.main.at;
-    compile_leg(compiler->outlet, &compiler->out, entry->leg, sizeof(uint32_t));
-    emit_sequel(compiler, NULL, entry->leg->block);
+    compiler->out.debts = (struct debts){0};
+    compile_leg(compiler->outlet, &compiler->out, entry->leg, NULL);
+    emit_sequel(compiler, NULL, entry->leg);
+}
+
+/* A tap counts on code that lies alike in its pages wherever it is loaded. */
+static bool suits_outlet(const struct decoder *decoder, uint64_t bias) {
+    return !decoder->tap || bias % 4096 == 0;
 }
 
 void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct bound_entry *bound) {
     const struct compiler *compiler = compiler_of(decoder);
-    compiler->shortcuts[word / 2 % SHORTCUT_COUNT] =
-        (struct shortcut){decoder->space_key + word, bound->bias, 0, bound->entry->code[compiler->kind]};
+    size_t index = word / 2 % SHORTCUT_COUNT;
+    if (!suits_outlet(decoder, bound->bias))
+        return;
+    compiler->shortcuts->keys[index].key = decoder->space_key + word;
+    compiler->shortcuts->targets[index].bias = bound->bias;
+    compiler->shortcuts->targets[index].code = bound->entry->code[compiler->kind];
+}
+
+static const uint8_t *way_in(const struct compiler *compiler, const struct decoder *decoder) {
+    if (!decoder->block)
+        return compiler->outside;
+    const struct chain *chain = decoder->block->chains[compiler->kind];
+    return chain && suits_outlet(decoder, decoder->registers[REGISTER_BIAS]) ? chain->gate : NULL;
 }
 
 /* The gate has no prologue for a sanitizer to read. */
 __attribute__((no_sanitize("undefined"))) void run_compiled(struct decoder *decoder) {
-    enum { UNCHECKED_LOG = UNCHECKED_LEGS * (LEG_LOG_LIMIT + sizeof(uint32_t)) + 1 + sizeof(uint64_t) };
+    enum { UNCHECKED_LOG = UNCHECKED_LEGS * (LEG_LOG_LIMIT + sizeof(uint32_t)) + LOG_DEBT_LIMIT + 1 + sizeof(uint64_t) };
     const struct compiler *compiler = decoder->code->compilers[outlet_kind(decoder)];
     if (!compiler)
         return;
-    const uint8_t *code = decoder->block ? decoder->block->chains[compiler->kind].code : compiler->outside;
+    const uint8_t *code = way_in(compiler, decoder);
     ptrdiff_t left = decoder->end - decoder->at - UNCHECKED_LOG;
     ptrdiff_t room = decoder->tap ? LOG_PIECE_LIMIT : batch_room(decoder);
     if (!code || left <= 0 || room <= 0)

@@ -188,11 +188,11 @@ static void add_access(struct leg_compiler *compiler, const struct action *actio
         end_run(compiler);
 }
 
-void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *leg, int32_t tag_size) {
+void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *leg, const struct chain *chain) {
     struct leg_compiler compiler = {outlet, out, &out->main, NO_REGISTER, .run.leg = leg};
-    int32_t log_offset = tag_size;
+    int32_t log_offset = out->debts.of[COUNTER_LOG] + (chain ? 1 : (int32_t)sizeof(uint32_t));
     if (leg->has_step && outlet->emit_step_begin)
-        outlet->emit_step_begin(outlet, out, leg);
+        outlet->emit_step_begin(outlet, out, leg, chain);
     for (const struct action *action = leg->actions; action < leg->actions + leg->action_count; action++) {
         if (action->code == OP_ACCESS)
             add_access(&compiler, action);
@@ -205,10 +205,16 @@ void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *
     end_run(&compiler);
     for (uint8_t number = 0; number < REGISTER_COUNT; number++)
         settle(&compiler, number);
-    x64_add(&out->main, in_register(LOG), log_offset);
-    x64_add(&out->main, in_register(INSTRUCTIONS), (int32_t)leg->path.instruction_count);
+    out->debts.of[COUNTER_LOG] = log_offset;
+    out->debts.of[COUNTER_INSTRUCTIONS] += (int32_t)leg->path.instruction_count;
     if (leg->has_step && outlet->emit_step_end)
         outlet->emit_step_end(outlet, out, leg);
+}
+
+void compile_payment(const struct outlet *outlet, struct emitter *out, struct debts debts, struct debts wanted) {
+    const enum host hosts[COUNTERS] = {LOG, INSTRUCTIONS, outlet->counters[0], outlet->counters[1]};
+    for (enum counter counter = 0; counter < COUNTERS; counter++)
+        x64_add(out, in_register(hosts[counter]), debts.of[counter] - wanted.of[counter]);
 }
 
 void compile_state_transfer(struct outlet *outlet, struct emitters *out, enum opcode direction) {

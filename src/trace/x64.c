@@ -95,6 +95,11 @@ void x64_compare_byte(struct emitter *out, struct operand operand, uint8_t value
     put(out, value);
 }
 
+void x64_test_byte(struct emitter *out, struct operand operand, uint8_t bits) {
+    x64_do(out, 0xf6, 0, operand);
+    put(out, bits);
+}
+
 static void put_with_register(struct emitter *out, unsigned opcode, enum host name) {
     if (name >= R8)
         put(out, REX | 1);
