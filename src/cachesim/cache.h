@@ -66,6 +66,11 @@ static inline unsigned match_32(const uint32_t *group, uint32_t wanted) {
     return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(equal));
 }
 
+static inline unsigned match_up_to(const uint32_t *group, uint32_t limit) {
+    __m256i all = _mm256_set1_epi32((int)limit), equal = _mm256_cmpeq_epi32(_mm256_max_epu32(load_vector(group), all), all);
+    return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(equal));
+}
+
 static inline unsigned match_64(const uint64_t *group, uint64_t wanted) {
     __m256i all = _mm256_set1_epi64x((long long)wanted);
     int low = _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpeq_epi64(load_vector(group), all)));
@@ -130,6 +135,13 @@ static inline unsigned match_32(const uint32_t *group, uint32_t wanted) {
     unsigned matches = 0;
     for (unsigned i = 0; i < WAY_GROUP; i++)
         matches |= (unsigned)(group[i] == wanted) << i;
+    return matches;
+}
+
+static inline unsigned match_up_to(const uint32_t *group, uint32_t limit) {
+    unsigned matches = 0;
+    for (unsigned i = 0; i < WAY_GROUP; i++)
+        matches |= (unsigned)(group[i] <= limit) << i;
     return matches;
 }
 

@@ -58,7 +58,9 @@ struct side {
     uint32_t first_slot, first_tlb_slot; /* in the core's arrays */
     unsigned group_shift;                /* from a cache slot to its bit in `keyed_groups` */
     bool drops_hints;      /* of an evicted page, and not its keys: the data side, with small pages */
-    bool has_one_wide_set; /* such a side, of an express machine, with a fully associative TLB of 64 */
+    bool ranks_pages_lazily; /* such a side of an express machine: see pages.h */
+    bool has_one_wide_set; /* and its TLB is fully associative, with 64 entries */
+    uint32_t gathered_at, true_until; /* pages with no higher rank than the second have no hints */
     uint64_t tlb_misses;
     struct page_guess page_guesses[PAGE_GUESSES];
 };
@@ -187,6 +189,10 @@ void descend_plain(struct machine *machine), descend_avx2(struct machine *machin
 void visit_plain(struct core *core, request what, uint32_t site);
 void visit_avx2(struct core *core, request what, uint32_t site);
 
+static inline bool machine_ranks_pages_lazily(const struct machine *machine) {
+    return machine->is_express && machine->geometry.page_size == SMALL_PAGE_LINES * 64;
+}
+
 static inline uint64_t space_number(uint32_t space) {
     return space % ((1 << SPACE_BITS) - 1) + 1;
 }
@@ -207,8 +213,15 @@ static inline void drop_keys(struct core *core, unsigned side, uint32_t slot) {
     drop_keys_at(core, side, (core->sides[side].first_slot + slot) % HINTED_SLOT_LIMIT);
 }
 
+static inline void hand_rank_to_page(struct core *core, size_t slot) {
+    uint32_t rank = core->ranks[slot], *page_rank = &core->ranks[(size_t)core->pages[slot] - FIRST_HINT];
+    *page_rank = rank > *page_rank ? rank : *page_rank;
+}
+
 /* On a simple machine, before anything but a key changes the rank of this place in the core's arrays. */
 static inline void hand_on_rank(struct core *core, unsigned side, size_t slot) {
+    if (side == SIDE_DATA)
+ hand_rank_to_page(core, slot);
     if (side == SIDE_DATA && __builtin_expect(core->recent_lines[slot], 0))
         recent_take_back(&core->machine->recent, core->recent_lines[slot] - 1U);
 }

@@ -84,6 +84,8 @@ INLINE bool refill(struct express visit) {
                  machine->next_outcome >= machine->last_outcome))
         return false;
     *machine->next_outcome++ = outcome_of(visit, true, false);
+    if (visit.side == SIDE_DATA)
+ hand_rank_to_page(core, slot_at(visit, way));
     occupy(visit, way, guess->slot);
     return true;
 }
@@ -96,10 +98,15 @@ INLINE bool refill_with_page(struct express visit) {
         return false;
     unsigned ways = ways_in_first(visit);
     size_t way = (size_t)__builtin_ctz(ways | (unsigned)!ways << oldest_way(visit));
-    if (unlikely(core->recent_lines[slot_at(visit, way)] || core->machine->next_outcome >= core->machine->last_outcome))
+    uint32_t oldest_page = lowest_of_eight_groups(side->tlb.ranks);
+    if (unlikely(side->tlb.ranks[oldest_page] > side->true_until || core->recent_lines[slot_at(visit, way)] ||
+                 core->machine->next_outcome >= core->machine->last_outcome))
         return false;
     *core->machine->next_outcome++ = outcome_of(visit, !ways, true);
-    occupy(visit, way, fill_wide_set(core, side, page_of(visit)));
+    side->tlb_misses++;
+    put_page(side, oldest_page, page_of(visit));
+    hand_rank_to_page(core, slot_at(visit, way));
+    occupy(visit, way, side->first_tlb_slot + oldest_page);
     return true;
 }
 

@@ -131,6 +131,14 @@ static void drop_all_keys(struct core *core) {
     }
 }
 
+/* Each slot stands for its own page, so that its rank goes nowhere. */
+static void part_slots_from_pages(struct core *core) {
+    for (uint32_t slot = 0; slot < core->slot_count; slot++)
+        core->pages[slot] = FIRST_HINT + slot;
+    core->sides[SIDE_DATA].gathered_at = core->sides[SIDE_DATA].true_until = 0;
+    drop_all_keys(core);
+}
+
 static struct core *create_core(struct machine *machine, uint32_t number) {
     const struct geometry *geometry = &machine->geometry;
     /* allocate_aligned would touch all of it. */
@@ -145,12 +153,13 @@ static struct core *create_core(struct machine *machine, uint32_t number) {
     init_caches(core, machine, starts);
     for (size_t i = 0; i < HINT_COUNT; i++)
         core->hints[i] = FIRST_HINT + VACANT_SLOT;
-    drop_all_keys(core);
+    part_slots_from_pages(core);
     init_side(&core->sides[SIDE_CODE], starts[LEVEL_L1I], starts[LEVEL_ITLB]);
     init_side(&core->sides[SIDE_DATA], starts[LEVEL_L1D], starts[LEVEL_DTLB]);
     struct side *data = &core->sides[SIDE_DATA];
     data->drops_hints = geometry->page_size == SMALL_PAGE_LINES * geometry->line_size;
-    data->has_one_wide_set = data->drops_hints && machine->is_express && data->tlb.sets == 1 && data->tlb.stride == 8 * WAY_GROUP;
+    data->ranks_pages_lazily = machine_ranks_pages_lazily(machine);
+    data->has_one_wide_set = data->ranks_pages_lazily && data->tlb.sets == 1 && data->tlb.stride == 8 * WAY_GROUP;
     if (geometry->prefetcher != PREFETCH_NONE)
         core->prefetched = allocate(cache_slot_count(geometry, LEVEL_L1D), sizeof *core->prefetched);
     return core;
@@ -181,9 +190,20 @@ void machine_destroy(struct machine *machine) {
     free(machine);
 }
 
+/* Ranks of caches and of TLBs are renumbered apart, and can then no longer be compared. */
+static void prepare_to_rewind(struct core *core) {
+    const struct side *side = &core->sides[SIDE_DATA];
+    for (size_t slot = 0; slot < (size_t)side->cache.sets * side->cache.stride; slot++)
+        hand_rank_to_page(core, side->first_slot + slot);
+    part_slots_from_pages(core);
+}
+
 static void rewind_clock(struct machine *machine) {
     finish_pending(machine);
     recent_forget_all(&machine->recent);
+    for (size_t i = 0; machine->is_simple && i < CORE_LIMIT; i++)
+        if (machine->cores[i])
+            prepare_to_rewind(machine->cores[i]);
     for_each_private_cache(machine, cache_rewind);
     if (!machine->outer_has_last)
         cache_rewind(machine->last);

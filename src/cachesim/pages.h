@@ -1,4 +1,10 @@
-/* The first-level TLBs, and the keys that rely on their pages. */
+/*
+ * The first-level TLBs, and the keys that rely on their pages.
+ *
+ * On a side that `ranks_pages_lazily`, generated code stores only a slot's rank. A page was then last used at the
+ * highest of its own rank and its slots'. Now and then those are gathered, and the older pages lose their hints.
+ * Their ranks are true from then on, so they can be evicted without another look.
+ */
 #pragma once
 
 #include "cachesim/core.h"
@@ -20,6 +26,32 @@ INLINE void drop_hints_of_small_page(struct core *core, uint64_t page) {
     uint16_t *hints = core->hints + page * SMALL_PAGE_LINES % HINT_COUNT;
     for (size_t i = 0; i < SMALL_PAGE_LINES; i++)
         hints[i] = FIRST_HINT + VACANT_SLOT;
+}
+
+/* A bit for each of up to 64 ranks, in whole groups, that is at most `limit`. */
+INLINE uint64_t ranks_up_to(const uint32_t *ranks, uint32_t count, uint32_t limit) {
+    uint64_t bits = 0;
+#pragma GCC unroll 8
+    for (uint32_t i = 0; i < 64 && i < count; i += WAY_GROUP)
+        bits |= (uint64_t)match_up_to(ranks + i, limit) << i;
+    return bits;
+}
+
+/* A slot whose page has gone has a lower rank than the page in its place. */
+__attribute__((noinline)) static void gather_page_ranks(struct core *core, struct side *side, uint32_t clock) {
+    uint32_t before = side->true_until, since = side->gathered_at, pages = side->tlb.sets * side->tlb.stride;
+    for (uint32_t start = EXPRESS_SLOTS, end = start + EXPRESS_SETS * side->cache.stride; start < end; start += 64)
+        for (uint64_t used = ~ranks_up_to(core->ranks + start, 64, since); used; used &= used - 1)
+            hand_rank_to_page(core, start + (size_t)__builtin_ctzll(used));
+    /* What has lain unused for the last quarter of the time since the last gathering is seldom used again. */
+    side->gathered_at = clock - 1;
+    side->true_until = side->gathered_at - (side->gathered_at - since) / 4;
+    for (uint32_t start = 0; start < pages; start += 64) {
+        const uint32_t *ranks = side->tlb.ranks + start;
+        uint64_t aged = ranks_up_to(ranks, pages - start, side->true_until) & ~ranks_up_to(ranks, pages - start, before);
+        for (; aged; aged &= aged - 1)
+            drop_hints_of_small_page(core, side->tlb.tags[start + (uint32_t)__builtin_ctzll(aged)]);
+    }
 }
 
 /* Returns the page that was there. */
@@ -46,6 +78,8 @@ __attribute__((noinline)) static bool search_tlb(struct core *core, unsigned whi
         return false;
     }
     side->tlb_misses++;
+    if (side->ranks_pages_lazily && tlb->ranks[cache_lowest(tlb, set)] > side->true_until)
+        gather_page_ranks(core, side, clock);
     slot = cache_place(tlb, set, clock);
     uint64_t old_page = put_page(side, slot, page);
     if (side->drops_hints)
@@ -53,13 +87,4 @@ __attribute__((noinline)) static bool search_tlb(struct core *core, unsigned whi
     else if (core->machine->gives_keys)
         drop_keys_of_page(core, which, side->first_tlb_slot + slot);
     return true;
-}
-
-/* The same, for a side that `has_one_wide_set`, and a page whose guess counts none. Returns its place in the
- * core's arrays, which the caller ranks. */
-INLINE uint32_t fill_wide_set(struct core *core, struct side *side, uint64_t page) {
-    uint32_t slot = lowest_of_eight_groups(side->tlb.ranks);
-    side->tlb_misses++;
-    drop_hints_of_small_page(core, put_page(side, slot, page));
-    return side->first_tlb_slot + slot;
 }

@@ -159,7 +159,7 @@ struct span {
 };
 
 /* On failure it leaves the hint in RCX, and the address less the key in RAX. */
-static void emit_check(struct emitter *out, struct operand place, struct span span, enum request_kind kind,
+static void emit_check(const struct probes *probes, struct emitter *out, struct operand place, struct span span, enum request_kind kind,
                        const uint8_t *stub) {
     place.offset = (int32_t)span.start;
     x64_do(out, WIDE | LOAD_ADDRESS, RAX, place);
@@ -168,7 +168,7 @@ static void emit_check(struct emitter *out, struct operand place, struct span sp
     x64_do(out, WIDE | SUBTRACT_FROM_REGISTER, RAX, key_for(kind));
     x64_compare(out, RAX, (int32_t)(LINE - (span.end - span.start)));
     x64_jump(out, IF_ABOVE, stub);
-    emit_ranking(out, true);
+    emit_ranking(out, !machine_ranks_pages_lazily(probes->machine));
     x64_increment_32(out, TICK);
 }
 
@@ -187,7 +187,7 @@ static void emit_single(const struct probes *probes, struct emitters *out, const
                         uint32_t index) {
     struct probe probe = probe_of(run, index);
     const struct probe *kept = keep_probes(&out->stubs, &probe, 1);
-    emit_check(&out->main, run->place, span_of(probe), request_kind(probe.what), out->stubs.at);
+    emit_check(probes, &out->main, run->place, span_of(probe), request_kind(probe.what), out->stubs.at);
     x64_do(&out->stubs, WIDE | ADD_TO_REGISTER, RAX, key_for(request_kind(probe.what)));
     end_stub(out, probes->exits[PROBE_DATA], kept);
 }
@@ -238,8 +238,8 @@ static void emit_group(const struct probes *probes, struct emitters *out, const 
     const struct probe *kept = keep_probes(&out->stubs, list, group->count + 1);
     enum request_kind kind = group->writes ? REQUEST_WRITE : REQUEST_READ;
     if (group->low.start != group->high.start)
-        emit_check(&out->main, run->place, group->ends_low ? group->high : group->low, kind, out->stubs.at);
-    emit_check(&out->main, run->place, group->ends_low ? group->low : group->high, kind, out->stubs.at);
+        emit_check(probes, &out->main, run->place, group->ends_low ? group->high : group->low, kind, out->stubs.at);
+    emit_check(probes, &out->main, run->place, group->ends_low ? group->low : group->high, kind, out->stubs.at);
     x64_do(&out->stubs, WIDE | LOAD_ADDRESS, RAX, run->place);
     end_stub(out, probes->exits[PROBE_GROUP], kept);
 }

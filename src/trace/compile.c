@@ -12,6 +12,7 @@
 #include "trace/tap.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 enum { CODE_SIZE = 32 << 20, STUB_SIZE = 32 << 20, GATE_SIZE = 8 << 20, SHORTCUT_COUNT = 1 << 15 };
@@ -320,23 +321,29 @@ void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct
     compiler->shortcuts->targets[index].code = bound->entry->code[compiler->kind];
 }
 
+/* Or NULL, if it would come straight back. The log holds at least a word. */
 static const uint8_t *way_in(const struct compiler *compiler, const struct decoder *decoder) {
-    if (!decoder->block)
-        return compiler->outside;
-    const struct chain *chain = decoder->block->chains[compiler->kind];
-    return chain && suits_outlet(decoder, decoder->registers[REGISTER_BIAS]) ? chain->gate : NULL;
+    const struct block *block = decoder->block;
+    uint32_t word;
+    memcpy(&word, decoder->at, sizeof word);
+    if (!block)
+        return compiler->shortcuts->keys[word / 2 % SHORTCUT_COUNT].key == decoder->space_key + word ? compiler->outside : NULL;
+    const struct chain *chain = block->chains[compiler->kind];
+    unsigned exit = (uint8_t)word / 2;
+    if (!chain || word & 1 || exit >= block->exit_count || !block->exits || !block->exits[exit] ||
+        !block->exits[exit]->is_compiled[compiler->kind])
+        return NULL;
+    return suits_outlet(decoder, decoder->registers[REGISTER_BIAS]) ? chain->gate : NULL;
 }
 
 /* The gate has no prologue for a sanitizer to read. */
 __attribute__((no_sanitize("undefined"))) void run_compiled(struct decoder *decoder) {
     enum { UNCHECKED_LOG = UNCHECKED_LEGS * (LEG_LOG_LIMIT + sizeof(uint32_t)) + LOG_DEBT_LIMIT + 1 + sizeof(uint64_t) };
     const struct compiler *compiler = decoder->code->compilers[outlet_kind(decoder)];
-    if (!compiler)
-        return;
-    const uint8_t *code = way_in(compiler, decoder);
     ptrdiff_t left = decoder->end - decoder->at - UNCHECKED_LOG;
-    ptrdiff_t room = decoder->tap ? LOG_PIECE_LIMIT : batch_room(decoder);
-    if (!code || left <= 0 || room <= 0)
+    const uint8_t *code = compiler && compiler->memory && left > 0 ? way_in(compiler, decoder) : NULL;
+    ptrdiff_t room = !code ? 0 : decoder->tap ? LOG_PIECE_LIMIT : batch_room(decoder);
+    if (room <= 0)
         return;
     decoder_empty_into_tap(decoder);
     decoder->log_limit = decoder->at + (left < room ? left : room);
