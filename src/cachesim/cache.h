@@ -67,7 +67,8 @@ static inline unsigned match_32(const uint32_t *group, uint32_t wanted) {
 }
 
 static inline unsigned match_up_to(const uint32_t *group, uint32_t limit) {
-    __m256i all = _mm256_set1_epi32((int)limit), equal = _mm256_cmpeq_epi32(_mm256_max_epu32(load_vector(group), all), all);
+    __m256i all = _mm256_set1_epi32((int)limit),
+            equal = _mm256_cmpeq_epi32(_mm256_max_epu32(load_vector(group), all), all);
     return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(equal));
 }
 

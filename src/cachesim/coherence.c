@@ -45,8 +45,8 @@ static bool remove_from_core(struct core *core, uint64_t line) {
 }
 
 void remove_from_all_cores(struct machine *machine, uint64_t line) {
-    line_state state = *directory_state(&machine->directory, line);
-    const struct shared_line *shared = directory_shared(&machine->directory, state);
+    line_state state = *directory_state(&machine->lower.directory, line);
+    const struct shared_line *shared = directory_shared(&machine->lower.directory, state);
     if (!shared && state != LINE_UNTOUCHED)
         remove_from_core(machine->cores[state - 1], line);
     for (size_t i = 0; shared && i < shared->copy_count; i++)
@@ -80,12 +80,12 @@ static struct copy *copy_of(struct shared_line *shared, const struct core *core)
 
 enum cause coherence_acquire(struct machine *machine, struct core *core, uint64_t line, line_state *state,
                              uint64_t mask, bool for_writing) {
-    struct shared_line *shared = directory_shared(&machine->directory, *state);
+    struct shared_line *shared = directory_shared(&machine->lower.directory, *state);
     struct copy *copy = copy_of(shared, core);
     enum cause cause = copy ? CAUSE_CAPACITY : CAUSE_COLD;
     mark_as_shared(machine, line);
     if (!copy)
-        shared = directory_add_copy(&machine->directory, state, core->number);
+        shared = directory_add_copy(&machine->lower.directory, state, core->number);
     else if (copy->state == COPY_LOST)
         cause = copy->written & mask ? CAUSE_TRUE_SHARING : CAUSE_FALSE_SHARING;
     if (copy)

@@ -57,9 +57,9 @@ struct side {
     struct cache cache, tlb;
     uint32_t first_slot, first_tlb_slot; /* in the core's arrays */
     unsigned group_shift;                /* from a cache slot to its bit in `keyed_groups` */
-    bool drops_hints;      /* of an evicted page, and not its keys: the data side, with small pages */
+    bool drops_hints;        /* of an evicted page, and not its keys: the data side, with small pages */
     bool ranks_pages_lazily; /* such a side of an express machine: see pages.h */
-    bool has_one_wide_set; /* and its TLB is fully associative, with 64 entries */
+    bool has_one_wide_set;   /* and its TLB is fully associative, with 64 entries */
     uint32_t gathered_at, true_until; /* pages with no higher rank than the second have no hints */
     uint64_t tlb_misses;
     struct page_guess page_guesses[PAGE_GUESSES];
@@ -89,8 +89,8 @@ struct core {
     uint32_t slot_count;
     uint32_t space;      /* that the keys are for */
     uint64_t first_line; /* of that space */
-    uint32_t user_salt; /* likewise */
-    uint16_t as_user;   /* what `users` says of regions that only this core has used */
+    uint32_t user_salt;  /* likewise */
+    uint16_t as_user;    /* what `users` says of regions that only this core has used */
     uint32_t *other_ranks;
     unsigned page_shift; /* from a line to its page */
     struct cache second;
@@ -110,15 +110,28 @@ enum { SIDE_CODE, SIDE_DATA };
 
 enum { TICKS_PER_RUN = 1 << 28, SHARED_FILTER_BITS = 1 << 17, FILTER_GROUP = 16 };
 
-/* Regions of virtual addresses are told apart by a hash. Each has been used by no core, by one, or by several.
- * A region with a shared mapping counts as several's, and so does any that one of the last cores has used. */
+/* Regions of virtual addresses are told apart by a hash. Each has been used by no core, by one, or by
+ * several. A region with a shared mapping counts as several's, and so does any that one of the last cores has
+ * used. */
 enum { REGION_BITS = 10, REGION_COUNT = 1 << 19, NO_USER = 0, SEVERAL_USERS = UINT8_MAX };
 
 /* An outcome is written after its remarks, on the same page. */
 enum { REMARK_LIMIT = 2 };
 
+typedef void descender(struct core *core, uint64_t first_line, struct outcome *first,
+                       const struct outcome *end);
 typedef size_t stepper(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
                        size_t count);
+
+/* With the cores' second levels, what lies between the first levels and the outer ones. For as long as there
+ * is only one core, nothing here can affect it. An express machine then lends all this to whoever settles its
+ * outcomes, and leaves every miss pending. */
+struct lower {
+    _Alignas(64) uint32_t clock; /* of the second levels */
+    bool mostly_hits;
+    uint64_t misses[LEVEL_L2 + 1][CAUSE_COUNT]; /* of those that were pending */
+    struct directory directory;
+};
 
 struct machine {
     struct geometry geometry;
@@ -127,27 +140,27 @@ struct machine {
     stepper *step;
     settler *settle;
     unsigned line_bits, page_bits;
-    void (*descend)(struct machine *machine);
-    uint32_t clock, second_clock; /* the second levels have their own, which is never ahead */
+    descender *descend;
+    uint32_t clock;
     struct core *core; /* that ran last */
-    bool puts_off_second_level, second_mostly_hits;
+    bool puts_off_second_level, lends_lower;
     bool is_simple;  /* LRU throughout, lines of 64 bytes, and no shadows or prefetcher */
     bool gives_keys; /* false if some hit must do more than store the clock */
     bool is_express;
     bool outer_has_last, has_shared_mappings;
     uint64_t contended_lines;
     struct outcome *page, *next_outcome,
-        *last_outcome;     /* the page is turned when the last has been written */
+        *last_outcome;             /* the page is turned when the last has been written */
     struct outcome *first_pending; /* none before it is */
-    struct outcome strand; /* the latest remark of that kind */
+    struct outcome strand;         /* the latest remark of that kind */
     struct outer *outer;
     struct cache *last;
     struct recent_lines recent;
     struct core *cores[CORE_LIMIT]; /* NULL until used */
     /* By groups of lines: clear if none was ever shared. */
     uint64_t shared_filter[SHARED_FILTER_BITS / 64];
-    struct directory directory;
     uint8_t users[REGION_COUNT];
+    struct lower lower;
 };
 
 static inline size_t shared_filter_bit(uint64_t line) {
@@ -172,8 +185,17 @@ static inline size_t user_index(uint64_t address, uint32_t salt) {
 
 /* Before the second level or the directory is looked at. */
 static inline void finish_pending(struct machine *machine) {
-    if (machine->puts_off_second_level && machine->first_pending != machine->next_outcome)
-        machine->descend(machine);
+    if (!machine->puts_off_second_level || machine->lends_lower ||
+        machine->first_pending == machine->next_outcome)
+        return;
+    machine->descend(machine->core, machine->core->first_line, machine->first_pending, machine->next_outcome);
+    machine->first_pending = machine->next_outcome;
+}
+
+/* Of an outcome on a simple machine. */
+static inline uint64_t real_line_of(const struct outcome *outcome, uint64_t first_line) {
+    return unlikely(outcome->flags & OUTCOME_RELOCATED) ? outcome[-1].real_line
+                                                        : first_line + request_address(outcome->part) / 64;
 }
 
 static inline void add_outcome(struct machine *machine, struct outcome outcome) {
@@ -183,9 +205,10 @@ static inline void add_outcome(struct machine *machine, struct outcome outcome) 
         machine_flush(machine);
 }
 
-/* step.c and descend.c, built for any processor and for AVX2. The last pair takes one request the long way. */
+/* step.c and descend.c, built for any processor and for AVX2. The last pair takes one request the long way.
+ */
 stepper step_plain, step_avx2;
-void descend_plain(struct machine *machine), descend_avx2(struct machine *machine);
+descender descend_plain, descend_avx2;
 void visit_plain(struct core *core, request what, uint32_t site);
 void visit_avx2(struct core *core, request what, uint32_t site);
 
@@ -221,7 +244,7 @@ static inline void hand_rank_to_page(struct core *core, size_t slot) {
 /* On a simple machine, before anything but a key changes the rank of this place in the core's arrays. */
 static inline void hand_on_rank(struct core *core, unsigned side, size_t slot) {
     if (side == SIDE_DATA)
- hand_rank_to_page(core, slot);
+        hand_rank_to_page(core, slot);
     if (side == SIDE_DATA && __builtin_expect(core->recent_lines[slot], 0))
         recent_take_back(&core->machine->recent, core->recent_lines[slot] - 1U);
 }

@@ -43,7 +43,8 @@ INLINE size_t set_of(struct express visit) {
 INLINE unsigned ways_in_first(struct express visit) {
     const uint64_t *tags = visit.core->sides[visit.side].cache.tags + set_of(visit);
     uint64_t line = line_of(visit);
-    return match_64(tags, line) | (visit.stride > WAY_GROUP ? match_64(tags + WAY_GROUP, line) << WAY_GROUP : 0);
+    return match_64(tags, line) |
+           (visit.stride > WAY_GROUP ? match_64(tags + WAY_GROUP, line) << WAY_GROUP : 0);
 }
 
 INLINE size_t oldest_way(struct express visit) {
@@ -62,17 +63,20 @@ INLINE void occupy(struct express visit, size_t way, size_t tlb_slot) {
     core->ranks[slot_at(visit, way)] = core->ranks[tlb_slot] = visit.clock;
     if (visit.side == SIDE_CODE || unlikely(!core->sides[SIDE_DATA].drops_hints))
         core->keyed_groups[tlb_slot] |= UINT64_C(1) << visit.what / 64 % EXPRESS_SETS;
-    set_keys(core, visit.side, slot_at(visit, way), tlb_slot, request_address(visit.what) & ~UINT64_C(63), 6, true);
+    set_keys(core, visit.side, slot_at(visit, way), tlb_slot, request_address(visit.what) & ~UINT64_C(63), 6,
+             true);
 }
 
 INLINE struct outcome outcome_of(struct express visit, bool missed_cache, bool missed_tlb) {
-    return (struct outcome){.part = visit.what, .site = visit.site,
+    return (struct outcome){.part = visit.what,
+                            .site = visit.site,
                             (uint8_t)((missed_cache << LEVEL_L1I | missed_tlb << LEVEL_ITLB) << visit.side),
-                            CAUSE_CAPACITY, (uint8_t)(missed_cache * OUTCOME_PENDING)};
+                            CAUSE_CAPACITY,
+                            (uint8_t)(missed_cache * OUTCOME_PENDING)};
 }
 
-/* The commonest case, which calls nothing: the first level misses, and the TLB does not. In any other, nothing
- * is changed and the result is false. */
+/* The commonest case, which calls nothing: the first level misses, and the TLB does not. In any other,
+ * nothing is changed and the result is false. */
 INLINE bool refill(struct express visit) {
     struct core *core = visit.core;
     struct machine *machine = core->machine;
@@ -85,7 +89,7 @@ INLINE bool refill(struct express visit) {
         return false;
     *machine->next_outcome++ = outcome_of(visit, true, false);
     if (visit.side == SIDE_DATA)
- hand_rank_to_page(core, slot_at(visit, way));
+        hand_rank_to_page(core, slot_at(visit, way));
     occupy(visit, way, guess->slot);
     return true;
 }
@@ -115,7 +119,8 @@ INLINE void visit_express(struct express visit) {
     unsigned ways = ways_in_first(visit);
     size_t way = ways ? (size_t)__builtin_ctz(ways) : oldest_way(visit);
     const struct page_guess *guess = guess_of(visit);
-    bool missed_tlb = guess->page != page_of(visit) && search_tlb(core, visit.side, page_of(visit), visit.clock);
+    bool missed_tlb =
+        guess->page != page_of(visit) && search_tlb(core, visit.side, page_of(visit), visit.clock);
     hand_on_rank(core, visit.side, slot_at(visit, way));
     occupy(visit, way, guess->slot);
     if (!ways | missed_tlb)

@@ -45,7 +45,8 @@ static bool is_express(const struct geometry *geometry) {
         if (levels[level].ways > 2 * WAY_GROUP ||
             geometry_capacity(geometry, level) != EXPRESS_SETS * levels[level].ways)
             return false;
-    return is_simple(geometry) && __builtin_popcountll(second_sets) == 1 && levels[LEVEL_L2].ways <= 2 * WAY_GROUP;
+    return is_simple(geometry) && __builtin_popcountll(second_sets) == 1 &&
+           levels[LEVEL_L2].ways <= 2 * WAY_GROUP;
 }
 
 static bool has_avx2(void) {
@@ -58,7 +59,7 @@ static void start_page(struct machine *machine, struct outcome *page) {
 }
 
 struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer) {
-    struct machine *machine = allocate(1, sizeof *machine);
+    struct machine *machine = allocate_aligned(1, sizeof *machine);
     machine->geometry = *geometry;
     machine->observer = *observer;
     machine->step = has_avx2() ? step_avx2 : step_plain;
@@ -66,13 +67,15 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
     machine->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
     machine->descend = has_avx2() ? descend_avx2 : descend_plain;
-    machine->clock = machine->second_clock = FIRST_TICK;
+    machine->clock = machine->lower.clock = FIRST_TICK;
     machine->is_simple = is_simple(geometry);
     machine->is_express = is_express(geometry);
     machine->gives_keys = can_give_keys(geometry);
-    machine->directory.space_shift = REQUEST_ADDRESS_BITS - machine->line_bits;
+    machine->lower.directory.space_shift = REQUEST_ADDRESS_BITS - machine->line_bits;
     machine->outer_has_last = machine->is_simple && !geometry->levels[LEVEL_LL].inclusive;
-    machine->puts_off_second_level = machine->is_express && machine->outer_has_last && !geometry->levels[LEVEL_L2].inclusive;
+    machine->puts_off_second_level =
+        machine->is_express && machine->outer_has_last && !geometry->levels[LEVEL_L2].inclusive;
+    machine->lends_lower = machine->puts_off_second_level && observer->await_settling;
     machine->outer = outer_create(geometry, machine->outer_has_last);
     machine->last = &machine->outer->last;
     machine->strand.core = CORE_LIMIT;
@@ -159,34 +162,30 @@ static struct core *create_core(struct machine *machine, uint32_t number) {
     struct side *data = &core->sides[SIDE_DATA];
     data->drops_hints = geometry->page_size == SMALL_PAGE_LINES * geometry->line_size;
     data->ranks_pages_lazily = machine_ranks_pages_lazily(machine);
-    data->has_one_wide_set = data->ranks_pages_lazily && data->tlb.sets == 1 && data->tlb.stride == 8 * WAY_GROUP;
+    data->has_one_wide_set =
+        data->ranks_pages_lazily && data->tlb.sets == 1 && data->tlb.stride == 8 * WAY_GROUP;
     if (geometry->prefetcher != PREFETCH_NONE)
         core->prefetched = allocate(cache_slot_count(geometry, LEVEL_L1D), sizeof *core->prefetched);
     return core;
 }
 
-static void for_each_private_cache(struct machine *machine, void (*visit)(struct cache *cache)) {
-    for (size_t i = 0; i < CORE_LIMIT; i++)
-        for (enum level level = 0; machine->cores[i] && level < LEVEL_COUNT; level++)
-            if (cache_at(machine->cores[i], level))
-                visit(cache_at(machine->cores[i], level));
-}
-
 static void free_core(struct core *core) {
+    for (enum level level = 0; level < LEVEL_COUNT; level++)
+        if (cache_at(core, level))
+            cache_free(cache_at(core, level));
     free(core->prefetched);
     free(core->other_ranks);
     free(core->block);
 }
 
 void machine_destroy(struct machine *machine) {
-    for_each_private_cache(machine, cache_free);
     for (size_t i = 0; i < CORE_LIMIT; i++)
         if (machine->cores[i])
             free_core(machine->cores[i]);
     outer_destroy(machine->outer);
     if (!machine->observer.turn_page)
         free(machine->page);
-    directory_free(&machine->directory);
+    directory_free(&machine->lower.directory);
     free(machine);
 }
 
@@ -201,17 +200,45 @@ static void prepare_to_rewind(struct core *core) {
 static void rewind_clock(struct machine *machine) {
     finish_pending(machine);
     recent_forget_all(&machine->recent);
-    for (size_t i = 0; machine->is_simple && i < CORE_LIMIT; i++)
-        if (machine->cores[i])
-            prepare_to_rewind(machine->cores[i]);
-    for_each_private_cache(machine, cache_rewind);
+    for (size_t i = 0; i < CORE_LIMIT; i++) {
+        struct core *core = machine->cores[i];
+        if (core && machine->is_simple)
+            prepare_to_rewind(core);
+        for (enum level level = 0; core && level < LEVEL_COUNT; level++)
+            if (cache_at(core, level) && !(level == LEVEL_L2 && machine->lends_lower))
+                cache_rewind(cache_at(core, level));
+    }
     if (!machine->outer_has_last)
         cache_rewind(machine->last);
-    machine->clock = machine->second_clock = FIRST_TICK;
+    if (!machine->lends_lower)
+        machine->lower.clock = FIRST_TICK;
+    machine->clock = FIRST_TICK;
+}
+
+/* The second levels' clock must not be ahead of the machine's, which is the one that is watched. */
+static void take_lower_back(struct machine *machine) {
+    machine_flush(machine);
+    machine->observer.await_settling(machine->observer.context);
+    machine->lends_lower = false;
+    machine->outer->lent_core = NULL;
+    cache_rewind(&machine->core->second);
+    machine->lower.clock = FIRST_TICK;
+}
+
+static void add_core(struct machine *machine, uint32_t number) {
+    if (machine->lends_lower && machine->core)
+        take_lower_back(machine);
+    machine->cores[number] = create_core(machine, number);
+    if (machine->lends_lower) {
+        machine_flush(machine);
+        machine->observer.await_settling(machine->observer.context);
+        machine->outer->lent_core = machine->cores[number];
+    }
 }
 
 static void announce(struct machine *machine, const struct strand *strand) {
-    machine->strand = (struct outcome){.strand = {strand->thread, strand->space}, .core = strand->core, .remark = REMARK_STRAND};
+    machine->strand = (struct outcome){
+        .strand = {strand->thread, strand->space}, .core = strand->core, .remark = REMARK_STRAND};
     if (machine->next_outcome > machine->page && machine->next_outcome[-1].remark == REMARK_STRAND)
         machine->next_outcome[-1] = machine->strand;
     else
@@ -222,12 +249,12 @@ static void announce(struct machine *machine, const struct strand *strand) {
 static void change_strand(struct machine *machine, const struct strand *strand) {
     finish_pending(machine);
     if (!machine->cores[strand->core])
-        machine->cores[strand->core] = create_core(machine, strand->core);
+        add_core(machine, strand->core);
     struct core *core = machine->core = machine->cores[strand->core];
     if (core->space != strand->space)
         drop_all_keys(core);
     core->space = strand->space;
-    core->first_line = space_number(strand->space) << machine->directory.space_shift;
+    core->first_line = space_number(strand->space) << machine->lower.directory.space_shift;
     core->user_salt = user_salt((uint32_t)space_number(strand->space));
     announce(machine, strand);
 }
@@ -236,7 +263,8 @@ struct core *machine_enter(struct machine *machine, const struct strand *strand)
     const struct outcome *last = &machine->strand;
     if (machine->clock > UINT32_MAX - TICKS_PER_RUN)
         rewind_clock(machine);
-    if (last->strand.thread != strand->thread || last->strand.space != strand->space || last->core != strand->core)
+    if (last->strand.thread != strand->thread || last->strand.space != strand->space ||
+        last->core != strand->core)
         change_strand(machine, strand);
     return machine->core;
 }
@@ -276,7 +304,7 @@ void machine_flush(struct machine *machine) {
 }
 
 void machine_settle(struct machine *machine, struct outcome *outcomes, size_t count) {
-    machine->settle(machine->outer, outcomes, count);
+    machine->settle(machine, outcomes, count);
 }
 
 void machine_restart_settled_counts(struct machine *machine) {
@@ -287,7 +315,8 @@ void machine_restart_settled_counts(struct machine *machine) {
 void machine_remap(struct machine *machine, uint32_t space, uint64_t address, uint64_t size) {
     uint64_t regions = size ? (size >> REGION_BITS) + 2 : 0;
     for (uint64_t i = 0; i < regions && i < REGION_COUNT; i++)
-        machine->users[user_index(address + (i << REGION_BITS), user_salt((uint32_t)space_number(space)))] = SEVERAL_USERS;
+        machine->users[user_index(address + (i << REGION_BITS), user_salt((uint32_t)space_number(space)))] =
+            SEVERAL_USERS;
     machine->has_shared_mappings = true;
     for (size_t i = 0; i < CORE_LIMIT; i++) {
         if (machine->cores[i]) {
@@ -298,7 +327,8 @@ void machine_remap(struct machine *machine, uint32_t space, uint64_t address, ui
 }
 
 uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t space, uint64_t line) {
-    unsigned to_page = SMALL_PAGE_BITS - machine->line_bits, space_shift = machine->directory.space_shift;
+    unsigned to_page = SMALL_PAGE_BITS - machine->line_bits,
+             space_shift = machine->lower.directory.space_shift;
     uint64_t page = line >> to_page, offset, within_space = (UINT64_C(1) << space_shift) - 1;
     struct location *location = &core->locations[page % LOCATION_COUNT];
     if (location->page != page) {
@@ -316,15 +346,21 @@ uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t spa
 
 void machine_forget(struct machine *machine, uint32_t space) {
     finish_pending(machine);
-    directory_forget(&machine->directory, space_number(space));
+    if (machine->lends_lower)
+        add_outcome(machine, (struct outcome){.strand.space = space, .remark = REMARK_SPACE_END});
+    else
+        directory_forget(&machine->lower.directory, space_number(space));
 }
 
 struct machine_counts machine_counts(struct machine *machine) {
     if (!machine->observer.turn_page)
         machine_flush(machine);
     struct machine_counts counts = machine->counts;
-    for (enum cause cause = 0; cause < CAUSE_COUNT; cause++)
+    for (enum cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        for (enum level level = 0; level <= LEVEL_L2; level++)
+            counts.misses[level][cause] += machine->lower.misses[level][cause];
         counts.misses[LEVEL_LL][cause] += machine->outer->last_misses[cause];
+    }
     for (size_t i = 0; i < CORE_LIMIT; i++)
         for (unsigned side = SIDE_CODE; machine->cores[i] && side <= SIDE_DATA; side++)
             counts.misses[LEVEL_ITLB + side][CAUSE_CAPACITY] += machine->cores[i]->sides[side].tlb_misses;
@@ -335,6 +371,7 @@ struct machine_counts machine_counts(struct machine *machine) {
 void machine_restart_counts(struct machine *machine) {
     machine_flush(machine);
     machine->counts = (struct machine_counts){0};
+    memset(machine->lower.misses, 0, sizeof machine->lower.misses);
     for (size_t i = 0; i < CORE_LIMIT; i++)
         for (unsigned side = SIDE_CODE; machine->cores[i] && side <= SIDE_DATA; side++)
             machine->cores[i]->sides[side].tlb_misses = 0;

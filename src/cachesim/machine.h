@@ -36,7 +36,7 @@ enum outcome_flags {
     OUTCOME_LEAVES_CORE = 2,
     OUTCOME_UNTOUCHED = 4,
     OUTCOME_RELOCATED = 8,
-    OUTCOME_PENDING = 16, /* never on a page that has been turned */
+    OUTCOME_PENDING = 16,
 };
 
 enum remark {
@@ -45,6 +45,7 @@ enum remark {
     REMARK_CONTENDED, /* the number of the next outcome's line: from 1, in order of their first coherence
                          misses */
     REMARK_REAL_LINE,
+    REMARK_SPACE_END,
 };
 
 /* What became of the part of a request that lies in one line. Or else a remark on the outcomes that follow.
@@ -73,6 +74,9 @@ struct machine_observer {
     /* Takes the page with the latest outcomes, and returns an empty one. It is first called with none. Each
      * page must go through machine_settle, which makes its outcomes whole. NULL if none are wanted. */
     struct outcome *(*turn_page)(void *context, size_t count);
+    /* Waits until all pages so far have been settled. If it is given, more of the work is left to settling,
+     * and the counts cannot be restarted. */
+    void (*await_settling)(void *context);
     /* Is called at each access to a watched line, and each coherence miss. It may be NULL. */
     void (*contend)(void *context);
     /* Asked once machine_remap has been called: whether the 4 KiB page at `address` is shared between
@@ -117,8 +121,8 @@ void machine_flush(struct machine *machine);
 void machine_settle(struct machine *machine, struct outcome *outcomes, size_t count);
 void machine_restart_settled_counts(struct machine *machine);
 
-/* Says that the answers of `locate` have changed, and that it may now find the given bytes of a space shared. That
- * goes for a new space too, which has inherited them. */
+/* Says that the answers of `locate` have changed, and that it may now find the given bytes of a space shared.
+ * That goes for a new space too, which has inherited them. */
 void machine_remap(struct machine *machine, uint32_t space, uint64_t address, uint64_t size);
 
 /* Frees what is known of a space that will not be used again. */

@@ -33,10 +33,6 @@ void outer_destroy(struct outer *outer) {
 }
 
 void outer_heed(struct outer *outer, const struct outcome *remark) {
-    if (remark->remark == REMARK_REAL_LINE)
-        outer->real_line = remark->real_line;
-    if (remark->remark != REMARK_STRAND)
-        return;
     outer->first_line = space_number(remark->strand.space) << (REQUEST_ADDRESS_BITS - outer->line_bits);
     outer->tlb = &outer->tlbs[remark->core];
     if (!outer->tlb->tags)

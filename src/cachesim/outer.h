@@ -10,11 +10,11 @@
 struct outer {
     struct cache last; /* the machine's own thread runs it, unless it `has_last` */
     bool has_last;
+    struct core *lent_core; /* whose second level is run from here too: see struct lower */
     uint32_t clock;
     unsigned line_bits, page_bits;
     uint64_t first_line; /* of the space that the latest remark gave */
     struct cache *tlb;   /* of its core */
-    uint64_t real_line;  /* of the next outcome, if it is relocated */
     uint64_t last_misses[CAUSE_COUNT], tlb_misses;
     struct geometry geometry;
     struct cache tlbs[CORE_LIMIT];
@@ -23,12 +23,12 @@ struct outer {
 struct outer *outer_create(const struct geometry *geometry, bool has_last);
 void outer_destroy(struct outer *outer);
 
-/* Follows a remark. */
+/* Follows a remark on a strand. */
 void outer_heed(struct outer *outer, const struct outcome *remark);
 
 /* Makes sure of so many more ticks. */
 void outer_wind(struct outer *outer, size_t ticks);
 
 /* settle.c, built for any processor and for AVX2. */
-typedef void settler(struct outer *outer, struct outcome *outcomes, size_t count);
+typedef void settler(struct machine *machine, struct outcome *outcomes, size_t count);
 settler settle_plain, settle_avx2;

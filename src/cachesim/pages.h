@@ -1,9 +1,9 @@
 /*
  * The first-level TLBs, and the keys that rely on their pages.
  *
- * On a side that `ranks_pages_lazily`, generated code stores only a slot's rank. A page was then last used at the
- * highest of its own rank and its slots'. Now and then those are gathered, and the older pages lose their hints.
- * Their ranks are true from then on, so they can be evicted without another look.
+ * On a side that `ranks_pages_lazily`, generated code stores only a slot's rank. A page was then last used at
+ * the highest of its own rank and its slots'. Now and then those are gathered, and the older pages lose their
+ * hints. Their ranks are true from then on, so they can be evicted without another look.
  */
 #pragma once
 
@@ -38,9 +38,11 @@ INLINE uint64_t ranks_up_to(const uint32_t *ranks, uint32_t count, uint32_t limi
 }
 
 /* A slot whose page has gone has a lower rank than the page in its place. */
-__attribute__((noinline)) static void gather_page_ranks(struct core *core, struct side *side, uint32_t clock) {
+__attribute__((noinline)) static void gather_page_ranks(struct core *core, struct side *side,
+                                                        uint32_t clock) {
     uint32_t before = side->true_until, since = side->gathered_at, pages = side->tlb.sets * side->tlb.stride;
-    for (uint32_t start = EXPRESS_SLOTS, end = start + EXPRESS_SETS * side->cache.stride; start < end; start += 64)
+    for (uint32_t start = EXPRESS_SLOTS, end = start + EXPRESS_SETS * side->cache.stride; start < end;
+         start += 64)
         for (uint64_t used = ~ranks_up_to(core->ranks + start, 64, since); used; used &= used - 1)
             hand_rank_to_page(core, start + (size_t)__builtin_ctzll(used));
     /* What has lain unused for the last quarter of the time since the last gathering is seldom used again. */
@@ -48,7 +50,8 @@ __attribute__((noinline)) static void gather_page_ranks(struct core *core, struc
     side->true_until = side->gathered_at - (side->gathered_at - since) / 4;
     for (uint32_t start = 0; start < pages; start += 64) {
         const uint32_t *ranks = side->tlb.ranks + start;
-        uint64_t aged = ranks_up_to(ranks, pages - start, side->true_until) & ~ranks_up_to(ranks, pages - start, before);
+        uint64_t aged =
+            ranks_up_to(ranks, pages - start, side->true_until) & ~ranks_up_to(ranks, pages - start, before);
         for (; aged; aged &= aged - 1)
             drop_hints_of_small_page(core, side->tlb.tags[start + (uint32_t)__builtin_ctzll(aged)]);
     }
@@ -67,7 +70,8 @@ INLINE uint64_t put_page(struct side *side, uint32_t slot, uint64_t page) {
 }
 
 /* For a page that is not its guess's, which it then is. Returns whether it missed. */
-__attribute__((noinline)) static bool search_tlb(struct core *core, unsigned which, uint64_t page, uint32_t clock) {
+__attribute__((noinline)) static bool search_tlb(struct core *core, unsigned which, uint64_t page,
+                                                 uint32_t clock) {
     struct side *side = &core->sides[which];
     struct cache *tlb = &side->tlb;
     struct page_guess *guess = &side->page_guesses[page % PAGE_GUESSES];

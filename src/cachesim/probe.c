@@ -11,23 +11,27 @@ __attribute__((noinline)) static uint32_t probe_anything(struct core *core, requ
     return machine->clock + 1;
 }
 
-#define STAGE(name) __attribute__((noinline)) static uint32_t name(struct core *core, request what, uint32_t site, uint32_t tick)
+#define STAGE(name)                                                                                \
+    __attribute__((noinline)) static uint32_t name(struct core *core, request what, uint32_t site, \
+                                                   uint32_t tick)
 
-#define DEFINE_PROBE(name, side, stride) \
-    STAGE(name##_in_full) { \
-        visit_express((struct express){core, what, site, tick, side, stride}); \
-        return tick + 1; \
-    } \
-    STAGE(name##_with_page) { \
-        return refill_with_page((struct express){core, what, site, tick, side, stride}) ? tick + 1 : name##_in_full(core, what, site, tick); \
-    } \
+#define DEFINE_PROBE(name, side, stride)                                                                  \
+    STAGE(name##_in_full) {                                                                               \
+        visit_express((struct express){core, what, site, tick, side, stride});                            \
+        return tick + 1;                                                                                  \
+    }                                                                                                     \
+    STAGE(name##_with_page) {                                                                             \
+        return refill_with_page((struct express){core, what, site, tick, side, stride})                   \
+                   ? tick + 1                                                                             \
+                   : name##_in_full(core, what, site, tick);                                              \
+    }                                                                                                     \
     static uint32_t name(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) { \
-        request what = probe->what + request_address(address); \
-        if (unlikely(!is_plain(core, what, side))) \
-            return probe_anything(core, what, probe->site, tick); \
-        if (!refill((struct express){core, what, probe->site, tick, side, stride})) \
-            return name##_with_page(core, what, probe->site, tick); \
-        return tick + 1; \
+        request what = probe->what + request_address(address);                                            \
+        if (unlikely(!is_plain(core, what, side)))                                                        \
+            return probe_anything(core, what, probe->site, tick);                                         \
+        if (!refill((struct express){core, what, probe->site, tick, side, stride}))                       \
+            return name##_with_page(core, what, probe->site, tick);                                       \
+        return tick + 1;                                                                                  \
     }
 
 DEFINE_PROBE(probe_narrow_code, SIDE_CODE, WAY_GROUP)

@@ -27,17 +27,15 @@ INLINE bool hits(struct cache *cache, uint64_t tag, uint32_t clock) {
     return slot != NO_SLOT;
 }
 
-/* Returns the first that it has not taken. */
-static struct outcome *list_outcomes(struct outcome *outcome, const struct outcome *end, struct lists *lists) {
+static void list_outcomes(struct outcome *outcome, const struct outcome *end, struct lists *lists) {
     size_t tlb_count = 0, last_count = 0;
-    for (; outcome < end && !outcome->remark; outcome++) {
+    for (; outcome < end; outcome++) {
         lists->for_tlb[tlb_count] = lists->for_last[last_count] = outcome;
         tlb_count += (outcome->missed & (1 << LEVEL_ITLB | 1 << LEVEL_DTLB)) != 0;
         last_count += (outcome->flags & OUTCOME_LEAVES_CORE) != 0;
     }
     lists->tlb_count = tlb_count;
     lists->last_count = last_count;
-    return outcome;
 }
 
 static void visit_tlb(struct outer *outer, const struct lists *lists) {
@@ -53,40 +51,51 @@ static void visit_tlb(struct outer *outer, const struct lists *lists) {
     }
 }
 
-/* Only a simple machine leaves its last level to this. */
-INLINE uint64_t real_line_of(const struct outer *outer, const struct outcome *outcome) {
-    return unlikely(outcome->flags & OUTCOME_RELOCATED) ? outer->real_line
-                                                        : outer->first_line + request_address(outcome->part) / 64;
-}
-
 static void visit_last(struct outer *outer, const struct lists *lists) {
     struct cache last = outer->last;
     uint32_t clock = outer->clock;
     for (size_t i = 0; i < lists->last_count + SETS_AHEAD; i++) {
         if (i < lists->last_count) {
-            uint32_t set = cache_set(&last, real_line_of(outer, lists->for_last[i]));
+            uint32_t set = cache_set(&last, real_line_of(lists->for_last[i], outer->first_line));
             __builtin_prefetch(last.tags + set);
             __builtin_prefetch(last.tags + set + last.stride - 1);
             __builtin_prefetch(last.ranks + set);
         }
         struct outcome *outcome = i < SETS_AHEAD ? NULL : lists->for_last[i - SETS_AHEAD];
-        if (outcome && !hits(&last, real_line_of(outer, outcome), ++clock)) {
+        if (outcome && !hits(&last, real_line_of(outcome, outer->first_line), ++clock)) {
             outcome->missed |= 1 << LEVEL_LL;
             outer->last_misses[outcome->flags & OUTCOME_UNTOUCHED ? CAUSE_COLD : CAUSE_CAPACITY]++;
         }
     }
 }
 
-void SETTLE(struct outer *outer, struct outcome *outcomes, size_t count) {
+static void heed(struct machine *machine, const struct outcome *remark) {
+    if (remark->remark == REMARK_STRAND)
+        outer_heed(machine->outer, remark);
+    else if (remark->remark == REMARK_SPACE_END)
+        directory_forget(&machine->lower.directory, space_number(remark->strand.space));
+}
+
+void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
+    struct outer *outer = machine->outer;
+    struct core *lent = outer->lent_core;
     outer_wind(outer, count);
+    if (lent && machine->lower.clock > UINT32_MAX - TICKS_PER_RUN) {
+        cache_rewind(&lent->second);
+        machine->lower.clock = FIRST_TICK;
+    }
     for (struct outcome *next = outcomes, *end = outcomes + count; next < end;) {
         if (next->remark) {
-            outer_heed(outer, next++);
+            heed(machine, next++);
             continue;
         }
-        struct lists lists;
         struct outcome *first = next;
-        next = list_outcomes(first, end - first > STRETCH ? first + STRETCH : end, &lists);
+        struct lists lists;
+        while (next < end && next < first + STRETCH && !next->remark)
+            next++;
+        if (lent)
+            machine->descend(lent, outer->first_line, first, next);
+        list_outcomes(first, next, &lists);
         visit_tlb(outer, &lists);
         if (lists.last_count)
             visit_last(outer, &lists);

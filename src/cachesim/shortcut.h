@@ -29,7 +29,8 @@ INLINE bool try_express(struct express visit) {
 }
 
 /* Returns false, with nothing changed, if the request needs the long way. */
-__attribute__((noinline, unused)) static bool take_express(struct core *core, request what, uint32_t site, uint32_t clock) {
+__attribute__((noinline, unused)) static bool take_express(struct core *core, request what, uint32_t site,
+                                                           uint32_t clock) {
     unsigned side = request_kind(what) != REQUEST_FETCH;
     if (core->sides[side].cache.stride != WAY_GROUP)
         return try_express((struct express){core, what, site, clock, side, 2 * WAY_GROUP});

@@ -11,7 +11,7 @@
 
 static void prefetch(struct machine *machine, struct core *core, uint32_t space, uint64_t virtual_line) {
     struct cache *first = &core->sides[SIDE_DATA].cache;
-    if (virtual_line >> machine->directory.space_shift != space_number(space))
+    if (virtual_line >> machine->lower.directory.space_shift != space_number(space))
         return;
     uint64_t line = real_line(machine, core, space, virtual_line);
     if (cache_find(first, cache_set(first, line), line) != NO_SLOT)
@@ -63,7 +63,8 @@ INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site
     struct shared_line *shared = NULL;
     bool watched = false, writable = true;
     if (may_be_shared(machine, line) && machine->geometry.coherent)
-        shared = directory_shared(&machine->directory, *directory_state(&machine->directory, line));
+        shared =
+            directory_shared(&machine->lower.directory, *directory_state(&machine->lower.directory, line));
     if (shared) {
         finish_pending(machine);
         if (visit.writes)
@@ -115,6 +116,8 @@ static bool stays_within_core(struct machine *machine, struct core *core, reques
     const struct cache *first = &core->sides[request_kind(what) != REQUEST_FETCH].cache,
                        *second = &core->second;
     uint64_t line = core->first_line + request_address(what) / 64;
+    if (machine->lends_lower)
+        return true;
     finish_pending(machine);
     return !may_be_shared(machine, line) && real_line(machine, core, core->space, line) == line &&
            (cache_find(first, cache_set(first, line), line) != NO_SLOT ||
@@ -131,8 +134,11 @@ __attribute__((noinline)) static void visit_lines(struct machine *machine, struc
             request_make(request_kind(what), address, (uint32_t)((next < end ? next : end) - address));
         bool is_first = address == request_address(what);
         if ((!is_first && recent_follows(&machine->recent, address)) ||
-            !take_shortcut(core, machine->line_bits, part, ++machine->clock))
-            visit_part(machine, core, site, part | (what & REQUEST_ALSO_READS), is_first);
+            !take_shortcut(core, machine->line_bits, part, ++machine->clock)) {
+            part |= what & REQUEST_ALSO_READS;
+            if (!machine->is_express || !take_express(core, part, site, machine->clock))
+                visit_part(machine, core, site, part, is_first);
+        }
     }
 }
 
@@ -150,7 +156,8 @@ __attribute__((noinline)) static size_t run_express(struct machine *machine, str
 }
 
 __attribute__((noinline)) static size_t run_shortcuts(struct machine *machine, struct core *core,
-                                                      const struct strand *strand, size_t index, size_t count) {
+                                                      const struct strand *strand, size_t index,
+                                                      size_t count) {
     return run_quickly(machine, core, strand, index, count, false);
 }
 

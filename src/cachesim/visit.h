@@ -49,8 +49,8 @@ INLINE uint32_t visit_tlbs(struct visit *visit, uint64_t virtual_line) {
     uint64_t page = virtual_line >> visit->core->page_shift;
     const struct page_guess *guess = &side->page_guesses[page % PAGE_GUESSES];
     if (unlikely(guess->page != page))
-        visit->missed = (uint8_t)(search_tlb(visit->core, visit->side, page, visit->clock)
-                                  << (LEVEL_ITLB + visit->side));
+        visit->missed =
+            (uint8_t)(search_tlb(visit->core, visit->side, page, visit->clock) << (LEVEL_ITLB + visit->side));
     else
         touch(visit, &side->tlb, guess->slot - side->first_tlb_slot, visit->clock);
     return guess->slot;
@@ -82,7 +82,7 @@ INLINE void visit_last_level(struct visit *visit, uint64_t line, bool untouched)
 /* Brings in a line that the core's caches lack, and says why they do. */
 INLINE enum cause acquire(struct visit *visit, uint64_t line) {
     struct machine *machine = visit->machine;
-    line_state *state = directory_state(&machine->directory, line), own = visit->core->number + 1U;
+    line_state *state = directory_state(&machine->lower.directory, line), own = visit->core->number + 1U;
     bool untouched = *state == LINE_UNTOUCHED;
     enum cause cause = untouched ? CAUSE_COLD : CAUSE_CAPACITY;
     if (untouched)
@@ -107,19 +107,31 @@ INLINE enum cause visit_second_level(struct visit *visit, uint64_t line) {
         set = cache_set(second, line);
         uint32_t slot = cache_find(second, set, line);
         if (slot != NO_SLOT) {
-            touch(visit, second, slot, ++visit->machine->second_clock);
+            touch(visit, second, slot, ++visit->machine->lower.clock);
             return CAUSE_CAPACITY;
         }
     }
     enum cause cause = acquire(visit, line);
     if (second->tags) {
         count_miss(visit, LEVEL_L2, refined(cause, conflict));
-        uint32_t slot = place(visit, second, set, ++visit->machine->second_clock);
+        uint32_t slot = place(visit, second, set, ++visit->machine->lower.clock);
         if (second->inclusive && second->tags[slot] != EMPTY_TAG)
             remove_from_first_level(visit->core, second->tags[slot]);
         second->tags[slot] = line;
     }
     return cause;
+}
+
+INLINE void miss_first_level(struct visit *visit, uint64_t line, bool conflict) {
+    if (visit->is_simple && visit->machine->lends_lower) {
+        visit->missed |= (uint8_t)(1 << (LEVEL_L1I + visit->side));
+        visit->cause = CAUSE_CAPACITY;
+        visit->flags = OUTCOME_PENDING;
+        return;
+    }
+    finish_pending(visit->machine);
+    visit->cause = (uint8_t)refined(visit_second_level(visit, line), conflict);
+    count_miss(visit, LEVEL_L1I + visit->side, visit->cause);
 }
 
 /* Returns the line's slot. */
@@ -129,9 +141,7 @@ INLINE uint32_t visit_first_level(struct visit *visit, uint64_t line) {
     bool conflict = would_hit_without_sets(visit, first, line);
     uint32_t set = cache_set(first, line), slot = cache_find(first, set, line);
     if (slot == NO_SLOT) {
-        finish_pending(visit->machine);
-        visit->cause = (uint8_t)refined(visit_second_level(visit, line), conflict);
-        count_miss(visit, LEVEL_L1I + visit->side, visit->cause);
+        miss_first_level(visit, line, conflict);
         slot = visit->is_simple ? cache_lowest(first, set) : cache_place(first, set, visit->clock);
         first->tags[slot] = line;
     } else if (!visit->is_simple) {
@@ -182,7 +192,7 @@ INLINE void report(struct visit *visit, uint32_t site, uint64_t virtual_line, ui
         visit->flags |= OUTCOME_CONTENDED;
         add_remark(machine, REMARK_CONTENDED, contended->number);
     }
-    if (unlikely(line != virtual_line) && visit->flags & OUTCOME_LEAVES_CORE) {
+    if (unlikely(line != virtual_line) && visit->flags & (OUTCOME_LEAVES_CORE | OUTCOME_PENDING)) {
         visit->flags |= OUTCOME_RELOCATED;
         add_remark(machine, REMARK_REAL_LINE, line);
     }

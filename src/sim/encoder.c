@@ -68,7 +68,7 @@ void encoder_play_here(struct encoder *encoder, const struct player *player) {
 
 void encoder_add_cue(struct encoder *encoder, struct cue cue) {
     if (encoder->player)
-        encoder->player->play(encoder->player->context, encoder->page, &cue);
+        encoder->player->play(encoder->player->context, encoder->page, NULL, &cue);
     else
         arrput(encoder->page->cues, cue);
 }
@@ -188,10 +188,13 @@ void encode_event(struct encoder *encoder, uint32_t thread, uint64_t time,
     if (event->kind < EVENT_FRAMES && event->kind != MEMTICK_EVENT_SYSCALL &&
         event->kind != MEMTICK_EVENT_SYSCALL_END)
         return;
+    struct cue cue = {CUE_EVENT, thread,
+                      .event = {(double)time, event->tsc, event->kind, 0, event->value_count}};
+    if (encoder->player)
+        return encoder->player->play(encoder->player->context, encoder->page, event->values, &cue);
     keep_room(encoder, 0);
-    uint32_t first = keep_values(&encoder->page->values, event), count = event->value_count;
-    encoder_add_cue(encoder, (struct cue){CUE_EVENT, thread,
-                                          .event = {(double)time, event->tsc, event->kind, first, count}});
+    cue.event.first_value = keep_values(&encoder->page->values, event);
+    encoder_add_cue(encoder, cue);
 }
 
 void encode_record(struct encoder *encoder, uint64_t time, struct memtick_record *copy) {

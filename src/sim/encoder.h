@@ -13,7 +13,7 @@ struct pattern;
 /* Follows a script. */
 struct player {
     void *context;
-    void (*play)(void *context, const struct page *page, const struct cue *cue);
+    void (*play)(void *context, const struct page *page, const uint64_t *values, const struct cue *cue);
     void (*leave_page)(void *context);
 };
 

@@ -10,8 +10,13 @@
 #define HINT_BITS RDI
 #define ACCESSES R15
 
-enum { LINE = 64, HINT_BITS_CONTROL = 16 << 8 | 6, SMALL_PAGE = 4096, ACCESS_COUNTER = COUNTER_FIRST_OWN,
-    LEG_WRITE_LIMIT = (DEBT_LIMIT >> READ_COUNT_BITS) - 1 };
+enum {
+    LINE = 64,
+    HINT_BITS_CONTROL = 16 << 8 | 6,
+    SMALL_PAGE = 4096,
+    ACCESS_COUNTER = COUNTER_FIRST_OWN,
+    LEG_WRITE_LIMIT = (DEBT_LIMIT >> READ_COUNT_BITS) - 1
+};
 
 _Static_assert(HINT_COUNT == 1 << 16, "HINT_BITS_CONTROL");
 _Static_assert((uint64_t)LOG_PIECE_LIMIT *REQUEST_PLACE_LIMIT <= 1 << READ_COUNT_BITS, "the count of reads");
@@ -22,7 +27,8 @@ static const enum host unpreserved[] = {RDX, RSI, R8, R9, R10, R11};
 /* Its sites have their numbers, and its fetches end where lines do. */
 static bool takes(const struct leg *leg) {
     const struct pattern *pattern = leg->path.user;
-    return !leg->has_step || (pattern && pattern->bias % SMALL_PAGE == 0 && leg->path.writes <= LEG_WRITE_LIMIT);
+    return !leg->has_step ||
+           (pattern && pattern->bias % SMALL_PAGE == 0 && leg->path.writes <= LEG_WRITE_LIMIT);
 }
 
 /* A routine for stubs to call, with the address in RAX and the probe in RCX. */
@@ -120,12 +126,16 @@ static void emit_fetch(const struct probes *probes, struct emitters *out, const 
  * that was used last changes nothing. */
 enum nearness { FAR, SAME_PAGE, SAME_LINE };
 
-static enum nearness nearness(const struct probes *probes, const struct chain *chain, const struct leg *source) {
+static enum nearness nearness(const struct probes *probes, const struct chain *chain,
+                              const struct leg *source) {
     if (!source || !source->path.code_size || !chain->first_leg || !chain->first_leg->path.code_size)
         return FAR;
-    uint64_t difference = (source->path.address + source->path.code_size - 1) ^ chain->first_leg->path.address;
+    uint64_t difference =
+        (source->path.address + source->path.code_size - 1) ^ chain->first_leg->path.address;
     /* Where a level is inclusive, data can push the line out. */
-    return difference < LINE && probes->machine->puts_off_second_level ? SAME_LINE : difference < SMALL_PAGE ? SAME_PAGE : FAR;
+    return difference < LINE && probes->machine->puts_off_second_level ? SAME_LINE
+           : difference < SMALL_PAGE                                   ? SAME_PAGE
+                                                                       : FAR;
 }
 
 static bool needs_arrival(struct outlet *outlet, const struct chain *chain, const struct leg *source) {
@@ -137,7 +147,8 @@ static void emit_arrival(struct outlet *outlet, struct emitters *out, const stru
     emit_fetch((struct probes *)outlet, out, chain->first_leg, 0, true, true);
 }
 
-static void emit_step_begin(struct outlet *outlet, struct emitters *out, const struct leg *leg, const struct chain *chain) {
+static void emit_step_begin(struct outlet *outlet, struct emitters *out, const struct leg *leg,
+                            const struct chain *chain) {
     const struct probes *probes = (struct probes *)outlet;
     struct pattern *pattern = leg->path.user;
     enum nearness start = nearness(probes, chain, chain->first_source);
@@ -159,8 +170,8 @@ struct span {
 };
 
 /* On failure it leaves the hint in RCX, and the address less the key in RAX. */
-static void emit_check(const struct probes *probes, struct emitter *out, struct operand place, struct span span, enum request_kind kind,
-                       const uint8_t *stub) {
+static void emit_check(const struct probes *probes, struct emitter *out, struct operand place,
+                       struct span span, enum request_kind kind, const uint8_t *stub) {
     place.offset = (int32_t)span.start;
     x64_do(out, WIDE | LOAD_ADDRESS, RAX, place);
     x64_extract_bits(out, RCX, RAX, HINT_BITS);
@@ -238,8 +249,10 @@ static void emit_group(const struct probes *probes, struct emitters *out, const 
     const struct probe *kept = keep_probes(&out->stubs, list, group->count + 1);
     enum request_kind kind = group->writes ? REQUEST_WRITE : REQUEST_READ;
     if (group->low.start != group->high.start)
-        emit_check(probes, &out->main, run->place, group->ends_low ? group->high : group->low, kind, out->stubs.at);
-    emit_check(probes, &out->main, run->place, group->ends_low ? group->low : group->high, kind, out->stubs.at);
+        emit_check(probes, &out->main, run->place, group->ends_low ? group->high : group->low, kind,
+                   out->stubs.at);
+    emit_check(probes, &out->main, run->place, group->ends_low ? group->low : group->high, kind,
+               out->stubs.at);
     x64_do(&out->stubs, WIDE | LOAD_ADDRESS, RAX, run->place);
     end_stub(out, probes->exits[PROBE_GROUP], kept);
 }
@@ -257,8 +270,8 @@ static void emit_accesses(struct outlet *outlet, struct emitters *out, const str
 
 void probes_init(struct probes *probes, struct machine *machine, bool counts_runs) {
     *probes = (struct probes){
-        .tap.outlet = {takes, emit_transfer, emit_step_begin, NULL, needs_arrival, emit_arrival, emit_accesses, .counters = {ACCESSES, NO_HOST},
-                       .spare = {NO_HOST}},
+        .tap.outlet = {takes, emit_transfer, emit_step_begin, NULL, needs_arrival, emit_arrival,
+                       emit_accesses, .counters = {ACCESSES, NO_HOST}, .spare = {NO_HOST}},
         .machine = machine,
         .counts_runs = counts_runs,
     };

@@ -14,6 +14,10 @@ static struct outcome *turn_page(void *runner, size_t count) {
     return ledger_turn_page(((struct runner *)runner)->ledger, count);
 }
 
+static void await_settling(void *runner) {
+    relay_await_reader(&((struct runner *)runner)->ledger->relay);
+}
+
 static void contend(void *context) {
     const struct runner *runner = context;
     if (runner->direct)
@@ -25,7 +29,7 @@ static bool locate(void *runner, uint32_t space, uint64_t address, uint32_t *bac
 }
 
 static void remap(void *runner, uint32_t space, uint64_t start, uint64_t end) {
-    FOR_EACH_INTERLEAVER(each, (struct runner *)runner)
+    FOR_EACH_INTERLEAVER (each, (struct runner *)runner)
         machine_remap(each->machine, space, start, end - start);
 }
 
@@ -55,10 +59,10 @@ static void play_stretch(struct runner *runner, const struct page *page, const s
         interleaver_add(each, cue->thread, stretch, page);
 }
 
-static void play_event(struct runner *runner, const struct page *page, const struct cue *cue) {
-    struct memtick_event event = event_of(cue, page->values);
+static void play_event(struct runner *runner, const uint64_t *values, const struct cue *cue) {
+    struct memtick_event event = event_of(cue, values);
     catch_up(runner, cue->thread, cue->event.time);
-    ledger_add_cue(runner->ledger, cue, page->values);
+    ledger_add_cue(runner->ledger, cue, values);
     shared_maps_take_event(&runner->shared_maps, cue->thread, &event);
     if (runner->timeline && runner->live_heap_bytes)
         timeline_set_heap(runner->timeline, *runner->live_heap_bytes);
@@ -95,13 +99,13 @@ static void restart_counts(struct runner *runner, const struct cue *cue) {
     arrfree(runner->work);
 }
 
-static void play_cue(void *context, const struct page *page, const struct cue *cue) {
+static void play_cue(void *context, const struct page *page, const uint64_t *values, const struct cue *cue) {
     struct runner *runner = context;
     switch (cue->kind) {
     case CUE_STRETCH:
         return play_stretch(runner, page, cue);
     case CUE_EVENT:
-        return play_event(runner, page, cue);
+        return play_event(runner, values, cue);
     case CUE_RECORD:
         return play_record(runner, cue);
     case CUE_PATTERN:
@@ -121,7 +125,8 @@ void runner_init(struct runner *runner, const struct geometry *geometries, size_
     runner->shared_maps = (struct shared_maps){remap, .context = runner};
     runner->interleavers_end = runner->interleavers + count;
     for (size_t i = 0; i < count; i++) {
-        struct machine_observer observer = {runner, i ? NULL : turn_page, contend, locate};
+        struct machine_observer observer = {runner, i ? NULL : turn_page,
+                                            i || runner->restarts ? NULL : await_settling, contend, locate};
         interleaver_init(&runner->interleavers[i], machine_create(&geometries[i], &observer),
                          geometries[i].cores, is_exact);
     }
@@ -141,7 +146,7 @@ void *runner_play(void *context) {
     pthread_setname_np(pthread_self(), "memtick-caches");
     for (const struct page *page; (page = relay_next_page(runner->script)); relay_release(runner->script)) {
         for (size_t i = 0; i < arrlenu(page->cues); i++)
-            play_cue(runner, page, &page->cues[i]);
+            play_cue(runner, page, page->values, &page->cues[i]);
         leave_page(runner);
     }
     catch_up(runner, 0, INFINITY);

@@ -14,6 +14,7 @@ struct runner {
     struct ledger *ledger;
     struct timeline *timeline;       /* or NULL; with one, the ledger must be read at once */
     const uint64_t *live_heap_bytes; /* for it; or NULL */
+    bool restarts;                   /* its counts, after a warm-up */
     struct direct *direct;           /* is told of contention; or NULL */
     bool feeds_reuse;                /* through the first machine */
     struct interleaver interleavers[GEOMETRY_LIMIT], *interleavers_end;

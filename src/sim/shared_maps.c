@@ -87,8 +87,10 @@ static bool remap(struct ranges *ranges, const struct event_remap *event, struct
     return put_mapping(ranges, moved, added) || removed;
 }
 
-static bool map(struct shared_maps *maps, struct ranges *ranges, const struct event_map *event, struct range *added) {
-    struct range mapping = {event->address, event->address + event->size, event->address - event->offset, backing_of(maps, event)};
+static bool map(struct shared_maps *maps, struct ranges *ranges, const struct event_map *event,
+                struct range *added) {
+    struct range mapping = {event->address, event->address + event->size, event->address - event->offset,
+                            backing_of(maps, event)};
     return put_mapping(ranges, mapping, added);
 }
 
@@ -99,8 +101,9 @@ void shared_maps_take_event(struct shared_maps *maps, uint32_t thread, const str
     struct ranges *ranges = ranges_of(maps, space);
     const void *payload = event->values; /* at least eight can be read */
     struct range added = {0};
-    if (ranges && (event->kind == EVENT_MAP ? map(maps, ranges, payload, &added)
-                   : event->kind == EVENT_UNMAP ? unmap(ranges, payload) : remap(ranges, payload, &added)))
+    if (ranges && (event->kind == EVENT_MAP     ? map(maps, ranges, payload, &added)
+                   : event->kind == EVENT_UNMAP ? unmap(ranges, payload)
+                                                : remap(ranges, payload, &added)))
         maps->tell(maps->context, space, added.start, added.end);
 }
 

@@ -18,8 +18,11 @@ struct simulation *simulation_create(const struct simulation_options *options, s
     simulation->blame.timeline = simulation->timeline;
     simulation->blame.contention.line_bits = (unsigned)__builtin_ctz(line_size);
     ledger_init(&simulation->ledger, &simulation->blame, options->wants_timeline);
-    simulation->runner = (struct runner){
-        .script = &simulation->script, &simulation->ledger, simulation->timeline, options->live_heap_bytes};
+    simulation->runner = (struct runner){.script = &simulation->script,
+                                         &simulation->ledger,
+                                         simulation->timeline,
+                                         options->live_heap_bytes,
+                                         .restarts = options->extent.warm_up};
     runner_init(&simulation->runner, options->geometries, options->geometry_count,
                 options->order == ORDER_OBSERVED);
     encoder_init(&simulation->encoder, &simulation->script, simulation->reuse, options->extent);

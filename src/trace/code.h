@@ -50,7 +50,7 @@ struct debts {
 
 /* A block's generated code: see compile.c. */
 struct chain {
-    const uint8_t *gate;        /* the way in from the interpreter, with no debts */
+    const uint8_t *gate;           /* the way in from the interpreter, with no debts */
     uint8_t *code, *give_up, *end; /* with the debts below */
     struct debts debts;
     const struct leg *first_leg, *first_source; /* that were compiled: out of it, and into it, or NULL */
@@ -61,7 +61,7 @@ struct block {
     uint64_t address;
     const uint8_t *operations;
     uint8_t exit_count, instruction_count;
-    struct leg **exits, **cuts; /* each made at first use, like its members */
+    struct leg **exits, **cuts;         /* each made at first use, like its members */
     struct chain *chains[OUTLET_KINDS]; /* NULL until it has code */
 };
 

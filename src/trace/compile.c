@@ -1,9 +1,9 @@
 /*
- * A block's code tries its legs' tags one after another. Legs are added at the chain's end as they grow hot, so
- * the hottest is usually first.
+ * A block's code tries its legs' tags one after another. Legs are added at the chain's end as they grow hot,
+ * so the hottest is usually first.
  *
- * A block takes over the debts of the first leg that led to it, so the likeliest way through a unit adds to no
- * counter until it leaves. Every other way in pays the difference.
+ * A block takes over the debts of the first leg that led to it, so the likeliest way through a unit adds to
+ * no counter until it leaves. Every other way in pays the difference.
  */
 #include "trace/compile.h"
 
@@ -19,6 +19,11 @@ enum { CODE_SIZE = 32 << 20, STUB_SIZE = 32 << 20, GATE_SIZE = 8 << 20, SHORTCUT
 
 /* A way forward within a group of blocks skips the check. The entry's leg may come before. */
 enum { BLOCK_GROUP = UNCHECKED_LEGS - 1 };
+
+enum {
+    UNCHECKED_LOG =
+        UNCHECKED_LEGS * (LEG_LOG_LIMIT + sizeof(uint32_t)) + LOG_DEBT_LIMIT + 1 + sizeof(uint64_t)
+};
 
 static const enum host preserved[] = {RBX, RBP, R12, R13, R14, R15};
 
@@ -153,7 +158,7 @@ static struct compiler *compiler_of(const struct decoder *decoder) {
 static bool has_room(const struct compiler *compiler) {
     return compiler->memory && compiler->out.main.at < compiler->memory + CODE_SIZE - 2 * LEG_CODE_LIMIT &&
            compiler->out.stubs.at < compiler->memory + CODE_SIZE + STUB_SIZE - 2 * LEG_CODE_LIMIT &&
- compiler->gates.at < (uint8_t *)compiler->shortcuts - LEG_CODE_LIMIT;
+           compiler->gates.at < (uint8_t *)compiler->shortcuts - LEG_CODE_LIMIT;
 }
 
 static bool can_compile(const struct compiler *compiler, const struct leg *leg) {
@@ -181,8 +186,10 @@ static struct debts bearable(struct debts debts) {
     return debts;
 }
 
-static bool needs_arrival(const struct compiler *compiler, const struct chain *chain, const struct leg *source) {
-    return compiler->outlet->needs_arrival && compiler->outlet->needs_arrival(compiler->outlet, chain, source);
+static bool needs_arrival(const struct compiler *compiler, const struct chain *chain,
+                          const struct leg *source) {
+    return compiler->outlet->needs_arrival &&
+           compiler->outlet->needs_arrival(compiler->outlet, chain, source);
 }
 
 /* With the chain's debts. An odd tag is a stamp, an event or a cut, and then no leg is sure to follow. */
@@ -226,7 +233,8 @@ static struct chain *begin_chain(struct compiler *compiler, struct block *block,
     return chain;
 }
 
-static void join_chain(struct compiler *compiler, const struct chain *chain, const struct leg *source, bool is_checked) {
+static void join_chain(struct compiler *compiler, const struct chain *chain, const struct leg *source,
+                       bool is_checked) {
     struct emitter *out = &compiler->out.main;
     pay_down_to(compiler, chain->debts);
     if (needs_arrival(compiler, chain, source))
@@ -327,7 +335,9 @@ static const uint8_t *way_in(const struct compiler *compiler, const struct decod
     uint32_t word;
     memcpy(&word, decoder->at, sizeof word);
     if (!block)
-        return compiler->shortcuts->keys[word / 2 % SHORTCUT_COUNT].key == decoder->space_key + word ? compiler->outside : NULL;
+        return compiler->shortcuts->keys[word / 2 % SHORTCUT_COUNT].key == decoder->space_key + word
+                   ? compiler->outside
+                   : NULL;
     const struct chain *chain = block->chains[compiler->kind];
     unsigned exit = (uint8_t)word / 2;
     if (!chain || word & 1 || exit >= block->exit_count || !block->exits || !block->exits[exit] ||
@@ -336,18 +346,34 @@ static const uint8_t *way_in(const struct compiler *compiler, const struct decod
     return suits_outlet(decoder, decoder->registers[REGISTER_BIAS]) ? chain->gate : NULL;
 }
 
+/* Generated code may look a little past where it stops. So the end of a piece is read from a copy, with odd
+ * bytes after it that are no tag. */
+static void move_to_tail(struct decoder *decoder) {
+    size_t left = (size_t)(decoder->end - decoder->at);
+    if (!decoder->tail)
+        decoder->tail = allocate(2, UNCHECKED_LOG);
+    memset(mempcpy(decoder->tail, decoder->at, left), UINT8_MAX, 2 * UNCHECKED_LOG - left);
+    decoder->at = decoder->tail;
+    decoder->end = decoder->tail + left;
+    decoder->is_in_tail = true;
+}
+
 /* The gate has no prologue for a sanitizer to read. */
-__attribute__((no_sanitize("undefined"))) void run_compiled(struct decoder *decoder) {
-    enum { UNCHECKED_LOG = UNCHECKED_LEGS * (LEG_LOG_LIMIT + sizeof(uint32_t)) + LOG_DEBT_LIMIT + 1 + sizeof(uint64_t) };
+__attribute__((no_sanitize("undefined"))) bool run_compiled(struct decoder *decoder) {
     const struct compiler *compiler = decoder->code->compilers[outlet_kind(decoder)];
-    ptrdiff_t left = decoder->end - decoder->at - UNCHECKED_LOG;
-    const uint8_t *code = compiler && compiler->memory && left > 0 ? way_in(compiler, decoder) : NULL;
+    if (!compiler || !compiler->memory || decoder->end - decoder->at < (ptrdiff_t)sizeof(uint32_t))
+        return true;
+    const uint8_t *code = way_in(compiler, decoder);
     ptrdiff_t room = !code ? 0 : decoder->tap ? LOG_PIECE_LIMIT : batch_room(decoder);
     if (room <= 0)
-        return;
+        return true;
+    if (!decoder->is_in_tail && decoder->end - decoder->at <= UNCHECKED_LOG)
+        move_to_tail(decoder);
+    ptrdiff_t left = decoder->end - decoder->at - (decoder->is_in_tail ? 0 : UNCHECKED_LOG);
     decoder_empty_into_tap(decoder);
     decoder->log_limit = decoder->at + (left < room ? left : room);
     compiler->enter(decoder, code, compiler->shortcuts);
+    return decoder->at <= decoder->end;
 }
 
 void compiler_free(struct compiler *compiler) {

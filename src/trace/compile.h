@@ -15,7 +15,8 @@ void compile_entry(const struct decoder *decoder, struct entry *entry);
 /* Lets generated code take an entry that has code by itself, the next time that the log holds `word`. */
 void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct bound_entry *bound);
 
-/* Goes on from the decoder's position, which is not within a route, for as long as there is code. */
-void run_compiled(struct decoder *decoder);
+/* Goes on from the decoder's position, which is not within a route, for as long as there is code. False if
+ * the log ends within a leg. */
+bool run_compiled(struct decoder *decoder);
 
 void compiler_free(struct compiler *compiler);

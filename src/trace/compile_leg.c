@@ -188,7 +188,8 @@ static void add_access(struct leg_compiler *compiler, const struct action *actio
         end_run(compiler);
 }
 
-void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *leg, const struct chain *chain) {
+void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *leg,
+                 const struct chain *chain) {
     struct leg_compiler compiler = {outlet, out, &out->main, NO_REGISTER, .run.leg = leg};
     int32_t log_offset = out->debts.of[COUNTER_LOG] + (chain ? 1 : (int32_t)sizeof(uint32_t));
     if (leg->has_step && outlet->emit_step_begin)
@@ -211,7 +212,8 @@ void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *
         outlet->emit_step_end(outlet, out, leg);
 }
 
-void compile_payment(const struct outlet *outlet, struct emitter *out, struct debts debts, struct debts wanted) {
+void compile_payment(const struct outlet *outlet, struct emitter *out, struct debts debts,
+                     struct debts wanted) {
     const enum host hosts[COUNTERS] = {LOG, INSTRUCTIONS, outlet->counters[0], outlet->counters[1]};
     for (enum counter counter = 0; counter < COUNTERS; counter++)
         x64_add(out, in_register(hosts[counter]), debts.of[counter] - wanted.of[counter]);

@@ -128,7 +128,8 @@ static enum outcome follow_leg(struct decoder *decoder, struct leg *leg) {
 static enum outcome advance(struct decoder *decoder) {
     struct leg *leg = decoder->leg;
     if (!leg) {
-        run_compiled(decoder);
+        if (!run_compiled(decoder))
+            return DAMAGED;
         if (decoder->at == decoder->end) { /* the thread was killed before it could stamp */
             decoder->now = decoder->last_tsc > decoder->now ? decoder->last_tsc : decoder->now;
             return BATCH_ENDED;
@@ -161,6 +162,7 @@ void decoder_start(struct decoder *decoder, const uint8_t *bytes, size_t size, u
     memset(decoder->registers, 0, sizeof decoder->registers);
     decoder->at = bytes;
     decoder->end = bytes + size;
+    decoder->is_in_tail = false;
     decoder->block = NULL;
     decoder->leg = NULL;
     decoder->last_tsc = last_tsc;
@@ -210,4 +212,5 @@ void decoder_free(struct decoder *decoder) {
     free(decoder->steps);
     free(decoder->addresses);
     free(decoder->values);
+    free(decoder->tail);
 }

@@ -11,6 +11,8 @@ struct decoder {
     const uint8_t *log_limit; /* for generated code */
     uint64_t space_key;       /* differs between entry tables, in its high half, and is never 0 */
     const uint8_t *at, *end;
+    uint8_t *tail; /* for a copy of the piece's end, or NULL */
+    bool is_in_tail;
     struct block *block; /* NULL outside any unit */
     struct leg *leg;     /* the rest of a route, or NULL */
     struct memtick_step *steps, *step, *steps_end;

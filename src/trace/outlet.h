@@ -29,7 +29,7 @@ enum { LOG_DEBT_LIMIT = 96, DEBT_LIMIT = 1 << 30 };
 
 struct emitters {
     struct emitter main, stubs; /* the second is for what seldom runs */
-    struct debts debts; /* at the main one's position */
+    struct debts debts;         /* at the main one's position */
 };
 
 /* Sites in a row whose addresses are at fixed distances from one place. */
@@ -46,11 +46,12 @@ struct outlet {
     /* Called once for each direction: LOAD fills the outlet's registers, and STORE puts them back. */
     void (*emit_transfer)(struct outlet *outlet, struct emitters *out, enum opcode direction);
     /* For a leg that has a step, before its accesses and after them. Either may be NULL. */
-    void (*emit_step_begin)(struct outlet *outlet, struct emitters *out, const struct leg *leg, const struct chain *chain);
+    void (*emit_step_begin)(struct outlet *outlet, struct emitters *out, const struct leg *leg,
+                            const struct chain *chain);
     void (*emit_step_end)(struct outlet *outlet, struct emitters *out, const struct leg *leg);
-    /* A block's legs may count on what its first source left behind. The first tells whether this source, which
-     * may be NULL, leaves less. If so, the second makes up for it, once some leg is sure to follow. Both may be
-     * NULL. */
+    /* A block's legs may count on what its first source left behind. The first tells whether this source,
+     * which may be NULL, leaves less. If so, the second makes up for it, once some leg is sure to follow.
+     * Both may be NULL. */
     bool (*needs_arrival)(struct outlet *outlet, const struct chain *chain, const struct leg *source);
     void (*emit_arrival)(struct outlet *outlet, struct emitters *out, const struct chain *chain);
     void (*emit_accesses)(struct outlet *outlet, struct emitters *out, const struct access_run *run);

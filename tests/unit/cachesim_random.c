@@ -87,6 +87,8 @@ static struct outcome *tally_misses(void *context, size_t count) {
     return tally->page;
 }
 
+static void settle_at_once(void *context) {}
+
 static struct machine_counts settled_counts(struct machine *machine) {
     machine_flush(machine);
     return machine_counts(machine);
@@ -104,7 +106,8 @@ static void compare(unsigned seed, struct machine_counts *seen) {
     static struct tally tally;
     memset(tally.misses, 0, sizeof tally.misses);
     struct machine *tuned = tally.machine =
-        machine_create(&geometry, &(struct machine_observer){&tally, tally_misses, NULL, locate});
+        machine_create(&geometry, &(struct machine_observer){&tally, tally_misses,
+                                                             seed % 2 ? settle_at_once : NULL, NULL, locate});
     struct plain_machine *plain = plain_create(&geometry);
     uint32_t cores = 1 + roll(PLAIN_CORES), spaces = 1 + roll(PLAIN_SPACES), sites[BURST_LIMIT];
     request requests[BURST_LIMIT];
