@@ -14,8 +14,8 @@
 enum {
     TOLERATED_CHANGES = 8, /* in a window that fits */
     RUN_COST = 3,
-    CALM_MISFITS = 40, /* in a strip */
-    CALM_RUNS = 20,
+    CALM_MISFITS = 64, /* in a strip */
+    CALM_RUNS = 32,
 };
 
 enum { LANES = 4, LANE_WINDOWS = STRIP_WINDOWS / LANES };
