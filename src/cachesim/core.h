@@ -213,7 +213,7 @@ void visit_plain(struct core *core, request what, uint32_t site);
 void visit_avx2(struct core *core, request what, uint32_t site);
 
 static inline bool machine_ranks_pages_lazily(const struct machine *machine) {
-    return machine->is_express && machine->geometry.page_size == SMALL_PAGE_LINES * 64;
+    return machine->is_express && machine->geometry.page_size == SMALL_PAGE_LINES * 64 && machine->geometry.levels[LEVEL_DTLB].ways > WAY_GROUP;
 }
 
 static inline uint64_t space_number(uint32_t space) {
