@@ -25,6 +25,9 @@ enum {
         UNCHECKED_LEGS * (LEG_LOG_LIMIT + sizeof(uint32_t)) + LOG_DEBT_LIMIT + 1 + sizeof(uint64_t)
 };
 
+/* How far apart stamps usually are, in bytes. */
+enum { STAMP_DISTANCE = 1024, CACHE_LINE = 64 };
+
 static const enum host preserved[] = {RBX, RBP, R12, R13, R14, R15};
 
 /* Recently used entries that have code, by the low half of their word. An odd word is no entry: it finds
@@ -94,6 +97,9 @@ static void emit_stamp_passing(struct compiler *compiler, const struct tap *tap)
     x64_do(out, WIDE | COMPARE, RCX, in_memory(RAX, offsetof(struct tap, tsc_limit)));
     x64_jump(out, IF_NOT_BELOW, refuse);
     x64_do(out, WIDE | STORE, RCX, FIELD(now));
+    /* A live log is in the cache of the core that wrote it. */
+    for (int32_t ahead = STAMP_DISTANCE; ahead < 2 * STAMP_DISTANCE; ahead += CACHE_LINE)
+        x64_prefetch(out, in_memory(LOG, ahead));
     x64_do(out, WIDE | LOAD_ADDRESS, LOG, in_memory(LOG, 1 + sizeof(uint64_t)));
     x64_return(out);
 }

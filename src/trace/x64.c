@@ -100,6 +100,10 @@ void x64_test_byte(struct emitter *out, struct operand operand, uint8_t bits) {
     put(out, bits);
 }
 
+void x64_prefetch(struct emitter *out, struct operand place) {
+    x64_do(out, 0x0f18, 1, place);
+}
+
 static void put_with_register(struct emitter *out, unsigned opcode, enum host name) {
     if (name >= R8)
         put(out, REX | 1);

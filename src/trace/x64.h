@@ -59,6 +59,7 @@ void x64_extract_bits(struct emitter *out, enum host result, enum host source, e
 void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count);
 void x64_compare_byte(struct emitter *out, struct operand operand, uint8_t value);
 void x64_test_byte(struct emitter *out, struct operand operand, uint8_t bits);
+void x64_prefetch(struct emitter *out, struct operand place);
 void x64_push(struct emitter *out, enum host name);
 void x64_pop(struct emitter *out, enum host name);
 void x64_call(struct emitter *out, const uint8_t *target);
