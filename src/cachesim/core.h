@@ -34,6 +34,9 @@ enum {
  * key for reading in the core, and generated code needs no displacement. */
 enum { FIRST_HINT = HINT_COUNT / 2 + STAGGER, VACANT_SLOT = HINTED_SLOT_LIMIT - 1 };
 
+/* Pages with the same low bits share a frame: a guess, a row of hints and perhaps a rank. See frames.h. */
+enum { FIRST_FRAME_SLOT = VACANT_SLOT - PAGE_GUESSES };
+
 /* No address lies in this line. */
 #define NO_KEY (UINT64_C(1) << 63)
 
@@ -47,8 +50,8 @@ enum { SMALL_PAGE_LINES = 64, EXPRESS_SETS = 64, EXPRESS_SLOTS = 2 * WAY_GROUP *
 
 /* For all pages with the same low bits. */
 struct page_guess {
-    uint64_t page;  /* one that is in the TLB, or 0 */
-    uint32_t slot;  /* its place in the core's arrays */
+    uint64_t page;  /* one that is in the TLB; or else 0, or one that is PARKED */
+    uint32_t slot;  /* its rank's place in the core's arrays */
     uint32_t count; /* how many are in the TLB */
 };
 
@@ -58,8 +61,9 @@ struct side {
     uint32_t first_slot, first_tlb_slot; /* in the core's arrays */
     unsigned group_shift;                /* from a cache slot to its bit in `keyed_groups` */
     bool drops_hints;        /* of an evicted page, and not its keys: the data side, with small pages */
-    bool ranks_pages_lazily; /* such a side of an express machine: see pages.h */
-    bool has_one_wide_set;   /* and its TLB is fully associative, with 64 entries */
+    bool uses_frames;        /* such a side of an express machine, if its TLB's sets are narrow */
+    bool ranks_pages_lazily; /* and if they are wide: see pages.h */
+    bool has_one_wide_set;   /* the TLB is then fully associative, with 64 entries */
     uint32_t gathered_at, true_until; /* pages with no higher rank than the second have no hints */
     uint64_t tlb_misses;
     struct page_guess page_guesses[PAGE_GUESSES];
@@ -81,7 +85,7 @@ struct core {
     _Alignas(64) uint16_t hints[HINT_COUNT + 2 * STAGGER];
     /* The slots of both sides' caches and TLBs, in one row. Those of a FIFO cache are not its real ranks. */
     uint32_t ranks[HINTED_SLOT_LIMIT + STAGGER];
-    uint32_t pages[HINTED_SLOT_LIMIT]; /* by cache slot: FIRST_HINT plus the TLB slot that its keys rely on */
+    uint32_t pages[HINTED_SLOT_LIMIT]; /* by slot: FIRST_HINT plus the place of its page's rank */
     uint64_t keys[REQUEST_FETCH][HINTED_SLOT_LIMIT + STAGGER]; /* by kind, less 1, and cache slot */
     uint64_t keyed_groups[HINTED_SLOT_LIMIT]; /* by TLB slot: the groups of slots with keys in its page */
     uint8_t recent_lines[HINTED_SLOT_LIMIT];  /* by cache slot: its number among the recent lines, from 1 */
@@ -100,6 +104,7 @@ struct core {
     struct stream streams[STREAM_COUNT];
     struct location locations[LOCATION_COUNT];
     void *block; /* that it was aligned in */
+    _Alignas(64) uint16_t parked_hints[HINT_COUNT];
 };
 
 _Static_assert(offsetof(struct core, ranks) == FIRST_HINT * sizeof(uint32_t) &&
@@ -212,8 +217,13 @@ descender descend_plain, descend_avx2;
 void visit_plain(struct core *core, request what, uint32_t site);
 void visit_avx2(struct core *core, request what, uint32_t site);
 
+static inline bool machine_has_small_pages(const struct machine *machine) {
+    return machine->geometry.page_size == SMALL_PAGE_LINES * machine->geometry.line_size;
+}
+
 static inline bool machine_ranks_pages_lazily(const struct machine *machine) {
-    return machine->is_express && machine->geometry.page_size == SMALL_PAGE_LINES * 64 && machine->geometry.levels[LEVEL_DTLB].ways > WAY_GROUP;
+    return machine->is_express && machine_has_small_pages(machine) &&
+           machine->geometry.levels[LEVEL_DTLB].ways > WAY_GROUP;
 }
 
 static inline uint64_t space_number(uint32_t space) {

@@ -28,6 +28,10 @@ INLINE bool is_plain(const struct core *core, request what, unsigned side) {
            !(side == SIDE_DATA && recent_follows(&machine->recent, what));
 }
 
+INLINE bool uses_frames(struct express visit) {
+    return visit.side == SIDE_DATA && visit.core->sides[SIDE_DATA].uses_frames;
+}
+
 INLINE uint64_t page_of(struct express visit) {
     return line_of(visit) >> visit.core->page_shift;
 }
@@ -88,7 +92,7 @@ INLINE bool refill(struct express visit) {
                  machine->next_outcome >= machine->last_outcome))
         return false;
     *machine->next_outcome++ = outcome_of(visit, true, false);
-    if (visit.side == SIDE_DATA)
+    if (visit.side == SIDE_DATA && core->sides[SIDE_DATA].ranks_pages_lazily)
         hand_rank_to_page(core, slot_at(visit, way));
     occupy(visit, way, guess->slot);
     return true;
@@ -111,6 +115,21 @@ INLINE bool refill_with_page(struct express visit) {
     put_page(side, oldest_page, page_of(visit));
     hand_rank_to_page(core, slot_at(visit, way));
     occupy(visit, way, side->first_tlb_slot + oldest_page);
+    return true;
+}
+
+/* The same, for a side that uses frames. */
+INLINE bool refill_with_frame(struct express visit) {
+    struct core *core = visit.core;
+    if (unlikely(guess_of(visit)->count))
+        return false;
+    unsigned ways = ways_in_first(visit);
+    size_t way = (size_t)__builtin_ctz(ways | (unsigned)!ways << oldest_way(visit));
+    if (unlikely(core->recent_lines[slot_at(visit, way)] ||
+                 core->machine->next_outcome >= core->machine->last_outcome))
+        return false;
+    *core->machine->next_outcome++ = outcome_of(visit, !ways, true);
+    occupy(visit, way, put_in_frame(core, page_of(visit)));
     return true;
 }
 

@@ -1,4 +1,4 @@
-#include "cachesim/core.h"
+#include "cachesim/frames.h"
 
 #include "base/memory.h"
 
@@ -160,7 +160,9 @@ static struct core *create_core(struct machine *machine, uint32_t number) {
     init_side(&core->sides[SIDE_CODE], starts[LEVEL_L1I], starts[LEVEL_ITLB]);
     init_side(&core->sides[SIDE_DATA], starts[LEVEL_L1D], starts[LEVEL_DTLB]);
     struct side *data = &core->sides[SIDE_DATA];
-    data->drops_hints = geometry->page_size == SMALL_PAGE_LINES * geometry->line_size;
+    data->drops_hints = machine_has_small_pages(machine);
+    data->uses_frames = machine->is_express && data->drops_hints && data->tlb.stride == WAY_GROUP &&
+                        __builtin_popcount(data->tlb.sets) == 1 && core->slot_count <= FIRST_FRAME_SLOT;
     data->ranks_pages_lazily = machine_ranks_pages_lazily(machine);
     data->has_one_wide_set =
         data->ranks_pages_lazily && data->tlb.sets == 1 && data->tlb.stride == 8 * WAY_GROUP;
@@ -194,6 +196,8 @@ static void prepare_to_rewind(struct core *core) {
     const struct side *side = &core->sides[SIDE_DATA];
     for (size_t slot = 0; slot < (size_t)side->cache.sets * side->cache.stride; slot++)
         hand_rank_to_page(core, side->first_slot + slot);
+    if (side->uses_frames)
+        leave_frames(core);
     part_slots_from_pages(core);
 }
 

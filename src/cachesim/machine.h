@@ -1,6 +1,6 @@
 /*
  * Cores with private caches and TLBs, kept coherent under one shared cache. It does no I/O and knows no
- * names or times: the caller chooses the order. docs/sim.md defines the model.
+ * names or times: the caller chooses the order. docs/cache-model.md defines the model.
  */
 #pragma once
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "cachesim/core.h"
+#include "cachesim/frames.h"
 
 INLINE void drop_keys_of_page(struct core *core, unsigned which, uint32_t tlb_slot) {
     const struct side *side = &core->sides[which];
@@ -19,13 +19,6 @@ INLINE void drop_keys_of_page(struct core *core, unsigned which, uint32_t tlb_sl
                 drop_keys_at(core, which, slot + (uint32_t)__builtin_ctz(ways));
     }
     core->keyed_groups[tlb_slot] = 0;
-}
-
-/* As good, and needs no search. But generated code has hints of its own for fetches. */
-INLINE void drop_hints_of_small_page(struct core *core, uint64_t page) {
-    uint16_t *hints = core->hints + page * SMALL_PAGE_LINES % HINT_COUNT;
-    for (size_t i = 0; i < SMALL_PAGE_LINES; i++)
-        hints[i] = FIRST_HINT + VACANT_SLOT;
 }
 
 /* A bit for each of up to 64 ranks, in whole groups, that is at most `limit`. */
@@ -76,6 +69,15 @@ __attribute__((noinline)) static bool search_tlb(struct core *core, unsigned whi
     struct cache *tlb = &side->tlb;
     struct page_guess *guess = &side->page_guesses[page % PAGE_GUESSES];
     uint32_t set = cache_set(tlb, page), slot = guess->count ? cache_find(tlb, set, page) : NO_SLOT;
+    if (side->uses_frames) {
+        if (slot == NO_SLOT)
+            put_in_frame(core, page);
+        else
+            *guess = (struct page_guess){page, core->pages[side->first_tlb_slot + slot] - FIRST_HINT,
+                                         guess->count};
+        core->ranks[guess->slot] = clock;
+        return slot == NO_SLOT;
+    }
     if (slot != NO_SLOT) {
         cache_touch(tlb, slot, clock);
         *guess = (struct page_guess){page, side->first_tlb_slot + slot, guess->count};

@@ -25,12 +25,19 @@ __attribute__((noinline)) static uint32_t probe_anything(struct core *core, requ
                    ? tick + 1                                                                             \
                    : name##_in_full(core, what, site, tick);                                              \
     }                                                                                                     \
+    STAGE(name##_with_frame) {                                                                            \
+        return refill_with_frame((struct express){core, what, site, tick, side, stride})                  \
+                   ? tick + 1                                                                             \
+                   : name##_in_full(core, what, site, tick);                                              \
+    }                                                                                                     \
     static uint32_t name(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) { \
         request what = probe->what + request_address(address);                                            \
         if (unlikely(!is_plain(core, what, side)))                                                        \
             return probe_anything(core, what, probe->site, tick);                                         \
         if (!refill((struct express){core, what, probe->site, tick, side, stride}))                       \
-            return name##_with_page(core, what, probe->site, tick);                                       \
+            return (side == SIDE_DATA && core->sides[SIDE_DATA].uses_frames                               \
+                        ? name##_with_frame                                                               \
+                        : name##_with_page)(core, what, probe->site, tick);                               \
         return tick + 1;                                                                                  \
     }
 

@@ -23,7 +23,7 @@ INLINE bool straddles(request what, unsigned line_bits) {
 INLINE bool try_express(struct express visit) {
     if (!is_plain(visit.core, visit.what, visit.side))
         return false;
-    if (!refill(visit) && !refill_with_page(visit))
+    if (!refill(visit) && !(uses_frames(visit) ? refill_with_frame(visit) : refill_with_page(visit)))
         visit_express(visit);
     return true;
 }

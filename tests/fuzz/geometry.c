@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void ignore(void *context, const struct outcome *outcomes, size_t count, void **note) {}
-
 static bool is_small(const struct geometry *geometry) {
     for (enum level level = 0; level < LEVEL_COUNT; level++)
         if (geometry_capacity(geometry, level) > 1 << 16)
@@ -27,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     if (!is_small(&geometry))
         return 0;
-    struct machine *machine = machine_create(&geometry, &(struct machine_observer){.observe = ignore});
+    struct machine *machine = machine_create(&geometry, &(struct machine_observer){0});
     for (size_t i = 0; i + sizeof(uint64_t) <= size; i++) {
         uint64_t address;
         memcpy(&address, data + i, sizeof address);
