@@ -51,7 +51,8 @@ static void read_cue(const struct ledger *ledger, const struct cue *cue, const u
 static void read_page(const struct ledger *ledger, struct ledger_page *page) {
     size_t done = 0;
     machine_settle(ledger->machine, page->outcomes, page->outcome_count);
-    for (const struct placed_cue *placed = page->cues; placed != page->cues + arrlenu(page->cues); placed++) {
+    for (size_t i = 0; i < arrlenu(page->cues); i++) {
+        const struct placed_cue *placed = &page->cues[i];
         blame_outcomes(ledger->blame, page->outcomes + done, placed->outcomes_before - done);
         done = placed->outcomes_before;
         read_cue(ledger, &placed->cue, page->values);

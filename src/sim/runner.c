@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define FOR_EACH_INTERLEAVER(each, runner) \
-    for (struct interleaver *each = (runner)->interleavers; each < (runner)->interleavers_end; each++)
+    for (struct interleaver * (each) = (runner)->interleavers; (each) < (runner)->interleavers_end; (each)++)
 
 static struct outcome *turn_page(void *runner, size_t count) {
     return ledger_turn_page(((struct runner *)runner)->ledger, count);

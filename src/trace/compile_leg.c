@@ -204,7 +204,7 @@ void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *
         log_offset += action->code == OP_VALUE ? action->size : 0;
     }
     end_run(&compiler);
-    for (uint8_t number = 0; number < REGISTER_COUNT; number++)
+    for (uint8_t number = 0; number < (uint8_t)REGISTER_COUNT; number++)
         settle(&compiler, number);
     out->debts.of[COUNTER_LOG] = log_offset;
     out->debts.of[COUNTER_INSTRUCTIONS] += (int32_t)leg->path.instruction_count;
@@ -222,7 +222,7 @@ void compile_payment(const struct outlet *outlet, struct emitter *out, struct de
 void compile_state_transfer(struct outlet *outlet, struct emitters *out, enum opcode direction) {
     x64_do(&out->main, WIDE | direction, LOG, FIELD(at));
     x64_do(&out->main, WIDE | direction, INSTRUCTIONS, FIELD(batch.instruction_count));
-    for (uint8_t number = 0; number < REGISTER_COUNT; number++)
+    for (uint8_t number = 0; number < (uint8_t)REGISTER_COUNT; number++)
         if (!home_of(outlet, number).is_memory)
             x64_do(&out->main, WIDE | direction, home_of(outlet, number).base, slot_of(number));
     outlet->emit_transfer(outlet, out, direction);

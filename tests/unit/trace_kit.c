@@ -89,6 +89,14 @@ struct memtick_reader *read_scratch(struct memtick_options options) {
     return trace_file_open(dup(scratch), "scratch", &options, &error);
 }
 
+void compile_after(struct memtick_reader *reader, uint32_t hot_uses) {
+    reader->code.hot_uses = hot_uses;
+}
+
+bool has_compiled_for_tap(const struct memtick_reader *reader) {
+    return reader->code.compilers[OUTLET_TAP];
+}
+
 static void mix(struct digest *digest, uint64_t value) {
     digest->hash = (digest->hash ^ value ^ digest->hash >> 29) * 0x9e3779b97f4a7c15;
 }
@@ -98,7 +106,7 @@ struct digest digest_piece(struct blob unit, struct blob log, uint32_t hot_uses)
     struct live *live;
     struct memtick_options options = {.size = sizeof options, .detail = MEMTICK_DETAIL_BATCHES};
     struct memtick_reader *reader = live_open(&options, (struct live_hooks){0}, &live, &error);
-    reader->code.hot_uses = hot_uses;
+    compile_after(reader, hot_uses);
     send_start(live_sink(live), unit, 1);
     SEND(live_sink(live), RECORD_BINDING, 0,
          .binding = {.space = 1, .first_entry = FAR_ENTRY, .bias = FAR_BIAS});

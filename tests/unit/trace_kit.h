@@ -66,6 +66,9 @@ struct blob scratch_contents(void);
 void set_scratch(struct blob contents);
 struct memtick_reader *read_scratch(struct memtick_options options); /* NULL if it is refused */
 
+void compile_after(struct memtick_reader *reader, uint32_t hot_uses);
+bool has_compiled_for_tap(const struct memtick_reader *reader);
+
 struct digest {
     uint64_t hash, steps, lost_logs;
     bool used_compiler;
