@@ -26,6 +26,7 @@ enum {
     HINTED_SLOT_LIMIT = HINT_COUNT / 4,
     STAGGER = 176, /* keeps the arrays' like elements out of one set of the real cache */
     PAGE_GUESSES = 1024,
+    VICTIM_LIMIT = 256,
     STREAM_COUNT = 256,
     LOCATION_COUNT = 256
 };
@@ -63,8 +64,10 @@ struct side {
     bool drops_hints;        /* of an evicted page, and not its keys: the data side, with small pages */
     bool uses_frames;        /* such a side of an express machine, if its TLB's sets are narrow */
     bool ranks_pages_lazily; /* and if they are wide: see pages.h */
-    bool has_one_wide_set;   /* the TLB is then fully associative, with 64 entries */
+    bool has_one_wide_set;   /* the TLB is then fully associative, with up to VICTIM_LIMIT entries */
     uint32_t gathered_at, true_until; /* pages with no higher rank than the second have no hints */
+    uint32_t next_victim, victim_count;
+    uint8_t victims[VICTIM_LIMIT]; /* of one wide set: the slots of those pages, oldest first */
     uint64_t tlb_misses;
     struct page_guess page_guesses[PAGE_GUESSES];
 };

@@ -106,12 +106,13 @@ INLINE bool refill_with_page(struct express visit) {
         return false;
     unsigned ways = ways_in_first(visit);
     size_t way = (size_t)__builtin_ctz(ways | (unsigned)!ways << oldest_way(visit));
-    uint32_t oldest_page = lowest_of_eight_groups(side->tlb.ranks);
-    if (unlikely(side->tlb.ranks[oldest_page] > side->true_until || core->recent_lines[slot_at(visit, way)] ||
+    uint32_t oldest_page = next_victim(side);
+    if (unlikely(oldest_page == NO_SLOT || core->recent_lines[slot_at(visit, way)] ||
                  core->machine->next_outcome >= core->machine->last_outcome))
         return false;
     *core->machine->next_outcome++ = outcome_of(visit, !ways, true);
     side->tlb_misses++;
+    side->next_victim++;
     put_page(side, oldest_page, page_of(visit));
     hand_rank_to_page(core, slot_at(visit, way));
     occupy(visit, way, side->first_tlb_slot + oldest_page);

@@ -165,7 +165,7 @@ static struct core *create_core(struct machine *machine, uint32_t number) {
                         __builtin_popcount(data->tlb.sets) == 1 && core->slot_count <= FIRST_FRAME_SLOT;
     data->ranks_pages_lazily = machine_ranks_pages_lazily(machine);
     data->has_one_wide_set =
-        data->ranks_pages_lazily && data->tlb.sets == 1 && data->tlb.stride == 8 * WAY_GROUP;
+        data->ranks_pages_lazily && data->tlb.sets == 1 && data->tlb.stride <= VICTIM_LIMIT;
     if (geometry->prefetcher != PREFETCH_NONE)
         core->prefetched = allocate(cache_slot_count(geometry, LEVEL_L1D), sizeof *core->prefetched);
     return core;

@@ -9,6 +9,10 @@
 
 #include "cachesim/frames.h"
 
+#include <string.h>
+
+typedef uint32_t rank_group __attribute__((vector_size(WAY_GROUP * sizeof(uint32_t))));
+
 INLINE void drop_keys_of_page(struct core *core, unsigned which, uint32_t tlb_slot) {
     const struct side *side = &core->sides[which];
     uint32_t end = side->first_slot + side->cache.sets * side->cache.stride;
@@ -30,6 +34,37 @@ INLINE uint64_t ranks_up_to(const uint32_t *ranks, uint32_t count, uint32_t limi
     return bits;
 }
 
+/* Sorts by counting, since any branch on a rank would be mispredicted. No two pages have one rank. */
+INLINE void list_victims(struct side *side) {
+    uint32_t ranks[VICTIM_LIMIT + WAY_GROUP], count = 0;
+    uint8_t slots[VICTIM_LIMIT];
+    for (uint32_t slot = 0; slot < side->tlb.ways; slot++) {
+        ranks[count] = side->tlb.ranks[slot];
+        slots[count] = (uint8_t)slot;
+        count += ranks[count] <= side->true_until;
+    }
+    memset(ranks + count, UINT8_MAX, WAY_GROUP * sizeof *ranks);
+    for (uint32_t first = 0; first < count; first += WAY_GROUP) {
+        rank_group own, places = {0};
+        memcpy(&own, ranks + first, sizeof own);
+#pragma GCC unroll 4
+        for (uint32_t other = 0; other < count; other++)
+            places -= (rank_group)(ranks[other] < own);
+        for (uint32_t i = 0; i < WAY_GROUP && first + i < count; i++)
+            side->victims[places[i]] = slots[first + i];
+    }
+    side->next_victim = 0;
+    side->victim_count = count;
+}
+
+/* The oldest page's slot, if it is known without gathering; or else NO_SLOT. */
+INLINE uint32_t next_victim(struct side *side) {
+    for (; side->next_victim < side->victim_count; side->next_victim++)
+        if (side->tlb.ranks[side->victims[side->next_victim]] <= side->true_until)
+            return side->victims[side->next_victim];
+    return NO_SLOT;
+}
+
 /* A slot whose page has gone has a lower rank than the page in its place. */
 __attribute__((noinline)) static void gather_page_ranks(struct core *core, struct side *side,
                                                         uint32_t clock) {
@@ -48,6 +83,8 @@ __attribute__((noinline)) static void gather_page_ranks(struct core *core, struc
         for (; aged; aged &= aged - 1)
             drop_hints_of_small_page(core, side->tlb.tags[start + (uint32_t)__builtin_ctzll(aged)]);
     }
+    if (side->has_one_wide_set)
+        list_victims(side);
 }
 
 /* Returns the page that was there. */

@@ -35,7 +35,7 @@ __attribute__((noinline)) static uint32_t probe_anything(struct core *core, requ
         if (unlikely(!is_plain(core, what, side)))                                                        \
             return probe_anything(core, what, probe->site, tick);                                         \
         if (!refill((struct express){core, what, probe->site, tick, side, stride}))                       \
-            return (side == SIDE_DATA && core->sides[SIDE_DATA].uses_frames                               \
+            return ((side) == SIDE_DATA && core->sides[SIDE_DATA].uses_frames                             \
                         ? name##_with_frame                                                               \
                         : name##_with_page)(core, what, probe->site, tick);                               \
         return tick + 1;                                                                                  \
@@ -70,6 +70,25 @@ static uint32_t probe_group(struct core *core, uint64_t address, const struct pr
             tick++;
         else
             tick = function_for(core->machine, SIDE_DATA)(core, own, probe, tick);
+    }
+    return tick;
+}
+
+/* Once an element has a key, the others in its line would only raise the same ranks. */
+uint32_t probe_elements(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick,
+                        uint64_t mask) {
+    uint32_t size = request_size(probe->what);
+    while (mask) {
+        unsigned first = (unsigned)__builtin_ctzll(mask);
+        uint64_t own = address + (uint64_t)first * size;
+        if (take_shortcut(core, 6, probe->what + request_address(own), tick)) {
+            uint64_t end = first + ((64 - own % 64) >> __builtin_ctz(size));
+            mask = end < 64 ? mask >> end << end : 0;
+            tick++;
+        } else {
+            mask &= mask - 1;
+            tick = function_for(core->machine, SIDE_DATA)(core, own, probe, tick);
+        }
     }
     return tick;
 }

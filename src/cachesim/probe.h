@@ -25,4 +25,9 @@ enum probe_kind {
     PROBE_KINDS,
 };
 
+/* Elements in a row from `address`, each like the probe, whose size is a power of two: one for each bit of
+ * the mask. */
+uint32_t probe_elements(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick,
+                        uint64_t mask);
+
 probe_function *probe_function_for(const struct machine *machine, enum probe_kind kind);

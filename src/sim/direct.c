@@ -112,14 +112,14 @@ uint64_t direct_take_turn(struct direct *direct, struct memtick_reader *reader, 
         left_in_window < turn->instruction_limit ? left_in_window : turn->instruction_limit;
     probes->tap.tsc_limit = turn->tsc_limit;
     probes->core = machine_enter(probes->machine, direct->strand);
-    probes->accesses = direct->repeats = direct->steps = 0;
+    probes->accesses = probes->element_reads = probes->element_writes = direct->repeats = direct->steps = 0;
     direct->is_alone = turn->is_alone;
     direct->work = (struct work){0};
 
     const struct memtick_batch *batch = tap_read(reader, turn->thread, &probes->tap);
-    work_add(&direct->work,
-             &(struct work){batch->instruction_count, probes->accesses % (1 << READ_COUNT_BITS),
-                            probes->accesses >> READ_COUNT_BITS});
+    work_add(&direct->work, &(struct work){batch->instruction_count,
+                                           probes->accesses % (1 << READ_COUNT_BITS) + probes->element_reads,
+                                           (probes->accesses >> READ_COUNT_BITS) + probes->element_writes});
     runner_add_work(&simulation->runner, turn->thread, &direct->work);
     turn->clock += (batch->instruction_count ?: direct->steps) + direct->repeats;
     add_credit(direct, batch->instruction_count);

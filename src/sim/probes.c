@@ -27,6 +27,9 @@ static const enum host unpreserved[] = {RDX, RSI, R8, R9, R10, R11};
 /* Its sites have their numbers, and its fetches end where lines do. */
 static bool takes(const struct leg *leg) {
     const struct pattern *pattern = leg->path.user;
+    if (leg->elements &&
+        (!leg->elements->path.user || __builtin_popcount(leg->elements->operation.size) != 1))
+        return false;
     return !leg->has_step ||
            (pattern && pattern->bias % SMALL_PAGE == 0 && leg->path.writes <= LEG_WRITE_LIMIT);
 }
@@ -50,6 +53,23 @@ static const uint8_t *emit_exit(struct emitter *out, probe_function *function) {
     return start;
 }
 
+struct vector_probe {
+    struct probe probe; /* first, since take_vector is given only that */
+    struct probes *owner;
+    struct pattern *pattern;
+    uint64_t lanes;
+};
+
+static uint32_t take_vector(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
+    const struct vector_probe *vector = (const struct vector_probe *)probe;
+    struct probes *probes = vector->owner;
+    uint64_t mask = probes->mask & vector->lanes, count = (uint64_t)__builtin_popcountll(mask);
+    vector->pattern->runs += count;
+    probes->element_reads += request_reads(probe->what) ? count : 0;
+    probes->element_writes += request_kind(probe->what) == REQUEST_WRITE ? count : 0;
+    return probe_elements(core, address, probe, tick, mask);
+}
+
 static void emit_transfer(struct outlet *outlet, struct emitters *emitters, enum opcode direction) {
     struct probes *probes = (struct probes *)outlet;
     struct emitter *out = &emitters->main;
@@ -67,6 +87,7 @@ static void emit_transfer(struct outlet *outlet, struct emitters *emitters, enum
     x64_constant(out, HINT_BITS, HINT_BITS_CONTROL);
     for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++)
         probes->exits[kind] = emit_exit(&emitters->stubs, probe_function_for(probes->machine, kind));
+    probes->vector_exit = emit_exit(&emitters->stubs, take_vector);
 }
 
 /* With the hint in RCX. */
@@ -84,10 +105,10 @@ static void emit_ranking(struct emitter *out, bool ranks_page) {
     x64_do(out, STORE, TICK, indexed(CORE, RAX, 2, 0));
 }
 
-static const struct probe *keep_probes(struct emitter *stubs, const struct probe *list, size_t count) {
+static const struct probe *keep_probes(struct emitter *stubs, const void *list, size_t size) {
     stubs->at += -(uintptr_t)stubs->at % _Alignof(struct probe);
-    const struct probe *kept = memcpy(stubs->at, list, count * sizeof *list);
-    stubs->at += count * sizeof *list;
+    const struct probe *kept = memcpy(stubs->at, list, size);
+    stubs->at += size;
     return kept;
 }
 
@@ -106,7 +127,7 @@ static void emit_fetch(const struct probes *probes, struct emitters *out, const 
     int32_t hint = (int32_t)((line + pattern->bias) / LINE % HINT_COUNT);
     struct probe probe = {(pattern->fetches[index] - line) & ~REQUEST_PLACE_MASK, pattern->first_site + index,
                           hint};
-    const struct probe *kept = keep_probes(&out->stubs, &probe, 1);
+    const struct probe *kept = keep_probes(&out->stubs, &probe, sizeof probe);
     x64_do(&out->main, LOAD_HALF, RCX, in_memory(CORE, hint * (int32_t)sizeof(uint16_t)));
     if (line <= INT32_MAX) {
         x64_do(&out->main, WIDE | LOAD_ADDRESS, RAX, in_memory(BIAS, (int32_t)line));
@@ -197,7 +218,7 @@ static struct span span_of(struct probe probe) {
 static void emit_single(const struct probes *probes, struct emitters *out, const struct access_run *run,
                         uint32_t index) {
     struct probe probe = probe_of(run, index);
-    const struct probe *kept = keep_probes(&out->stubs, &probe, 1);
+    const struct probe *kept = keep_probes(&out->stubs, &probe, sizeof probe);
     emit_check(probes, &out->main, run->place, span_of(probe), request_kind(probe.what), out->stubs.at);
     x64_do(&out->stubs, WIDE | ADD_TO_REGISTER, RAX, key_for(request_kind(probe.what)));
     end_stub(out, probes->exits[PROBE_DATA], kept);
@@ -246,7 +267,7 @@ static void emit_group(const struct probes *probes, struct emitters *out, const 
     for (uint32_t i = 0; i < group->count; i++)
         list[i] = probe_of(run, first + i);
     list[group->count] = (struct probe){0};
-    const struct probe *kept = keep_probes(&out->stubs, list, group->count + 1);
+    const struct probe *kept = keep_probes(&out->stubs, list, (group->count + 1) * sizeof *list);
     enum request_kind kind = group->writes ? REQUEST_WRITE : REQUEST_READ;
     if (group->low.start != group->high.start)
         emit_check(probes, &out->main, run->place, group->ends_low ? group->high : group->low, kind,
@@ -268,10 +289,25 @@ static void emit_accesses(struct outlet *outlet, struct emitters *out, const str
     }
 }
 
+static void emit_elements(struct outlet *outlet, struct emitters *out, const struct elements *elements,
+                          struct operand mask) {
+    struct probes *probes = (struct probes *)outlet;
+    struct pattern *pattern = elements->path.user;
+    struct vector_probe vector = {{pattern->operands[0] & ~REQUEST_PLACE_MASK, pattern->first_site, 0},
+                                  probes,
+                                  pattern,
+                                  UINT64_MAX >> (64 - elements->operation.elements)};
+    x64_do(&out->main, WIDE | LOAD, RDX, mask);
+    x64_constant(&out->main, RCX, (uintptr_t)&probes->mask);
+    x64_do(&out->main, WIDE | STORE, RDX, in_memory(RCX, 0));
+    x64_code_address(&out->main, RCX, keep_probes(&out->stubs, &vector, sizeof vector));
+    x64_call(&out->main, probes->vector_exit);
+}
+
 void probes_init(struct probes *probes, struct machine *machine, bool counts_runs) {
     *probes = (struct probes){
         .tap.outlet = {takes, emit_transfer, emit_step_begin, NULL, needs_arrival, emit_arrival,
-                       emit_accesses, .counters = {ACCESSES, NO_HOST}, .spare = {NO_HOST}},
+                       emit_accesses, emit_elements, .counters = {ACCESSES, NO_HOST}, .spare = {NO_HOST}},
         .machine = machine,
         .counts_runs = counts_runs,
     };

@@ -11,11 +11,13 @@ struct probes {
     struct tap tap; /* first, since its callbacks are given only that */
     struct machine *machine;
     bool counts_runs; /* of each pattern */
-    const uint8_t *exits[PROBE_KINDS];
+    const uint8_t *exits[PROBE_KINDS], *vector_exit;
 
     /* For each run of the generated code. */
     struct core *core;
     uint64_t accesses;
+    uint64_t mask;                          /* of the latest vector */
+    uint64_t element_reads, element_writes; /* which `accesses` leaves out */
 };
 
 /* Sets all but the tap's `take_steps` and limits. The machine must take probes. */

@@ -53,22 +53,31 @@ static void read_caches(struct geometry *geometry) {
     }
 }
 
+enum { ZEN_5 = 0x1a };
+
+static unsigned amd_family(void) {
+    unsigned signature, unused;
+    __cpuid(1, signature, unused, unused, unused);
+    return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+}
+
 /* AMD describes its TLBs for 4 KiB pages in EBX of two leaves, which Intel leaves 0. */
 static void read_amd_tlbs(struct geometry *geometry) {
     static const uint8_t encoded_ways[16] = {0, 1, 2, 3, 4, 6, 8, 0, 16, 0, 32, 48, 64, 96, 128, 0};
-    enum { L2_TLB_SIZE_X32 = 1 << 14 };
-    unsigned unused, tlbs, features;
+    unsigned unused, tlbs;
     if (!__get_cpuid(0x80000005, &unused, &tlbs, &unused, &unused))
         return;
     for (enum level level = LEVEL_ITLB; level <= LEVEL_DTLB; level++, tlbs >>= 16) {
         unsigned entries = tlbs & 0xff, ways = tlbs >> 8 & 0xff;
         set_shape(geometry, level, entries, ways == 0xff ? entries : ways);
     }
-    bool counts_in_32s =
-        __get_cpuid(0x80000021, &features, &unused, &unused, &unused) && features & L2_TLB_SIZE_X32;
-    if (__get_cpuid(0x80000006, &unused, &tlbs, &unused, &unused))
-        set_shape(geometry, LEVEL_L2TLB, (tlbs >> 16 & 0xfff) << (counts_in_32s ? 5 : 0),
-                  encoded_ways[tlbs >> 28]);
+    if (!__get_cpuid(0x80000006, &unused, &tlbs, &unused, &unused))
+        return;
+    /* From Zen 5 on, the size is in units of 32. Hypervisors hide the bit that says so, or make up a plain
+     * size. */
+    unsigned entries = tlbs >> 16 & 0xfff;
+    set_shape(geometry, LEVEL_L2TLB, amd_family() >= ZEN_5 && entries < 512 ? entries * 32 : entries,
+              encoded_ways[tlbs >> 28]);
 }
 
 /* Intel's leaf 0x18 has a sub-leaf for each TLB. */

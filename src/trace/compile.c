@@ -168,10 +168,8 @@ static bool has_room(const struct compiler *compiler) {
 }
 
 static bool can_compile(const struct compiler *compiler, const struct leg *leg) {
-    return has_room(compiler) && leg && !leg->is_compiled[compiler->kind] && leg->ending == OP_EXIT &&
-           leg->action_count <= LEG_ACTION_LIMIT && leg->log_size <= LEG_LOG_LIMIT &&
-           leg->path.site_count <= LEG_SITE_LIMIT &&
-           (!compiler->outlet->takes || compiler->outlet->takes(leg));
+    return has_room(compiler) && leg && !leg->is_compiled[compiler->kind] &&
+           can_compile_route(compiler->outlet, leg);
 }
 
 /* Entries have no `source`. */
@@ -183,13 +181,6 @@ static bool needs_check(const struct block *source, const struct block *target) 
 static void pay_down_to(struct compiler *compiler, struct debts wanted) {
     compile_payment(compiler->outlet, &compiler->out.main, compiler->out.debts, wanted);
     compiler->out.debts = wanted;
-}
-
-static struct debts bearable(struct debts debts) {
-    for (enum counter counter = 0; counter < COUNTERS; counter++)
-        if (debts.of[counter] >= (counter == COUNTER_LOG ? LOG_DEBT_LIMIT : DEBT_LIMIT))
-            return (struct debts){0};
-    return debts;
 }
 
 static bool needs_arrival(const struct compiler *compiler, const struct chain *chain,
@@ -227,7 +218,7 @@ static struct chain *begin_chain(struct compiler *compiler, struct block *block,
                                  const struct leg *first_leg, bool is_checked) {
     struct chain *chain = block->chains[compiler->kind] = code_allocate(compiler->code, sizeof *chain);
     struct emitter *out = &compiler->out.main;
-    pay_down_to(compiler, bearable(compiler->out.debts));
+    compile_high_debts(compiler->outlet, &compiler->out);
     *chain = (struct chain){.debts = compiler->out.debts, first_leg, source};
     emit_giving_up_chain(compiler, block, chain);
     if (is_checked) {
@@ -252,7 +243,8 @@ static void join_chain(struct compiler *compiler, const struct chain *chain, con
     x64_jump(out, ALWAYS, is_checked ? chain->give_up : chain->code);
 }
 
-static struct leg *emit_exit(struct compiler *compiler, struct block *block, unsigned exit) {
+/* Returns the last leg of its route. */
+static const struct leg *emit_exit(struct compiler *compiler, struct block *block, unsigned exit) {
     struct chain *chain = block->chains[compiler->kind];
     struct emitter *out = &compiler->out.main;
     struct leg *leg = block->exits[exit];
@@ -262,8 +254,7 @@ static struct leg *emit_exit(struct compiler *compiler, struct block *block, uns
         x64_aim_jump(chain->end, out->at);
     x64_compare_byte(out, in_memory(LOG, chain->debts.of[COUNTER_LOG]), (uint8_t)(2 * exit));
     chain->end = x64_jump(out, IF_UNEQUAL, chain->give_up);
-    compile_leg(compiler->outlet, &compiler->out, leg, chain);
-    return leg;
+    return compile_legs(compiler->outlet, &compiler->out, leg, chain);
 }
 
 /* Or the exit count, if none can be compiled. */
@@ -316,8 +307,7 @@ void compile_entry(const struct decoder *decoder, struct entry *entry) {
     entry->leg->is_compiled[compiler->kind] = true;
     entry->code[compiler->kind] = compiler->out.main.at;
     compiler->out.debts = (struct debts){0};
-    compile_leg(compiler->outlet, &compiler->out, entry->leg, NULL);
-    emit_sequel(compiler, NULL, entry->leg);
+    emit_sequel(compiler, NULL, compile_legs(compiler->outlet, &compiler->out, entry->leg, NULL));
 }
 
 /* A tap counts on code that lies alike in its pages wherever it is loaded. */

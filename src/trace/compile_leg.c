@@ -188,10 +188,10 @@ static void add_access(struct leg_compiler *compiler, const struct action *actio
         end_run(compiler);
 }
 
-void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *leg,
-                 const struct chain *chain) {
+static void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *leg,
+                        const struct chain *chain) {
     struct leg_compiler compiler = {outlet, out, &out->main, NO_REGISTER, .run.leg = leg};
-    int32_t log_offset = out->debts.of[COUNTER_LOG] + (chain ? 1 : (int32_t)sizeof(uint32_t));
+    int32_t log_offset = out->debts.of[COUNTER_LOG];
     if (leg->has_step && outlet->emit_step_begin)
         outlet->emit_step_begin(outlet, out, leg, chain);
     for (const struct action *action = leg->actions; action < leg->actions + leg->action_count; action++) {
@@ -210,6 +210,54 @@ void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *
     out->debts.of[COUNTER_INSTRUCTIONS] += (int32_t)leg->path.instruction_count;
     if (leg->has_step && outlet->emit_step_end)
         outlet->emit_step_end(outlet, out, leg);
+}
+
+static void compile_elements(struct outlet *outlet, struct emitters *out, const struct elements *elements) {
+    struct leg_compiler compiler = {outlet, out, &out->main, NO_REGISTER, .run.count = 0};
+    emit_sum(&compiler, WIDE, RAX, elements->operation.sum);
+    outlet->emit_elements(outlet, out, elements, in_memory(LOG, out->debts.of[COUNTER_LOG]));
+    out->debts.of[COUNTER_LOG] += (int32_t)sizeof(uint64_t);
+}
+
+static bool can_compile_ending(const struct outlet *outlet, const struct leg *leg) {
+    return leg->ending == OP_EXIT || (leg->ending == OP_VECTOR && outlet->emit_elements &&
+                                      leg->elements->operation.layout == VECTOR_CONTIGUOUS &&
+                                      leg->elements->operation.mask == MASK_BITS);
+}
+
+bool can_compile_route(const struct outlet *outlet, const struct leg *first) {
+    enum { ACTIONS_PER_VECTOR = 8 }; /* which have as much code as it has, with the next leg's fetches */
+    uint32_t actions = 0, log_size = 0, sites = 0;
+    for (const struct leg *leg = first; leg; leg = leg->next) {
+        actions += leg->action_count + (leg->next ? ACTIONS_PER_VECTOR : 0);
+        log_size += leg->log_size + (leg->next ? (uint32_t)sizeof(uint64_t) : 0);
+        sites += leg->path.site_count;
+        if (!can_compile_ending(outlet, leg) || (outlet->takes && !outlet->takes(leg)))
+            return false;
+    }
+    return actions <= LEG_ACTION_LIMIT && log_size <= LEG_LOG_LIMIT && sites <= LEG_SITE_LIMIT;
+}
+
+const struct leg *compile_legs(struct outlet *outlet, struct emitters *out, const struct leg *first,
+                               const struct chain *chain) {
+    const struct leg *leg = first;
+    out->debts.of[COUNTER_LOG] += chain ? 1 : (int32_t)sizeof(uint32_t);
+    compile_leg(outlet, out, leg, chain);
+    for (; leg->next; leg = leg->next) {
+        compile_elements(outlet, out, leg->elements);
+        compile_high_debts(outlet, out);
+        compile_leg(outlet, out, leg->next, &(struct chain){.first_leg = leg->next, .first_source = leg});
+    }
+    return leg;
+}
+
+void compile_high_debts(const struct outlet *outlet, struct emitters *out) {
+    for (enum counter counter = 0; counter < COUNTERS; counter++) {
+        if (out->debts.of[counter] >= (counter == COUNTER_LOG ? LOG_DEBT_LIMIT : DEBT_LIMIT)) {
+            compile_payment(outlet, &out->main, out->debts, (struct debts){0});
+            out->debts = (struct debts){0};
+        }
+    }
 }
 
 void compile_payment(const struct outlet *outlet, struct emitter *out, struct debts debts,

@@ -15,7 +15,7 @@
 enum { ANCHOR = 64 };
 #define FIELD(member) in_memory(DECODER, (int32_t)offsetof(struct decoder, member) - ANCHOR)
 
-/* A leg that is larger is left to the interpreter. */
+/* A route that is larger is left to the interpreter. Below, a route of several legs counts as one. */
 enum { LEG_ACTION_LIMIT = 256, LEG_LOG_LIMIT = 160, LEG_SITE_LIMIT = 128 };
 
 /* No outlet emits more for a leg, to either place. */
@@ -41,7 +41,7 @@ struct access_run {
 };
 
 struct outlet {
-    /* Whether the leg can be compiled yet. NULL if any can. */
+    /* Whether the leg, with any elements, can be compiled yet. NULL if any can. */
     bool (*takes)(const struct leg *leg);
     /* Called once for each direction: LOAD fills the outlet's registers, and STORE puts them back. */
     void (*emit_transfer)(struct outlet *outlet, struct emitters *out, enum opcode direction);
@@ -55,6 +55,10 @@ struct outlet {
     bool (*needs_arrival)(struct outlet *outlet, const struct chain *chain, const struct leg *source);
     void (*emit_arrival)(struct outlet *outlet, struct emitters *out, const struct chain *chain);
     void (*emit_accesses)(struct outlet *outlet, struct emitters *out, const struct access_run *run);
+    /* For a vector whose elements lie in a row from the address in RAX. It may use RDX. NULL leaves them to
+     * the interpreter. */
+    void (*emit_elements)(struct outlet *outlet, struct emitters *out, const struct elements *elements,
+                          struct operand mask);
     enum host counters[2];
     /* Those of its registers that it has no use for, up to a NO_HOST. */
     enum host spare[3];
