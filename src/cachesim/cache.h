@@ -109,28 +109,6 @@ static inline uint32_t lowest_of_two_groups(const uint32_t *ranks) {
     return (uint32_t)__builtin_ctz(match_vectors(one, lowest) | match_vectors(other, lowest) << WAY_GROUP);
 }
 
-static inline uint32_t match_four_groups(const __m256i *groups, __m256i wanted) {
-    __m256i low =
-        _mm256_packs_epi32(_mm256_cmpeq_epi32(groups[0], wanted), _mm256_cmpeq_epi32(groups[1], wanted));
-    __m256i high =
-        _mm256_packs_epi32(_mm256_cmpeq_epi32(groups[2], wanted), _mm256_cmpeq_epi32(groups[3], wanted));
-    __m256i in_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    return (uint32_t)_mm256_movemask_epi8(
-        _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), in_order));
-}
-
-static inline __attribute__((always_inline)) uint32_t lowest_of_eight_groups(const uint32_t *ranks) {
-    __m256i groups[8], lowest[4];
-    for (size_t i = 0; i < 4; i++) {
-        groups[2 * i] = load_vector(ranks + 2 * i * WAY_GROUP);
-        groups[2 * i + 1] = load_vector(ranks + (2 * i + 1) * WAY_GROUP);
-        lowest[i] = _mm256_min_epu32(groups[2 * i], groups[2 * i + 1]);
-    }
-    __m256i wanted = spread_lowest(
-        _mm256_min_epu32(_mm256_min_epu32(lowest[0], lowest[1]), _mm256_min_epu32(lowest[2], lowest[3])));
-    return (uint32_t)__builtin_ctzll(match_four_groups(groups, wanted) |
-                                     (uint64_t)match_four_groups(groups + 4, wanted) << 32);
-}
 #else
 static inline unsigned match_32(const uint32_t *group, uint32_t wanted) {
     unsigned matches = 0;
@@ -169,13 +147,17 @@ static inline uint32_t first_lowest(const uint32_t *ranks, uint32_t count) {
 
 #define lowest_of_group(ranks) first_lowest(ranks, WAY_GROUP)
 #define lowest_of_two_groups(ranks) first_lowest(ranks, 2 * WAY_GROUP)
-#define lowest_of_eight_groups(ranks) first_lowest(ranks, 8 * WAY_GROUP)
 #endif
 
 /* These two scan 64 ways between branches, since where a match lies cannot be predicted. */
 static inline uint32_t cache_find(const struct cache *cache, uint32_t set, uint64_t tag) {
     if (cache->stride == WAY_GROUP) {
         unsigned matches = match_64(cache->tags + set, tag);
+        return matches ? set + (uint32_t)__builtin_ctz(matches) : NO_SLOT;
+    }
+    if (cache->stride == 2 * WAY_GROUP) {
+        unsigned matches = match_64(cache->tags + set, tag) | match_64(cache->tags + set + WAY_GROUP, tag)
+                                                                  << WAY_GROUP;
         return matches ? set + (uint32_t)__builtin_ctz(matches) : NO_SLOT;
     }
     for (uint32_t start = set, end = set + cache->stride; start < end; start += 64) {
@@ -192,8 +174,7 @@ static inline __attribute__((always_inline)) uint32_t cache_lowest(const struct 
     const uint32_t *ranks = cache->ranks;
     if (cache->stride == WAY_GROUP)
         return set + lowest_of_group(ranks + set);
-    if (cache->stride == 8 * WAY_GROUP) /* as many TLBs have */
-        return set + lowest_of_eight_groups(ranks + set);
+
     if (cache->stride == 2 * WAY_GROUP)
         return set + lowest_of_two_groups(ranks + set);
     uint32_t lowest = lowest_rank(ranks + set, cache->stride);

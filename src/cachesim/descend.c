@@ -11,13 +11,14 @@
 #define DESCEND descend_plain
 #endif
 
-enum { STRETCH = 256 };
+enum { STRETCH = 256, SETS_AHEAD = 8 };
 
 struct descent {
     struct lower *lower;
     struct core *core;
     uint64_t first_line;
-    struct outcome *misses[STRETCH];
+    size_t count;
+    struct outcome *outcomes[STRETCH]; /* those that are pending, and then those that missed */
 };
 
 INLINE uint32_t way_for(const uint64_t *tags, const uint32_t *ranks, uint32_t stride, uint64_t line,
@@ -31,32 +32,54 @@ INLINE uint32_t way_for(const uint64_t *tags, const uint32_t *ranks, uint32_t st
     return (uint32_t)__builtin_ctz(ways | (unsigned)*missed << oldest);
 }
 
-/* Returns how many missed, and lists them. */
-INLINE size_t pass_second_level(struct descent *descent, struct outcome *outcome, const struct outcome *end,
-                                uint32_t stride, bool expects_hit) {
+INLINE void list_pending(struct descent *descent, struct outcome *outcome, const struct outcome *end) {
+    size_t count = 0;
+    for (; outcome < end; outcome++) {
+        descent->outcomes[count] = outcome;
+        count += (outcome->flags & OUTCOME_PENDING) != 0;
+    }
+    descent->count = count;
+}
+
+INLINE void pass_second_level(struct descent *descent, uint32_t stride, bool expects_hit) {
     struct lower *lower = descent->lower;
     const struct cache *second = &descent->core->second;
     uint64_t *all_tags = second->tags, first_line = descent->first_line, set_mask = second->sets - 1;
     uint32_t *all_ranks = second->ranks, clock = lower->clock;
-    size_t count = 0, fetches = 0;
-    for (; outcome < end; outcome++) {
-        if (!(outcome->flags & OUTCOME_PENDING))
-            continue;
+    size_t pending = descent->count, misses = 0, fetches = 0;
+    for (size_t i = 0; i < pending; i++) {
+        struct outcome *outcome = descent->outcomes[i];
+        if (!expects_hit && i + SETS_AHEAD < pending) {
+            uint64_t later = (descent->outcomes[i + SETS_AHEAD]->part / 64 & set_mask) * stride;
+            __builtin_prefetch(all_tags + later);
+            __builtin_prefetch(all_tags + later + stride - 1);
+            __builtin_prefetch(all_ranks + later);
+        }
         uint64_t line = real_line_of(outcome, first_line), set = (line & set_mask) * stride;
         bool missed;
         uint32_t way = way_for(all_tags + set, all_ranks + set, stride, line, expects_hit, &missed);
-        all_tags[set + way] = line;
+        if (!expects_hit || missed) {
+            all_tags[set + way] = line;
+            descent->outcomes[misses] = outcome;
+            misses += missed;
+        }
         all_ranks[set + way] = ++clock;
         fetches += outcome->missed >> LEVEL_L1I & 1;
         outcome->flags ^= OUTCOME_PENDING;
-        descent->misses[count] = outcome;
-        count += missed;
     }
     lower->misses[LEVEL_L1I][CAUSE_CAPACITY] += fetches;
-    lower->misses[LEVEL_L1D][CAUSE_CAPACITY] += clock - lower->clock - fetches;
-    lower->misses[LEVEL_L2][CAUSE_CAPACITY] += count;
+    lower->misses[LEVEL_L1D][CAUSE_CAPACITY] += pending - fetches;
+    lower->misses[LEVEL_L2][CAUSE_CAPACITY] += misses;
     lower->clock = clock;
-    return count;
+    lower->mostly_hits = misses <= pending / 8;
+    descent->count = misses;
+}
+
+INLINE void pass_either_way(struct descent *descent, uint32_t stride) {
+    if (descent->lower->mostly_hits)
+        pass_second_level(descent, stride, true);
+    else
+        pass_second_level(descent, stride, false);
 }
 
 static void count_as_cold(struct lower *lower, enum level level) {
@@ -79,17 +102,17 @@ static void leave_core(const struct descent *descent, struct outcome *outcome) {
 
 void DESCEND(struct core *core, uint64_t first_line, struct outcome *first, const struct outcome *last) {
     struct descent descent;
-    struct lower *lower = descent.lower = &core->machine->lower;
+    descent.lower = &core->machine->lower;
     descent.core = core;
     descent.first_line = first_line;
     for (struct outcome *end; first < last; first = end) {
         end = first + (last - first > STRETCH ? STRETCH : last - first);
-        size_t count = core->second.stride != WAY_GROUP
-                           ? pass_second_level(&descent, first, end, 2 * WAY_GROUP, false)
-                       : lower->mostly_hits ? pass_second_level(&descent, first, end, WAY_GROUP, true)
-                                            : pass_second_level(&descent, first, end, WAY_GROUP, false);
-        lower->mostly_hits = count <= (size_t)(end - first) / 8;
-        for (size_t i = 0; i < count; i++)
-            leave_core(&descent, descent.misses[i]);
+        list_pending(&descent, first, end);
+        if (core->second.stride == WAY_GROUP)
+            pass_either_way(&descent, WAY_GROUP);
+        else
+            pass_either_way(&descent, 2 * WAY_GROUP);
+        for (size_t i = 0; i < descent.count; i++)
+            leave_core(&descent, descent.outcomes[i]);
     }
 }

@@ -10,7 +10,7 @@
 #define SETTLE settle_plain
 #endif
 
-enum { STRETCH = 256, SETS_AHEAD = 12 };
+enum { STRETCH = 256, OUTCOMES_AHEAD = 128 };
 
 /* Of outcomes in a row, with no remark between them. */
 struct lists {
@@ -51,18 +51,22 @@ static void visit_tlb(struct outer *outer, const struct lists *lists) {
     }
 }
 
+static void fetch_sets(const struct outer *outer, const struct lists *lists) {
+    const struct cache *last = &outer->last;
+    for (size_t i = 0; i < lists->last_count; i++) {
+        uint32_t set = cache_set(last, real_line_of(lists->for_last[i], outer->first_line));
+        __builtin_prefetch(last->tags + set);
+        __builtin_prefetch(last->tags + set + last->stride - 1);
+        __builtin_prefetch(last->ranks + set);
+    }
+}
+
 static void visit_last(struct outer *outer, const struct lists *lists) {
     struct cache last = outer->last;
     uint32_t clock = outer->clock;
-    for (size_t i = 0; i < lists->last_count + SETS_AHEAD; i++) {
-        if (i < lists->last_count) {
-            uint32_t set = cache_set(&last, real_line_of(lists->for_last[i], outer->first_line));
-            __builtin_prefetch(last.tags + set);
-            __builtin_prefetch(last.tags + set + last.stride - 1);
-            __builtin_prefetch(last.ranks + set);
-        }
-        struct outcome *outcome = i < SETS_AHEAD ? NULL : lists->for_last[i - SETS_AHEAD];
-        if (outcome && !hits(&last, real_line_of(outcome, outer->first_line), ++clock)) {
+    for (size_t i = 0; i < lists->last_count; i++) {
+        struct outcome *outcome = lists->for_last[i];
+        if (!hits(&last, real_line_of(outcome, outer->first_line), ++clock)) {
             outcome->missed |= 1 << LEVEL_LL;
             outer->last_misses[outcome->flags & OUTCOME_UNTOUCHED ? CAUSE_COLD : CAUSE_CAPACITY]++;
         }
@@ -91,11 +95,13 @@ void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
         }
         struct outcome *first = next;
         struct lists lists;
-        while (next < end && next < first + STRETCH && !next->remark)
-            next++;
+        for (const struct outcome *limit = end - first > STRETCH ? first + STRETCH : end;
+             next < limit && !next->remark; next++)
+            __builtin_prefetch(next + OUTCOMES_AHEAD, 1);
         if (lent)
             machine->descend(lent, outer->first_line, first, next);
         list_outcomes(first, next, &lists);
+        fetch_sets(outer, &lists);
         visit_tlb(outer, &lists);
         if (lists.last_count)
             visit_last(outer, &lists);

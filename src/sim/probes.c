@@ -159,9 +159,16 @@ static enum nearness nearness(const struct probes *probes, const struct chain *c
                                                                        : FAR;
 }
 
+/* What the block's legs count on. Most ways into a block are from within its page. */
+static enum nearness assumed_nearness(const struct probes *probes, const struct chain *chain) {
+    return !chain->first_source && chain->first_leg && chain->first_leg->path.code_size
+               ? SAME_PAGE
+               : nearness(probes, chain, chain->first_source);
+}
+
 static bool needs_arrival(struct outlet *outlet, const struct chain *chain, const struct leg *source) {
     const struct probes *probes = (struct probes *)outlet;
-    return nearness(probes, chain, source) < nearness(probes, chain, chain->first_source);
+    return nearness(probes, chain, source) < assumed_nearness(probes, chain);
 }
 
 static void emit_arrival(struct outlet *outlet, struct emitters *out, const struct chain *chain) {
@@ -172,7 +179,7 @@ static void emit_step_begin(struct outlet *outlet, struct emitters *out, const s
                             const struct chain *chain) {
     const struct probes *probes = (struct probes *)outlet;
     struct pattern *pattern = leg->path.user;
-    enum nearness start = nearness(probes, chain, chain->first_source);
+    enum nearness start = assumed_nearness(probes, chain);
     for (uint32_t i = start == SAME_LINE; i < pattern->fetch_count; i++) {
         bool is_new_page = i ? (leg->path.address / LINE + i) * LINE % SMALL_PAGE == 0 : start == FAR;
         /* Code and data are never ranked against each other, so they can share a tick. */

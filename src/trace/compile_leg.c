@@ -1,5 +1,5 @@
 /*
- * A few of the log's registers live in the processor's, and the rest in the decoder, with a copy of the
+ * A few of the log's registers live in the processor's, and the rest in the decoder, with the
  * latest in CACHE. Constants that are added to a register are kept in mind until the leg's end, so a row of
  * pushes costs one addition, and reaches the outlet as one run.
  */
@@ -26,6 +26,7 @@ struct leg_compiler {
     struct emitters *emitters;
     struct emitter *out;
     uint8_t cached;               /* the register that CACHE holds, or NO_REGISTER */
+    bool is_unsaved;              /* its home does not have that value yet */
     int32_t owed[REGISTER_COUNT]; /* still to be added to each */
     struct access_run run;        /* not yet given to the outlet */
 };
@@ -56,12 +57,19 @@ static void end_run(struct leg_compiler *compiler) {
     run->count = 0;
 }
 
+static void give_up_cache(struct leg_compiler *compiler) {
+    if (compiler->is_unsaved)
+        x64_do(compiler->out, WIDE | STORE, CACHE, slot_of(compiler->cached));
+    compiler->is_unsaved = false;
+    compiler->cached = NO_REGISTER;
+}
+
 /* The outlet uses RAX and RCX, so call this while they hold nothing. */
 static void prepare_to_change(struct leg_compiler *compiler, enum host host) {
     if (compiler->run.place.base == host)
         end_run(compiler);
     if (host == CACHE)
-        compiler->cached = NO_REGISTER;
+        give_up_cache(compiler);
 }
 
 static struct operand where_is(const struct leg_compiler *compiler, uint8_t number) {
@@ -86,7 +94,7 @@ static void settle(struct leg_compiler *compiler, uint8_t number) {
     if (!home.is_memory)
         prepare_to_change(compiler, home.base);
     else if (compiler->cached == number)
-        compiler->cached = NO_REGISTER;
+        give_up_cache(compiler);
     x64_add(compiler->out, home, compiler->owed[number]);
     compiler->owed[number] = 0;
 }
@@ -99,6 +107,8 @@ static struct operand place_of(struct leg_compiler *compiler, struct sum sum, en
         x64_constant(out, RAX, sum.constant);
         return in_memory(RAX, 0);
     }
+    if (sum.a == REGISTER_ZERO && !sum.shift)
+        sum = (struct sum){sum.b, REGISTER_ZERO, 0, sum.constant};
     struct operand place = in_memory(fetch(compiler, sum.a, scratch), 0);
     if (sum.b != REGISTER_ZERO && sum.shift > 3) {
         x64_do(out, WIDE | LOAD, RCX, where_is(compiler, sum.b));
@@ -144,6 +154,22 @@ static void emit_computation(struct leg_compiler *compiler, const struct action 
     }
 }
 
+/* The two commonest computations need no scratch register. Returns false for any other. */
+static bool emit_short_computation(struct leg_compiler *compiler, const struct action *action,
+                                   enum host result) {
+    unsigned width = action->size == 8 ? WIDE : 0;
+    if (action->code == OP_SHIFT_SIGNED && action->a == REGISTER_ZERO && action->shift == 32 &&
+        action->constant == 32) {
+        x64_do(compiler->out, width | LOAD_SIGNED, result, where_is(compiler, action->b));
+        return true;
+    }
+    if (action->code != OP_AND || action->b != REGISTER_ZERO || action->constant > INT32_MAX)
+        return false;
+    x64_do(compiler->out, LOAD, result, where_is(compiler, action->a));
+    x64_and(compiler->out, result, (int32_t)action->constant);
+    return true;
+}
+
 static bool can_be_owed(const struct leg_compiler *compiler, const struct action *action) {
     return action->code == OP_ADD && action->size == 8 && action->a == action->target &&
            action->b == REGISTER_ZERO && is_near(action->constant + (uint64_t)compiler->owed[action->a]);
@@ -155,21 +181,25 @@ static void emit_assignment(struct leg_compiler *compiler, const struct action *
     enum host result = home.is_memory ? CACHE : home.base;
     if (compiler->run.place.base == result)
         end_run(compiler);
+    if (action->code != OP_VALUE && action->code != OP_ADD) {
+        settle(compiler, action->a);
+        settle(compiler, action->b);
+    }
+    if (home.is_memory && compiler->is_unsaved && compiler->cached != action->target)
+        x64_do(compiler->out, WIDE | STORE, CACHE, slot_of(compiler->cached));
     if (action->code == OP_VALUE) {
         x64_do(compiler->out, loads[action->size], result, in_memory(LOG, log_offset));
     } else if (action->code == OP_ADD) {
         emit_sum(compiler, action->size == 8 ? WIDE : 0, result,
                  (struct sum){action->a, action->b, action->shift, action->constant});
-    } else {
-        settle(compiler, action->a);
-        settle(compiler, action->b);
+    } else if (!emit_short_computation(compiler, action, result)) {
         emit_computation(compiler, action);
         x64_do(compiler->out, loads[action->size], result, in_register(RAX));
     }
     compiler->owed[action->target] = 0;
     if (home.is_memory) {
-        x64_do(compiler->out, WIDE | STORE, CACHE, home);
         compiler->cached = action->target;
+        compiler->is_unsaved = true;
     }
 }
 
@@ -204,6 +234,7 @@ static void compile_leg(struct outlet *outlet, struct emitters *out, const struc
         log_offset += action->code == OP_VALUE ? action->size : 0;
     }
     end_run(&compiler);
+    give_up_cache(&compiler);
     for (uint8_t number = 0; number < (uint8_t)REGISTER_COUNT; number++)
         settle(&compiler, number);
     out->debts.of[COUNTER_LOG] = log_offset;

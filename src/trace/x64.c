@@ -32,6 +32,11 @@ static void put_operand(struct emitter *out, unsigned field, struct operand oper
 }
 
 void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand operand) {
+    /* A move takes no time. */
+    if ((opcode & ~(unsigned)WIDE) == LOAD_ADDRESS && operand.index == NO_HOST && !operand.offset) {
+        opcode ^= LOAD_ADDRESS ^ LOAD;
+        operand = in_register(operand.base);
+    }
     unsigned rex =
         (opcode & WIDE ? REX_WIDE : 0) | (name & 8) >> 1 | (operand.index & 8) >> 2 | (operand.base & 8) >> 3;
     if (rex)
@@ -59,6 +64,10 @@ static void put_with_immediate(struct emitter *out, unsigned operation, struct o
 void x64_add(struct emitter *out, struct operand target, int32_t amount) {
     if (amount)
         put_with_immediate(out, 0, target, amount);
+}
+
+void x64_and(struct emitter *out, enum host name, int32_t bits) {
+    put_with_immediate(out, 4, in_register(name), bits);
 }
 
 void x64_compare(struct emitter *out, enum host name, int32_t value) {

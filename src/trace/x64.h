@@ -20,6 +20,7 @@ enum opcode {
     AND_TO_REGISTER = 0x23,
     SUBTRACT_FROM_REGISTER = 0x2b,
     COMPARE = 0x3b,
+    LOAD_SIGNED = 0x63, /* of 32 bits */
     STORE = 0x89,
     LOAD = 0x8b,
     LOAD_ADDRESS = 0x8d,
@@ -50,6 +51,7 @@ static inline struct operand indexed(enum host base, enum host index, uint8_t sh
 void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand operand);
 void x64_constant(struct emitter *out, enum host name, uint64_t value);
 void x64_add(struct emitter *out, struct operand target, int32_t amount);
+void x64_and(struct emitter *out, enum host name, int32_t bits);
 void x64_compare(struct emitter *out, enum host name, int32_t value);
 void x64_increment_32(struct emitter *out, enum host name);
 void x64_code_address(struct emitter *out, enum host name, const void *nearby);

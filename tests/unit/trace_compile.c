@@ -61,6 +61,11 @@ static unsigned put_operation(struct sample *sample) {
         *sample->at++ = OP_VALUE;
         return put_value(sample);
     }
+    if (!below(20)) {
+        put(sample, BLOB(OP_SHIFT_SIGNED, any_target() | (below(3) ? 0 : RESULT_32_BITS),
+                         SUM(ZERO, below(REGISTER_COUNT), 32, 32)));
+        return 0;
+    }
     if (choice < 6)
         put(sample, BLOB(OP_ACCESS, ACCESS_READ, 8));
     else
