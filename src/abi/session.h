@@ -15,9 +15,8 @@
 
 enum {
     CHANNEL_LIMIT = 1 << 15,
-    CHUNKS = 8,
-    CHUNK_BATCH =
-        4, /* waking a thread costs as much as a fifth of a chunk, so each side waits for this many */
+    CHUNK_LIMIT = 32, /* a channel has at most so many slots */
+    CHUNKS = 8,       /* and most have so many */
     CHUNK_SIZE = LOG_PIECE_LIMIT,
     BINDING_RING = 1024,
     PATH_LIMIT = 4096,
@@ -30,7 +29,7 @@ enum { SEGMENT_CHANNEL_LIMIT = 32 };
 
 struct channel_place {
     int32_t segment; /* its System V id */
-    uint32_t index;
+    uint32_t offset;
 };
 
 /* The flavours of a run. A thread uses the first two inside a window, and the third outside. */
@@ -210,7 +209,8 @@ struct channel {
     uint32_t submitted;     /* chunks */
     struct {
         uint32_t slot, size;
-    } chunks[CHUNKS];    /* by sequence number; the slot is set when the chunk is started */
+    } chunks[CHUNK_LIMIT]; /* by sequence number; the slot is set when the chunk is started */
+    uint32_t slot_count;
     uint32_t busy_slots; /* futex; the host clears the bits */
     uint32_t waits_for_slot;
     uint32_t begun;  /* futex; counts the threads that have taken the channel up */
@@ -229,8 +229,17 @@ struct channel {
     struct binding bindings[BINDING_RING];
 
     struct mailbox mailbox;
-    _Alignas(IMAGE_PAGE) uint8_t slots[CHUNKS][CHUNK_SIZE];
+    _Alignas(IMAGE_PAGE) uint8_t slots[][CHUNK_SIZE];
 };
+
+static inline size_t channel_size(uint32_t slot_count) {
+    return sizeof(struct channel) + (size_t)slot_count * CHUNK_SIZE;
+}
+
+/* Waking a thread costs as much as a fifth of a chunk, so each side waits for this many. */
+static inline uint32_t chunk_batch(uint32_t slot_count) {
+    return slot_count / 2;
+}
 
 /*
  * A new runtime must find the session with nothing added to its arguments, environment or descriptors. So the

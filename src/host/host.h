@@ -29,14 +29,14 @@ struct hold {
 /* The host's side of a channel. */
 struct link {
     struct channel *channel;
-    uint32_t number;
+    uint32_t number, slot_count;
     enum { LINK_FREE, LINK_RESERVED, LINK_ACTIVE } state;
     uint32_t thread, tid, creator;
     struct process *process; /* while reserved, this and the space are the creator's */
     struct space *space;
     uint32_t sequence, taken; /* the first chunk and byte that have not been sent */
     uint64_t last_tsc;
-    struct hold holds[CHUNKS];
+    struct hold holds[CHUNK_LIMIT];
 };
 
 struct segment {

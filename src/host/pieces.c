@@ -9,15 +9,17 @@ enum { STAMP_SIZE = 1 + sizeof(uint64_t), SMALLEST_PIECE = 1 + sizeof(struct log
 /* Pieces are released from the sink's threads. */
 static pthread_mutex_t hold_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void wake_if_free(struct channel *channel, int slots) {
-    if (CHUNKS - __builtin_popcount(__atomic_load_n(&channel->busy_slots, __ATOMIC_SEQ_CST)) >= slots &&
+static void wake_if_free(const struct link *link, uint32_t slots) {
+    struct channel *channel = link->channel;
+    uint32_t busy = (uint32_t)__builtin_popcount(__atomic_load_n(&channel->busy_slots, __ATOMIC_SEQ_CST));
+    if (busy + slots <= link->slot_count &&
         __atomic_exchange_n(&channel->waits_for_slot, 0, __ATOMIC_SEQ_CST))
         wake(&channel->busy_slots);
 }
 
-static void free_slots(struct channel *channel, uint32_t slots) {
-    __atomic_fetch_and(&channel->busy_slots, ~slots, __ATOMIC_SEQ_CST);
-    wake_if_free(channel, CHUNK_BATCH);
+static void free_slots(const struct link *link, uint32_t slots) {
+    __atomic_fetch_and(&link->channel->busy_slots, ~slots, __ATOMIC_SEQ_CST);
+    wake_if_free(link, chunk_batch(link->slot_count));
 }
 
 static void add_hold(struct link *link, uint32_t slot) {
@@ -31,7 +33,7 @@ static void drop_hold(void *owner) {
     struct hold *hold = owner;
     pthread_mutex_lock(&hold_lock);
     if (--hold->count == 0)
-        free_slots(hold->link->channel, 1U << (hold - hold->link->holds));
+        free_slots(hold->link, 1U << (hold - hold->link->holds));
     pthread_mutex_unlock(&hold_lock);
 }
 
@@ -81,7 +83,7 @@ void drain_bindings(struct run *run) {
 }
 
 static uint32_t current_slot(const struct link *link) {
-    return link->channel->chunks[link->sequence % CHUNKS].slot % CHUNKS;
+    return link->channel->chunks[link->sequence % CHUNK_LIMIT].slot % link->slot_count;
 }
 
 static void note_full_chunk(struct run *run, const struct link *link, const struct piece *piece) {
@@ -132,8 +134,8 @@ static void finish_chunk(struct run *run, struct link *link, uint32_t end) {
 
 void take_chunks(struct run *run, struct link *link) {
     uint32_t submitted = __atomic_load_n(&link->channel->submitted, __ATOMIC_ACQUIRE);
-    while (link->sequence != submitted && submitted - link->sequence <= CHUNKS)
-        finish_chunk(run, link, link->channel->chunks[link->sequence % CHUNKS].size);
+    while (link->sequence != submitted && submitted - link->sequence <= link->slot_count)
+        finish_chunk(run, link, link->channel->chunks[link->sequence % CHUNK_LIMIT].size);
 }
 
 static uint32_t offset_in_current_chunk(const struct link *link, log_position position) {
@@ -146,9 +148,9 @@ void take_last_piece(struct run *run, struct link *link) {
     drain_bindings(run);
     finish_chunk(run, link, offset_in_current_chunk(link, channel->published));
     pthread_mutex_lock(&hold_lock);
-    for (uint32_t slot = 0; slot < CHUNKS; slot++)
+    for (uint32_t slot = 0; slot < link->slot_count; slot++)
         if (!link->holds[slot].count)
-            free_slots(channel, 1U << slot);
+            free_slots(link, 1U << slot);
     pthread_mutex_unlock(&hold_lock);
     link->sequence = channel->submitted = 0;
     channel->published = channel->cut = 0;
@@ -161,7 +163,7 @@ void send_watermark(struct run *run) {
         if (link->state != LINK_ACTIVE)
             continue;
         __atomic_store_n(link->channel->quiet_cursor, 0, __ATOMIC_RELAXED);
-        wake_if_free(link->channel, 1); /* the sink may be keeping the rest until it has more */
+        wake_if_free(link, 1); /* the sink may be keeping the rest until it has more */
         bool parked = __atomic_load_n(&link->channel->parked, __ATOMIC_ACQUIRE);
         log_position cut = __atomic_load_n(&link->channel->cut, __ATOMIC_ACQUIRE);
         take_chunks(run, link);

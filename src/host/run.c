@@ -230,7 +230,8 @@ static void serve(struct run *run, int *wait_status) {
             send_clock(run);
             next_clock = now + CLOCK_INTERVAL_NS;
         }
-        if (now >= next_watermark) {
+        /* While the program calls often, this saves waking up for the watermark alone. */
+        if (now + (run->options.is_read_live ? interval - interval / 16 : 0) >= next_watermark) {
             notice_deaths(run);
             send_watermark(run);
             next_watermark = now + interval;

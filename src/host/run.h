@@ -35,7 +35,8 @@ struct run_options {
     char *const *arguments; /* the program, found through PATH, and its arguments */
     enum tool tool;
     bool exact_time, reference;
-    bool is_embedded; /* in a client of libmemtick, whose descriptors are left alone */
+    bool is_embedded;  /* in a client of libmemtick, whose descriptors are left alone */
+    bool is_read_live; /* its reader waits for watermarks */
     struct window_options window;
     const char **pools;             /* as parse_pool reads them; NULL-terminated */
     struct check_receiver check;    /* TOOL_CHECK */

@@ -84,16 +84,27 @@ void close_session(struct run *run) {
     arrfree(run->free_links);
 }
 
+/* A live reader loses its core to the program now and then whenever that is woken, so it pays to wake it
+ * seldom. With many threads, that would cost too much memory. */
+static uint32_t slot_count_for(const struct run *run, uint32_t channel) {
+    enum { DEEP_CHANNELS = 4 };
+    return run->options.is_read_live && channel < DEEP_CHANNELS ? 3 * CHUNKS : CHUNKS;
+}
+
 static bool add_channels(struct run *run, struct error *error) {
     uint32_t first = (uint32_t)arrlenu(run->links);
     uint32_t count = first < SEGMENT_CHANNEL_LIMIT ? first + !first : SEGMENT_CHANNEL_LIMIT;
     if (first + count > CHANNEL_LIMIT)
         return fail(error, "more than %d threads at once", CHANNEL_LIMIT);
-    struct channel *channels = add_segment(run, count * sizeof *channels, error);
+    uint32_t slot_count = slot_count_for(run, first), size = (uint32_t)channel_size(slot_count);
+    char *channels = add_segment(run, (size_t)count * size, error);
     for (uint32_t i = 0; channels && i < count; i++) {
         struct link *link = allocate(1, sizeof *link);
-        *link = (struct link){.channel = &channels[i], .number = first + i};
-        run->session->places[first + i] = (struct channel_place){arrlast(run->segments).id, i};
+        *link = (struct link){.channel = (struct channel *)(channels + (size_t)i * size),
+                              .number = first + i,
+                              .slot_count = slot_count};
+        link->channel->slot_count = slot_count;
+        run->session->places[first + i] = (struct channel_place){arrlast(run->segments).id, i * size};
         arrput(run->links, link);
         arrput(run->free_links, link);
     }

@@ -53,7 +53,9 @@ static bool start_feeding(struct feeder *feeder, struct error *error) {
 
 struct memtick_reader *reader_run(const struct run_options *run, const struct memtick_options *options,
                                   int *exit_code, struct error *error) {
-    struct run *created = run_create(run, exit_code, error);
+    struct run_options live = *run;
+    live.is_read_live = true;
+    struct run *created = run_create(&live, exit_code, error);
     if (!created)
         return NULL;
     *exit_code = EXIT_OWN_FAILURE;

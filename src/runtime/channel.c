@@ -9,7 +9,7 @@ enum { HOST_CHECK_NS = 100 * 1000 * 1000, ATTACH_ATTEMPTS = 4 };
 
 struct segment {
     int32_t id;
-    struct channel *channels;
+    char *channels;
 };
 
 static struct pages segments;
@@ -35,29 +35,29 @@ void claim_session(struct thread *thread) {
     }
 }
 
-static struct channel *attach_segment(struct thread *asker, int32_t id) {
+static char *attach_segment(struct thread *asker, int32_t id) {
     for (size_t i = 0; i < segment_count; i++)
         if (((struct segment *)segments.start)[i].id == id)
             return ((struct segment *)segments.start)[i].channels;
     if (!grow_pages(&segments, (segment_count + 1) * sizeof(struct segment)))
         return NULL;
-    long address = attach_apart(id, SEGMENT_CHANNEL_LIMIT * sizeof(struct channel));
+    long address = attach_apart(id, SEGMENT_CHANNEL_LIMIT * channel_size(CHUNKS));
     for (int attempt = 0; address == -EACCES && asker && attempt < ATTACH_ATTEMPTS; attempt++) {
         claim_session(asker);
-        address = attach_apart(id, SEGMENT_CHANNEL_LIMIT * sizeof(struct channel));
+        address = attach_apart(id, SEGMENT_CHANNEL_LIMIT * channel_size(CHUNKS));
     }
     if (is_error(address))
         return NULL;
-    ((struct segment *)segments.start)[segment_count++] = (struct segment){id, (struct channel *)address};
-    return (struct channel *)address;
+    ((struct segment *)segments.start)[segment_count++] = (struct segment){id, (char *)address};
+    return (char *)address;
 }
 
 struct channel *attach_channel(struct thread *asker, uint32_t number) {
     struct channel_place place = process.session->places[number];
     acquire(&process.lock);
-    struct channel *channels = attach_segment(asker, place.segment);
+    char *channels = attach_segment(asker, place.segment);
     release(&process.lock);
-    return channels ? &channels[place.index] : NULL;
+    return channels ? (struct channel *)(channels + place.offset) : NULL;
 }
 
 static void set_channel_bit(uint64_t *bits, const struct thread *thread) {

@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 
-enum { EVENT_HEADER_SIZE = 4, ALL_SLOTS = (1 << CHUNKS) - 1, CPU_MASK = 0xfff };
+enum { EVENT_HEADER_SIZE = 4, CPU_MASK = 0xfff };
 
 /* Past a chunk's nominal end there is room for translated code to reach a poll, and for a few stamps. */
 enum { CHUNK_FILL = CHUNK_SIZE - UNPOLLED_LOG_LIMIT - 2 * STAMP_INTERVAL - 1024 };
@@ -45,22 +45,26 @@ void log_park(struct thread *thread) {
     __atomic_store_n(&thread->channel->parked, 1, __ATOMIC_RELEASE);
 }
 
+static uint32_t all_slots(const struct thread *thread) {
+    return UINT32_MAX >> (CHUNK_LIMIT - thread->channel->slot_count);
+}
+
 static void submit_chunk(struct thread *thread) {
     struct log *log = &thread->log;
-    thread->channel->chunks[log->sequence % CHUNKS].size = (uint32_t)(log->cursor - log->start);
+    thread->channel->chunks[log->sequence % CHUNK_LIMIT].size = (uint32_t)(log->cursor - log->start);
     __atomic_store_n(&thread->channel->submitted, ++log->sequence, __ATOMIC_RELEASE);
-    if (log->sequence % CHUNK_BATCH == 0 ||
-        __atomic_load_n(&thread->channel->busy_slots, __ATOMIC_RELAXED) == ALL_SLOTS)
+    if (log->sequence % chunk_batch(thread->channel->slot_count) == 0 ||
+        __atomic_load_n(&thread->channel->busy_slots, __ATOMIC_RELAXED) == all_slots(thread))
         ring_host(thread);
 }
 
 /* The lowest free slot, so that a thread touches no more memory than it needs. */
 static unsigned take_slot(struct thread *thread, bool *stalled) {
     struct channel *channel = thread->channel;
-    if (__atomic_load_n(&channel->busy_slots, __ATOMIC_ACQUIRE) == ALL_SLOTS) {
+    if (__atomic_load_n(&channel->busy_slots, __ATOMIC_ACQUIRE) == all_slots(thread)) {
         *stalled = true;
         __atomic_store_n(&channel->waits_for_slot, 1, __ATOMIC_SEQ_CST);
-        if (!wait_for_host(thread, &channel->busy_slots, ALL_SLOTS))
+        if (!wait_for_host(thread, &channel->busy_slots, all_slots(thread)))
             return 0; /* nobody will read it */
     }
     unsigned slot = (unsigned)__builtin_ctz(~__atomic_load_n(&channel->busy_slots, __ATOMIC_ACQUIRE));
@@ -75,7 +79,7 @@ static bool start_chunk(struct thread *thread) {
     if (log->start)
         submit_chunk(thread);
     unsigned slot = take_slot(thread, &stalled);
-    thread->channel->chunks[log->sequence % CHUNKS].slot = slot;
+    thread->channel->chunks[log->sequence % CHUNK_LIMIT].slot = slot;
     log->cursor = log->start = thread->channel->slots[slot];
     log->end = log->start + CHUNK_FILL;
     thread->position_base = ((uint64_t)log->sequence << 32) - (uint64_t)log->start;

@@ -18,7 +18,7 @@
 #include <xxhash.h>
 
 enum {
-    WATERMARK_INTERVAL_US = 1000,
+    WATERMARK_INTERVAL_US = 4000,
     ATTACHED_LIMIT = 4 << 20,
     COPIED_LIMIT = 16 << 20,
     FAR_BEHIND_BYTES = 96 << 20,
