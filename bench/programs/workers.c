@@ -1,5 +1,6 @@
 /* Threads that each do the same work in the same memory, and meet at a lock now and then.
  * Usage: workers THREADS */
+#include <malloc.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -30,6 +31,8 @@ int main(int argc, char **argv) {
     long count = argc == 2 ? strtol(argv[1], NULL, 10) : 0;
     if (count < 1 || count > THREAD_LIMIT)
         return fprintf(stderr, "usage: workers THREADS\n"), 2;
+    /* Threads that shared an arena would pass blocks around, and so do other work than a few threads do. */
+    mallopt(M_ARENA_MAX, THREAD_LIMIT);
     pthread_t threads[THREAD_LIMIT];
     pthread_barrier_init(&start, NULL, (unsigned)count);
     for (long i = 0; i < count; i++)

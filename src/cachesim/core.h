@@ -262,6 +262,14 @@ static inline void hand_on_rank(struct core *core, unsigned side, size_t slot) {
         recent_take_back(&core->machine->recent, core->recent_lines[slot] - 1U);
 }
 
+bool core_can_give_keys(const struct geometry *geometry);
+struct core *core_create(struct machine *machine, uint32_t number);
+void core_free(struct core *core);
+void drop_all_keys(struct core *core);
+
+/* For when the machine's clock starts again. */
+void core_rewind(struct core *core);
+
 /* Readies the machine for a run of the strand, of at most TICKS_PER_RUN ticks. */
 struct core *machine_enter(struct machine *machine, const struct strand *strand);
 

@@ -11,6 +11,7 @@ cachesim_lib = static_library(
     'coherence.c',
     'config.c',
     'config_tree.c',
+    'core.c',
     'descend.c',
     'directory.c',
     'geometry.c',

@@ -86,7 +86,7 @@ static void switch_halves(void) {
     call_all_threads();
     for (const struct thread *thread = process.threads; thread; thread = thread->next) {
         uint64_t epoch;
-        while (thread->in_use && (epoch = __atomic_load_n(&thread->cache_epoch, __ATOMIC_SEQ_CST)) &&
+        while (!is_gone(thread) && (epoch = __atomic_load_n(&thread->cache_epoch, __ATOMIC_SEQ_CST)) &&
                epoch < cache_epoch)
             SYSCALL(sched_yield);
     }

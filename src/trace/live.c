@@ -45,7 +45,7 @@ struct live {
     struct message *oldest, *newest;
     uint64_t watermark, watermark_moved_ms, latest_tsc;
     _Atomic size_t unread_bytes;
-    bool is_new, is_stopped, has_ended;
+    bool is_new, is_awaited, is_stopped, has_ended;
     int wait_status;
     char *failure;
     struct live_hooks hooks;
@@ -153,8 +153,9 @@ static enum sink_state take_piece(struct sink *sink, const struct piece *piece) 
     }
     struct queued_piece *queued = queue_piece(live, piece);
     pthread_mutex_lock(&live->lock);
-    /* Holding pieces does not slow down a program that keeps starting new threads. */
-    if (live->unread_bytes > FAR_BEHIND_BYTES)
+    /* Holding pieces does not slow down a program that keeps starting new threads. But with many threads, a
+     * reader may have this much and still lack the one piece that it needs. */
+    if (live->unread_bytes > FAR_BEHIND_BYTES && !live->is_awaited)
         wait_at_most(&live->has_room, &live->lock, FAR_BEHIND_WAIT_MS);
     if (live->is_stopped) {
         pthread_mutex_unlock(&live->lock);
@@ -206,8 +207,12 @@ static void note_end(struct live *live) {
 static bool fetch(struct source *source, struct memtick_reader *reader) {
     struct live *live = (struct live *)source;
     pthread_mutex_lock(&live->lock);
-    if (!live->is_new)
+    if (!live->is_new) {
+        live->is_awaited = true;
+        pthread_cond_signal(&live->has_room);
         wait_at_most(&live->has_news, &live->lock, STUCK_MS / 4);
+        live->is_awaited = false;
+    }
     struct message *messages = live->oldest;
     bool is_stuck = monotonic_ms() - live->watermark_moved_ms > STUCK_MS, has_ended = live->has_ended;
     uint64_t watermark =

@@ -67,6 +67,12 @@ def test_false_sharing_names_threads_bytes_and_lines(memtick, workers, what, nam
     assert padded["coherence_misses"] < 100
 
 
+def test_a_mutex_is_truly_shared(memtick, tmp_path):
+    program = compile_program(PROGRAMS / "sim/locked.c", tmp_path / "locked")
+    (finding,) = [line for line in memtick.json("sim", "--", program)["sharing"] if line["object"] == "guard"]
+    assert finding["kind"] == "true" and "Padding will not help" in finding["remedy"]
+
+
 def test_a_reused_address_is_not_blamed_on_its_next_owner(memtick, workers):
     results = memtick.json("sim", "--what-if-padded=make_old", "--", workers, "reused", "together", N)
     notable = [line["object"] for line in results["sharing"] if line["coherence_misses"] > 100]
