@@ -27,8 +27,7 @@ static const enum host unpreserved[] = {RDX, RSI, R8, R9, R10, R11};
 /* Its sites have their numbers, and its fetches end where lines do. */
 static bool takes(const struct leg *leg) {
     const struct pattern *pattern = leg->path.user;
-    if (leg->elements &&
-        (!leg->elements->path.user || __builtin_popcount(leg->elements->operation.size) != 1))
+    if (leg->elements && !leg->elements->path.user)
         return false;
     return !leg->has_step ||
            (pattern && pattern->bias % SMALL_PAGE == 0 && leg->path.writes <= LEG_WRITE_LIMIT);
@@ -57,13 +56,12 @@ struct vector_probe {
     struct probe probe; /* first, since take_vector is given only that */
     struct probes *owner;
     struct pattern *pattern;
-    uint64_t lanes;
 };
 
 static uint32_t take_vector(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
     const struct vector_probe *vector = (const struct vector_probe *)probe;
     struct probes *probes = vector->owner;
-    uint64_t mask = probes->mask & vector->lanes, count = (uint64_t)__builtin_popcountll(mask);
+    uint64_t mask = probes->mask, count = (uint64_t)__builtin_popcountll(mask);
     vector->pattern->runs += count;
     probes->element_reads += request_reads(probe->what) ? count : 0;
     probes->element_writes += request_kind(probe->what) == REQUEST_WRITE ? count : 0;
@@ -296,15 +294,11 @@ static void emit_accesses(struct outlet *outlet, struct emitters *out, const str
     }
 }
 
-static void emit_elements(struct outlet *outlet, struct emitters *out, const struct elements *elements,
-                          struct operand mask) {
+static void emit_elements(struct outlet *outlet, struct emitters *out, const struct elements *elements) {
     struct probes *probes = (struct probes *)outlet;
     struct pattern *pattern = elements->path.user;
-    struct vector_probe vector = {{pattern->operands[0] & ~REQUEST_PLACE_MASK, pattern->first_site, 0},
-                                  probes,
-                                  pattern,
-                                  UINT64_MAX >> (64 - elements->operation.elements)};
-    x64_do(&out->main, WIDE | LOAD, RDX, mask);
+    struct vector_probe vector = {
+        {pattern->operands[0] & ~REQUEST_PLACE_MASK, pattern->first_site, 0}, probes, pattern};
     x64_constant(&out->main, RCX, (uintptr_t)&probes->mask);
     x64_do(&out->main, WIDE | STORE, RDX, in_memory(RCX, 0));
     x64_code_address(&out->main, RCX, keep_probes(&out->stubs, &vector, sizeof vector));

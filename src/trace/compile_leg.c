@@ -246,14 +246,22 @@ static void compile_leg(struct outlet *outlet, struct emitters *out, const struc
 static void compile_elements(struct outlet *outlet, struct emitters *out, const struct elements *elements) {
     struct leg_compiler compiler = {outlet, out, &out->main, NO_REGISTER, .run.count = 0};
     emit_sum(&compiler, WIDE, RAX, elements->operation.sum);
-    outlet->emit_elements(outlet, out, elements, in_memory(LOG, out->debts.of[COUNTER_LOG]));
+    uint8_t unused_bits = (uint8_t)(64 - elements->operation.elements);
+    x64_do(&out->main, (unused_bits == 32 ? 0 : WIDE) | LOAD, RDX,
+           in_memory(LOG, out->debts.of[COUNTER_LOG]));
+    if (unused_bits % 32) {
+        x64_shift(&out->main, SHIFT_LEFT, RDX, unused_bits);
+        x64_shift(&out->main, SHIFT_RIGHT, RDX, unused_bits);
+    }
+    outlet->emit_elements(outlet, out, elements);
     out->debts.of[COUNTER_LOG] += (int32_t)sizeof(uint64_t);
 }
 
-static bool can_compile_ending(const struct outlet *outlet, const struct leg *leg) {
-    return leg->ending == OP_EXIT || (leg->ending == OP_VECTOR && outlet->emit_elements &&
-                                      leg->elements->operation.layout == VECTOR_CONTIGUOUS &&
-                                      leg->elements->operation.mask == MASK_BITS);
+static bool can_compile_ending(const struct leg *leg) {
+    if (leg->ending != OP_VECTOR)
+        return leg->ending == OP_EXIT;
+    const struct operation *vector = &leg->elements->operation;
+    return vector->layout == VECTOR_CONTIGUOUS && vector->mask == MASK_BITS && 8 % vector->size == 0;
 }
 
 bool can_compile_route(const struct outlet *outlet, const struct leg *first) {
@@ -262,8 +270,8 @@ bool can_compile_route(const struct outlet *outlet, const struct leg *first) {
     for (const struct leg *leg = first; leg; leg = leg->next) {
         actions += leg->action_count + (leg->next ? ACTIONS_PER_VECTOR : 0);
         log_size += leg->log_size + (leg->next ? (uint32_t)sizeof(uint64_t) : 0);
-        sites += leg->path.site_count;
-        if (!can_compile_ending(outlet, leg) || (outlet->takes && !outlet->takes(leg)))
+        sites += leg->path.site_count + (leg->ending == OP_VECTOR ? leg->elements->operation.elements : 0);
+        if (!can_compile_ending(leg) || (outlet->takes && !outlet->takes(leg)))
             return false;
     }
     return actions <= LEG_ACTION_LIMIT && log_size <= LEG_LOG_LIMIT && sites <= LEG_SITE_LIMIT;

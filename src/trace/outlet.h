@@ -24,6 +24,9 @@ enum { LEG_CODE_LIMIT = 256 * LEG_ACTION_LIMIT };
 /* Generated code follows at most so many legs after it has last compared LOG with `log_limit`. */
 enum { UNCHECKED_LEGS = 5 };
 
+/* A route gives a step for each leg, and for each element, which counts as a site. */
+enum { UNCHECKED_STEPS = UNCHECKED_LEGS * (1 + LEG_LOG_LIMIT / 8 + LEG_SITE_LIMIT) };
+
 /* Between blocks, counters may lag by so much. A leg adds less than the second to any. */
 enum { LOG_DEBT_LIMIT = 96, DEBT_LIMIT = 1 << 30 };
 
@@ -55,10 +58,9 @@ struct outlet {
     bool (*needs_arrival)(struct outlet *outlet, const struct chain *chain, const struct leg *source);
     void (*emit_arrival)(struct outlet *outlet, struct emitters *out, const struct chain *chain);
     void (*emit_accesses)(struct outlet *outlet, struct emitters *out, const struct access_run *run);
-    /* For a vector whose elements lie in a row from the address in RAX. It may use RDX. NULL leaves them to
-     * the interpreter. */
-    void (*emit_elements)(struct outlet *outlet, struct emitters *out, const struct elements *elements,
-                          struct operand mask);
+    /* For a vector whose elements, of 1, 2, 4 or 8 bytes, lie in a row from the address in RAX. RDX has a bit
+     * for each that is accessed, and may be changed. */
+    void (*emit_elements)(struct outlet *outlet, struct emitters *out, const struct elements *elements);
     enum host counters[2];
     /* Those of its registers that it has no use for, up to a NO_HOST. */
     enum host spare[3];

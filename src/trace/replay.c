@@ -6,7 +6,7 @@
 enum {
     FIRST_STEPS = 400,
     FIRST_ADDRESSES = 2400,
-    SPARE_STEPS = 160 + LOG_DEBT_LIMIT,
+    SPARE_STEPS = 160 + UNCHECKED_STEPS + LOG_DEBT_LIMIT,
     SPARE_ADDRESSES = 3 * UNCHECKED_LEGS * LEG_SITE_LIMIT,
     ADDRESS_PADDING = 16, /* so that a client's vector loads may run past the last address */
 };

@@ -24,13 +24,14 @@ enum opcode {
     STORE = 0x89,
     LOAD = 0x8b,
     LOAD_ADDRESS = 0x8d,
+    LOWEST_BIT = 0x0fbc,
     LOAD_BYTE = 0x0fb6,
     LOAD_HALF = 0x0fb7,
     WIDE = 0x10000,
 };
 
 enum shift { SHIFT_LEFT = 4, SHIFT_RIGHT = 5, SHIFT_SIGNED = 7 };
-enum condition { IF_BELOW = 2, IF_NOT_BELOW = 3, IF_UNEQUAL = 5, IF_ABOVE = 7, ALWAYS = 16 };
+enum condition { IF_BELOW = 2, IF_NOT_BELOW = 3, IF_EQUAL = 4, IF_UNEQUAL = 5, IF_ABOVE = 7, ALWAYS = 16 };
 
 struct emitter {
     uint8_t *at;

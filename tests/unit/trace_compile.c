@@ -62,6 +62,12 @@ static unsigned put_operation(struct sample *sample) {
         return put_value(sample);
     }
     if (!below(20)) {
+        put(sample, BLOB(OP_VECTOR, ACCESS_READ, 1 << below(4), below(2) ? 32 : 1 + below(64),
+                         VECTOR_CONTIGUOUS, MASK_BITS, 0));
+        put_sum(sample, false);
+        return sizeof(uint64_t);
+    }
+    if (!below(20)) {
         put(sample, BLOB(OP_SHIFT_SIGNED, any_target() | (below(3) ? 0 : RESULT_32_BITS),
                          SUM(ZERO, below(REGISTER_COUNT), 32, 32)));
         return 0;

@@ -17,7 +17,7 @@ static uint64_t misses_of(const struct finding *finding) {
 /* Cores that all use the same few fields, as of a mutex, mostly miss on one after another was written. */
 static bool is_false(const struct finding *finding) {
     return finding->false_misses > finding->true_misses &&
-           10 * finding->misses_if_padded < 9 * misses_of(finding);
+           5 * finding->misses_if_padded < 4 * misses_of(finding);
 }
 
 /* The bytes that a bit of a mask stands for. */
