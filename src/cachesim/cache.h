@@ -79,6 +79,18 @@ static inline unsigned match_64(const uint64_t *group, uint64_t wanted) {
     return (unsigned)(low | high << 4);
 }
 
+static inline unsigned match_two_groups(const uint64_t *groups, uint64_t wanted) {
+    __m256i all = _mm256_set1_epi64x((long long)wanted), equal[4];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++)
+        equal[i] = _mm256_cmpeq_epi64(load_vector(groups + 4 * i), all);
+    __m256i halves =
+        _mm256_packs_epi32(_mm256_packs_epi32(equal[0], equal[1]), _mm256_packs_epi32(equal[2], equal[3]));
+    __m128i bytes = _mm_packs_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+    __m128i in_order = _mm_setr_epi8(0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15);
+    return (unsigned)_mm_movemask_epi8(_mm_shuffle_epi8(bytes, in_order));
+}
+
 static inline uint32_t lowest_rank(const uint32_t *ranks, uint32_t count) {
     __m256i lowest = load_vector(ranks);
     for (uint32_t i = WAY_GROUP; i < count; i += WAY_GROUP)
@@ -131,6 +143,10 @@ static inline unsigned match_64(const uint64_t *group, uint64_t wanted) {
     return matches;
 }
 
+static inline unsigned match_two_groups(const uint64_t *groups, uint64_t wanted) {
+    return match_64(groups, wanted) | match_64(groups + WAY_GROUP, wanted) << WAY_GROUP;
+}
+
 static inline uint32_t lowest_rank(const uint32_t *ranks, uint32_t count) {
     uint32_t lowest = UINT32_MAX;
     for (uint32_t i = 0; i < count; i++)
@@ -149,15 +165,19 @@ static inline uint32_t first_lowest(const uint32_t *ranks, uint32_t count) {
 #define lowest_of_two_groups(ranks) first_lowest(ranks, 2 * WAY_GROUP)
 #endif
 
+/* These two are for a set of one group or two. */
+static inline unsigned match_set(const uint64_t *tags, uint32_t stride, uint64_t wanted) {
+    return stride == WAY_GROUP ? match_64(tags, wanted) : match_two_groups(tags, wanted);
+}
+
+static inline uint32_t lowest_of_set(const uint32_t *ranks, uint32_t stride) {
+    return stride == WAY_GROUP ? lowest_of_group(ranks) : lowest_of_two_groups(ranks);
+}
+
 /* These two scan 64 ways between branches, since where a match lies cannot be predicted. */
 static inline uint32_t cache_find(const struct cache *cache, uint32_t set, uint64_t tag) {
-    if (cache->stride == WAY_GROUP) {
-        unsigned matches = match_64(cache->tags + set, tag);
-        return matches ? set + (uint32_t)__builtin_ctz(matches) : NO_SLOT;
-    }
-    if (cache->stride == 2 * WAY_GROUP) {
-        unsigned matches = match_64(cache->tags + set, tag) | match_64(cache->tags + set + WAY_GROUP, tag)
-                                                                  << WAY_GROUP;
+    if (cache->stride <= 2 * WAY_GROUP) {
+        unsigned matches = match_set(cache->tags + set, cache->stride, tag);
         return matches ? set + (uint32_t)__builtin_ctz(matches) : NO_SLOT;
     }
     for (uint32_t start = set, end = set + cache->stride; start < end; start += 64) {
@@ -172,11 +192,8 @@ static inline uint32_t cache_find(const struct cache *cache, uint32_t set, uint6
 
 static inline __attribute__((always_inline)) uint32_t cache_lowest(const struct cache *cache, uint32_t set) {
     const uint32_t *ranks = cache->ranks;
-    if (cache->stride == WAY_GROUP)
-        return set + lowest_of_group(ranks + set);
-
-    if (cache->stride == 2 * WAY_GROUP)
-        return set + lowest_of_two_groups(ranks + set);
+    if (cache->stride <= 2 * WAY_GROUP)
+        return set + lowest_of_set(ranks + set, cache->stride);
     uint32_t lowest = lowest_rank(ranks + set, cache->stride);
     for (uint32_t start = set, end = set + cache->stride;; start += 64) {
         uint64_t matches = 0;

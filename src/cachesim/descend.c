@@ -23,12 +23,11 @@ struct descent {
 
 INLINE uint32_t way_for(const uint64_t *tags, const uint32_t *ranks, uint32_t stride, uint64_t line,
                         bool expects_hit, bool *missed) {
-    unsigned ways =
-        match_64(tags, line) | (stride > WAY_GROUP ? match_64(tags + WAY_GROUP, line) << WAY_GROUP : 0);
+    unsigned ways = match_set(tags, stride, line);
     *missed = !ways;
     if (expects_hit && __builtin_expect(ways != 0, 1))
         return (uint32_t)__builtin_ctz(ways);
-    uint32_t oldest = stride > WAY_GROUP ? lowest_of_two_groups(ranks) : lowest_of_group(ranks);
+    uint32_t oldest = lowest_of_set(ranks, stride);
     return (uint32_t)__builtin_ctz(ways | (unsigned)*missed << oldest);
 }
 

@@ -46,14 +46,12 @@ INLINE size_t set_of(struct express visit) {
 
 INLINE unsigned ways_in_first(struct express visit) {
     const uint64_t *tags = visit.core->sides[visit.side].cache.tags + set_of(visit);
-    uint64_t line = line_of(visit);
-    return match_64(tags, line) |
-           (visit.stride > WAY_GROUP ? match_64(tags + WAY_GROUP, line) << WAY_GROUP : 0);
+    return match_set(tags, visit.stride, line_of(visit));
 }
 
 INLINE size_t oldest_way(struct express visit) {
     const uint32_t *ranks = visit.core->ranks + (size_t)visit.side * EXPRESS_SLOTS + set_of(visit);
-    return visit.stride == WAY_GROUP ? lowest_of_group(ranks) : lowest_of_two_groups(ranks);
+    return lowest_of_set(ranks, visit.stride);
 }
 
 INLINE size_t slot_at(struct express visit, size_t way) {

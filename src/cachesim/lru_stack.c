@@ -12,7 +12,7 @@ static void add_to_tree(struct lru_stack *stack, uint32_t word, uint32_t change)
 }
 
 /* Most touches are of recent lines, so a word joins the tree only once its positions are used up. */
-static uint32_t occupy_next(struct lru_stack *stack) {
+static inline __attribute__((always_inline)) uint32_t occupy_next(struct lru_stack *stack) {
     uint32_t position = stack->next_position++, word = position / 64;
     stack->occupied[word] |= UINT64_C(1) << position % 64;
     if (position % 64 == 63)
@@ -26,7 +26,8 @@ static void vacate(struct lru_stack *stack, uint32_t position) {
         add_to_tree(stack, position / 64, UINT32_MAX);
 }
 
-static uint32_t count_before(const struct lru_stack *stack, uint32_t position) {
+static inline __attribute__((always_inline)) uint32_t count_before(const struct lru_stack *stack,
+                                                                   uint32_t position) {
     uint64_t earlier = stack->occupied[position / 64] & ((UINT64_C(1) << position % 64) - 1);
     uint32_t count = (uint32_t)__builtin_popcountll(earlier);
     for (uint32_t node = position / 64; node; node &= node - 1)
@@ -34,7 +35,8 @@ static uint32_t count_before(const struct lru_stack *stack, uint32_t position) {
     return count;
 }
 
-static uint64_t count_after(const struct lru_stack *stack, uint32_t position) {
+static inline __attribute__((always_inline)) uint64_t count_after(const struct lru_stack *stack,
+                                                                  uint32_t position) {
     if (position / 64 == stack->next_position / 64)
         return (uint64_t)__builtin_popcountll(stack->occupied[position / 64] >> position % 64) - 1;
     return arrlenu(stack->entries) - 1 - count_before(stack, position);
@@ -60,7 +62,8 @@ static struct lru_entry *add_entry(struct lru_stack *stack, struct lru_entry ent
     return &arrlast(stack->entries);
 }
 
-struct lru_entry *lru_stack_touch(struct lru_stack *stack, uint64_t line, uint64_t *depth) {
+__attribute__((target_clones("popcnt", "default"))) static struct lru_entry *
+touch(struct lru_stack *stack, uint64_t line, uint64_t *depth) {
     if (stack->next_position == stack->word_count * 64)
         compact(stack);
     uint64_t number = int_map_get(&stack->numbers, line);
@@ -78,6 +81,10 @@ struct lru_entry *lru_stack_touch(struct lru_stack *stack, uint64_t line, uint64
     }
     entry->position = occupy_next(stack);
     return entry;
+}
+
+struct lru_entry *lru_stack_touch(struct lru_stack *stack, uint64_t line, uint64_t *depth) {
+    return touch(stack, line, depth);
 }
 
 void lru_stack_filter(struct lru_stack *stack, bool (*keep)(uint64_t line, const void *context),

@@ -58,7 +58,8 @@ struct vector_probe {
     struct pattern *pattern;
 };
 
-static uint32_t take_vector(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
+__attribute__((target("popcnt"))) static uint32_t take_vector(struct core *core, uint64_t address,
+                                                              const struct probe *probe, uint32_t tick) {
     const struct vector_probe *vector = (const struct vector_probe *)probe;
     struct probes *probes = vector->owner;
     uint64_t mask = probes->mask, count = (uint64_t)__builtin_popcountll(mask);
