@@ -24,6 +24,7 @@ unit_tests = {
   'names': [names_dep, declare_dependency(compile_args: ['-g', '-Wno-missing-field-initializers'])],
   'elf': [elf_dep],
   'store': [store_dep],
+  'sim_contention': [sim_dep],
   'sim_direct': [sim_dep, trace_kit_dep],
   'sim_order': [sim_dep, trace_kit_dep],
   'sim_shared_maps': [sim_dep],

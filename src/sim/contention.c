@@ -5,7 +5,14 @@
 #include <stb_ds.h>
 #include <stdlib.h>
 
-enum { USE_LIMIT = 2048 };
+enum { USE_LIMIT = 2048, FREE_USES = 1 << 18, FIRST_USES = 3, MISSES_PER_USE = 4 };
+
+/* A garbage collector hands every line of its heap around, and each is then used from all over the program.
+ * So once there are very many uses, a line must earn room for more by its misses. */
+static size_t room_for_uses(const struct contention *contention, const struct contended_line *line) {
+    uint64_t earned = FIRST_USES + line->misses / MISSES_PER_USE;
+    return contention->use_count < FREE_USES || earned > USE_LIMIT ? USE_LIMIT : earned;
+}
 
 static bool is_use_by(const struct line_use *use, const struct culprit *culprit) {
     return use->thread == culprit->thread && use->code == culprit->code &&
@@ -19,12 +26,20 @@ static struct line_use *use_by(struct contention *contention, struct contended_l
     uint16_t *guess = &contention->guesses[mixed >> (64 - GUESS_BITS)], count = (uint16_t)arrlenu(line->uses);
     if (*guess < count && is_use_by(&line->uses[*guess], culprit))
         return &line->uses[*guess];
-    for (*guess = 0; *guess < count; ++*guess)
-        if (*guess == USE_LIMIT || is_use_by(&line->uses[*guess], culprit))
-            return &line->uses[*guess];
-    arrput(line->uses,
-           ((struct line_use){count < USE_LIMIT ? culprit->thread : 0, culprit->code, culprit->place.object,
-                              .line_offset = address - culprit->place.start}));
+    struct line_use *rest = NULL;
+    for (*guess = 0; *guess < count; ++*guess) {
+        struct line_use *use = &line->uses[*guess];
+        if (is_use_by(use, culprit))
+            return use;
+        if (!use->thread && (use->object == culprit->place.object || *guess == USE_LIMIT))
+            rest = use;
+    }
+    bool fits = count < room_for_uses(contention, line);
+    if (!fits && rest)
+        return rest;
+    contention->use_count++;
+    arrput(line->uses, ((struct line_use){fits ? culprit->thread : 0, culprit->code, culprit->place.object,
+                                          .line_offset = address - culprit->place.start}));
     return &arrlast(line->uses);
 }
 
@@ -58,6 +73,7 @@ void contention_add(struct contention *contention, const struct outcome *outcome
     uint64_t mask = line_mask(outcome->part, contention->line_bits);
     bool writes = request_kind(outcome->part) == REQUEST_WRITE;
     bool reads = !writes || request_reads(outcome->part);
+    line->misses += is_sharing(outcome->cause);
     use->reads += reads;
     use->writes += writes;
     use->read_mask |= reads ? mask : 0;
@@ -69,6 +85,7 @@ void contention_add(struct contention *contention, const struct outcome *outcome
 }
 
 void contention_restart(struct contention *contention) {
+    contention->use_count = 0;
     for (size_t i = 0; i < arrlenu(contention->lines); i++)
         arrfree(contention->lines[i]->uses);
 }

@@ -6,7 +6,7 @@
 
 /* The accesses of one instruction, in one thread, to one object in the line. */
 struct line_use {
-    uint32_t thread; /* 0 gathers whatever did not fit in a line's list */
+    uint32_t thread; /* 0 gathers the object's accesses that did not fit in a line's list */
     code_handle code;
     object_handle object;
     uint64_t line_offset; /* of the line's first byte, in the object; it wraps if the object starts later */
@@ -23,7 +23,7 @@ struct stale_bytes {
 };
 
 struct contended_line {
-    uint64_t address;
+    uint64_t address, misses;
     struct line_use *uses; /* stb_ds arrays */
     struct stale_bytes *stale;
 };
@@ -32,6 +32,7 @@ enum { GUESS_BITS = 14 };
 
 struct contention {
     unsigned line_bits;
+    size_t use_count;
     struct contended_line **lines;     /* an stb_ds array */
     uint16_t guesses[1 << GUESS_BITS]; /* indices of uses, by a hash of line, thread and code */
 };

@@ -76,7 +76,7 @@ static void add_uses(json_t *object, const struct simulation *simulation, const 
         struct line_use *sum = merged;
         while (sum < merged + count && !is_same_use(simulation->names, sum, use))
             sum++;
-        if (sum == merged + USES_LISTED) {
+        if (!use->thread || sum == merged + USES_LISTED) {
             omitted++;
         } else if (sum == merged + count) {
             merged[count++] = *use;
