@@ -163,17 +163,30 @@ static bool find_uniform(struct names *names, struct space *space, uint64_t addr
            !is_crossed(&space->mappings, address, start, end);
 }
 
-static const struct data_place *recall_place(struct names *names, struct space *space, uint64_t address) {
+static bool still_holds(const struct names *names, const struct known_place *known, const struct space *space,
+                        uint64_t address) {
+    return known->space == space && known->layout_epoch == names->data_epochs.layout &&
+           address - known->place.sure_start < known->place.sure_size;
+}
+
+static struct known_place *known_page(struct names *names, uint64_t address) {
+    return &names->known_pages[address / PAGE_SIZE % KNOWN_PAGES];
+}
+
+static struct known_place *recall_place(struct names *names, struct space *space, uint64_t address) {
     struct known_place *known = &names->known_places[(address >> 8 ^ address >> 16) % KNOWN_PLACES];
-    if (known->space == space && known->layout_epoch == names->data_epochs.layout &&
-        address - known->place.sure_start < known->place.sure_size)
-        return &known->place;
-    *known =
-        (struct known_place){place_outside_blocks(names, space, address), space, names->data_epochs.layout};
+    if (still_holds(names, known_page(names, address), space, address))
+        return known_page(names, address);
+    if (still_holds(names, known, space, address))
+        return known;
+    struct data_place found = place_outside_blocks(names, space, address);
     uint64_t start, end;
     if (find_uniform(names, space, address, &start, &end) && end > start)
-        known->place.sure_start = start, known->place.sure_size = end - start;
-    return &known->place;
+        found.sure_start = start, found.sure_size = end - start;
+    if (found.sure_size >= PAGE_SIZE)
+        known = known_page(names, address);
+    *known = (struct known_place){found, space, names->data_epochs.layout, .blockless_epoch = UINT64_MAX};
+    return known;
 }
 
 static inline struct data_place place_in_block(struct names *names, struct block_extent block) {
@@ -193,16 +206,21 @@ static void avoid_blocks(struct data_place *place, const struct blocks *blocks, 
 
 __attribute__((noinline)) static struct data_place search_space(struct names *names, struct space *space,
                                                                 uint64_t address) {
+    const struct known_place *page = known_page(names, address);
+    if (page->blockless_epoch == names->data_epochs.blocks && still_holds(names, page, space, address))
+        return page->place;
     struct block_extent block =
         space->pool.count ? blocks_extent_at(&space->pool, address) : (struct block_extent){0};
     if (block.size)
         return place_in_block(names, block);
     block = blocks_extent_at(&space->heap, address);
-    struct data_place found =
-        block.size ? place_in_block(names, block) : *recall_place(names, space, address);
-    if (!block.size)
+    struct known_place *known = block.size ? NULL : recall_place(names, space, address);
+    struct data_place found = known ? known->place : place_in_block(names, block);
+    if (known)
         avoid_blocks(&found, &space->heap, address);
     avoid_blocks(&found, &space->pool, address);
+    if (known && found.sure_size == known->place.sure_size)
+        known->blockless_epoch = names->data_epochs.blocks;
     return found;
 }
 

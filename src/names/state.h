@@ -86,9 +86,10 @@ struct known_place {
     struct data_place place;
     const struct space *space;
     uint64_t layout_epoch;
+    uint64_t blockless_epoch; /* of the blocks, when none was seen in its sure stretch */
 };
 
-enum { KNOWN_PLACES = 256 };
+enum { KNOWN_PLACES = 256, KNOWN_PAGES = 8192 };
 
 struct names {
     struct names_options options;
@@ -98,7 +99,7 @@ struct names {
     const char **warnings;
     uint64_t code_epoch;
     struct data_epochs data_epochs;
-    struct known_place known_places[KNOWN_PLACES];
+    struct known_place known_places[KNOWN_PLACES], known_pages[KNOWN_PAGES];
 
     struct binary **binaries;
     struct space **spaces;

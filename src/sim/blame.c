@@ -154,6 +154,14 @@ static void blame_contention(struct blame *blame, struct suspect suspect, const 
     contention_add(&blame->contention, outcome, blame->line_number, &culprit);
 }
 
+enum { LINES_AHEAD = 8 };
+
+/* The contended line that this outcome or the next one names, or 0. */
+static uint64_t line_near(const struct outcome *outcome) {
+    outcome += outcome->remark != REMARK_CONTENDED;
+    return outcome->remark == REMARK_CONTENDED ? outcome->line_number : 0;
+}
+
 void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count) {
     struct suspect suspect = latest_suspect(blame);
     for (const struct outcome *outcome = outcomes; outcome < outcomes + count; outcome++) {
@@ -163,6 +171,9 @@ void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t 
             blame_contention(blame, suspect, outcome);
         } else if (outcome->remark == REMARK_CONTENDED) {
             blame->line_number = outcome->line_number;
+            if (outcomes + count - outcome > 2 * LINES_AHEAD + 1)
+                contention_expect(&blame->contention, line_near(outcome + LINES_AHEAD),
+                                  line_near(outcome + 2 * LINES_AHEAD));
         } else if (outcome->remark == REMARK_STRAND) {
             blame->strand = *outcome;
             suspect = latest_suspect(blame);

@@ -1,7 +1,5 @@
 #include "sim/contention.h"
 
-#include "base/memory.h"
-
 #include <stb_ds.h>
 #include <stdlib.h>
 
@@ -64,11 +62,10 @@ void contention_add(struct contention *contention, const struct outcome *outcome
                     const struct culprit *culprit) {
     uint64_t address = request_address(outcome->part) >> contention->line_bits << contention->line_bits;
     if (number > arrlenu(contention->lines)) {
-        arrput(contention->lines, allocate(1, sizeof(struct contended_line)));
-        arrlast(contention->lines)->address = address;
-        arrsetcap(arrlast(contention->lines)->stale, 2);
+        arrput(contention->lines, (struct contended_line){.address = address});
+        arrsetcap(arrlast(contention->lines).stale, 2);
     }
-    struct contended_line *line = contention->lines[number - 1];
+    struct contended_line *line = &contention->lines[number - 1];
     struct line_use *use = use_by(contention, line, culprit, address);
     uint64_t mask = line_mask(outcome->part, contention->line_bits);
     bool writes = request_kind(outcome->part) == REQUEST_WRITE;
@@ -84,17 +81,28 @@ void contention_add(struct contention *contention, const struct outcome *outcome
         needs_transfer(line, culprit->core, mask, writes) || outcome->cause == CAUSE_TRUE_SHARING;
 }
 
+void contention_expect(const struct contention *contention, uint64_t soon, uint64_t later) {
+    size_t count = arrlenu(contention->lines);
+    if (later - 1 < count)
+        __builtin_prefetch(&contention->lines[later - 1]);
+    const struct contended_line *line = soon - 1 < count ? &contention->lines[soon - 1] : NULL;
+    if (line && line->uses) {
+        __builtin_prefetch(stbds_header(line->uses));
+        __builtin_prefetch(line->uses + 1);
+        __builtin_prefetch(stbds_header(line->stale));
+    }
+}
+
 void contention_restart(struct contention *contention) {
     contention->use_count = 0;
     for (size_t i = 0; i < arrlenu(contention->lines); i++)
-        arrfree(contention->lines[i]->uses);
+        arrfree(contention->lines[i].uses);
 }
 
 void contention_free(struct contention *contention) {
     for (size_t i = 0; i < arrlenu(contention->lines); i++) {
-        arrfree(contention->lines[i]->uses);
-        arrfree(contention->lines[i]->stale);
-        free(contention->lines[i]);
+        arrfree(contention->lines[i].uses);
+        arrfree(contention->lines[i].stale);
     }
     arrfree(contention->lines);
 }
@@ -167,7 +175,7 @@ static void finding_free(struct finding *finding) {
 struct finding *contention_findings(const struct contention *contention) {
     struct finding *findings = NULL;
     for (size_t i = 0; i < arrlenu(contention->lines); i++) {
-        const struct contended_line *line = contention->lines[i];
+        const struct contended_line *line = &contention->lines[i];
         struct line_use *uses = NULL;
         for (size_t j = 0; j < arrlenu(line->uses); j++)
             arrput(uses, line->uses[j]);

@@ -33,7 +33,7 @@ enum { GUESS_BITS = 14 };
 struct contention {
     unsigned line_bits;
     size_t use_count;
-    struct contended_line **lines;     /* an stb_ds array */
+    struct contended_line *lines;      /* an stb_ds array */
     uint16_t guesses[1 << GUESS_BITS]; /* indices of uses, by a hash of line, thread and code */
 };
 
@@ -46,6 +46,9 @@ struct culprit {
 /* For a contended outcome, with the number that the machine gave its line. */
 void contention_add(struct contention *contention, const struct outcome *outcome, uint64_t number,
                     const struct culprit *culprit);
+
+/* Fetches what is kept of the lines with these numbers, which may be 0. */
+void contention_expect(const struct contention *contention, uint64_t soon, uint64_t later);
 
 void contention_restart(struct contention *contention);
 void contention_free(struct contention *contention);
