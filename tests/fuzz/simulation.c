@@ -5,7 +5,7 @@
 #include <stb_ds.h>
 #include <stdlib.h>
 
-enum { THREADS = 3, WORD = 0x5000 };
+enum { THREADS = 3, WORD = 0x5000, RAW_BYTES = 31 };
 
 static void show_nothing(void *context) {}
 
@@ -14,7 +14,7 @@ static void show_nothing(void *context) {}
     UNIT(PLAIN, WRITE(8, AT(RAX, 0)), PLAIN, READ(16, AT(RAX, 56)), INSTRUCTION(BRANCH_CONDITIONAL), \
          OP_EXIT, 1, 0, LEAVE)
 
-/* Each four bytes are a thread, a pause, and an event or some accesses. */
+/* Each four bytes are a thread, a pause, and an event, some accesses or bytes that may be damage. */
 static void write_run(const uint8_t *data, size_t size) {
     struct trace_writer *writer = open_scratch(&(struct trace_writer_options){.workers = 1});
     struct sink *sink = trace_writer_sink(writer);
@@ -25,7 +25,10 @@ static void write_run(const uint8_t *data, size_t size) {
         uint8_t kind = data[1] % 32;
         uint64_t begin = now += (uint64_t)1 << data[0] / 8, end = now += data[1] / 32;
         uint64_t first = kind < 16 ? data[2] : WORD + data[2];
-        if (kind)
+        if (kind == RAW_BYTES)
+            send_piece(sink, thread, begin, end,
+                       BLOB(SYNC(begin), ENTER(0), U64(WORD), EXIT(0), data[2], data[3], STAMP(end)));
+        else if (kind)
             send_piece(sink, thread, begin, end,
                        BLOB(SYNC(begin), LOG_EVENT, kind, 32, 0, U64(first), U64(data[3] % 16),
                             U64(data[3] / 16), U64(data[3]), STAMP(end)));
@@ -40,13 +43,16 @@ static void write_run(const uint8_t *data, size_t size) {
     close_scratch(writer);
 }
 
-static uint64_t simulate(enum order order) {
-    struct simulation_options options = {{geometry_generic()}, 1, order, .wants_timeline = true};
+/* Returns the writes. A timeline rules the direct way out. */
+static uint64_t simulate(enum order order, bool is_direct, bool *was_whole) {
+    struct simulation_options options = {{geometry_generic()}, 1, order, .wants_timeline = !is_direct};
     struct memtick_reader *reader = read_scratch((struct memtick_options){.detail = MEMTICK_DETAIL_BATCHES});
     struct names *names = names_create(NULL);
     struct error error;
     options.geometries[0].levels[LEVEL_LL].size = 1 << 16;
     struct simulation *simulation = simulation_create(&options, names);
+    compile_after(reader, 2);
+    simulation->reuse->sampling_bits = is_direct ? SAMPLING_BITS_LIMIT : 0;
     if (!simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error))
         abort();
     uint64_t writes = total_work(simulation).writes, unblamed = 0;
@@ -58,6 +64,7 @@ static uint64_t simulate(enum order order) {
     if (unblamed)
         abort();
     arrfree(threads);
+    *was_whole = !memtick_summary(reader)->lost_logs;
     findings_free(contention_findings(&simulation->blame.contention));
     simulation_destroy(simulation);
     names_destroy(names);
@@ -67,7 +74,13 @@ static uint64_t simulate(enum order order) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     write_run(data, size);
-    if (simulate(ORDER_PARALLEL) != simulate(ORDER_OBSERVED))
+    bool was_whole;
+    uint64_t writes = simulate(ORDER_PARALLEL, false, &was_whole);
+    if (simulate(ORDER_OBSERVED, false, &was_whole) != writes)
+        abort();
+    /* The direct way cannot take back what came just before any damage. */
+    uint64_t direct_writes = simulate(ORDER_PARALLEL, true, &was_whole);
+    if (was_whole ? direct_writes != writes : direct_writes < writes)
         abort();
     return 0;
 }
