@@ -20,8 +20,9 @@ void *allocate(size_t count, size_t size) {
     return checked(calloc(count ? count : 1, size));
 }
 
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+
 void *try_allocate_aligned(size_t size) {
-    enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
     if (size > PTRDIFF_MAX)
         return NULL;
     size_t alignment = size >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE;
@@ -36,7 +37,9 @@ void *allocate_aligned(size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes))
         return checked(NULL);
-    return memset(checked(try_allocate_aligned(bytes)), 0, bytes);
+    void *block = checked(try_allocate_aligned(bytes));
+    /* The kernel then zeroes only what is used, and at the cost of the thread that uses it. */
+    return bytes >= HUGE_PAGE && madvise(block, bytes, MADV_DONTNEED) == 0 ? block : memset(block, 0, bytes);
 }
 
 void *reallocate(void *block, size_t count, size_t size) {

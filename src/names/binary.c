@@ -42,6 +42,7 @@ static void close_dwarf(struct binary *binary) {
 }
 
 void binary_destroy(struct binary *binary) {
+    binary_await(binary);
     for (size_t i = 0; i < arrlenu(binary->units); i++)
         arrfree(binary->units[i].functions);
     arrfree(binary->units);
@@ -171,6 +172,16 @@ static void download_debug_file(struct binary *binary) {
     dwfl_end(session);
 }
 
+static uint64_t tls_size_of(Elf *elf) {
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+        uint64_t slack = segment.p_align ? segment.p_align - 1 : 0;
+        if (segment.p_type == PT_TLS)
+            return segment.p_memsz + (-(segment.p_vaddr + segment.p_memsz) & slack);
+    }
+    return 0;
+}
+
 bool binary_open(struct binary *binary) {
     if (binary->is_opened)
         return binary->elf;
@@ -178,6 +189,7 @@ bool binary_open(struct binary *binary) {
     elf_version(EV_CURRENT);
     if (!open_module(binary))
         return false;
+    binary->tls_size = tls_size_of(binary->elf);
     find_debug_file(binary);
     if (!binary->debug_elf && binary->may_download)
         download_debug_file(binary);
@@ -204,11 +216,6 @@ Dwarf *binary_dwarf(struct binary *binary) {
 }
 
 uint64_t binary_tls_size(struct binary *binary) {
-    GElf_Phdr segment;
-    for (int i = 0; binary_open(binary) && gelf_getphdr(binary->elf, i, &segment); i++) {
-        uint64_t slack = segment.p_align ? segment.p_align - 1 : 0;
-        if (segment.p_type == PT_TLS)
-            return segment.p_memsz + (-(segment.p_vaddr + segment.p_memsz) & slack);
-    }
-    return 0;
+    binary_open(binary);
+    return binary->tls_size;
 }

@@ -6,6 +6,7 @@
 #include "names/texts.h"
 
 #include <elfutils/libdw.h>
+#include <pthread.h>
 
 struct symbol {
     uint64_t start, size;
@@ -39,6 +40,12 @@ struct binary {
     struct die_span *units;
     struct int_map indexed_units;  /* from a Dwarf_CU to the span that holds its functions */
     struct die_span *variables[2]; /* ordinary, thread-local */
+    uint64_t tls_size;             /* the room that those take below the thread pointer */
+
+    /* While it has a reader, all that concerns DWARF is that thread's. */
+    bool was_read_ahead, has_reader;
+    pthread_t reader;
+    uint64_t *foreseen; /* an stb_ds array: addresses of code that will be asked about */
 };
 
 struct binary *binary_create(const struct memtick_record *module, const char *path, bool hold);
@@ -48,8 +55,10 @@ void binary_destroy(struct binary *binary);
 bool binary_open(struct binary *binary);
 Dwarf *binary_dwarf(struct binary *binary);
 
-/* The room that its thread-local variables take below the thread pointer. */
 uint64_t binary_tls_size(struct binary *binary);
+
+/* read_ahead.c: waits for any reader. */
+void binary_await(struct binary *binary);
 
 /* symbols.c */
 const struct symbol *binary_symbol(struct binary *binary, enum symbol_kind kind, uint64_t address);
@@ -60,6 +69,7 @@ void binary_narrow(struct binary *binary, enum symbol_kind kind, uint64_t addres
 
 /* lines.c: a new stb_ds array, innermost first, never empty. */
 struct source_frame *binary_frames(struct binary *binary, struct texts *texts, uint64_t address);
+void binary_index(struct binary *binary, uint64_t address); /* does the slow part of that */
 void die_spans_sort(struct die_span *spans);
 struct die_span *die_spans_find(struct die_span *spans, uint64_t address);
 const char *source_path(struct texts *texts, Dwarf_Die *unit, const char *file);

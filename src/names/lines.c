@@ -133,11 +133,24 @@ static void locate_call(struct texts *texts, Dwarf_Die *unit, Dwarf_Die *call, s
         caller->line = (uint32_t)line;
 }
 
+/* Or NULL. */
+static struct die_span *unit_at(struct binary *binary, uint64_t address) {
+    if (!binary->units && binary_dwarf(binary))
+        index_units(binary);
+    return die_spans_find(binary->units, address);
+}
+
+void binary_index(struct binary *binary, uint64_t address) {
+    struct die_span *unit = unit_at(binary, address);
+    if (!unit)
+        return;
+    functions_of(binary, unit);
+    dwarf_getsrc_die(&unit->die, address);
+}
+
 static void read_dwarf(struct binary *binary, struct texts *texts, uint64_t address,
                        struct source_frame **frames) {
-    if (!binary->units)
-        index_units(binary);
-    struct die_span *unit = die_spans_find(binary->units, address);
+    struct die_span *unit = unit_at(binary, address);
     if (!unit)
         return;
     struct die_span *function = die_spans_find(functions_of(binary, unit), address);
@@ -145,7 +158,6 @@ static void read_dwarf(struct binary *binary, struct texts *texts, uint64_t addr
         Dwarf_Die scope = function->die;
         **frames = frame_of(texts, &scope);
         while (arrlen(*frames) < NESTING_LIMIT && find_inlined(&scope, address, &scope, 0)) {
-
             locate_call(texts, &unit->die, &scope, *frames);
             arrput(*frames, (struct source_frame){0});
             memmove(*frames + 1, *frames, (arrlenu(*frames) - 1) * sizeof **frames);
@@ -171,8 +183,8 @@ static const char *name_by_address(struct binary *binary, struct texts *texts, u
 struct source_frame *binary_frames(struct binary *binary, struct texts *texts, uint64_t address) {
     struct source_frame *frames = NULL;
     arrput(frames, (struct source_frame){0});
-    if (binary_dwarf(binary))
-        read_dwarf(binary, texts, address, &frames);
+    binary_await(binary);
+    read_dwarf(binary, texts, address, &frames);
     const struct symbol *symbol = binary_symbol(binary, SYMBOL_CODE, address);
     struct source_frame *outermost = &arrlast(frames);
     if (symbol) {

@@ -1,4 +1,4 @@
-names_parts = [base_dep, elf_dep, dw, elf, xxhash, dependency('libdeflate')]
+names_parts = [base_dep, elf_dep, dw, elf, threads, xxhash, dependency('libdeflate')]
 names_lib = static_library(
   'names',
   files(
@@ -15,6 +15,7 @@ names_lib = static_library(
     'objects.c',
     'page_hints.c',
     'ranges.c',
+    'read_ahead.c',
     'symbols.c',
     'texts.c',
     'variables.c',

@@ -257,6 +257,7 @@ void names_destroy(struct names *names) {
     arrfree(names->spaces);
     arrfree(names->threads);
     arrfree(names->binaries);
+    arrfree(names->to_read_ahead);
     struct int_map *maps[] = {&names->binary_by_hash, &names->space_by_number, &names->thread_by_number,
                               &names->code_in_binary, &names->code_in_jit,     &names->code_elsewhere,
                               &names->stack_by_top,   &names->object_by_key};

@@ -53,6 +53,10 @@ struct code_name {
 code_handle names_code_at(struct names *names, uint32_t space, uint64_t pc);
 const struct code_name *names_describe_code(struct names *names, code_handle code);
 
+/* For a caller that will describe all the code so far in the end. Each call may start a thread that prepares
+ * for that. It is cheap when there is nothing new. */
+void names_read_ahead(struct names *names);
+
 /* The function of the last of those frames. Much cheaper, since a symbol spares it reading DWARF. */
 const char *names_function(struct names *names, code_handle code);
 

@@ -108,6 +108,8 @@ struct names {
     struct code *codes;
     struct stack_node *stacks;
     struct object *objects;
+    struct binary **to_read_ahead, *being_read;
+    size_t foreseen_codes;
     struct int_map binary_by_hash, space_by_number, thread_by_number; /* to index + 1, or to a pointer */
     struct int_map code_in_binary, code_in_jit, code_elsewhere, stack_by_top, object_by_key;
 };

@@ -57,6 +57,7 @@ static void collect_variables(struct binary *binary, Dwarf_Die *scope, int depth
 }
 
 Dwarf_Die *binary_variable(struct binary *binary, uint64_t address, bool is_thread_local) {
+    binary_await(binary);
     if (!binary->has_variables && binary_dwarf(binary)) {
         binary->has_variables = true;
         Dwarf_Die unit;

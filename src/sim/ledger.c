@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { LEDGER_PAGES = 24 };
+enum { LEDGER_PAGES = 24, PAGES_BEFORE_READING_AHEAD = 32 };
 
 struct placed_cue {
     struct cue cue;
@@ -96,7 +96,10 @@ void ledger_end(struct ledger *ledger) {
 void *ledger_read(void *context) {
     struct ledger *ledger = context;
     pthread_setname_np(pthread_self(), "memtick-names");
-    for (struct ledger_page *page; (page = relay_next_page(&ledger->relay)); relay_release(&ledger->relay))
+    for (struct ledger_page *page; (page = relay_next_page(&ledger->relay)); relay_release(&ledger->relay)) {
         read_page(ledger, page);
+        if (ledger->relay.read >= PAGES_BEFORE_READING_AHEAD)
+            names_read_ahead(ledger->blame->names);
+    }
     return NULL;
 }

@@ -15,9 +15,12 @@ void relay_init(struct relay *relay, size_t page_size, size_t page_count) {
 }
 
 void relay_free(struct relay *relay, void (*free_contents)(void *page)) {
-    for (size_t i = 0; i < relay->page_count && relay->pages[i]; i++) {
-        free_contents(relay->pages[i]);
-        free(relay->pages[i]);
+    for (size_t i = 0; i < relay->page_count; i++)
+        if (relay->pages[i])
+            relay->spares[relay->spare_count++] = relay->pages[i];
+    for (size_t i = 0; i < relay->spare_count; i++) {
+        free_contents(relay->spares[i]);
+        free(relay->spares[i]);
     }
 }
 
@@ -25,8 +28,10 @@ void *relay_blank_page(struct relay *relay) {
     pthread_mutex_lock(&relay->lock);
     while (relay->written - relay->read == relay->page_count)
         pthread_cond_wait(&relay->changed, &relay->lock);
-    pthread_mutex_unlock(&relay->lock);
     void **page = &relay->pages[relay->written % relay->page_count];
+    if (!*page && relay->spare_count)
+        *page = relay->spares[--relay->spare_count];
+    pthread_mutex_unlock(&relay->lock);
     if (!*page)
         *page = allocate_aligned(1, relay->page_size);
     return *page;
@@ -60,6 +65,9 @@ void *relay_next_page(struct relay *relay) {
 
 void relay_release(struct relay *relay) {
     pthread_mutex_lock(&relay->lock);
+    void **page = &relay->pages[relay->read % relay->page_count];
+    relay->spares[relay->spare_count++] = *page;
+    *page = NULL;
     bool wake = relay->written - ++relay->read <= relay->page_count - pages_worth_waking(relay);
     pthread_mutex_unlock(&relay->lock);
     if (wake)

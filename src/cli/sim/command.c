@@ -20,6 +20,7 @@ struct command {
     uint64_t top;
     bool has_gate;
     uint64_t gate;
+    struct simulation *simulation; /* is left to the exit, which frees it sooner */
 };
 
 static const struct argp_option options[] = {
@@ -129,7 +130,7 @@ static int simulate(struct command *command) {
     FILE *out = is_stdout_taken ? stderr : input_report_stream(&settings->input);
     struct names *names = names_create(&settings->names);
     settings->simulation.skips_work_by_code = !outputs.json.file && !outputs.callgrind.file;
-    struct simulation *simulation = sim_simulate(settings, names);
+    struct simulation *simulation = command->simulation = sim_simulate(settings, names);
     json_t *results = sim_results(settings, simulation, limits_for(command));
     report_naming(names);
     bool written = write_outputs(&outputs, simulation, results, &error);
@@ -140,9 +141,6 @@ static int simulate(struct command *command) {
     }
     int code = written ? check_gate(command, results) : refuse(command, &outputs, &error);
     json_decref(results);
-    simulation_destroy(simulation);
-    names_destroy(names);
-    sim_settings_free(settings);
     input_exit(&settings->input, code);
 }
 
