@@ -7,10 +7,11 @@
 #pragma once
 
 #include "sim/encoder.h"
-#include "sim/probes.h"
+#include "sim/ways.h"
 
 struct direct {
-    struct probes probes; /* first, since the tap's callback is given only that */
+    struct ways ways;
+    struct machine *machine;
     struct simulation *simulation;
     bool is_on;
     bool has_met_contention;    /* since the caller cleared it */
