@@ -238,7 +238,7 @@ static inline size_t channel_size(uint32_t slot_count) {
 
 /* Waking a thread costs as much as a fifth of a chunk, so each side waits for this many. */
 static inline uint32_t chunk_batch(uint32_t slot_count) {
-    return slot_count / 2;
+    return slot_count < CHUNK_LIMIT ? slot_count / 2 : CHUNK_LIMIT / 4;
 }
 
 /*

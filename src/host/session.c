@@ -88,7 +88,7 @@ void close_session(struct run *run) {
  * seldom. With many threads, that would cost too much memory. */
 static uint32_t slot_count_for(const struct run *run, uint32_t channel) {
     enum { DEEP_CHANNELS = 4 };
-    return run->options.is_read_live && channel < DEEP_CHANNELS ? 3 * CHUNKS : CHUNKS;
+    return run->options.is_read_live && channel < DEEP_CHANNELS ? CHUNK_LIMIT : CHUNKS;
 }
 
 static bool add_channels(struct run *run, struct error *error) {
