@@ -26,17 +26,13 @@ bool remove_from_first_level(struct core *core, uint64_t line) {
     bool found = false;
     for (unsigned side = SIDE_CODE; side <= SIDE_DATA; side++) {
         uint32_t slot = slot_of(&core->sides[side].cache, line);
-        if (slot == NO_SLOT)
-            continue;
-        found = true;
-        if (side == SIDE_DATA && core->is_sorted) {
-            sorted_remove(&core->sides[side].cache, slot);
-            continue;
+        if (slot != NO_SLOT) {
+            if (core->machine->is_simple)
+                hand_on_rank(core, side, core->sides[side].first_slot + slot);
+            drop_keys(core, side, slot);
+            cache_remove(&core->sides[side].cache, slot);
+            found = true;
         }
-        if (core->machine->is_simple)
-            hand_on_rank(core, side, core->sides[side].first_slot + slot);
-        drop_keys(core, side, slot);
-        cache_remove(&core->sides[side].cache, slot);
     }
     return found;
 }

@@ -14,7 +14,7 @@
 
 #include "cachesim/cache.h"
 #include "cachesim/directory.h"
-#include "cachesim/lent_code.h"
+#include "cachesim/machine.h"
 #include "cachesim/outer.h"
 #include "cachesim/recent.h"
 
@@ -103,7 +103,6 @@ struct core {
     struct cache second;
     struct side sides[2];
     uint16_t number;
-    bool is_sorted; /* see sorted.c */
     bool *prefetched; /* by L1D slot: not used yet; NULL without a prefetcher */
     struct stream streams[STREAM_COUNT];
     struct location locations[LOCATION_COUNT];
@@ -157,11 +156,7 @@ struct machine {
     bool gives_keys; /* false if some hit must do more than store the clock */
     bool is_express;
     bool outer_has_last, has_shared_mappings;
-    uint64_t contended_lines, outcomes_before_page, keyless_fetches;
-    struct bulk *bulk;             /* or NULL */
-    struct code_side *code_side;   /* NULL until it is first lent */
-    uint32_t *next_note;           /* NULL unless it is lent now */
-    struct fetch_page *fetch_page; /* that the last is on */
+    uint64_t contended_lines;
     struct outcome *page, *next_outcome,
         *last_outcome;             /* the page is turned when the last has been written */
     struct outcome *first_pending; /* none before it is */
@@ -218,29 +213,12 @@ static inline void add_outcome(struct machine *machine, struct outcome outcome) 
         machine_flush(machine);
 }
 
-/* These three are for while the code side is lent. The last must come between a note and the next outcome. */
-void start_fetch_page(struct machine *machine);
-
-static inline void make_room_for_notes(struct machine *machine) {
-    if (unlikely(machine->next_note >= machine->fetch_page->notes + PAGE_NOTES))
-        machine_flush(machine);
-}
-
-static inline void note_position(struct machine *machine) {
-    struct fetch_page *page = machine->fetch_page;
-    page->positions[machine->next_outcome - machine->page] = (uint32_t)(uintptr_t)machine->next_note + 1;
-}
-
 /* step.c and descend.c, built for any processor and for AVX2. The last pair takes one request the long way.
  */
 stepper step_plain, step_avx2;
 descender descend_plain, descend_avx2;
 void visit_plain(struct core *core, request what, uint32_t site);
 void visit_avx2(struct core *core, request what, uint32_t site);
-
-/* The rest of the long way, for a part that has been through the L1D and its TLB, and `missed` there or not.
- * Returns whether its line was watched. */
-bool finish_visit_avx2(struct core *core, request part, uint32_t site, unsigned missed);
 
 static inline bool machine_has_small_pages(const struct machine *machine) {
     return machine->geometry.page_size == SMALL_PAGE_LINES * machine->geometry.line_size;
@@ -289,24 +267,11 @@ struct core *core_create(struct machine *machine, uint32_t number);
 void core_free(struct core *core);
 void drop_all_keys(struct core *core);
 
-/* For when the TLB's tags have been changed from outside. */
-void guess_pages_afresh(struct side *side);
-
-/* On a simple machine: leaves each rank true and in its own slot, and drops all keys. */
-void core_part_ranks(struct core *core);
-
-/* In sorted.c. The last takes a line out of a sorted cache. */
-void core_sort(struct core *core);
-void core_unsort(struct core *core);
-void sorted_remove(struct cache *cache, uint32_t slot);
-
 /* For when the machine's clock starts again. */
 void core_rewind(struct core *core);
 
-/* Readies the machine for a run of the strand, of at most TICKS_PER_RUN ticks. The first may leave its core
- * sorted. */
+/* Readies the machine for a run of the strand, of at most TICKS_PER_RUN ticks. */
 struct core *machine_enter(struct machine *machine, const struct strand *strand);
-struct core *machine_enter_ranked(struct machine *machine, const struct strand *strand);
 
 /* The line that a virtual one stands for, when there are shared mappings. */
 uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t space, uint64_t line);

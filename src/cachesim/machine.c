@@ -1,4 +1,4 @@
-#include "cachesim/code_side.h"
+#include "cachesim/core.h"
 
 #include "base/memory.h"
 
@@ -37,11 +37,6 @@ static void start_page(struct machine *machine, struct outcome *page) {
     machine->last_outcome = page + PAGE_OUTCOMES - 1 - REMARK_LIMIT;
 }
 
-void start_fetch_page(struct machine *machine) {
-    machine->fetch_page = machine->observer.fetch_page(machine->observer.context);
-    machine->next_note = machine->fetch_page->notes;
-}
-
 struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer) {
     struct machine *machine = allocate_aligned(1, sizeof *machine);
     machine->geometry = *geometry;
@@ -72,7 +67,6 @@ void machine_destroy(struct machine *machine) {
     for (size_t i = 0; i < CORE_LIMIT; i++)
         if (machine->cores[i])
             core_free(machine->cores[i]);
-    code_side_free(machine->code_side);
     outer_destroy(machine->outer);
     if (!machine->observer.turn_page)
         free(machine->page);
@@ -125,7 +119,6 @@ static void announce(struct machine *machine, const struct strand *strand) {
 }
 
 static void change_strand(struct machine *machine, const struct strand *strand) {
-    machine_take_code_back(machine);
     finish_pending(machine);
     if (!machine->cores[strand->core])
         add_core(machine, strand->core);
@@ -148,16 +141,8 @@ struct core *machine_enter(struct machine *machine, const struct strand *strand)
     return machine->core;
 }
 
-struct core *machine_enter_ranked(struct machine *machine, const struct strand *strand) {
-    struct core *core = machine_enter(machine, strand);
-    if (unlikely(core->is_sorted))
-        core_unsort(core);
-    return core;
-}
-
 size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count) {
-    struct core *core = machine_enter_ranked(machine, strand); /* which may change `step` */
-    return machine->step(machine, core, strand, due, count);
+    return machine->step(machine, machine_enter(machine, strand), strand, due, count);
 }
 
 bool machine_takes_probes(const struct machine *machine) {
@@ -185,14 +170,9 @@ void machine_flush(struct machine *machine) {
     const struct machine_observer *observer = &machine->observer;
     size_t count = machine_outcome_count(machine);
     finish_pending(machine);
-    machine->outcomes_before_page += count;
     if (!observer->turn_page)
         machine_settle(machine, machine->page, count);
-    if (machine->next_note)
-        machine->fetch_page->count = (size_t)(machine->next_note - machine->fetch_page->notes);
     start_page(machine, observer->turn_page ? observer->turn_page(observer->context, count) : machine->page);
-    if (machine->next_note)
-        start_fetch_page(machine);
 }
 
 void machine_settle(struct machine *machine, struct outcome *outcomes, size_t count) {
@@ -256,7 +236,6 @@ struct machine_counts machine_counts(struct machine *machine) {
     for (size_t i = 0; i < CORE_LIMIT; i++)
         for (unsigned side = SIDE_CODE; machine->cores[i] && side <= SIDE_DATA; side++)
             counts.misses[LEVEL_ITLB + side][CAUSE_CAPACITY] += machine->cores[i]->sides[side].tlb_misses;
-    counts.misses[LEVEL_ITLB][CAUSE_CAPACITY] += machine->code_side ? machine->code_side->tlb_misses : 0;
     counts.misses[LEVEL_L2TLB][CAUSE_CAPACITY] = machine->outer->tlb_misses;
     return counts;
 }

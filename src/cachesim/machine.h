@@ -82,8 +82,6 @@ struct machine_observer {
     /* Asked once machine_remap has been called: whether the 4 KiB page at `address` is shared between
      * spaces. If so, it gives a small number for what is mapped, and the page's offset in that. */
     bool (*locate)(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset);
-    /* Gives the blank one that goes with the present page of outcomes: see lent_code.h. It may be NULL. */
-    struct fetch_page *(*fetch_page)(void *context);
 };
 
 /* Requests of one thread. Sites tell instructions apart, for the observer and the stride prefetcher. Where

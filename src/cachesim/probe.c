@@ -1,7 +1,6 @@
 /* Built for AVX2 alone. Each path is a function of its own, so that the short ones save no registers. */
 #include "cachesim/probe.h"
 
-#include "cachesim/bulk.h"
 #include "cachesim/shortcut.h"
 
 __attribute__((noinline)) static uint32_t probe_anything(struct core *core, request what, uint32_t site,
@@ -56,21 +55,12 @@ static probe_function *function_for(const struct machine *machine, unsigned side
 
 static uint32_t probe_fetch(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
     uint16_t *own = &core->hints[address / 64 % HINT_COUNT], *hint = &core->hints[probe->detail];
-    core->machine->keyless_fetches++;
     if (hint != own && take_shortcut(core, 6, probe->what + request_address(address), tick))
         tick++;
     else
         tick = function_for(core->machine, SIDE_CODE)(core, address, probe, tick);
     *hint = *own;
     return tick;
-}
-
-static uint32_t probe_fetch_after_bulk(struct core *core, uint64_t address, const struct probe *probe,
-                                       uint32_t tick) {
-    struct machine *machine = core->machine;
-    machine->clock = tick - 1;
-    bulk_drain(machine->bulk);
-    return probe_fetch(core, address, probe, machine->clock + 1);
 }
 
 static uint32_t probe_group(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
@@ -103,8 +93,8 @@ uint32_t probe_elements(struct core *core, uint64_t address, const struct probe 
     return tick;
 }
 
-probe_function *probe_function_for(const struct machine *machine, enum probe_kind kind, bool is_in_bulk) {
-    return kind == PROBE_FETCH   ? is_in_bulk ? probe_fetch_after_bulk : probe_fetch
+probe_function *probe_function_for(const struct machine *machine, enum probe_kind kind) {
+    return kind == PROBE_FETCH   ? probe_fetch
            : kind == PROBE_GROUP ? probe_group
                                  : function_for(machine, SIDE_DATA);
 }

@@ -30,4 +30,4 @@ enum probe_kind {
 uint32_t probe_elements(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick,
                         uint64_t mask);
 
-probe_function *probe_function_for(const struct machine *machine, enum probe_kind kind, bool is_in_bulk);
+probe_function *probe_function_for(const struct machine *machine, enum probe_kind kind);

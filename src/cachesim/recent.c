@@ -30,33 +30,17 @@ static uint32_t sink_oldest(struct recent_lines *recent) {
     return (uint32_t)oldest;
 }
 
-/* Makes the line one of the recent ones, with no keys, and returns its number. */
-static uint32_t admit(struct recent_lines *recent, uint32_t space, uint64_t address) {
-    uint64_t name = ((uint64_t)space << (REQUEST_ADDRESS_BITS - 6)) + address / 64;
-    unsigned matches = 1U << recent->count;
-#pragma GCC unroll 8
-    for (unsigned i = 0; i < RECENT_LINE_LIMIT; i++)
-        matches |= (unsigned)(recent->lines[i].name == name) << i;
-    uint32_t number = (uint32_t)__builtin_ctz(matches);
-    if (number == recent->count) {
-        uint32_t entry = reuse_touch(recent->reuse, space, address);
-        number = number == RECENT_LINE_LIMIT ? sink_oldest(recent) : recent->count++;
-        recent->lines[number].name = name;
-        recent->lines[number].entry = entry;
-    }
-    recent_take_back(recent, number);
-    return number;
-}
-
 void recent_add(struct recent_lines *recent, struct core *core, uint32_t slot, uint64_t address) {
-    uint32_t number = admit(recent, core->space, address);
-    recent->lines[number].slot = slot;
-    recent->lines[number].core = core;
+    uint32_t entry = reuse_touch(recent->reuse, core->space, address), number = 0;
+    while (number < recent->count && recent->lines[number].entry != entry)
+        number++;
+    if (number == RECENT_LINE_LIMIT)
+        number = sink_oldest(recent);
+    else if (number == recent->count)
+        recent->count++;
+    recent_take_back(recent, number);
+    recent->lines[number] = (struct recent_line){entry, slot, core, 0};
     core->recent_lines[slot] = (uint8_t)(number + 1);
-}
-
-void recent_use(struct recent_lines *recent, uint32_t space, uint64_t address, uint32_t clock) {
-    recent->lines[admit(recent, space, address)].last_use = clock;
 }
 
 void recent_forget_all(struct recent_lines *recent) {

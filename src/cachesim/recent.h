@@ -12,7 +12,6 @@
 enum { RECENT_LINE_LIMIT = 1 << BLURRED_BITS };
 
 struct recent_line {
-    uint64_t name;     /* of the line, with its space */
     uint32_t entry;    /* in the stack */
     uint32_t slot;     /* its place in the core's arrays */
     struct core *core; /* that has keys for it; or NULL, and `last_use` is then true */
@@ -31,9 +30,6 @@ static inline bool recent_follows(const struct recent_lines *recent, uint64_t ad
 
 /* A request has just brought a followed line to the slot, or found it there. */
 void recent_add(struct recent_lines *recent, struct core *core, uint32_t slot, uint64_t address);
-
-/* The same, for a request that gives no keys. */
-void recent_use(struct recent_lines *recent, uint32_t space, uint64_t address, uint32_t clock);
 
 /* Drops the keys of the line with this number, from 0. */
 void recent_take_back(struct recent_lines *recent, uint32_t number);

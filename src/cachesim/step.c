@@ -41,24 +41,10 @@ __attribute__((noinline)) static void train_prefetcher(struct machine *machine, 
     }
 }
 
-/* For a line that is now in the first level. Returns NULL unless several cores have used it. */
-INLINE struct shared_line *keep_coherent(const struct visit *visit, uint64_t line, bool *watched) {
-    struct machine *machine = visit->machine;
-    struct shared_line *shared = NULL;
-    *watched = false;
-    if (may_be_shared(machine, line) && machine->geometry.coherent)
-        shared =
-            directory_shared(&machine->lower.directory, *directory_state(&machine->lower.directory, line));
-    if (!shared)
-        return NULL;
-    if (visit->writes) {
-        finish_pending(machine);
-        coherence_write(machine, visit->core, line, shared, line_mask(visit->part, line_bits(visit)),
-                        !visit->acquired);
-    }
-    *watched = shared->watch;
-    shared->watch -= *watched;
-    return shared;
+INLINE void note_user(struct machine *machine, const struct core *core, uint64_t address) {
+    uint8_t *user = &machine->users[user_index(address, core->user_salt)];
+    bool is_alone = (*user == NO_USER || *user == core->as_user) && core->as_user < SEVERAL_USERS;
+    *user = is_alone ? (uint8_t)core->as_user : SEVERAL_USERS;
 }
 
 /* The reuse analysis sees only the first line of a request. */
@@ -73,9 +59,20 @@ INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site
     if (is_simple && machine->puts_off_second_level)
         note_user(machine, core, address);
     uint32_t slot = visit_first_level(&visit, line);
-    bool watched;
-    struct shared_line *shared = keep_coherent(&visit, line, &watched);
-    bool writable = !shared || (shared->owner == core->number && shared->last_writer == core->number);
+
+    struct shared_line *shared = NULL;
+    bool watched = false, writable = true;
+    if (may_be_shared(machine, line) && machine->geometry.coherent)
+        shared =
+            directory_shared(&machine->lower.directory, *directory_state(&machine->lower.directory, line));
+    if (shared) {
+        finish_pending(machine);
+        if (visit.writes)
+            coherence_write(machine, core, line, shared, line_mask(part, line_bits(&visit)), !visit.acquired);
+        watched = shared->watch;
+        shared->watch -= watched;
+        writable = shared->owner == core->number && shared->last_writer == core->number;
+    }
     bool is_followed = is_simple && side == SIDE_DATA && recent_follows(&machine->recent, address);
     if (is_followed && is_first)
         recent_add(&machine->recent, core, core->sides[side].first_slot + slot, address);
@@ -87,24 +84,6 @@ INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site
     if (side == SIDE_DATA && !is_simple && core->prefetched)
         train_prefetcher(machine, core, core->space, site, virtual_line, slot, visit.missed & 1 << LEVEL_L1D);
 }
-
-#ifdef FOR_AVX2
-bool finish_visit_avx2(struct core *core, request part, uint32_t site, unsigned missed) {
-    struct machine *machine = core->machine;
-    struct visit visit = {machine, core, SIDE_DATA, true, machine->clock, part, .counted = true};
-    uint64_t virtual_line = core->first_line + request_address(part) / 64;
-    uint64_t line = real_line(machine, core, core->space, virtual_line);
-    visit.writes = request_kind(part) == REQUEST_WRITE && machine->geometry.coherent;
-    visit.missed = (uint8_t)missed;
-    note_user(machine, core, request_address(part));
-    if (missed & 1 << LEVEL_L1D)
-        miss_first_level(&visit, line, false);
-    bool watched;
-    struct shared_line *shared = keep_coherent(&visit, line, &watched);
-    report(&visit, site, virtual_line, line, watched || is_sharing(visit.cause) ? shared : NULL);
-    return watched;
-}
-#endif
 
 __attribute__((noinline)) static void visit_any(struct machine *machine, struct core *core, uint32_t site,
                                                 request part) {

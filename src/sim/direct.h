@@ -7,11 +7,10 @@
 #pragma once
 
 #include "sim/encoder.h"
-#include "sim/ways.h"
+#include "sim/probes.h"
 
 struct direct {
-    struct ways ways;
-    struct machine *machine;
+    struct probes probes; /* first, since the tap's callback is given only that */
     struct simulation *simulation;
     bool is_on;
     bool has_met_contention;    /* since the caller cleared it */

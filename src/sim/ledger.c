@@ -1,8 +1,5 @@
 #include "sim/ledger.h"
 
-#include "base/memory.h"
-#include "cachesim/lent_code.h"
-
 #include <stdlib.h>
 
 enum { LEDGER_PAGES = 24, PAGES_BEFORE_READING_AHEAD = 32 };
@@ -15,7 +12,6 @@ struct placed_cue {
 struct ledger_page {
     struct outcome outcomes[PAGE_OUTCOMES];
     size_t outcome_count;
-    struct fetch_page *fetches; /* or NULL */
     struct placed_cue *cues; /* stb_ds arrays */
     uint64_t *values;
 };
@@ -28,7 +24,6 @@ void ledger_init(struct ledger *ledger, struct blame *blame, bool is_read_at_onc
 static void free_arrays(void *page) {
     arrfree(((struct ledger_page *)page)->cues);
     arrfree(((struct ledger_page *)page)->values);
-    free(((struct ledger_page *)page)->fetches);
 }
 
 void ledger_free(struct ledger *ledger) {
@@ -53,22 +48,16 @@ static void read_cue(const struct ledger *ledger, const struct cue *cue, const u
     }
 }
 
-/* A cue goes before the fetches that are next to it, since it may define their sites. */
 static void read_page(const struct ledger *ledger, struct ledger_page *page) {
-    struct merged_page all = {page->outcomes, page->outcome_count};
-    size_t done = 0, inserted = 0;
-    if (page->fetches)
-        all = machine_merge_fetches(ledger->machine, page->fetches, all.outcomes, all.count);
-    machine_settle(ledger->machine, all.outcomes, all.count);
+    size_t done = 0;
+    machine_settle(ledger->machine, page->outcomes, page->outcome_count);
     for (size_t i = 0; i < arrlenu(page->cues); i++) {
         const struct placed_cue *placed = &page->cues[i];
-        while (inserted < all.insertion_count && all.insertions[inserted] < placed->outcomes_before)
-            inserted++;
-        blame_outcomes(ledger->blame, all.outcomes + done, placed->outcomes_before + inserted - done);
-        done = placed->outcomes_before + inserted;
+        blame_outcomes(ledger->blame, page->outcomes + done, placed->outcomes_before - done);
+        done = placed->outcomes_before;
         read_cue(ledger, &placed->cue, page->values);
     }
-    blame_outcomes(ledger->blame, all.outcomes + done, all.count - done);
+    blame_outcomes(ledger->blame, page->outcomes + done, page->outcome_count - done);
 }
 
 struct outcome *ledger_turn_page(struct ledger *ledger, size_t count) {
@@ -84,13 +73,6 @@ struct outcome *ledger_turn_page(struct ledger *ledger, size_t count) {
     empty_array(page->cues);
     empty_array(page->values);
     return page->outcomes;
-}
-
-struct fetch_page *ledger_fetch_page(struct ledger *ledger) {
-    struct ledger_page *page = ledger->page;
-    if (!page->fetches)
-        page->fetches = allocate(1, sizeof *page->fetches);
-    return page->fetches;
 }
 
 void ledger_add_cue(struct ledger *ledger, const struct cue *cue, const uint64_t *values) {

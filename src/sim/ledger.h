@@ -21,8 +21,6 @@ void ledger_free(struct ledger *ledger);
 /* For the machine's observer. */
 struct outcome *ledger_turn_page(struct ledger *ledger, size_t count);
 
-struct fetch_page *ledger_fetch_page(struct ledger *ledger);
-
 /* `values` are those of an event's page. A record passes to the ledger. A restart must be its page's last. */
 void ledger_add_cue(struct ledger *ledger, const struct cue *cue, const uint64_t *values);
 

@@ -14,10 +14,6 @@ static struct outcome *turn_page(void *runner, size_t count) {
     return ledger_turn_page(((struct runner *)runner)->ledger, count);
 }
 
-static struct fetch_page *fetch_page(void *runner) {
-    return ledger_fetch_page(((struct runner *)runner)->ledger);
-}
-
 static void await_settling(void *runner) {
     relay_await_reader(&((struct runner *)runner)->ledger->relay);
 }
@@ -130,7 +126,7 @@ void runner_init(struct runner *runner, const struct geometry *geometries, size_
     runner->interleavers_end = runner->interleavers + count;
     for (size_t i = 0; i < count; i++) {
         struct machine_observer observer = {runner, i ? NULL : turn_page,
-                                            i || runner->restarts ? NULL : await_settling, contend, locate, i ? NULL : fetch_page};
+                                            i || runner->restarts ? NULL : await_settling, contend, locate};
         interleaver_init(&runner->interleavers[i], machine_create(&geometries[i], &observer),
                          geometries[i].cores, is_exact);
     }

@@ -73,7 +73,7 @@ struct outlet batch_outlet = {
     .emit_accesses = emit_accesses,
     .emit_elements = emit_elements,
     .counters = {STEP, ADDRESS},
-    .spare = {RDI, R15, R11, NO_HOST},
+    .spare = {RDI, R15, NO_HOST},
 };
 
 ptrdiff_t batch_room(const struct decoder *decoder) {

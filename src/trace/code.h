@@ -18,8 +18,8 @@ struct action {
     uint64_t constant;
 };
 
-/* Code is generated separately for each: see compile.h. That of the last serves each unit at one bias only. */
-enum outlet_kind { OUTLET_BATCH, OUTLET_TAP, OUTLET_SECOND_TAP, OUTLET_BOUND_TAP, OUTLET_KINDS };
+/* Code is generated separately for each: see compile.h. */
+enum outlet_kind { OUTLET_BATCH, OUTLET_TAP, OUTLET_KINDS };
 
 struct leg {
     struct memtick_path path;
@@ -75,8 +75,7 @@ struct entry {
 struct unit {
     const uint8_t *descriptor, *end;
     uint32_t block_count, entry_count;
-    bool is_damaged, is_bound;
-    uint64_t bound_bias; /* for OUTLET_BOUND_TAP */
+    bool is_damaged;
     struct block *blocks;
     struct entry entries[];
 };

@@ -44,7 +44,7 @@ struct shortcuts {
 
 enum { MAPPING_SIZE = CODE_SIZE + STUB_SIZE + GATE_SIZE + sizeof(struct shortcuts) };
 
-typedef void gate(struct decoder *decoder, const void *code);
+typedef void gate(struct decoder *decoder, const void *code, const struct shortcuts *shortcuts);
 
 struct compiler {
     uint8_t *memory; /* NULL if there is none to be had */
@@ -60,15 +60,12 @@ struct compiler {
     struct shortcuts *shortcuts;
 };
 
-#define SHORTCUTS RDX
-
 /* Repeated at each way out of a unit, so that each has a jump of its own to be predicted. */
 static void emit_entering(struct compiler *compiler) {
     _Static_assert(SHORTCUT_COUNT == 1 << 15 && sizeof(struct shortcuts) == 32 << 15, "the indexing below");
     struct emitter *out = &compiler->out.main;
     x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
     x64_jump(out, IF_NOT_BELOW, compiler->give_up_outside);
-    x64_code_address(out, SHORTCUTS, compiler->shortcuts);
     x64_do(out, LOAD, RAX, in_memory(LOG, 0));
     x64_do(out, LOAD_HALF, RCX, in_register(RAX));
     x64_do(out, WIDE | ADD_TO_REGISTER, RAX, FIELD(space_key));
@@ -103,8 +100,6 @@ static void emit_stamp_passing(struct compiler *compiler, const struct tap *tap)
     /* A live log is in the cache of the core that wrote it. */
     for (int32_t ahead = STAMP_DISTANCE; ahead < 2 * STAMP_DISTANCE; ahead += CACHE_LINE)
         x64_prefetch(out, in_memory(LOG, ahead));
-    if (tap->emit_at_stamp)
-        tap->emit_at_stamp(out);
     x64_do(out, WIDE | LOAD_ADDRESS, LOG, in_memory(LOG, 1 + sizeof(uint64_t)));
     x64_return(out);
 }
@@ -126,6 +121,7 @@ static void emit_gates(struct compiler *compiler, const struct tap *tap) {
     for (size_t i = 0; i < COUNT_OF(preserved); i++)
         x64_push(out, preserved[i]);
     x64_do(out, WIDE | LOAD_ADDRESS, DECODER, in_memory(RDI, ANCHOR));
+    x64_do(out, WIDE | LOAD, SHORTCUTS, in_register(RDX));
     x64_do(out, WIDE | LOAD, RDX, in_register(RSI));
     compile_state_transfer(compiler->outlet, &compiler->out, LOAD);
     x64_jump_through(out, in_register(RDX));
@@ -146,14 +142,14 @@ static void emit_gates(struct compiler *compiler, const struct tap *tap) {
 }
 
 static struct compiler *compiler_of(const struct decoder *decoder) {
-    struct compiler **kept = &decoder->code->compilers[decoder->outlet_kind];
+    struct compiler **kept = &decoder->code->compilers[outlet_kind(decoder)];
     if (*kept)
         return *kept;
     struct compiler *compiler = *kept = allocate(1, sizeof *compiler);
     uint8_t *memory = mmap(NULL, MAPPING_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     compiler->code = decoder->code;
-    compiler->kind = decoder->outlet_kind;
+    compiler->kind = outlet_kind(decoder);
     compiler->outlet = decoder->tap ? &decoder->tap->outlet : &batch_outlet;
     if (memory != MAP_FAILED) {
         compiler->memory = compiler->out.main.at = memory;
@@ -293,28 +289,10 @@ static void emit_sequel(struct compiler *compiler, const struct block *source, c
     }
 }
 
-/* A tap counts on code that lies alike in its pages wherever it is loaded. */
-static bool suits_outlet(const struct decoder *decoder, struct unit *unit, uint64_t bias) {
-    if (decoder->outlet_kind != OUTLET_BOUND_TAP)
-        return !decoder->tap || bias % 4096 == 0;
-    unit->bound_bias = unit->is_bound ? unit->bound_bias : bias;
-    unit->is_bound = true;
-    decoder->tap->outlet.bias = bias;
-    bool suits = unit->bound_bias == bias && bias % 4096 == 0;
-    decoder->tap->is_outgrown |= !suits;
-    return suits;
-}
-
-/* Code for any other outlet can be made at a bias that does not suit it. */
-static bool can_compile_here(const struct decoder *decoder, struct unit *unit) {
-    return decoder->outlet_kind != OUTLET_BOUND_TAP ||
-           suits_outlet(decoder, unit, decoder->registers[REGISTER_BIAS]);
-}
-
 void compile_route(const struct decoder *decoder, uint8_t tag) {
     struct compiler *compiler = compiler_of(decoder);
     struct block *block = decoder->block;
-    if (tag & 1 || !can_compile_here(decoder, block->unit) || !can_compile(compiler, block->exits[tag >> 1]))
+    if (tag & 1 || !can_compile(compiler, block->exits[tag >> 1]))
         return;
     compiler->out.debts = (struct debts){0};
     if (!block->chains[compiler->kind])
@@ -324,7 +302,7 @@ void compile_route(const struct decoder *decoder, uint8_t tag) {
 
 void compile_entry(const struct decoder *decoder, struct entry *entry) {
     struct compiler *compiler = compiler_of(decoder);
-    if (!can_compile_here(decoder, entry->unit) || !can_compile(compiler, entry->leg))
+    if (!can_compile(compiler, entry->leg))
         return;
     entry->leg->is_compiled[compiler->kind] = true;
     entry->code[compiler->kind] = compiler->out.main.at;
@@ -332,10 +310,15 @@ void compile_entry(const struct decoder *decoder, struct entry *entry) {
     emit_sequel(compiler, NULL, compile_legs(compiler->outlet, &compiler->out, entry->leg, NULL));
 }
 
+/* A tap counts on code that lies alike in its pages wherever it is loaded. */
+static bool suits_outlet(const struct decoder *decoder, uint64_t bias) {
+    return !decoder->tap || bias % 4096 == 0;
+}
+
 void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct bound_entry *bound) {
     const struct compiler *compiler = compiler_of(decoder);
     size_t index = word / 2 % SHORTCUT_COUNT;
-    if (!suits_outlet(decoder, bound->entry->unit, bound->bias))
+    if (!suits_outlet(decoder, bound->bias))
         return;
     compiler->shortcuts->keys[index].key = decoder->space_key + word;
     compiler->shortcuts->targets[index].bias = bound->bias;
@@ -356,7 +339,7 @@ static const uint8_t *way_in(const struct compiler *compiler, const struct decod
     if (!chain || word & 1 || exit >= block->exit_count || !block->exits || !block->exits[exit] ||
         !block->exits[exit]->is_compiled[compiler->kind])
         return NULL;
-    return suits_outlet(decoder, block->unit, decoder->registers[REGISTER_BIAS]) ? chain->gate : NULL;
+    return suits_outlet(decoder, decoder->registers[REGISTER_BIAS]) ? chain->gate : NULL;
 }
 
 /* Generated code may look a little past where it stops. So the end of a piece is read from a copy, with odd
@@ -371,33 +354,21 @@ static void move_to_tail(struct decoder *decoder) {
     decoder->is_in_tail = true;
 }
 
-static ptrdiff_t make_room(struct decoder *decoder) {
-    struct tap *tap = decoder->tap;
-    decoder_empty_into_tap(decoder);
-    return !tap ? batch_room(decoder) : tap->make_room ? tap->make_room(tap) : LOG_PIECE_LIMIT;
-}
-
-/* Returns whether it ran up to the limit that it was given. The gate has no prologue for a sanitizer to read. */
-__attribute__((no_sanitize("undefined"))) static bool run_once(const struct compiler *compiler,
-                                                               struct decoder *decoder) {
-    if (decoder->end - decoder->at < (ptrdiff_t)sizeof(uint32_t))
-        return false;
+/* The gate has no prologue for a sanitizer to read. */
+__attribute__((no_sanitize("undefined"))) bool run_compiled(struct decoder *decoder) {
+    const struct compiler *compiler = decoder->code->compilers[outlet_kind(decoder)];
+    if (!compiler || !compiler->memory || decoder->end - decoder->at < (ptrdiff_t)sizeof(uint32_t))
+        return true;
     const uint8_t *code = way_in(compiler, decoder);
-    ptrdiff_t room = code ? make_room(decoder) : 0;
+    ptrdiff_t room = !code ? 0 : decoder->tap ? LOG_PIECE_LIMIT : batch_room(decoder);
     if (room <= 0)
-        return false;
+        return true;
     if (!decoder->is_in_tail && decoder->end - decoder->at <= UNCHECKED_LOG)
         move_to_tail(decoder);
     ptrdiff_t left = decoder->end - decoder->at - (decoder->is_in_tail ? 0 : UNCHECKED_LOG);
+    decoder_empty_into_tap(decoder);
     decoder->log_limit = decoder->at + (left < room ? left : room);
-    compiler->enter(decoder, code);
-    return decoder->at >= decoder->log_limit;
-}
-
-bool run_compiled(struct decoder *decoder) {
-    const struct compiler *compiler = decoder->code->compilers[decoder->outlet_kind];
-    while (compiler && compiler->memory && run_once(compiler, decoder) && decoder->tap)
-        continue;
+    compiler->enter(decoder, code, compiler->shortcuts);
     return decoder->at <= decoder->end;
 }
 

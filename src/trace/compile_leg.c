@@ -19,7 +19,7 @@ struct resident {
 static const struct resident residents[] = {{REGISTER_BIAS, BIAS}, {RSP, R13}, {RAX, R9}, {RBX, R10}};
 
 /* These get the outlet's spare registers. */
-static const uint8_t further_residents[] = {RDI, RBP, RCX};
+static const uint8_t further_residents[] = {RDI, RBP};
 
 struct leg_compiler {
     struct outlet *outlet;
@@ -264,14 +264,14 @@ static bool can_compile_ending(const struct leg *leg) {
     return vector->layout == VECTOR_CONTIGUOUS && vector->mask == MASK_BITS && 8 % vector->size == 0;
 }
 
-bool can_compile_route(struct outlet *outlet, const struct leg *first) {
+bool can_compile_route(const struct outlet *outlet, const struct leg *first) {
     enum { ACTIONS_PER_VECTOR = 8 }; /* which have as much code as it has, with the next leg's fetches */
     uint32_t actions = 0, log_size = 0, sites = 0;
     for (const struct leg *leg = first; leg; leg = leg->next) {
         actions += leg->action_count + (leg->next ? ACTIONS_PER_VECTOR : 0);
         log_size += leg->log_size + (leg->next ? (uint32_t)sizeof(uint64_t) : 0);
         sites += leg->path.site_count + (leg->ending == OP_VECTOR ? leg->elements->operation.elements : 0);
-        if (!can_compile_ending(leg) || (outlet->takes && !outlet->takes(outlet, leg)))
+        if (!can_compile_ending(leg) || (outlet->takes && !outlet->takes(leg)))
             return false;
     }
     return actions <= LEG_ACTION_LIMIT && log_size <= LEG_LOG_LIMIT && sites <= LEG_SITE_LIMIT;

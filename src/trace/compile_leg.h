@@ -3,7 +3,7 @@
 
 #include "trace/outlet.h"
 
-bool can_compile_route(struct outlet *outlet, const struct leg *first);
+bool can_compile_route(const struct outlet *outlet, const struct leg *first);
 
 /* For a route of the chain's, after a tag of one byte; or with no chain, an entry's after its word. It may
  * only add to the debts. Returns its last leg. */

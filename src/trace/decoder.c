@@ -81,7 +81,7 @@ static enum outcome read_tagged(struct decoder *decoder, uint8_t tag) {
 }
 
 static bool grows_hot(const struct decoder *decoder, struct leg *leg) {
-    return leg && ++leg->uses[decoder->outlet_kind] == decoder->code->hot_uses && decoder->code->hot_uses;
+    return leg && ++leg->uses[outlet_kind(decoder)] == decoder->code->hot_uses && decoder->code->hot_uses;
 }
 
 static struct leg *read_entry(struct decoder *decoder) {
@@ -95,7 +95,7 @@ static struct leg *read_entry(struct decoder *decoder) {
     struct leg *leg = code_enter(decoder->code, bound->entry);
     if (grows_hot(decoder, leg))
         compile_entry(decoder, bound->entry);
-    if (bound->entry->code[decoder->outlet_kind])
+    if (bound->entry->code[outlet_kind(decoder)])
         compile_shortcut(decoder, word, bound);
     return leg;
 }

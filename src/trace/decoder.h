@@ -18,7 +18,6 @@ struct decoder {
     struct memtick_step *steps, *step, *steps_end;
     uint64_t *addresses, *address, *addresses_end;
     struct tap *tap; /* takes the steps, if it is not NULL */
-    enum outlet_kind outlet_kind;
     const struct entry_table *entries;
     struct code *code;
     struct memtick_summary *summary;
@@ -40,6 +39,10 @@ bool decoder_is_at_code(const struct decoder *decoder);
 
 /* Hands the steps so far to the tap, if there is one. */
 void decoder_empty_into_tap(struct decoder *decoder);
+
+static inline enum outlet_kind outlet_kind(const struct decoder *decoder) {
+    return decoder->tap ? OUTLET_TAP : OUTLET_BATCH;
+}
 
 static inline bool decoder_is_done(const struct decoder *decoder) {
     return decoder->at == decoder->end && !decoder->leg;

@@ -118,9 +118,7 @@ bool tap_peek(struct memtick_reader *reader, uint32_t thread, uint64_t *tsc, uin
 const struct memtick_batch *tap_read(struct memtick_reader *reader, uint32_t thread, struct tap *tap) {
     struct lane *lane = reader->lanes[thread];
     lane->decoder.tap = tap;
-    lane->decoder.outlet_kind = tap->kind;
     const struct memtick_batch *batch = lane_read(reader, lane);
     lane->decoder.tap = NULL;
-    lane->decoder.outlet_kind = OUTLET_BATCH;
     return batch;
 }

@@ -4,9 +4,10 @@
 #include "trace/decoder.h"
 #include "trace/x64.h"
 
-/* RAX and RCX are scratch. RBX, RBP, RDI, R11 and R15 are the outlet's. All else must be left as it is. */
+/* RAX and RCX are scratch. RBX, RBP, RDI and R15 are the outlet's. All else must be left as it is. */
 #define LOG RSI
 #define BIAS R8
+#define SHORTCUTS R11
 #define INSTRUCTIONS R12
 #define DECODER R14
 
@@ -44,7 +45,7 @@ struct access_run {
 
 struct outlet {
     /* Whether the leg, with any elements, can be compiled yet. NULL if any can. */
-    bool (*takes)(struct outlet *outlet, const struct leg *leg);
+    bool (*takes)(const struct leg *leg);
     /* Called once for each direction: LOAD fills the outlet's registers, and STORE puts them back. */
     void (*emit_transfer)(struct outlet *outlet, struct emitters *out, enum opcode direction);
     /* For a leg that has a step, before its accesses and after them. Either may be NULL. */
@@ -62,8 +63,7 @@ struct outlet {
     void (*emit_elements)(struct outlet *outlet, struct emitters *out, const struct elements *elements);
     enum host counters[2];
     /* Those of its registers that it has no use for, up to a NO_HOST. */
-    enum host spare[4];
-    uint64_t bias; /* for OUTLET_BOUND_TAP: of the unit that is being compiled */
+    enum host spare[3];
 };
 
 /* Fills the decoder's batch. The second tells how many bytes of log the batch surely has room for. */

@@ -8,17 +8,11 @@
 
 struct tap {
     struct outlet outlet;
-    enum outlet_kind kind;
-    /* Is called before generated code runs, and says how many bytes of log it may then take. NULL for any. */
-    ptrdiff_t (*make_room)(struct tap *tap);
-    /* Generates what it would do at each stamp. It may use RAX and RCX, but must keep the flags. Or NULL. */
-    void (*emit_at_stamp)(struct emitter *out);
     /* Is given the steps that were interpreted instead, in their turn. */
     void (*take_steps)(struct tap *tap, const struct memtick_batch *batch);
     /* Generated code runs on through stamps, until one finds either limit reached. The first may be lowered
      * while it runs. */
     uint64_t instruction_limit, tsc_limit;
-    bool is_outgrown; /* it has met code that it can only ever be given as steps */
 };
 
 /* Whether the thread's log goes on with code, in a piece that is being read. If so, gives the time that it
@@ -26,5 +20,5 @@ struct tap {
 bool tap_peek(struct memtick_reader *reader, uint32_t thread, uint64_t *tsc, uint64_t *last_tsc);
 
 /* After tap_peek, decodes up to a stamp or an event. The batch tells the times and the number of
- * instructions, and has no steps. A reader serves one tap of each kind in its life. */
+ * instructions, and has no steps. A reader serves one tap in its life. */
 const struct memtick_batch *tap_read(struct memtick_reader *reader, uint32_t thread, struct tap *tap);

@@ -74,11 +74,6 @@ void x64_compare(struct emitter *out, enum host name, int32_t value) {
     put_with_immediate(out, 7, in_register(name), value);
 }
 
-void x64_store_32(struct emitter *out, struct operand target, uint32_t value) {
-    x64_do(out, 0xc7, 0, target);
-    put_bytes(out, &value, sizeof value);
-}
-
 void x64_increment_32(struct emitter *out, enum host name) {
     x64_do(out, 0xff, 0, in_register(name));
 }
@@ -116,10 +111,6 @@ void x64_test_byte(struct emitter *out, struct operand operand, uint8_t bits) {
 
 void x64_prefetch(struct emitter *out, struct operand place) {
     x64_do(out, 0x0f18, 1, place);
-}
-
-void x64_prefetch_for_writing(struct emitter *out, struct operand place) {
-    x64_do(out, 0x0f0d, 1, place);
 }
 
 static void put_with_register(struct emitter *out, unsigned opcode, enum host name) {

@@ -54,7 +54,6 @@ void x64_constant(struct emitter *out, enum host name, uint64_t value);
 void x64_add(struct emitter *out, struct operand target, int32_t amount);
 void x64_and(struct emitter *out, enum host name, int32_t bits);
 void x64_compare(struct emitter *out, enum host name, int32_t value);
-void x64_store_32(struct emitter *out, struct operand target, uint32_t value);
 void x64_increment_32(struct emitter *out, enum host name);
 void x64_code_address(struct emitter *out, enum host name, const void *nearby);
 
@@ -64,7 +63,6 @@ void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_
 void x64_compare_byte(struct emitter *out, struct operand operand, uint8_t value);
 void x64_test_byte(struct emitter *out, struct operand operand, uint8_t bits);
 void x64_prefetch(struct emitter *out, struct operand place);
-void x64_prefetch_for_writing(struct emitter *out, struct operand place);
 void x64_push(struct emitter *out, enum host name);
 void x64_pop(struct emitter *out, enum host name);
 void x64_call(struct emitter *out, const uint8_t *target);

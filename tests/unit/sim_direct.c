@@ -196,7 +196,7 @@ static struct result simulate(struct geometry geometry, bool only_batches) {
     struct error error;
     compile_after(reader, 3);
     simulation->reuse->sampling_bits = SAMPLING_BITS_LIMIT;
-    machine->clock = UINT32_MAX - TICKS_PER_RUN - 3000;
+    machine->clock = UINT32_MAX - TICKS_PER_RUN - 30000;
     assert_true(simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error));
     assert_int_equal(memtick_summary(reader)->lost_logs, 0);
     assert_int_equal(!has_compiled_for_tap(reader), only_batches);

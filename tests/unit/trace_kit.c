@@ -94,7 +94,7 @@ void compile_after(struct memtick_reader *reader, uint32_t hot_uses) {
 }
 
 bool has_compiled_for_tap(const struct memtick_reader *reader) {
-    return reader->code.compilers[OUTLET_TAP] || reader->code.compilers[OUTLET_SECOND_TAP] || reader->code.compilers[OUTLET_BOUND_TAP];
+    return reader->code.compilers[OUTLET_TAP];
 }
 
 static void mix(struct digest *digest, uint64_t value) {
