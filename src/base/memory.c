@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static void *checked(void *block) {
+void *allocated(void *block) {
     if (!block) {
         fputs("memtick: out of memory; free some, or raise `ulimit -v`\n", stderr);
         _exit(125);
@@ -17,7 +17,7 @@ static void *checked(void *block) {
 }
 
 void *allocate(size_t count, size_t size) {
-    return checked(calloc(count ? count : 1, size));
+    return allocated(calloc(count ? count : 1, size));
 }
 
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
@@ -36,14 +36,14 @@ void *try_allocate_aligned(size_t size) {
 void *allocate_aligned(size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes))
-        return checked(NULL);
-    void *block = checked(try_allocate_aligned(bytes));
+        return allocated(NULL);
+    void *block = allocated(try_allocate_aligned(bytes));
     /* The kernel then zeroes only what is used, and at the cost of the thread that uses it. */
     return bytes >= HUGE_PAGE && madvise(block, bytes, MADV_DONTNEED) == 0 ? block : memset(block, 0, bytes);
 }
 
 void *reallocate(void *block, size_t count, size_t size) {
-    return checked(reallocarray(block, count ? count : 1, size));
+    return allocated(reallocarray(block, count ? count : 1, size));
 }
 
 char *format_text(const char *format, ...) {
@@ -52,5 +52,5 @@ char *format_text(const char *format, ...) {
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    return checked(length < 0 ? NULL : text);
+    return allocated(length < 0 ? NULL : text);
 }

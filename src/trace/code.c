@@ -35,6 +35,20 @@ void *code_copy(struct code *code, const void *bytes, size_t size) {
     return memcpy(code_allocate(code, size), bytes, size);
 }
 
+static struct unit *make_unit(struct code *code, const uint8_t *descriptor, size_t size, uint32_t block_count,
+                              uint32_t entry_count) {
+    struct unit *unit = code_allocate(code, sizeof *unit + entry_count * sizeof *unit->entries);
+    *unit = (struct unit){descriptor, descriptor + size, block_count, entry_count};
+    for (uint32_t i = 0; i < entry_count; i++)
+        unit->entries[i].unit = unit;
+    return unit;
+}
+
+struct unit *code_copy_unit(struct code *code, const struct unit *original) {
+    return make_unit(code, original->descriptor, (size_t)(original->end - original->descriptor),
+                     original->block_count, original->entry_count);
+}
+
 bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, size_t size) {
     if (!size || size > UNIT_DESCRIPTOR_LIMIT || !NUMBERED_MAKE_ROOM(code->units, number))
         return false;
@@ -42,14 +56,8 @@ bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, s
     uint64_t block_count = scan_uleb(&in), entry_count = scan_uleb(&in);
     if (in.spoilt || block_count > size / 4 || entry_count > size / 2)
         return false;
-    struct unit *unit = code_allocate(code, sizeof *unit + entry_count * sizeof *unit->entries);
-    unit->descriptor = code_copy(code, in.at, scan_remaining(&in));
-    unit->end = unit->descriptor + scan_remaining(&in);
-    unit->block_count = (uint32_t)block_count;
-    unit->entry_count = (uint32_t)entry_count;
-    for (uint32_t i = 0; i < entry_count; i++)
-        unit->entries[i].unit = unit;
-    code->units[number] = unit;
+    code->units[number] = make_unit(code, code_copy(code, in.at, scan_remaining(&in)), scan_remaining(&in),
+                                    (uint32_t)block_count, (uint32_t)entry_count);
     return true;
 }
 

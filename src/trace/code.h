@@ -98,6 +98,9 @@ void *code_copy(struct code *code, const void *bytes, size_t size);
 bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, size_t size);
 struct unit *code_unit(const struct code *code, uint32_t number); /* or NULL */
 
+/* Gives another code's unit afresh, with no number. It looks only at what never changes in that. */
+struct unit *code_copy_unit(struct code *code, const struct unit *original);
+
 /* Each returns NULL if the descriptor or the tag is not sound. */
 struct leg *code_enter(struct code *code, struct entry *entry);
 struct leg *code_route(struct code *code, struct block *block, uint8_t tag);

@@ -89,6 +89,8 @@ static struct leg *read_entry(struct decoder *decoder) {
     if (!take_log(decoder, &word, sizeof word) || word & 1)
         return NULL;
     const struct bound_entry *bound = entries_find(decoder->entries, word >> 1);
+    if (!bound && decoder->find_entry)
+        bound = decoder->find_entry(decoder, word >> 1);
     if (!bound)
         return NULL;
     decoder->registers[REGISTER_BIAS] = bound->bias;

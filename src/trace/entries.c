@@ -37,6 +37,13 @@ static void grow(struct entry_table *table, uint64_t entry_count) {
         table->pages[table->page_count++] = NULL;
 }
 
+const struct bound_entry *entries_put(struct entry_table *table, uint32_t id, struct bound_entry bound) {
+    grow(table, (uint64_t)id + 1);
+    struct bound_entry *slot = &own_page(table, id >> ENTRY_PAGE_BITS)->slots[id % ENTRY_PAGE_SIZE];
+    *slot = bound;
+    return slot;
+}
+
 bool entries_bind(struct entry_table *table, struct unit *unit, uint32_t first, uint64_t bias) {
     uint64_t end = (uint64_t)first + unit->entry_count;
     if (end > NUMBER_LIMIT || first > table->page_count * ENTRY_PAGE_SIZE + NUMBER_LEAP_LIMIT ||

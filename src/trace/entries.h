@@ -23,6 +23,8 @@ struct entry_table {
 
 /* False if the IDs are out of range, or need too much memory. */
 bool entries_bind(struct entry_table *table, struct unit *unit, uint32_t first, uint64_t bias);
+/* For an ID that another table has. */
+const struct bound_entry *entries_put(struct entry_table *table, uint32_t id, struct bound_entry bound);
 void entries_inherit(struct entry_table *table, const struct entry_table *parent, uint32_t count);
 void entries_free(struct entry_table *table);
 

@@ -3,31 +3,24 @@
 #include "abi/log.h"
 #include "base/memory.h"
 #include "trace/bundle.h"
-#include "trace/delta.h"
-#include "trace/format.h"
 #include "trace/source.h"
+#include "trace/unpacker.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zstd.h>
 
 enum { SEARCH_WINDOW = 64 << 10 };
-
-struct buffer {
-    uint8_t *bytes;
-    size_t capacity;
-};
 
 struct file_source {
     struct source source;
     int fd;
     uint64_t size, offset;
     uint32_t sequence; /* of the next chunk */
-    ZSTD_DCtx *zstd;
-    struct buffer stored, bundle, scratch;
+    struct unpacker unpacker;
+    struct buffer bundle;
     struct piece_buffer *spare;
     struct index_span *spans;
     size_t span_count, next_span;
@@ -38,14 +31,6 @@ struct piece_buffer {
     uint8_t bytes[LOG_PIECE_LIMIT];
 };
 
-static uint8_t *reserve(struct buffer *buffer, size_t size) {
-    if (size > buffer->capacity || !buffer->bytes) {
-        buffer->bytes = reallocate(buffer->bytes, size, 1);
-        buffer->capacity = size;
-    }
-    return buffer->bytes;
-}
-
 static bool read_at(const struct file_source *file, void *bytes, size_t size, uint64_t offset) {
     return offset <= file->size &&
            TEMP_FAILURE_RETRY(pread(file->fd, bytes, size, (off_t)offset)) == (ssize_t)size;
@@ -55,22 +40,24 @@ static bool read_header(const struct file_source *file, uint64_t offset, struct 
     return read_at(file, header, sizeof *header, offset) && chunk_header_is_sound(header);
 }
 
+static bool unpack(const struct file_source *file, struct unpacker *unpacker, uint64_t offset,
+                   const struct chunk_header *header, uint8_t *payload) {
+    return read_at(file, unpacker_place(unpacker, header, payload), header->stored_size,
+                   offset + sizeof *header) &&
+           unpacker_finish(unpacker, header, payload);
+}
+
 static bool read_payload(struct file_source *file, uint64_t offset, const struct chunk_header *header,
                          uint8_t *payload) {
-    uint8_t *stored =
-        header->codec == CODEC_NONE ? payload : reserve(&file->stored, header->stored_size + DELTA_SLACK);
-    if (!read_at(file, stored, header->stored_size, offset + sizeof *header) ||
-        trace_checksum(stored, header->stored_size) != header->payload_checksum)
-        return false;
-    if (header->codec == CODEC_NONE)
-        return header->stored_size == header->size;
-    if (header->codec == CODEC_DELTA && !delta_is_fast())
-        return delta_unpack_plain(stored, header->stored_size, payload, header->size);
-    if (header->codec == CODEC_DELTA)
-        return delta_unpack_fast(stored, header->stored_size, payload, header->size,
-                                 reserve(&file->scratch, delta_room(header->size)));
-    return header->codec == CODEC_ZSTD && ZSTD_decompressDCtx(file->zstd, payload, header->size, stored,
-                                                              header->stored_size) == header->size;
+    return unpack(file, &file->unpacker, offset, header, payload);
+}
+
+static bool load_into(const struct source *source, const struct queued_piece *queued,
+                      struct unpacker *unpacker, uint8_t *bytes) {
+    const struct file_source *file = (const struct file_source *)source;
+    struct chunk_header header;
+    return read_header(file, queued->offset, &header) && header.size == queued->piece.size &&
+           unpack(file, unpacker, queued->offset, &header, bytes);
 }
 
 static void recycle(void *owner) {
@@ -87,9 +74,7 @@ static bool load(struct source *source, struct queued_piece *queued) {
     queued->piece.bytes = buffer->bytes;
     queued->piece.release = recycle;
     queued->piece.owner = buffer;
-    struct chunk_header header;
-    return read_header(file, queued->offset, &header) && header.size == queued->piece.size &&
-           read_payload(file, queued->offset, &header, buffer->bytes);
+    return load_into(source, queued, &file->unpacker, buffer->bytes);
 }
 
 static void take_log(struct file_source *file, struct memtick_reader *reader,
@@ -107,7 +92,7 @@ static bool take_bundle(struct file_source *file, struct memtick_reader *reader,
     if (!(header->flags & CHUNK_HAS_RECORDS) &&
         !reader_wants_times(reader, header->first_tsc, header->last_tsc))
         return true;
-    if (!read_payload(file, file->offset, header, reserve(&file->bundle, header->size)))
+    if (!read_payload(file, file->offset, header, buffer_reserve(&file->bundle, header->size)))
         return false;
     struct scanner in = scanner_over(file->bundle.bytes, header->size);
     for (;;) {
@@ -133,7 +118,7 @@ static bool take_chunk(struct file_source *file, struct memtick_reader *reader,
         return take_bundle(file, reader, header);
     case CHUNK_END:
         reader_note_whole(reader);
-        return read_payload(file, file->offset, header, reserve(&file->bundle, header->size)) &&
+        return read_payload(file, file->offset, header, buffer_reserve(&file->bundle, header->size)) &&
                file->offset + sizeof *header + header->stored_size == file->size;
     default:
         return true; /* a later version's extra */
@@ -142,7 +127,7 @@ static bool take_chunk(struct file_source *file, struct memtick_reader *reader,
 
 /* Moves to the next thing that looks like a chunk. */
 static bool search_for_chunk(struct file_source *file, struct chunk_header *header) {
-    uint8_t *window = reserve(&file->stored, SEARCH_WINDOW);
+    uint8_t *window = buffer_reserve(&file->bundle, SEARCH_WINDOW);
     while (file->size - file->offset >= sizeof *header) {
         size_t size = file->size - file->offset < SEARCH_WINDOW ? file->size - file->offset : SEARCH_WINDOW;
         size_t starts = size - sizeof *header + 1;
@@ -215,10 +200,8 @@ static void read_index(struct file_source *file) {
 static void close_file(struct source *source) {
     struct file_source *file = (struct file_source *)source;
     close(file->fd);
-    ZSTD_freeDCtx(file->zstd);
-    free(file->stored.bytes);
+    unpacker_free(&file->unpacker);
     free(file->bundle.bytes);
-    free(file->scratch.bytes);
     free(file->spare);
     free(file->spans);
     free(file);
@@ -246,13 +229,13 @@ static bool check_start(struct file_source *file, const char *name, struct error
     if (header.version != TRACE_VERSION)
         return fail(error, "%s has format version %u, and this memtick reads %d; upgrade memtick", name,
                     header.version, TRACE_VERSION);
-    return (file->zstd = ZSTD_createDCtx()) || fail(error, "out of memory; free some");
+    return true;
 }
 
 struct memtick_reader *trace_file_open(int fd, const char *name, const struct memtick_options *options,
                                        struct error *error) {
     struct file_source *file = allocate(1, sizeof *file);
-    file->source = (struct source){.fetch = fetch, .load = load, .close = close_file};
+    file->source = (struct source){.fetch = fetch, .load = load, .load_into = load_into, .close = close_file};
     file->fd = fd;
     struct memtick_options filled;
     if (!reader_options(options, &filled, error) || !check_start(file, name, error)) {

@@ -65,7 +65,7 @@ static bool start_thread(struct memtick_reader *reader, const struct record *rec
     lane->space = space;
     space->users++;
     lane->decoder.entries = &space->entries;
-    lane->decoder.space_key = ((uint64_t)start->space + 1) << 32;
+    lane->decoder.space_key = space_key(start->space);
     lane->decoder.code = &reader->code;
     lane->decoder.summary = &reader->summary;
     lane->decoder.batch.thread = &lane->thread;
@@ -92,7 +92,10 @@ static bool end_thread(struct memtick_reader *reader, const struct record *recor
 static bool bind_unit(struct memtick_reader *reader, const struct record_binding *binding) {
     struct space *space = NUMBERED_AT(reader->spaces, binding->space);
     struct unit *unit = code_unit(&reader->code, binding->unit);
-    return space && unit && entries_bind(&space->entries, unit, binding->first_entry, binding->bias);
+    pthread_mutex_lock(&reader->binding_lock);
+    bool is_bound = space && unit && entries_bind(&space->entries, unit, binding->first_entry, binding->bias);
+    pthread_mutex_unlock(&reader->binding_lock);
+    return is_bound;
 }
 
 static void read_clock(struct memtick_reader *reader, const struct record *record) {
@@ -191,6 +194,8 @@ void reader_take_piece(struct memtick_reader *reader, struct queued_piece *queue
         return;
     }
     queued->next = NULL;
+    queued->log_before = lane->queued_bytes;
+    lane->queued_bytes += piece->size;
     *(lane->oldest ? &lane->newest->next : &lane->oldest) = queued;
     lane->newest = queued;
     if (reader->is_merging)

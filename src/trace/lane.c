@@ -2,8 +2,8 @@
 #include "trace/reader.h"
 
 #include "base/memory.h"
+#include "trace/deputy.h"
 #include "trace/numbered.h"
-#include "trace/tap.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,14 +44,14 @@ void lane_free(struct memtick_reader *reader, struct lane *lane) {
     free(lane);
 }
 
-static uint64_t start_time(const struct queued_piece *queued) {
+uint64_t queued_piece_start(const struct queued_piece *queued) {
     return later_of(queued->floor_tsc, queued->piece.first_tsc);
 }
 
 enum memtick_thread_state lane_peek(struct memtick_reader *reader, struct lane *lane, uint64_t *tsc) {
     lane->is_lent = false;
     if (lane->oldest) {
-        *tsc = lane->is_decoding ? lane->decoder.now : start_time(lane->oldest);
+        *tsc = lane->is_decoding ? lane->decoder.now : queued_piece_start(lane->oldest);
         return MEMTICK_THREAD_READY;
     }
     if (!lane->has_ended && !reader->is_exhausted)
@@ -63,7 +63,7 @@ enum memtick_thread_state lane_peek(struct memtick_reader *reader, struct lane *
 /* False if its bytes are damaged. */
 static bool start_piece(struct memtick_reader *reader, struct lane *lane) {
     struct queued_piece *queued = lane->oldest;
-    lane->decoder.now = start_time(queued);
+    lane->decoder.now = queued_piece_start(queued);
     if (!queued->piece.bytes && !reader->source->load(reader->source, queued)) {
         reader->summary.damaged_chunks++;
         return false;
@@ -79,7 +79,7 @@ const struct memtick_batch *lane_read(struct memtick_reader *reader, struct lane
     if (lane->is_decoding) {
         decoder_next(decoder);
     } else { /* an empty batch leads up to the first stamp, so that it begins when lane_peek said */
-        uint64_t begin = start_time(lane->oldest);
+        uint64_t begin = queued_piece_start(lane->oldest);
         bool started = start_piece(reader, lane);
         *batch = (struct memtick_batch){&lane->thread, begin, decoder->now, .cpu = batch->cpu};
         if (!started) {
@@ -121,4 +121,21 @@ const struct memtick_batch *tap_read(struct memtick_reader *reader, uint32_t thr
     const struct memtick_batch *batch = lane_read(reader, lane);
     lane->decoder.tap = NULL;
     return batch;
+}
+
+struct loan lane_backlog(const struct memtick_reader *reader, uint32_t thread) {
+    const struct lane *lane = NUMBERED_AT(reader->lanes, thread);
+    const struct queued_piece *first = !lane ? NULL : lane->is_decoding ? lane->oldest->next : lane->oldest;
+    return first ? (struct loan){lane->thread, &lane->space->entries, first, lane->newest} : (struct loan){0};
+}
+
+bool lane_is_between_pieces(const struct memtick_reader *reader, uint32_t thread) {
+    const struct lane *lane = NUMBERED_AT(reader->lanes, thread);
+    return lane && lane->oldest && !lane->is_decoding;
+}
+
+void lane_skip(struct memtick_reader *reader, const struct loan *loan) {
+    struct lane *lane = reader->lanes[loan->thread.number];
+    for (const struct queued_piece *end = loan->last->next; lane->oldest != end;)
+        drop_oldest(lane);
 }

@@ -232,6 +232,14 @@ static bool fetch(struct source *source, struct memtick_reader *reader) {
     return false;
 }
 
+static bool has_news(struct source *source) {
+    struct live *live = (struct live *)source;
+    pthread_mutex_lock(&live->lock);
+    bool is_new = live->is_new;
+    pthread_mutex_unlock(&live->lock);
+    return is_new;
+}
+
 static void stop(struct source *source) {
     struct live *live = (struct live *)source;
     pthread_mutex_lock(&live->lock);
@@ -262,7 +270,7 @@ struct memtick_reader *live_open(const struct memtick_options *options, struct l
     if (!reader_options(options, &filled, error))
         return NULL;
     struct live *live = *opened = allocate(1, sizeof *live);
-    live->source = (struct source){.fetch = fetch, .stop = stop, .close = close_live};
+    live->source = (struct source){.fetch = fetch, .has_news = has_news, .stop = stop, .close = close_live};
     live->sink = (struct sink){take_record, take_piece, WATERMARK_INTERVAL_US};
     live->watermark_moved_ms = monotonic_ms();
     live->hooks = hooks;

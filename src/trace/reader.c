@@ -2,6 +2,7 @@
 #include "trace/reader.h"
 
 #include "base/memory.h"
+#include "trace/deputy.h"
 #include "trace/numbered.h"
 
 #include <inttypes.h>
@@ -37,6 +38,7 @@ struct memtick_reader *reader_create(struct source *source, const struct memtick
     struct memtick_reader *reader = allocate(1, sizeof *reader);
     reader->source = source;
     reader->options = *options;
+    pthread_mutex_init(&reader->binding_lock, NULL);
     reader->summary.wait_status = -1;
     reader->code.hot_uses = options->flags & MEMTICK_INTERPRET_ONLY ? 0 : HOT_USES;
     return reader;
@@ -77,6 +79,10 @@ bool memtick_fetch(struct memtick_reader *reader) {
         reader->horizon = UINT64_MAX;
     }
     return !reader->is_exhausted;
+}
+
+bool reader_has_news(struct memtick_reader *reader) {
+    return !reader->is_exhausted && (!reader->source->has_news || reader->source->has_news(reader->source));
 }
 
 uint64_t memtick_horizon(const struct memtick_reader *reader) {

@@ -7,6 +7,8 @@
 #include "trace/observer.h"
 #include "trace/source.h"
 
+#include <pthread.h>
+
 struct space {
     struct entry_table entries;
     uint32_t users;                 /* its lanes, and itself until it ends */
@@ -18,7 +20,7 @@ struct lane {
     struct memtick_thread thread;
     struct space *space;
     struct queued_piece *oldest, *newest;
-    uint64_t queued_until;
+    uint64_t queued_until, queued_bytes;
     bool is_decoding; /* its oldest piece */
     bool is_lent;     /* a client may hold its batch */
     bool has_ended, is_merging;
@@ -36,6 +38,7 @@ struct memtick_reader {
     struct space **spaces; /* see numbered.h */
     struct lane **lanes;
     size_t entry_pages;
+    pthread_mutex_t binding_lock; /* for deputies, which look at the spaces' entries */
     uint64_t horizon, piece_count;
     bool is_exhausted, is_whole, saw_run_end;
 
@@ -60,6 +63,10 @@ struct memtick_reader {
 
 static inline uint64_t later_of(uint64_t one, uint64_t other) {
     return one > other ? one : other;
+}
+
+static inline uint64_t space_key(uint32_t space) {
+    return ((uint64_t)space + 1) << 32;
 }
 
 void space_drop(struct space *space);

@@ -11,8 +11,11 @@ struct queued_piece {
     uint64_t offset;    /* for the source's own use */
     uint64_t floor_tsc; /* the last time of the thread's earlier pieces */
     uint64_t number;    /* among all of the trace's pieces */
+    uint64_t log_before; /* the bytes of the thread's earlier pieces */
     uint8_t copy[];
 };
+
+struct unpacker;
 
 struct source {
     /* Passes a little more to the reader. False once there is none. */
@@ -20,6 +23,11 @@ struct source {
     /* For a piece that came without its bytes: sets them, `release` and `owner`. False if they are damaged.
      */
     bool (*load)(struct source *source, struct queued_piece *queued);
+    /* The same for any thread, into room for LOG_PIECE_LIMIT bytes. It leaves the piece as it is. */
+    bool (*load_into)(const struct source *source, const struct queued_piece *queued,
+                      struct unpacker *unpacker, uint8_t *bytes);
+    /* Whether `fetch` would not wait. NULL if it never does. */
+    bool (*has_news)(struct source *source);
     /* Before the reader gives up its pieces, and after. Only `close` is required. */
     void (*stop)(struct source *source);
     void (*close)(struct source *source);
@@ -48,4 +56,5 @@ void reader_note_whole(struct memtick_reader *reader);
 
 struct queued_piece *queued_piece_holding(const struct piece *piece);
 struct queued_piece *queued_piece_copying(const struct piece *piece); /* leaves the original unreleased */
+uint64_t queued_piece_start(const struct queued_piece *queued);
 void queued_piece_free(struct queued_piece *queued);
