@@ -4,6 +4,7 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static bool hits_only_store_the_clock(enum policy policy) {
     return policy != POLICY_LFU && policy != POLICY_BIT_PLRU;
@@ -76,6 +77,17 @@ void drop_all_keys(struct core *core) {
     }
 }
 
+void guess_pages_afresh(struct side *side) {
+    memset(side->page_guesses, 0, sizeof side->page_guesses);
+    for (uint32_t slot = 0; slot < side->tlb.sets * side->tlb.stride; slot++) {
+        uint64_t page = side->tlb.tags[slot];
+        struct page_guess *guess = &side->page_guesses[page % PAGE_GUESSES];
+        if (page != EMPTY_TAG)
+            *guess = (struct page_guess){page, side->first_tlb_slot + slot, guess->count + 1};
+    }
+    side->victim_count = 0;
+}
+
 /* Each slot stands for its own page, so that its rank goes nowhere. */
 static void part_slots_from_pages(struct core *core) {
     for (uint32_t slot = 0; slot < core->slot_count; slot++)
@@ -122,8 +134,7 @@ void core_free(struct core *core) {
     free(core->block);
 }
 
-/* Ranks of caches and of TLBs are renumbered apart, and can then no longer be compared. */
-static void prepare_to_rewind(struct core *core) {
+void core_part_ranks(struct core *core) {
     const struct side *side = &core->sides[SIDE_DATA];
     for (size_t slot = 0; slot < (size_t)side->cache.sets * side->cache.stride; slot++)
         hand_rank_to_page(core, side->first_slot + slot);
@@ -133,8 +144,9 @@ static void prepare_to_rewind(struct core *core) {
 }
 
 void core_rewind(struct core *core) {
+    /* Ranks of caches and of TLBs are renumbered apart, and can then no longer be compared. */
     if (core->machine->is_simple)
-        prepare_to_rewind(core);
+        core_part_ranks(core);
     for (enum level level = 0; level < LEVEL_COUNT; level++)
         if (cache_at(core, level) && !(level == LEVEL_L2 && core->machine->lends_lower))
             cache_rewind(cache_at(core, level));

@@ -155,7 +155,7 @@ struct machine {
     bool is_simple;  /* LRU throughout, lines of 64 bytes, and no shadows or prefetcher */
     bool gives_keys; /* false if some hit must do more than store the clock */
     bool is_express;
-    bool outer_has_last, has_shared_mappings;
+    bool outer_has_last, has_shared_mappings, has_rewound;
     uint64_t contended_lines;
     struct outcome *page, *next_outcome,
         *last_outcome;             /* the page is turned when the last has been written */
@@ -266,6 +266,12 @@ bool core_can_give_keys(const struct geometry *geometry);
 struct core *core_create(struct machine *machine, uint32_t number);
 void core_free(struct core *core);
 void drop_all_keys(struct core *core);
+
+/* For when the TLB's tags have been changed from outside, after the call below. */
+void guess_pages_afresh(struct side *side);
+
+/* On a simple machine: leaves each rank true and in its own slot, and drops all keys. */
+void core_part_ranks(struct core *core);
 
 /* For when the machine's clock starts again. */
 void core_rewind(struct core *core);

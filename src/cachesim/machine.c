@@ -85,6 +85,7 @@ static void rewind_clock(struct machine *machine) {
     if (!machine->lends_lower)
         machine->lower.clock = FIRST_TICK;
     machine->clock = FIRST_TICK;
+    machine->has_rewound = true;
 }
 
 /* The second levels' clock must not be ahead of the machine's, which is the one that is watched. */

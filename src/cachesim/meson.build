@@ -1,6 +1,6 @@
 cachesim_avx2 = static_library(
   'cachesim_avx2',
-  files('descend.c', 'probe.c', 'settle.c', 'step.c'),
+  files('descend.c', 'probe.c', 'settle.c', 'splice.c', 'step.c'),
   c_args: [strict, '-DFOR_AVX2', '-mavx2', '-mbmi', '-mbmi2'],
   dependencies: base_dep,
 )

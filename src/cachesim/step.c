@@ -41,12 +41,6 @@ __attribute__((noinline)) static void train_prefetcher(struct machine *machine, 
     }
 }
 
-INLINE void note_user(struct machine *machine, const struct core *core, uint64_t address) {
-    uint8_t *user = &machine->users[user_index(address, core->user_salt)];
-    bool is_alone = (*user == NO_USER || *user == core->as_user) && core->as_user < SEVERAL_USERS;
-    *user = is_alone ? (uint8_t)core->as_user : SEVERAL_USERS;
-}
-
 /* The reuse analysis sees only the first line of a request. */
 INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site, request part, unsigned side,
                        bool is_simple, bool is_first) {

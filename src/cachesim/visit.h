@@ -158,6 +158,12 @@ INLINE uint64_t real_line(struct machine *machine, struct core *core, uint32_t s
     return unlikely(machine->has_shared_mappings) ? machine_locate(machine, core, space, line) : line;
 }
 
+INLINE void note_user(struct machine *machine, const struct core *core, uint64_t address) {
+    uint8_t *user = &machine->users[user_index(address, core->user_salt)];
+    bool is_alone = (*user == NO_USER || *user == core->as_user) && core->as_user < SEVERAL_USERS;
+    *user = is_alone ? (uint8_t)core->as_user : SEVERAL_USERS;
+}
+
 /* Both slots are places in the core's arrays. */
 INLINE void set_keys(struct core *core, unsigned side, size_t slot, size_t tlb_slot, uint64_t address,
                      unsigned bits, bool writable) {

@@ -113,6 +113,8 @@ bool schedule_fetch(struct schedule *schedule) {
 
 /* False if it has no more for now. */
 static bool read_batch(struct schedule *schedule, struct actor *actor) {
+    if (schedule->direct && meets_sortie(schedule, actor))
+        return true;
     const struct memtick_batch *batch = memtick_thread_read(schedule->reader, actor->number);
     uint64_t unused;
     if (!batch) {

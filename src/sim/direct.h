@@ -6,22 +6,18 @@
  */
 #pragma once
 
-#include "sim/encoder.h"
-#include "sim/probes.h"
+#include "sim/probing.h"
+#include "sim/scouts.h"
 
 struct direct {
-    struct probes probes; /* first, since the tap's callback is given only that */
+    struct probing probing;
+    struct scouts scouts;
     struct simulation *simulation;
     bool is_on;
     bool has_met_contention;    /* since the caller cleared it */
     int64_t credit;             /* instructions that went directly, less a multiple of those that did not */
     uint64_t pause, pause_left; /* in instructions: how long it stays off */
-
-    /* For the thread that is running. */
-    const struct strand *strand;
-    bool is_alone;
-    struct work work;
-    uint64_t steps, repeats; /* that were interpreted */
+    bool is_alone; /* the thread that is running */
 };
 
 /* NULL if the simulation's options, or the run, rule it out. */
@@ -30,6 +26,9 @@ void direct_destroy(struct direct *direct);
 
 /* Tells it of instructions that went by a batch. It may then turn itself on or off. */
 void direct_weigh_batch(struct direct *direct, uint64_t instructions);
+
+/* Likewise for those that went directly. */
+void direct_add_credit(struct direct *direct, uint64_t instructions);
 
 /* For the machine's observer. */
 void direct_note_contention(struct direct *direct);

@@ -67,7 +67,7 @@ static bool is_away(const struct schedule *schedule, struct actor *actor) {
     return until > since && until - since > (may_block ? BLOCKING_TIME : PREEMPTION_TIME);
 }
 
-static void take_event(struct schedule *schedule, struct actor *actor, const struct memtick_event *event) {
+void take_event(struct schedule *schedule, struct actor *actor, const struct memtick_event *event) {
     encode_event(schedule->encoder, actor->number, actor->clock, event);
     if (event->kind == MEMTICK_EVENT_SYSCALL)
         on_call(schedule, actor, event);
@@ -104,6 +104,8 @@ static void take_batch(struct schedule *schedule, struct actor *actor) {
 
 /* False once the run is over. */
 static bool advance(struct schedule *schedule) {
+    if (schedule->has_begun_piece)
+        send_scouts_ahead(schedule);
     struct actor *actor = arrlenu(schedule->running) ? hindmost(schedule) : NULL;
     if (actor)
         schedule->now = actor->clock;
@@ -118,6 +120,8 @@ static bool advance(struct schedule *schedule) {
         actor_finish(schedule, actor);
     else if (is_away(schedule, actor))
         actor_wait(schedule, actor);
+    else if (actor->next == &schedule->sortie_batch)
+        take_sortie(schedule, actor);
     else if (actor->next)
         take_batch(schedule, actor);
     else
@@ -131,5 +135,7 @@ void order_in_parallel(struct memtick_reader *reader, struct encoder *encoder, s
     for (uint64_t count = 1; advance(&schedule); count++)
         if (count % BATCHES_PER_PROGRESS == 0)
             progress.show(progress.context);
+    if (direct)
+        scouts_recall(&direct->scouts);
     schedule_free(&schedule);
 }

@@ -31,6 +31,19 @@ static uint32_t first_piece(uint64_t address, uint64_t size) {
     return (uint32_t)smaller(size, FETCH_SIZE - address % FETCH_SIZE);
 }
 
+static void announce(struct encoder *encoder, struct pattern *pattern, const struct cue *cue) {
+    pattern->first_site = encoder->site_count;
+    encoder->site_count += cue->pattern.fetch_count + cue->pattern.path->site_count;
+    arrput(encoder->patterns, pattern);
+    encoder_add_cue(encoder, *cue);
+}
+
+struct pattern *adopt_pattern(struct encoder *encoder, const struct cue *cue) {
+    struct pattern *pattern = allocate(1, sizeof *pattern);
+    announce(encoder, pattern, cue);
+    return pattern;
+}
+
 static struct pattern *define_pattern(struct encoder *encoder, const struct memtick_step *step,
                                       uint32_t space) {
     struct memtick_path *path = step->path;
@@ -38,7 +51,6 @@ static struct pattern *define_pattern(struct encoder *encoder, const struct memt
     struct pattern *pattern = allocate_aligned(1, sizeof *pattern + groups * OPERAND_GROUP * sizeof(request));
     pattern->accesses = path->reads | (uint64_t)path->writes << 32;
     pattern->bias = step->bias;
-    pattern->first_site = encoder->site_count;
     pattern->operand_count = path->site_count;
     for (uint64_t done = 0, size; done < path->code_size; done += size, pattern->fetch_count++) {
         size = first_piece(path->address + step->bias + done, path->code_size - done);
@@ -53,10 +65,7 @@ static struct pattern *define_pattern(struct encoder *encoder, const struct memt
         pattern->operands[i] =
             operand_request(&path->sites[i], 0, path->sites[i].size) | placed(pattern->fetch_count + i);
     }
-    encoder->site_count += pattern->fetch_count + path->site_count;
-    arrput(encoder->patterns, pattern);
-    encoder_add_cue(encoder,
-                    (struct cue){CUE_PATTERN, .pattern = {path, step->bias, space, pattern->fetch_count}});
+    announce(encoder, pattern, &(struct cue){CUE_PATTERN, .pattern = {path, step->bias, space, pattern->fetch_count}});
     int_map_put(&encoder->pattern_by_path, (uintptr_t)path, (uintptr_t)pattern);
     path->user = pattern->is_quick ? pattern : NULL;
     return pattern;

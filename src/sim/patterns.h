@@ -29,6 +29,9 @@ struct draft {
 /* Adds the requests of the draft's batch to the page, and its accesses to the draft. */
 void put_steps(struct encoder *encoder, struct draft *draft);
 
+/* For a path that another encoder has met. The pattern has only sites and runs. */
+struct pattern *adopt_pattern(struct encoder *encoder, const struct cue *cue);
+
 /* In encoder.c. */
 void encoder_turn_page(struct encoder *encoder);
 void encoder_add_cue(struct encoder *encoder, struct cue cue);

@@ -7,6 +7,12 @@
 /* So many bits count the reads, and the writes are above them. It is enough for a piece of log. */
 enum { READ_COUNT_BITS = 25 };
 
+/* How far a turn had got at a stamp. */
+struct mark {
+    uint64_t instructions;
+    uint32_t tick; /* the next */
+};
+
 struct probes {
     struct tap tap; /* first, since its callbacks are given only that */
     struct machine *machine;
@@ -18,7 +24,11 @@ struct probes {
     uint64_t accesses;
     uint64_t mask;                          /* of the latest vector */
     uint64_t element_reads, element_writes; /* which `accesses` leaves out */
+    struct mark *next_mark;                 /* NULL unless it marks stamps */
 };
 
 /* Sets all but the tap's `take_steps` and limits. The machine must take probes. */
 void probes_init(struct probes *probes, struct machine *machine, bool counts_runs);
+
+/* Before any code is generated. Each stamp that the code runs through then leaves a mark. */
+void probes_mark_stamps(struct probes *probes);

@@ -7,7 +7,7 @@
  * on. So a thread only ever waits for something in its real past, and the order cannot deadlock.
  *
  * actors.c takes in threads and records, wakes.c matches waits to their causes, turns.c says when a thread
- * may run by itself for a while, and parallel.c is the loop.
+ * may run by itself for a while, debrief.c takes in what scouts have found, and parallel.c is the loop.
  */
 #pragma once
 
@@ -72,6 +72,8 @@ struct schedule {
     struct encoder *encoder;
     struct direct *direct; /* or NULL */
     uint64_t calm_since;   /* the latest time at which a thread began to run, or met contention */
+    bool has_begun_piece;  /* since scouts were last sent */
+    struct memtick_batch sortie_batch; /* stands for the oldest sortie, as an actor's `next` */
     bool is_exhausted;
     uint64_t horizon;
     uint64_t now;
@@ -110,7 +112,22 @@ void remove_actor(struct actor **list, const struct actor *actor);
 void send_records_until(struct schedule *schedule, struct process *process, uint64_t tsc);
 void schedule_free(struct schedule *schedule);
 
+/* ---- parallel.c ---- */
+
+void take_event(struct schedule *schedule, struct actor *actor, const struct memtick_event *event);
+
+/* ---- debrief.c: these need the direct way ---- */
+
+void send_scouts_ahead(struct schedule *schedule);
+
+/* Before the thread's next batch is read. If a sortie begins here, it becomes `next`, for take_sortie. */
+bool meets_sortie(struct schedule *schedule, struct actor *actor);
+void take_sortie(struct schedule *schedule, struct actor *actor);
+
 /* ---- turns.c ---- */
+
+/* Whether a record, or another thread's end, may have to go before some batch up to this time. */
+bool has_news_until(const struct schedule *schedule, const struct actor *actor, uint64_t tsc);
 
 /* Lets the hindmost thread run on in the direct way, if nothing that it could miss is due. */
 bool take_direct_turn(struct schedule *schedule, struct actor *actor);

@@ -16,6 +16,7 @@ struct simulation_options {
     bool wants_timeline;
     bool skips_work_by_code;         /* instructions and accesses are wanted only by thread */
     bool only_batches;               /* never take the direct way */
+    unsigned spare_cores;            /* for scouts: see sortie.h */
     const uint64_t *live_heap_bytes; /* kept by an observer of the names; or NULL */
 };
 

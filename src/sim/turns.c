@@ -10,8 +10,7 @@
 /* In instructions. */
 enum { SHORTEST_LEAD = 512, LONGEST_LEAD = 1 << 14, CALM_PER_LEAD = 32 };
 
-/* Whether a record, or another thread's end, may have to go before some batch up to this time. */
-static bool has_news_until(const struct schedule *schedule, const struct actor *actor, uint64_t tsc) {
+bool has_news_until(const struct schedule *schedule, const struct actor *actor, uint64_t tsc) {
     const struct process *process = actor->process;
     if (process->records && process->records[process->next_record]->tsc <= tsc)
         return true;

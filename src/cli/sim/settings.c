@@ -1,6 +1,7 @@
 #include "cli/sim/settings.h"
 
 #include "base/memory.h"
+#include "base/threads.h"
 #include "cli/commands.h"
 #include "cli/running.h"
 #include "cli/terminal.h"
@@ -251,6 +252,7 @@ static void show_progress(void *input) {
 struct simulation *sim_simulate(struct sim_settings *settings, struct names *names) {
     struct input *input = &settings->input;
     struct error error;
+    settings->simulation.spare_cores = usable_cores() - 1;
     struct simulation *simulation = simulation_create(&settings->simulation, names);
     input->run.tool = TOOL_RECORD;
     input->options.detail = MEMTICK_DETAIL_BATCHES;
