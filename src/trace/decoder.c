@@ -80,8 +80,12 @@ static enum outcome read_tagged(struct decoder *decoder, uint8_t tag) {
     }
 }
 
-static bool grows_hot(const struct decoder *decoder, struct leg *leg) {
-    return leg && ++leg->uses[outlet_kind(decoder)] == decoder->code->hot_uses && decoder->code->hot_uses;
+static bool grows_hot(struct decoder *decoder, struct leg *leg) {
+    if (!leg || ++leg->uses[outlet_kind(decoder)] != decoder->code->hot_uses || !decoder->code->hot_uses)
+        return false;
+    /* A tap takes only legs that it has been shown, and a tight loop grows hot within one batch. */
+    decoder_empty_into_tap(decoder);
+    return true;
 }
 
 static struct leg *read_entry(struct decoder *decoder) {
