@@ -21,16 +21,6 @@ struct descent {
     struct outcome *outcomes[STRETCH]; /* those that are pending, and then those that missed */
 };
 
-INLINE uint32_t way_for(const uint64_t *tags, const uint32_t *ranks, uint32_t stride, uint64_t line,
-                        bool expects_hit, bool *missed) {
-    unsigned ways = match_set(tags, stride, line);
-    *missed = !ways;
-    if (expects_hit && __builtin_expect(ways != 0, 1))
-        return (uint32_t)__builtin_ctz(ways);
-    uint32_t oldest = lowest_of_set(ranks, stride);
-    return (uint32_t)__builtin_ctz(ways | (unsigned)*missed << oldest);
-}
-
 INLINE void list_pending(struct descent *descent, struct outcome *outcome, const struct outcome *end) {
     size_t count = 0;
     for (; outcome < end; outcome++) {
@@ -40,45 +30,69 @@ INLINE void list_pending(struct descent *descent, struct outcome *outcome, const
     descent->count = count;
 }
 
-INLINE void pass_second_level(struct descent *descent, uint32_t stride, bool expects_hit) {
+static void count_pass(struct descent *descent, uint32_t pending, size_t fetches, size_t misses) {
     struct lower *lower = descent->lower;
-    const struct cache *second = &descent->core->second;
-    uint64_t *all_tags = second->tags, first_line = descent->first_line, set_mask = second->sets - 1;
-    uint32_t *all_ranks = second->ranks, clock = lower->clock;
-    size_t pending = descent->count, misses = 0, fetches = 0;
-    for (size_t i = 0; i < pending; i++) {
-        struct outcome *outcome = descent->outcomes[i];
-        if (!expects_hit && i + SETS_AHEAD < pending) {
-            uint64_t later = (descent->outcomes[i + SETS_AHEAD]->part / 64 & set_mask) * stride;
-            __builtin_prefetch(all_tags + later);
-            __builtin_prefetch(all_tags + later + stride - 1);
-            __builtin_prefetch(all_ranks + later);
-        }
-        uint64_t line = real_line_of(outcome, first_line), set = (line & set_mask) * stride;
-        bool missed;
-        uint32_t way = way_for(all_tags + set, all_ranks + set, stride, line, expects_hit, &missed);
-        if (!expects_hit || missed) {
-            all_tags[set + way] = line;
-            descent->outcomes[misses] = outcome;
-            misses += missed;
-        }
-        all_ranks[set + way] = ++clock;
-        fetches += outcome->missed >> LEVEL_L1I & 1;
-        outcome->flags ^= OUTCOME_PENDING;
-    }
     lower->misses[LEVEL_L1I][CAUSE_CAPACITY] += fetches;
     lower->misses[LEVEL_L1D][CAUSE_CAPACITY] += pending - fetches;
     lower->misses[LEVEL_L2][CAUSE_CAPACITY] += misses;
-    lower->clock = clock;
+    lower->clock += pending;
     lower->mostly_hits = misses <= pending / 8;
     descent->count = misses;
 }
 
-INLINE void pass_either_way(struct descent *descent, uint32_t stride) {
+INLINE void pass_expecting_hits(struct descent *descent, struct outcome *outcome, const struct outcome *end,
+                                uint32_t stride) {
+    const struct cache *second = &descent->core->second;
+    uint64_t *tags = second->tags, first_line = descent->first_line, set_mask = second->sets - 1;
+    uint32_t *ranks = second->ranks, clock = descent->lower->clock;
+    size_t misses = 0, fetches = 0;
+    for (; outcome < end; outcome++) {
+        if (unlikely(!(outcome->flags & OUTCOME_PENDING)))
+            continue;
+        uint64_t line = real_line_of(outcome, first_line), set = (line & set_mask) * stride;
+        unsigned ways = match_set(tags + set, stride, line);
+        size_t slot = set + (ways ? (uint32_t)__builtin_ctz(ways) : lowest_of_set(ranks + set, stride));
+        if (unlikely(!ways)) {
+            tags[slot] = line;
+            descent->outcomes[misses++] = outcome;
+        }
+        ranks[slot] = ++clock;
+        fetches += outcome->missed >> LEVEL_L1I & 1;
+    }
+    count_pass(descent, clock - descent->lower->clock, fetches, misses);
+}
+
+INLINE void pass_without_branches(struct descent *descent, uint32_t stride) {
+    const struct cache *second = &descent->core->second;
+    uint64_t *tags = second->tags, first_line = descent->first_line, set_mask = second->sets - 1;
+    uint32_t *ranks = second->ranks, clock = descent->lower->clock;
+    size_t pending = descent->count, misses = 0, fetches = 0;
+    for (size_t i = 0; i < pending; i++) {
+        struct outcome *outcome = descent->outcomes[i];
+        if (i + SETS_AHEAD < pending) {
+            uint64_t later = (descent->outcomes[i + SETS_AHEAD]->part / 64 & set_mask) * stride;
+            __builtin_prefetch(tags + later);
+            __builtin_prefetch(tags + later + stride - 1);
+            __builtin_prefetch(ranks + later);
+        }
+        uint64_t line = real_line_of(outcome, first_line), set = (line & set_mask) * stride;
+        unsigned ways = match_set(tags + set, stride, line);
+        size_t slot = set + (uint32_t)__builtin_ctz(ways | (unsigned)!ways << lowest_of_set(ranks + set, stride));
+        tags[slot] = line;
+        ranks[slot] = ++clock;
+        descent->outcomes[misses] = outcome;
+        misses += !ways;
+        fetches += outcome->missed >> LEVEL_L1I & 1;
+    }
+    count_pass(descent, (uint32_t)pending, fetches, misses);
+}
+
+INLINE void pass_second_level(struct descent *descent, struct outcome *first, const struct outcome *end,
+                              uint32_t stride) {
     if (descent->lower->mostly_hits)
-        pass_second_level(descent, stride, true);
-    else
-        pass_second_level(descent, stride, false);
+        return pass_expecting_hits(descent, first, end, stride);
+    list_pending(descent, first, end);
+    pass_without_branches(descent, stride);
 }
 
 static void count_as_cold(struct lower *lower, enum level level) {
@@ -106,11 +120,10 @@ void DESCEND(struct core *core, uint64_t first_line, struct outcome *first, cons
     descent.first_line = first_line;
     for (struct outcome *end; first < last; first = end) {
         end = first + (last - first > STRETCH ? STRETCH : last - first);
-        list_pending(&descent, first, end);
         if (core->second.stride == WAY_GROUP)
-            pass_either_way(&descent, WAY_GROUP);
+            pass_second_level(&descent, first, end, WAY_GROUP);
         else
-            pass_either_way(&descent, 2 * WAY_GROUP);
+            pass_second_level(&descent, first, end, 2 * WAY_GROUP);
         for (size_t i = 0; i < descent.count; i++)
             leave_core(&descent, descent.outcomes[i]);
     }

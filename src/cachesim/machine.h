@@ -67,6 +67,18 @@ struct outcome {
     uint8_t flags, remark;
 };
 
+/* The last four members as one word, so that one test can look at them all. */
+#define FATE(missed, cause, flags, remark) \
+    ((uint32_t)(missed) | (uint32_t)(cause) << 8 | (uint32_t)(flags) << 16 | (uint32_t)(remark) << 24)
+
+static inline uint32_t fate_of(const struct outcome *outcome) {
+    uint32_t fate;
+    __builtin_memcpy(&fate, (const char *)outcome + offsetof(struct outcome, missed), sizeof fate);
+    return fate;
+}
+
+enum { TLB_MISSES = 1 << LEVEL_ITLB | 1 << LEVEL_DTLB };
+
 enum { PAGE_OUTCOMES = 1 << 14 };
 
 struct machine_observer {

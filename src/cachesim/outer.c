@@ -26,8 +26,10 @@ struct outer *outer_create(const struct geometry *geometry, bool has_last) {
 }
 
 void outer_destroy(struct outer *outer) {
-    for (size_t i = 0; i < CORE_LIMIT; i++)
+    for (size_t i = 0; i < CORE_LIMIT; i++) {
         destroy_cache(&outer->tlbs[i]);
+        free(outer->all_tlb_guesses[i]);
+    }
     destroy_cache(&outer->last);
     free(outer);
 }
@@ -35,8 +37,11 @@ void outer_destroy(struct outer *outer) {
 void outer_heed(struct outer *outer, const struct outcome *remark) {
     outer->first_line = space_number(remark->strand.space) << (REQUEST_ADDRESS_BITS - outer->line_bits);
     outer->tlb = &outer->tlbs[remark->core];
-    if (!outer->tlb->tags)
+    if (!outer->all_tlb_guesses[remark->core]) {
         create_cache(outer->tlb, &outer->geometry, LEVEL_L2TLB);
+        outer->all_tlb_guesses[remark->core] = allocate(TLB_GUESSES, sizeof(uint32_t));
+    }
+    outer->tlb_guesses = outer->all_tlb_guesses[remark->core];
 }
 
 void outer_wind(struct outer *outer, size_t ticks) {

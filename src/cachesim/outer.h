@@ -7,6 +7,8 @@
 #include "cachesim/cache.h"
 #include "cachesim/machine.h"
 
+enum { TLB_GUESSES = 1 << 13 };
+
 struct outer {
     struct cache last; /* the machine's own thread runs it, unless it `has_last` */
     bool has_last;
@@ -15,9 +17,11 @@ struct outer {
     unsigned line_bits, page_bits;
     uint64_t first_line; /* of the space that the latest remark gave */
     struct cache *tlb;   /* of its core */
+    uint32_t *tlb_guesses; /* likewise: by a page's low bits, a slot that may hold it */
     uint64_t last_misses[CAUSE_COUNT], tlb_misses;
     struct geometry geometry;
     struct cache tlbs[CORE_LIMIT];
+    uint32_t *all_tlb_guesses[CORE_LIMIT];
 };
 
 struct outer *outer_create(const struct geometry *geometry, bool has_last);

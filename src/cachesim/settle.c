@@ -10,7 +10,7 @@
 #define SETTLE settle_plain
 #endif
 
-enum { STRETCH = 256, OUTCOMES_AHEAD = 128 };
+enum { STRETCH = 256, OUTCOMES_AHEAD = 256, GROUP = 8, SETS_AHEAD = 12 };
 
 /* Of outcomes in a row, with no remark between them. */
 struct lists {
@@ -18,55 +18,82 @@ struct lists {
     struct outcome *for_tlb[STRETCH], *for_last[STRETCH];
 };
 
-INLINE bool hits(struct cache *cache, uint64_t tag, uint32_t clock) {
-    uint32_t set = cache_set(cache, tag), slot = cache_find(cache, set, tag);
-    if (unlikely(slot == NO_SLOT))
-        cache->tags[cache_place(cache, set, clock)] = tag;
+INLINE bool hits(struct cache *cache, uint64_t tag, uint32_t clock, uint32_t *slot) {
+    uint32_t set = cache_set(cache, tag), found = *slot = cache_find(cache, set, tag);
+    if (unlikely(found == NO_SLOT))
+        cache->tags[*slot = cache_place(cache, set, clock)] = tag;
     else
-        cache_touch(cache, slot, clock);
-    return slot != NO_SLOT;
+        cache_touch(cache, found, clock);
+    return found != NO_SLOT;
+}
+
+/* Returns a bit for each of GROUP outcomes whose fate has any of these. */
+INLINE unsigned group_with(const struct outcome *group, uint32_t bits) {
+#ifdef __AVX2__
+    __m256i fates = _mm256_unpackhi_epi64(_mm256_unpackhi_epi32(load_vector(group), load_vector(group + 2)),
+                                          _mm256_unpackhi_epi32(load_vector(group + 4), load_vector(group + 6)));
+    return !_mm256_testz_si256(fates, _mm256_set1_epi32((int)bits));
+#else
+    uint32_t fates = 0;
+    for (size_t i = 0; i < GROUP; i++)
+        fates |= fate_of(group + i);
+    return fates & bits;
+#endif
+}
+
+/* Returns the first outcome whose fate has any of these bits, or `end`. */
+INLINE struct outcome *first_with(struct outcome *outcome, const struct outcome *end, uint32_t bits, bool pre) {
+    for (; end - outcome >= GROUP && !group_with(outcome, bits); outcome += GROUP)
+        if (pre) { __builtin_prefetch(outcome + OUTCOMES_AHEAD); __builtin_prefetch(outcome + OUTCOMES_AHEAD + 4); }
+    while (outcome < end && !(fate_of(outcome) & bits))
+        outcome++;
+    return outcome;
 }
 
 static void list_outcomes(struct outcome *outcome, const struct outcome *end, struct lists *lists) {
     size_t tlb_count = 0, last_count = 0;
-    for (; outcome < end; outcome++) {
+    for (outcome = first_with(outcome, end, FATE(TLB_MISSES, 0, OUTCOME_LEAVES_CORE, 0), false); outcome < end; outcome++) {
         lists->for_tlb[tlb_count] = lists->for_last[last_count] = outcome;
-        tlb_count += (outcome->missed & (1 << LEVEL_ITLB | 1 << LEVEL_DTLB)) != 0;
+        tlb_count += (outcome->missed & TLB_MISSES) != 0;
         last_count += (outcome->flags & OUTCOME_LEAVES_CORE) != 0;
     }
     lists->tlb_count = tlb_count;
     lists->last_count = last_count;
 }
 
+/* Its sets are wide, and nearly every look hits. */
 static void visit_tlb(struct outer *outer, const struct lists *lists) {
     struct cache tlb = *outer->tlb;
     uint64_t first_page = outer->first_line >> (outer->page_bits - outer->line_bits);
     unsigned page_bits = outer->page_bits;
-    uint32_t clock = outer->clock;
+    uint32_t clock = outer->clock, *guesses = outer->tlb_guesses;
     for (size_t i = 0; tlb.tags && i < lists->tlb_count; i++) {
-        if (!hits(&tlb, first_page + (request_address(lists->for_tlb[i]->part) >> page_bits), ++clock)) {
+        uint64_t page = first_page + (request_address(lists->for_tlb[i]->part) >> page_bits);
+        uint32_t *guess = &guesses[page % TLB_GUESSES];
+        if (__builtin_expect(tlb.tags[*guess] == page, 1)) {
+            cache_touch(&tlb, *guess, ++clock);
+        } else if (!hits(&tlb, page, ++clock, guess)) {
             lists->for_tlb[i]->missed |= 1 << LEVEL_L2TLB;
             outer->tlb_misses++;
         }
     }
 }
 
-static void fetch_sets(const struct outer *outer, const struct lists *lists) {
-    const struct cache *last = &outer->last;
-    for (size_t i = 0; i < lists->last_count; i++) {
-        uint32_t set = cache_set(last, real_line_of(lists->for_last[i], outer->first_line));
-        __builtin_prefetch(last->tags + set);
-        __builtin_prefetch(last->tags + set + last->stride - 1);
-        __builtin_prefetch(last->ranks + set);
-    }
+INLINE void fetch_set(const struct outer *outer, const struct cache *last, const struct outcome *outcome) {
+    uint32_t set = cache_set(last, real_line_of(outcome, outer->first_line));
+    __builtin_prefetch(last->tags + set);
+    __builtin_prefetch(last->tags + set + last->stride - 1);
+    __builtin_prefetch(last->ranks + set);
 }
 
 static void visit_last(struct outer *outer, const struct lists *lists) {
     struct cache last = outer->last;
-    uint32_t clock = outer->clock;
+    uint32_t clock = outer->clock, slot;
     for (size_t i = 0; i < lists->last_count; i++) {
         struct outcome *outcome = lists->for_last[i];
-        if (!hits(&last, real_line_of(outcome, outer->first_line), ++clock)) {
+        if (i + SETS_AHEAD < lists->last_count)
+            fetch_set(outer, &last, lists->for_last[i + SETS_AHEAD]);
+        if (!hits(&last, real_line_of(outcome, outer->first_line), ++clock, &slot)) {
             outcome->missed |= 1 << LEVEL_LL;
             outer->last_misses[outcome->flags & OUTCOME_UNTOUCHED ? CAUSE_COLD : CAUSE_CAPACITY]++;
         }
@@ -95,13 +122,12 @@ void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
         }
         struct outcome *first = next;
         struct lists lists;
-        for (const struct outcome *limit = end - first > STRETCH ? first + STRETCH : end;
-             next < limit && !next->remark; next++)
-            __builtin_prefetch(next + OUTCOMES_AHEAD, 1);
+        next = first_with(first, end - first > STRETCH ? first + STRETCH : end, FATE(0, 0, 0, UINT8_MAX), true);
         if (lent)
             machine->descend(lent, outer->first_line, first, next);
         list_outcomes(first, next, &lists);
-        fetch_sets(outer, &lists);
+        for (size_t i = 0; i < SETS_AHEAD && i < lists.last_count; i++)
+            fetch_set(outer, &outer->last, lists.for_last[i]);
         visit_tlb(outer, &lists);
         if (lists.last_count)
             visit_last(outer, &lists);

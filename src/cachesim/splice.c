@@ -1,6 +1,6 @@
 #include "cachesim/splice.h"
 
-#include "cachesim/visit.h"
+#include "cachesim/express.h"
 
 #include "base/memory.h"
 
@@ -85,39 +85,55 @@ INLINE bool truly_misses(struct splice *splice, struct cache *cache, uint32_t se
     return found == NO_SLOT;
 }
 
-INLINE void judge(struct splice *splice, struct outcome *outcome) {
+__attribute__((noinline)) static void judge(struct splice *splice, struct outcome outcome) {
     struct core *core = splice->core;
-    unsigned which = request_kind(outcome->part) != REQUEST_FETCH;
+    unsigned which = request_kind(outcome.part) != REQUEST_FETCH;
     struct side *side = &core->sides[which];
-    uint64_t line = virtual_line(core, outcome), page = line >> core->page_shift;
-    bool missed_cache = outcome->flags & OUTCOME_PENDING &&
+    uint64_t line = virtual_line(core, &outcome), page = line >> core->page_shift;
+    bool missed_cache = outcome.flags & OUTCOME_PENDING &&
                         truly_misses(splice, &side->cache, line % EXPRESS_SETS * side->cache.stride, line);
-    bool missed_tlb = outcome->missed & (1 << LEVEL_ITLB | 1 << LEVEL_DTLB) &&
-                      truly_misses(splice, &side->tlb, cache_set(&side->tlb, page), page);
+    bool missed_tlb = outcome.missed & TLB_MISSES && truly_misses(splice, &side->tlb, cache_set(&side->tlb, page), page);
+    if (!is_own_region(core, outcome.part))
+        note_user(core->machine, core, outcome.part);
     side->tlb_misses += missed_tlb;
-    outcome->missed = (uint8_t)((missed_cache << LEVEL_L1I | missed_tlb << LEVEL_ITLB) << which);
-    outcome->flags = (uint8_t)(missed_cache * OUTCOME_PENDING);
+    if (missed_cache | missed_tlb)
+        add_outcome(core->machine, outcome_of((struct express){core, outcome.part, outcome.site, .side = which},
+                                              missed_cache, missed_tlb));
+}
+
+/* Copies first-level misses that are beyond doubt, while the page has room. Returns where it stopped. */
+static const struct outcome *copy_sure_misses(const struct splice *splice, const struct outcome *outcome,
+                                              const struct outcome *end, const uint32_t *sites) {
+    const struct core *core = splice->core;
+    struct machine *machine = core->machine;
+    struct outcome *next = machine->next_outcome;
+    size_t strides[] = {core->sides[SIDE_CODE].cache.stride, core->sides[SIDE_DATA].cache.stride};
+    uint32_t salt = core->user_salt, as_user = core->as_user;
+    if (end - outcome > machine->last_outcome - next)
+        end = outcome + (machine->last_outcome - next);
+    for (; outcome < end; outcome++, next++) {
+        /* They are in the cache of the core that wrote them. */
+        __builtin_prefetch(outcome + OUTCOMES_AHEAD);
+        request part = outcome->part;
+        size_t side = outcome->missed >> LEVEL_L1D & 1;
+        if (unlikely(fate_of(outcome) & FATE(TLB_MISSES, 0, 0, UINT8_MAX) ||
+                     splice->doubts[side * EXPRESS_SLOTS + part / 64 % EXPRESS_SETS * strides[side]] ||
+                     machine->users[user_index(part, salt)] != as_user))
+            break;
+        *next = *outcome;
+        next->site = sites[outcome->site];
+    }
+    machine->next_outcome = next;
+    return outcome;
 }
 
 void splice_outcomes(struct splice *splice, const struct outcome *outcomes, size_t count,
                      const uint32_t *sites) {
-    struct core *core = splice->core;
-    struct machine *machine = core->machine;
-    for (const struct outcome *end = outcomes + count; outcomes < end; outcomes++) {
-        /* They are in the cache of the core that wrote them. */
-        __builtin_prefetch(outcomes + OUTCOMES_AHEAD);
-        struct outcome outcome = *outcomes;
-        if (unlikely(outcome.remark))
-            continue;
-        if (unlikely(!is_own_region(core, outcome.part)))
-            note_user(machine, core, outcome.part);
-        judge(splice, &outcome);
-        outcome.site = sites[outcome.site];
-        *machine->next_outcome = outcome;
-        machine->next_outcome += outcome.missed != 0;
-        if (unlikely(machine->next_outcome > machine->last_outcome))
-            machine_flush(machine);
-    }
+    const struct outcome *end = outcomes + count;
+    for (const struct outcome *next = outcomes; (next = copy_sure_misses(splice, next, end, sites)) < end; next++)
+        if (!next->remark)
+            judge(splice, (struct outcome){.part = next->part, .site = sites[next->site], next->missed,
+                                           .flags = next->flags});
 }
 
 /* By now the set holds every tag that the second machine's does, unless that one has filled. */

@@ -129,20 +129,80 @@ static inline void count_misses(const struct outcome *outcome, struct misses *co
     }
 }
 
+enum { TAB_BITS = 9 };
+
+/* One in each level's field, and the factor that moves a level's bit there. */
+#define TAB_ONES (((UINT64_C(1) << TAB_BITS * LEVEL_COUNT) - 1) / ((1 << TAB_BITS) - 1))
+#define TAB_SPREAD (((UINT64_C(1) << (TAB_BITS - 1) * LEVEL_COUNT) - 1) / ((1 << (TAB_BITS - 1)) - 1))
+
+static void charge_tab(struct blame *blame, struct tab *tab) {
+    struct misses *code = blame->site_tallies[tab->site], *thread = &blame->threads[tab->thread].misses;
+    struct misses *object = tab->is_of_fetches ? &blame->of_no_object : &blame->objects[tab->object].misses;
+#pragma GCC unroll 8
+    for (enum level level = 0; level < LEVEL_COUNT; level++) {
+        uint64_t count = tab->counts >> TAB_BITS * level & ((1 << TAB_BITS) - 1);
+        code->at[level] += count;
+        thread->at[level] += count;
+        object->at[level] += count;
+    }
+    tab->counts = 0;
+}
+
+void blame_close_tabs(struct blame *blame) {
+    for (struct tab *tab = blame->tabs; tab < blame->tabs + RECENT_PLACES; tab++)
+        if (tab->counts)
+            charge_tab(blame, tab);
+}
+
+static inline struct tab *tab_of(struct blame *blame, struct suspect suspect, uint32_t site) {
+    return &blame->tabs[(site + suspect.salt) % RECENT_PLACES];
+}
+
+static inline void open_tab(struct blame *blame, struct suspect suspect, struct tab opened) {
+    struct tab *tab = tab_of(blame, suspect, opened.site);
+    opened.stamp = suspect.stamp;
+    opened.thread = suspect.thread;
+    if (tab->site == opened.site && tab->thread == opened.thread && tab->object == opened.object)
+        opened.counts = tab->counts;
+    else if (tab->counts)
+        charge_tab(blame, tab);
+    if (!blame->timeline)
+        *tab = opened;
+}
+
+static inline bool add_to_tab(struct blame *blame, struct suspect suspect, const struct outcome *outcome) {
+    struct tab *tab = tab_of(blame, suspect, outcome->site);
+    if ((fate_of(outcome) & FATE(0, UINT8_MAX, OUTCOME_CONTENDED, UINT8_MAX)) != FATE(0, CAUSE_CAPACITY, 0, 0) ||
+        tab->site != outcome->site || tab->thread != suspect.thread ||
+        ((tab->stamp ^ suspect.stamp) & ((uint64_t)tab->is_of_fetches - 1)) ||
+        request_address(outcome->part) - tab->start >= tab->size)
+        return false;
+    tab->counts += outcome->missed * TAB_SPREAD & TAB_ONES;
+    if (__builtin_expect((tab->counts & TAB_ONES << (TAB_BITS - 1)) != 0, 0))
+        charge_tab(blame, tab);
+    return true;
+}
+
 static inline void blame_miss(struct blame *blame, struct suspect suspect, const struct outcome *outcome) {
     uint32_t site = outcome->site;
     struct misses *code = blame->site_tallies[site] ?: find_tally(blame, site);
     if (request_kind(outcome->part) == REQUEST_FETCH) {
         count_misses(outcome, code, suspect.misses, &blame->of_no_object, LEVEL_L1I, LEVEL_ITLB);
+        open_tab(blame, suspect, (struct tab){.size = UINT64_MAX, site, .is_of_fetches = true});
         return;
     }
     uint64_t address = request_address(outcome->part);
     const struct data_place *place = place_of(blame, suspect, site, address);
     struct object_tally *object = &blame->objects[place->object];
     count_misses(outcome, code, suspect.misses, &object->misses, LEVEL_L1D, LEVEL_DTLB);
-    if ((place->kind == OBJECT_GLOBAL || place->kind == OBJECT_TLS) && address - place->start < FIELD_BYTES &&
-        outcome->missed & 1 << LEVEL_L1D)
-        count_field(object, address - place->start, request_size(outcome->part));
+    uint64_t start = place->sure_start, end = start + place->sure_size;
+    if (place->kind == OBJECT_GLOBAL || place->kind == OBJECT_TLS) {
+        if (address - place->start < FIELD_BYTES && outcome->missed & 1 << LEVEL_L1D)
+            count_field(object, address - place->start, request_size(outcome->part));
+        start = start > place->start + FIELD_BYTES ? start : place->start + FIELD_BYTES;
+    }
+    if (start < end)
+        open_tab(blame, suspect, (struct tab){.start = start, end - start, site, .object = place->object});
     if (blame->timeline && outcome->missed & 1 << LEVEL_L1D)
         timeline_add_miss(blame->timeline, suspect.thread, suspect.space, address, place->object,
                           is_sharing(outcome->cause));
@@ -165,6 +225,8 @@ static uint64_t line_near(const struct outcome *outcome) {
 void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count) {
     struct suspect suspect = latest_suspect(blame);
     for (const struct outcome *outcome = outcomes; outcome < outcomes + count; outcome++) {
+        if (add_to_tab(blame, suspect, outcome))
+            continue;
         if (outcome->missed)
             blame_miss(blame, suspect, outcome);
         if (outcome->flags & OUTCOME_CONTENDED) {
@@ -182,6 +244,7 @@ void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t 
 }
 
 void blame_restart(struct blame *blame) {
+    blame_close_tabs(blame);
     for (size_t i = 0; i < arrlenu(blame->codes); i++)
         if (blame->codes[i])
             *blame->codes[i] = (struct misses){0};

@@ -21,6 +21,16 @@ struct recent_place {
 
 enum { RECENT_PLACES = 4096 };
 
+/* A site's plain misses in one object are added up here, and charged together. */
+struct tab {
+    uint64_t stamp, start, size; /* it takes these addresses, while the stamp holds */
+    uint32_t site, thread;
+    uint64_t counts; /* a field for each level */
+    object_handle object;
+    bool is_of_fetches;
+};
+
+
 /* Misses are counted by offset in the first so many bytes of a variable. */
 enum { FIELD_BYTES = 4096 };
 
@@ -63,6 +73,7 @@ struct blame {
     uint64_t line_number;
     struct contention contention;
     struct recent_place recent[RECENT_PLACES];
+    struct tab tabs[RECENT_PLACES];
 };
 
 void blame_define_path(struct blame *blame, const struct cue *cue);
@@ -70,6 +81,9 @@ void blame_start_thread(struct blame *blame, const struct memtick_record *start)
 
 /* They have been settled. */
 void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count);
+
+/* Before the tallies are read. With a timeline they are always whole. */
+void blame_close_tabs(struct blame *blame);
 
 void blame_restart(struct blame *blame);
 void blame_free(struct blame *blame);

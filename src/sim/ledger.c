@@ -101,5 +101,6 @@ void *ledger_read(void *context) {
         if (ledger->relay.read >= PAGES_BEFORE_READING_AHEAD)
             names_read_ahead(ledger->blame->names);
     }
+    blame_close_tabs(ledger->blame);
     return NULL;
 }
