@@ -9,6 +9,7 @@ check_heap_dep = declare_dependency(
   dependencies: threads,
 )
 trace_kit_dep = declare_dependency(sources: 'unit/trace_kit.c', dependencies: trace_dep)
+random_run_dep = declare_dependency(sources: 'unit/random_run.c', dependencies: [sim_dep, trace_kit_dep])
 
 # 'NAME': [dependencies] builds unit/NAME.c, a cmocka program, as tests/NAME.
 # More source files go in as declare_dependency(sources: 'unit/helper.c').
@@ -25,8 +26,9 @@ unit_tests = {
   'elf': [elf_dep],
   'store': [store_dep],
   'sim_contention': [sim_dep],
-  'sim_direct': [sim_dep, trace_kit_dep],
+  'sim_direct': [random_run_dep],
   'sim_order': [sim_dep, trace_kit_dep],
+  'sim_scouts': [random_run_dep],
   'sim_shared_maps': [sim_dep],
   'trace_compile': [trace_kit_dep],
   'trace_decode': [trace_kit_dep],

@@ -114,18 +114,20 @@ static bool are_resting(struct scouts *scouts, const struct loan *backlog) {
     return backlog->first->log_before < scouts->resting_until;
 }
 
+static bool is_in_view(const struct scouts *scouts, const struct loan *backlog, const struct queued_piece *piece) {
+    return piece->number - backlog->first->number < BACKLOG_PIECES &&
+           piece->log_before - backlog->first->log_before < BACKLOG_SORTIES * scouts->length;
+}
+
 bool scouts_want_more(struct scouts *scouts, const struct loan *backlog) {
-    return !backlog->first ||
-           (!are_resting(scouts, backlog) && backlog->last->number - backlog->first->number < BACKLOG_PIECES &&
-            log_after(backlog->last) - backlog->first->log_before < BACKLOG_SORTIES * scouts->length);
+    return !backlog->first || (!are_resting(scouts, backlog) && is_in_view(scouts, backlog, backlog->last));
 }
 
 /* Those that are not yet lent, but for a sortie's length that the decoding thread takes meanwhile. */
 static size_t list_lendable(const struct scouts *scouts, const struct loan *backlog,
                             const struct queued_piece **pieces) {
-    const struct queued_piece *piece = backlog->first;
     size_t count = 0;
-    for (size_t seen = 0; piece && seen < BACKLOG_PIECES; piece = piece->next, seen++)
+    for (const struct queued_piece *piece = backlog->first; piece && is_in_view(scouts, backlog, piece); piece = piece->next)
         if (piece->log_before >= backlog->first->log_before + scouts->length &&
             (!scouts->oldest || piece->number > scouts->newest->loan.last->number))
             pieces[count++] = piece;

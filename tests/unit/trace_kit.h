@@ -5,6 +5,7 @@
 #include "memtick/batches.h"
 #include "trace/sink.h"
 #include "trace/writer.h"
+#include "trace/x64.h"
 
 struct blob {
     const uint8_t *bytes;
@@ -16,7 +17,7 @@ struct blob {
 #define U32(value) U8(value, 0), U8(value, 1), U8(value, 2), U8(value, 3)
 #define U64(value) U32(value), U32((uint64_t)(value) >> 32)
 
-enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, ZERO = REGISTER_ZERO };
+enum { ZERO = REGISTER_ZERO };
 enum { BIAS = 0x1000, STACK = 0x7000, FS_BASE = 0x9000, CPU = 3 };
 
 /* digest_piece binds its unit here too. */

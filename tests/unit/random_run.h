@@ -1,0 +1,41 @@
+/* Writes runs of random units and walks to the scratch file, and simulates them. */
+#pragma once
+
+#include "sim/tables.h"
+#include "trace_kit.h"
+
+enum { WALK_SIZE = 20000, THREAD_SPAN = 1 << 28 };
+
+/* With a seed that 3 divides, the unit is loaded twice. */
+struct sink *begin_run(unsigned seed, uint32_t threads);
+void end_run(uint32_t threads);
+
+/* Each call gives a later time. */
+uint64_t next_time(void);
+
+/* Each sends a piece. A walk's data lies from `origin` on, and one that `sleeps` makes system calls. */
+void send_walk(uint32_t thread, uint64_t origin, bool sleeps);
+void send_bytes(uint32_t thread, struct blob between_stamps);
+
+#define LONG_EVENT(kind, a, b, c, d) LOG_EVENT, kind, 32, 0, U64(a), U64(b), U64(c), U64(d)
+
+/* Enters a second unit, which fills the bytes from `start` to `end` a word at a time. */
+enum { FILL_ENTRY = 500 };
+#define FILL(start, end) ENTER(FILL_ENTRY), U64(0), EXIT(0), U64(start), U64(end)
+
+struct geometry any_express_geometry(void);
+
+struct result {
+    struct machine_counts counts;
+    struct work work;
+    struct row *instructions, *objects;
+    uint64_t distances[DISTANCE_BUCKETS], working_sets[WINDOW_LIMIT];
+    uint64_t lost_logs, sorties;
+};
+
+/* The options need no order or count of geometries. The result replaces an earlier one, or zeros. */
+void simulate(struct simulation_options options, uint64_t sortie_length, struct result *result);
+
+bool have_equal_rows(const struct row *one, const struct row *other);
+uint64_t all_misses(const struct result *result, enum level level);
+uint64_t sharing_misses(const struct result *result);
