@@ -15,7 +15,7 @@
 
 enum {
     CHANNEL_LIMIT = 1 << 15,
-    CHUNK_LIMIT = 32, /* a channel has at most so many slots */
+    CHUNK_LIMIT = 64, /* a channel has at most so many slots */
     CHUNKS = 8,       /* and most have so many */
     CHUNK_SIZE = LOG_PIECE_LIMIT,
     BINDING_RING = 1024,
@@ -211,8 +211,8 @@ struct channel {
         uint32_t slot, size;
     } chunks[CHUNK_LIMIT]; /* by sequence number; the slot is set when the chunk is started */
     uint32_t slot_count;
-    uint32_t busy_slots; /* futex; the host clears the bits */
-    uint32_t waits_for_slot;
+    uint32_t waits_for_slot; /* futex */
+    uint64_t busy_slots;     /* the host clears the bits */
     uint32_t begun;  /* futex; counts the threads that have taken the channel up */
     uint32_t closed; /* counts those that the host has seen end */
     uint32_t ended;  /* the thread will not touch the channel again */
@@ -238,7 +238,7 @@ static inline size_t channel_size(uint32_t slot_count) {
 
 /* Waking a thread costs as much as a fifth of a chunk, so each side waits for this many. */
 static inline uint32_t chunk_batch(uint32_t slot_count) {
-    return slot_count < CHUNK_LIMIT ? slot_count / 2 : CHUNK_LIMIT / 4;
+    return slot_count < CHUNK_LIMIT ? slot_count / 2 : CHUNK_LIMIT / 8;
 }
 
 /*

@@ -7,7 +7,8 @@
 static void grow(struct int_map *map) {
     struct int_map old = *map;
     map->capacity = old.capacity ? 2 * old.capacity : 16;
-    map->slots = allocate(map->capacity, sizeof *map->slots);
+    /* A fresh page that is read before it is written faults twice, and interrupts every other thread. */
+    map->slots = allocate_aligned(map->capacity, sizeof *map->slots);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i].value)
             *int_map_slot(map, old.slots[i].key) = old.slots[i];

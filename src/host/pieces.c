@@ -11,14 +11,14 @@ static pthread_mutex_t hold_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void wake_if_free(const struct link *link, uint32_t slots) {
     struct channel *channel = link->channel;
-    uint32_t busy = (uint32_t)__builtin_popcount(__atomic_load_n(&channel->busy_slots, __ATOMIC_SEQ_CST));
+    uint32_t busy = (uint32_t)__builtin_popcountll(__atomic_load_n(&channel->busy_slots, __ATOMIC_SEQ_CST));
     if (busy + slots <= link->slot_count &&
         __atomic_exchange_n(&channel->waits_for_slot, 0, __ATOMIC_SEQ_CST))
-        wake(&channel->busy_slots);
+        wake(&channel->waits_for_slot);
 }
 
-static void free_slots(const struct link *link, uint32_t slots) {
-    __atomic_fetch_and(&link->channel->busy_slots, ~slots, __ATOMIC_SEQ_CST);
+static void free_slot(const struct link *link, size_t slot) {
+    __atomic_fetch_and(&link->channel->busy_slots, ~(UINT64_C(1) << slot), __ATOMIC_SEQ_CST);
     wake_if_free(link, chunk_batch(link->slot_count));
 }
 
@@ -33,7 +33,7 @@ static void drop_hold(void *owner) {
     struct hold *hold = owner;
     pthread_mutex_lock(&hold_lock);
     if (--hold->count == 0)
-        free_slots(hold->link, 1U << (hold - hold->link->holds));
+        free_slot(hold->link, (size_t)(hold - hold->link->holds));
     pthread_mutex_unlock(&hold_lock);
 }
 
@@ -150,7 +150,7 @@ void take_last_piece(struct run *run, struct link *link) {
     pthread_mutex_lock(&hold_lock);
     for (uint32_t slot = 0; slot < link->slot_count; slot++)
         if (!link->holds[slot].count)
-            free_slots(link, 1U << slot);
+            free_slot(link, slot);
     pthread_mutex_unlock(&hold_lock);
     link->sequence = channel->submitted = 0;
     channel->published = channel->cut = 0;

@@ -84,8 +84,8 @@ void close_session(struct run *run) {
     arrfree(run->free_links);
 }
 
-/* A live reader loses its core to the program now and then whenever that is woken, so it pays to wake it
- * seldom. With many threads, that would cost too much memory. */
+/* A live reader shares cores with the program, and may divide the log among its threads, so it needs much in
+ * reserve. With many threads, that would cost too much memory. */
 static uint32_t slot_count_for(const struct run *run, uint32_t channel) {
     enum { DEEP_CHANNELS = 4 };
     return run->options.is_read_live && channel < DEEP_CHANNELS ? CHUNK_LIMIT : CHUNKS;

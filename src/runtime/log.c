@@ -45,30 +45,30 @@ void log_park(struct thread *thread) {
     __atomic_store_n(&thread->channel->parked, 1, __ATOMIC_RELEASE);
 }
 
-static uint32_t all_slots(const struct thread *thread) {
-    return UINT32_MAX >> (CHUNK_LIMIT - thread->channel->slot_count);
+static bool is_full(const struct channel *channel) {
+    return __atomic_load_n(&channel->busy_slots, __ATOMIC_SEQ_CST) ==
+           UINT64_MAX >> (CHUNK_LIMIT - channel->slot_count);
 }
 
 static void submit_chunk(struct thread *thread) {
     struct log *log = &thread->log;
     thread->channel->chunks[log->sequence % CHUNK_LIMIT].size = (uint32_t)(log->cursor - log->start);
     __atomic_store_n(&thread->channel->submitted, ++log->sequence, __ATOMIC_RELEASE);
-    if (log->sequence % chunk_batch(thread->channel->slot_count) == 0 ||
-        __atomic_load_n(&thread->channel->busy_slots, __ATOMIC_RELAXED) == all_slots(thread))
+    if (log->sequence % chunk_batch(thread->channel->slot_count) == 0 || is_full(thread->channel))
         ring_host(thread);
 }
 
 /* The lowest free slot, so that a thread touches no more memory than it needs. */
 static unsigned take_slot(struct thread *thread, bool *stalled) {
     struct channel *channel = thread->channel;
-    if (__atomic_load_n(&channel->busy_slots, __ATOMIC_ACQUIRE) == all_slots(thread)) {
+    while (is_full(channel)) {
         *stalled = true;
         __atomic_store_n(&channel->waits_for_slot, 1, __ATOMIC_SEQ_CST);
-        if (!wait_for_host(thread, &channel->busy_slots, all_slots(thread)))
+        if (is_full(channel) && !wait_for_host(thread, &channel->waits_for_slot, 1))
             return 0; /* nobody will read it */
     }
-    unsigned slot = (unsigned)__builtin_ctz(~__atomic_load_n(&channel->busy_slots, __ATOMIC_ACQUIRE));
-    __atomic_fetch_or(&channel->busy_slots, 1U << slot, __ATOMIC_ACQ_REL);
+    unsigned slot = (unsigned)__builtin_ctzll(~__atomic_load_n(&channel->busy_slots, __ATOMIC_ACQUIRE));
+    __atomic_fetch_or(&channel->busy_slots, UINT64_C(1) << slot, __ATOMIC_ACQ_REL);
     return slot;
 }
 
@@ -86,7 +86,7 @@ static bool start_chunk(struct thread *thread) {
     /* A thread that has filled one chunk will fill the next, and one call is cheaper than many faults. */
     if (log->sequence && !(log->touched_slots >> slot & 1))
         SYSCALL(madvise, log->start, page_up(CHUNK_FILL), MADV_POPULATE_WRITE);
-    log->touched_slots |= 1U << slot;
+    log->touched_slots |= UINT64_C(1) << slot;
     return stalled;
 }
 

@@ -55,7 +55,8 @@ struct hook_call {
 
 struct log {
     uint8_t *cursor, *start, *end;
-    uint32_t sequence, touched_slots;
+    uint32_t sequence;
+    uint64_t touched_slots;
     uint32_t pieces;            /* moves on wherever the host may start a new piece */
     uint32_t piece_with_frames; /* the value of `pieces` when a stack was last logged */
     bool is_open;

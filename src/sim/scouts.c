@@ -6,9 +6,10 @@
 #include <stdlib.h>
 
 enum {
-    SORTIE_LENGTH = 7 << 17, /* four full pieces: starting empty then costs a few percent */
+    SORTIE_LENGTH = 15 << 17, /* eight full pieces: starting empty then costs a few percent */
     FIRST_REST = 32 << 20,   /* a shorter run would not repay a scout's generating its own code */
-    BACKLOG_SORTIES = SCOUT_LIMIT + 3,
+    LEAD_SORTIES = 3, /* a scout that shares its core with the program needs this head start */
+    BACKLOG_SORTIES = LEAD_SORTIES + SCOUT_LIMIT,
     BACKLOG_PIECES = 256,
 };
 
@@ -21,8 +22,6 @@ void scouts_init(struct scouts *scouts, unsigned limit, const struct geometry *g
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               PTHREAD_COND_INITIALIZER,
                               PTHREAD_COND_INITIALIZER};
-    if (getenv("SCOUTS")) scouts->limit = (unsigned)atoi(getenv("SCOUTS"));
-    if (getenv("LEN")) scouts->length = (unsigned)atoi(getenv("LEN")) << 10;
 }
 
 static void *serve(void *context) {
@@ -123,12 +122,12 @@ bool scouts_want_more(struct scouts *scouts, const struct loan *backlog) {
     return !backlog->first || (!are_resting(scouts, backlog) && is_in_view(scouts, backlog, backlog->last));
 }
 
-/* Those that are not yet lent, but for a sortie's length that the decoding thread takes meanwhile. */
+/* Those that are far enough ahead, and later than all that are lent. */
 static size_t list_lendable(const struct scouts *scouts, const struct loan *backlog,
                             const struct queued_piece **pieces) {
     size_t count = 0;
     for (const struct queued_piece *piece = backlog->first; piece && is_in_view(scouts, backlog, piece); piece = piece->next)
-        if (piece->log_before >= backlog->first->log_before + scouts->length &&
+        if (piece->log_before >= backlog->first->log_before + LEAD_SORTIES * scouts->length &&
             (!scouts->oldest || piece->number > scouts->newest->loan.last->number))
             pieces[count++] = piece;
     return count;
