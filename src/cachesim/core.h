@@ -191,6 +191,11 @@ static inline size_t user_index(uint64_t address, uint32_t salt) {
     return ((uint32_t)(address >> REGION_BITS) + salt) % REGION_COUNT;
 }
 
+/* Never true unless the machine `puts_off_second_level`. */
+static inline bool is_own_region(const struct core *core, uint64_t address) {
+    return core->machine->users[user_index(address, core->user_salt)] == core->as_user;
+}
+
 /* Before the second level or the directory is looked at. */
 static inline void finish_pending(struct machine *machine) {
     if (!machine->puts_off_second_level || machine->lends_lower ||

@@ -11,7 +11,7 @@
 #define DESCEND descend_plain
 #endif
 
-enum { STRETCH = 256, SETS_AHEAD = 8 };
+enum { STRETCH = 256, SETS_AHEAD = 16 };
 
 struct descent {
     struct lower *lower;
@@ -40,6 +40,12 @@ static void count_pass(struct descent *descent, uint32_t pending, size_t fetches
     descent->count = misses;
 }
 
+INLINE void fetch_set(const uint64_t *tags, const uint32_t *ranks, uint64_t set, uint32_t stride) {
+    for (uint32_t way = 0; way < stride; way += WAY_GROUP)
+        __builtin_prefetch(tags + set + way);
+    __builtin_prefetch(ranks + set);
+}
+
 INLINE void pass_expecting_hits(struct descent *descent, struct outcome *outcome, const struct outcome *end,
                                 uint32_t stride) {
     const struct cache *second = &descent->core->second;
@@ -47,6 +53,8 @@ INLINE void pass_expecting_hits(struct descent *descent, struct outcome *outcome
     uint32_t *ranks = second->ranks, clock = descent->lower->clock;
     size_t misses = 0, fetches = 0;
     for (; outcome < end; outcome++) {
+        if (end - outcome > SETS_AHEAD)
+            fetch_set(tags, ranks, (outcome[SETS_AHEAD].part / 64 & set_mask) * stride, stride);
         if (unlikely(!(outcome->flags & OUTCOME_PENDING)))
             continue;
         uint64_t line = real_line_of(outcome, first_line), set = (line & set_mask) * stride;
@@ -67,14 +75,12 @@ INLINE void pass_without_branches(struct descent *descent, uint32_t stride) {
     uint64_t *tags = second->tags, first_line = descent->first_line, set_mask = second->sets - 1;
     uint32_t *ranks = second->ranks, clock = descent->lower->clock;
     size_t pending = descent->count, misses = 0, fetches = 0;
+    for (size_t i = 0; i < pending && i < SETS_AHEAD; i++)
+        fetch_set(tags, ranks, (descent->outcomes[i]->part / 64 & set_mask) * stride, stride);
     for (size_t i = 0; i < pending; i++) {
         struct outcome *outcome = descent->outcomes[i];
-        if (i + SETS_AHEAD < pending) {
-            uint64_t later = (descent->outcomes[i + SETS_AHEAD]->part / 64 & set_mask) * stride;
-            __builtin_prefetch(tags + later);
-            __builtin_prefetch(tags + later + stride - 1);
-            __builtin_prefetch(ranks + later);
-        }
+        if (i + SETS_AHEAD < pending)
+            fetch_set(tags, ranks, (descent->outcomes[i + SETS_AHEAD]->part / 64 & set_mask) * stride, stride);
         uint64_t line = real_line_of(outcome, first_line), set = (line & set_mask) * stride;
         unsigned ways = match_set(tags + set, stride, line);
         size_t slot = set + (uint32_t)__builtin_ctz(ways | (unsigned)!ways << lowest_of_set(ranks + set, stride));

@@ -20,7 +20,7 @@ void directory_load_block(struct directory *directory, uint64_t key) {
         states = allocate(DIRECTORY_BLOCK_LINES, sizeof *states);
         hmput(blocks->value, key, states);
     }
-    directory->recent[key % DIRECTORY_RECENT_BLOCKS] = (struct recent_block){key, .states = states};
+    directory->recent[recent_block_index(key)] = (struct recent_block){key, .states = states};
 }
 
 static line_state start_sharing(struct directory *directory, uint16_t first_user) {
@@ -62,7 +62,7 @@ static void free_block(struct directory *directory, line_state *states) {
 void directory_forget(struct directory *directory, uint64_t space) {
     struct directory_block *blocks = hmget(directory->spaces, space);
     for (size_t i = 0; i < hmlenu(blocks); i++) {
-        struct recent_block *recent = &directory->recent[blocks[i].key % DIRECTORY_RECENT_BLOCKS];
+        struct recent_block *recent = &directory->recent[recent_block_index(blocks[i].key)];
         recent->key = recent->key == blocks[i].key ? 0 : recent->key;
         free_block(directory, blocks[i].value);
     }

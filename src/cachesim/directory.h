@@ -55,11 +55,16 @@ struct directory {
     struct recent_block recent[DIRECTORY_RECENT_BLOCKS];
 };
 
+/* Threads' heaps lie a power of two apart. */
+static inline size_t recent_block_index(uint64_t key) {
+    return (key + key / (DIRECTORY_RECENT_BLOCKS / 2) * 0x9e3779b1U) % DIRECTORY_RECENT_BLOCKS;
+}
+
 void directory_load_block(struct directory *directory, uint64_t key);
 
 static inline struct recent_block *directory_block(struct directory *directory, uint64_t line) {
     uint64_t key = line / DIRECTORY_BLOCK_LINES;
-    struct recent_block *block = &directory->recent[key % DIRECTORY_RECENT_BLOCKS];
+    struct recent_block *block = &directory->recent[recent_block_index(key)];
     if (__builtin_expect(block->key != key, 0))
         directory_load_block(directory, key);
     return block;

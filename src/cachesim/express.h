@@ -23,8 +23,7 @@ INLINE uint64_t line_of(struct express visit) {
 /* Whether the steps below will do. */
 INLINE bool is_plain(const struct core *core, request what, unsigned side) {
     const struct machine *machine = core->machine;
-    return !((what % 64 + (what >> REQUEST_SIZE_SHIFT)) / 64) &&
-           machine->users[user_index(what, core->user_salt)] == core->as_user &&
+    return !((what % 64 + (what >> REQUEST_SIZE_SHIFT)) / 64) && is_own_region(core, what) &&
            !(side == SIDE_DATA && recent_follows(&machine->recent, what));
 }
 

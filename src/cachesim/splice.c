@@ -46,10 +46,6 @@ INLINE uint64_t virtual_line(const struct core *core, const struct outcome *outc
     return core->first_line + request_address(outcome->part) / 64;
 }
 
-INLINE bool is_own_region(const struct core *core, request part) {
-    return core->machine->users[user_index(part, core->user_salt)] == core->as_user;
-}
-
 bool touches_shared_mapping(struct core *core, const struct outcome *outcomes, size_t count) {
     struct machine *machine = core->machine;
     for (size_t i = 0; machine->has_shared_mappings && i < count; i++) {

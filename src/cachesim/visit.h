@@ -123,7 +123,7 @@ INLINE enum cause visit_second_level(struct visit *visit, uint64_t line) {
 }
 
 INLINE void miss_first_level(struct visit *visit, uint64_t line, bool conflict) {
-    if (visit->is_simple && visit->machine->lends_lower) {
+    if (visit->is_simple && (visit->machine->lends_lower || is_own_region(visit->core, visit->part))) {
         visit->missed |= (uint8_t)(1 << (LEVEL_L1I + visit->side));
         visit->cause = CAUSE_CAPACITY;
         visit->flags = OUTCOME_PENDING;
