@@ -183,7 +183,7 @@ void actor_resume(struct schedule *schedule, struct actor *actor) {
     arrput(schedule->running, actor);
     actor->state = ACTOR_RUNNING;
     actor->awaited = 0;
-    actor->clock = schedule->calm_since = schedule->now;
+    actor->clock = actor->resumed_clock = schedule->calm_since = schedule->now;
     schedule->waiting_changed = true;
 }
 

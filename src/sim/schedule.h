@@ -39,7 +39,7 @@ struct actor {
     struct process *process;
     struct memtick_record *start, *end; /* not yet sent; NULL if not yet fetched */
     enum actor_state state;
-    uint64_t clock;
+    uint64_t clock, resumed_clock;
     uint64_t reached_tsc;
     uint64_t stalled_ticks;           /* spent waiting for memtick since then */
     uint64_t drained_tsc;             /* the horizon when its log was found to be used up; or 0 */

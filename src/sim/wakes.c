@@ -135,6 +135,11 @@ static void start_child(struct schedule *schedule, struct actor *creator, uint32
     }
 }
 
+/* What others did while it waited, or before it began, does not count. */
+static bool is_computing(const struct actor *actor) {
+    return actor->clock - later(actor->call_clock, actor->resumed_clock) > COMPUTING_INSTRUCTIONS;
+}
+
 /* Calls take no time. But a thread that does little else would then hold back one that computes, without end.
  * So past an allowance it is charged an instruction a tick. */
 static void charge_for_call(const struct schedule *schedule, struct actor *actor, uint64_t ticks) {
@@ -144,8 +149,7 @@ static void charge_for_call(const struct schedule *schedule, struct actor *actor
         return;
     }
     for (size_t i = 0; i < arrlenu(schedule->running); i++) {
-        if (schedule->running[i]->clock - schedule->running[i]->call_clock > COMPUTING_INSTRUCTIONS &&
-            schedule->running[i] != actor) {
+        if (is_computing(schedule->running[i]) && schedule->running[i] != actor) {
             actor->call_clock = actor->clock += ticks;
             return;
         }

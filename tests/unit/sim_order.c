@@ -161,6 +161,42 @@ static void children_may_be_announced_out_of_order(void **state) {
     expect_overlap();
 }
 
+static void spend_long_in_calls(uint32_t thread) {
+    for (int i = 0; i < 20; i++) {
+        call(thread, SYS_mmap, 0, 0);
+        now += 5000000;
+        returns(thread, SYS_mmap, 0);
+    }
+}
+
+static void a_creator_is_not_charged_against_a_thread_that_has_yet_to_run(void **state) {
+    store(MAIN, ELSEWHERE, N);
+    spend_long_in_calls(MAIN);
+    call(MAIN, SYS_clone3, 0, 0);
+    start(MAIN, ONE);
+    now += 1000000;
+    returns(MAIN, SYS_clone3, 100 + ONE);
+    store(MAIN, WORD, N);
+    store(ONE, OTHER_WORD, N);
+    finish(ONE);
+    expect_overlap();
+}
+
+static void nor_a_waker_against_the_thread_that_it_wakes(void **state) {
+    create(MAIN, ONE);
+    call(ONE, SYS_futex, FUTEX, FUTEX_WAIT);
+    store(MAIN, ELSEWHERE, N);
+    spend_long_in_calls(MAIN);
+    call(MAIN, SYS_futex, FUTEX, FUTEX_WAKE);
+    now += 1000000;
+    returns(MAIN, SYS_futex, 1);
+    returns(ONE, SYS_futex, 0);
+    store(MAIN, WORD, N);
+    store(ONE, OTHER_WORD, N);
+    finish(ONE);
+    expect_overlap();
+}
+
 static void a_long_stall_is_taken_out(void **state) {
     create(MAIN, ONE);
     store(ONE, WORD, N / 2);
@@ -295,6 +331,8 @@ static void any_story_is_simulated_to_its_end(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         story(pre_emption_is_taken_out),
+        story(a_creator_is_not_charged_against_a_thread_that_has_yet_to_run),
+        story(nor_a_waker_against_the_thread_that_it_wakes),
         story(a_long_stall_is_taken_out),
         story(children_may_be_announced_out_of_order),
         story(a_join_that_did_not_wait_is_kept),
