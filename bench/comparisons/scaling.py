@@ -39,9 +39,13 @@ def compare(bench: Bench) -> Iterator[Row]:
         "shares": [*build_decoder(), "shares", str(TRACE)],
         "info": [MEMTICK, "info", str(TRACE)],
         "heap": [MEMTICK, "heap", str(TRACE)],
-        "sim": [MEMTICK, "sim", "-sim_refs", "200M", str(TRACE)],
+        "sim, of threads": [MEMTICK, "sim", str(TRACE)],
         "prepare": [MEMTICK, "prepare", "/usr/bin/python3"],
     }
     run(recording)
     for name, command in bench.chosen(commands):
         yield name, figures(bench, command)
+    lone = {f"sim, of {name}": long_runs()[name] for name in ("gzip", "sqlite", "python")}
+    for name, program in bench.chosen(lone):
+        run(record(program))
+        yield name, figures(bench, [MEMTICK, "sim", str(TRACE)])

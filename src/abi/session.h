@@ -213,9 +213,9 @@ struct channel {
     uint32_t slot_count;
     uint32_t waits_for_slot; /* futex */
     uint64_t busy_slots;     /* the host clears the bits */
-    uint32_t begun;  /* futex; counts the threads that have taken the channel up */
-    uint32_t closed; /* counts those that the host has seen end */
-    uint32_t ended;  /* the thread will not touch the channel again */
+    uint32_t begun;          /* futex; counts the threads that have taken the channel up */
+    uint32_t closed;         /* counts those that the host has seen end */
+    uint32_t ended;          /* the thread will not touch the channel again */
     uint32_t knows_status;
     int32_t wait_status;    /* of the process, if this thread ends it */
     uint32_t untraced_exec; /* enum gap, while the thread execs the program that the mailbox names */

@@ -80,10 +80,12 @@ INLINE void pass_without_branches(struct descent *descent, uint32_t stride) {
     for (size_t i = 0; i < pending; i++) {
         struct outcome *outcome = descent->outcomes[i];
         if (i + SETS_AHEAD < pending)
-            fetch_set(tags, ranks, (descent->outcomes[i + SETS_AHEAD]->part / 64 & set_mask) * stride, stride);
+            fetch_set(tags, ranks, (descent->outcomes[i + SETS_AHEAD]->part / 64 & set_mask) * stride,
+                      stride);
         uint64_t line = real_line_of(outcome, first_line), set = (line & set_mask) * stride;
         unsigned ways = match_set(tags + set, stride, line);
-        size_t slot = set + (uint32_t)__builtin_ctz(ways | (unsigned)!ways << lowest_of_set(ranks + set, stride));
+        size_t slot =
+            set + (uint32_t)__builtin_ctz(ways | (unsigned)!ways << lowest_of_set(ranks + set, stride));
         tags[slot] = line;
         ranks[slot] = ++clock;
         descent->outcomes[misses] = outcome;

@@ -15,8 +15,8 @@ struct outer {
     struct core *lent_core; /* whose second level is run from here too: see struct lower */
     uint32_t clock;
     unsigned line_bits, page_bits;
-    uint64_t first_line; /* of the space that the latest remark gave */
-    struct cache *tlb;   /* of its core */
+    uint64_t first_line;   /* of the space that the latest remark gave */
+    struct cache *tlb;     /* of its core */
     uint32_t *tlb_guesses; /* likewise: by a page's low bits, a slot that may hold it */
     uint64_t last_misses[CAUSE_COUNT], tlb_misses;
     struct geometry geometry;

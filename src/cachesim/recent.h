@@ -47,7 +47,7 @@ void recent_take_back(struct recent_lines *recent, uint32_t number);
 /* Leaves the stack in its true order, or ends every stay. */
 void recent_forget_all(struct recent_lines *recent);
 
-/* These two go by another machine's clock, and so need recent_forget_all before and after. The first takes its
- * stays in order. The second is for a window that begins at `tick`; no stay may span a whole one. */
+/* These two go by another machine's clock, and so need recent_forget_all before and after. The first takes
+ * its stays in order. The second is for a window that begins at `tick`; no stay may span a whole one. */
 void recent_replay(struct recent_lines *recent, uint32_t space, const struct stay *stay);
 void recent_replay_window(struct recent_lines *recent, uint32_t space, uint32_t tick);

@@ -21,7 +21,7 @@ struct lists {
 INLINE bool hits(struct cache *cache, uint64_t tag, uint32_t clock, uint32_t *slot) {
     uint32_t set = cache_set(cache, tag), found = *slot = cache_find(cache, set, tag);
     if (unlikely(found == NO_SLOT))
-        cache->tags[*slot = cache_place(cache, set, clock)] = tag;
+        cache->tags[ *slot = cache_place(cache, set, clock)] = tag;
     else
         cache_touch(cache, found, clock);
     return found != NO_SLOT;
@@ -30,8 +30,9 @@ INLINE bool hits(struct cache *cache, uint64_t tag, uint32_t clock, uint32_t *sl
 /* Returns a bit for each of GROUP outcomes whose fate has any of these. */
 INLINE unsigned group_with(const struct outcome *group, uint32_t bits) {
 #ifdef __AVX2__
-    __m256i fates = _mm256_unpackhi_epi64(_mm256_unpackhi_epi32(load_vector(group), load_vector(group + 2)),
-                                          _mm256_unpackhi_epi32(load_vector(group + 4), load_vector(group + 6)));
+    __m256i fates =
+        _mm256_unpackhi_epi64(_mm256_unpackhi_epi32(load_vector(group), load_vector(group + 2)),
+                              _mm256_unpackhi_epi32(load_vector(group + 4), load_vector(group + 6)));
     return !_mm256_testz_si256(fates, _mm256_set1_epi32((int)bits));
 #else
     uint32_t fates = 0;
@@ -42,9 +43,13 @@ INLINE unsigned group_with(const struct outcome *group, uint32_t bits) {
 }
 
 /* Returns the first outcome whose fate has any of these bits, or `end`. */
-INLINE struct outcome *first_with(struct outcome *outcome, const struct outcome *end, uint32_t bits, bool pre) {
+INLINE struct outcome *first_with(struct outcome *outcome, const struct outcome *end, uint32_t bits,
+                                  bool pre) {
     for (; end - outcome >= GROUP && !group_with(outcome, bits); outcome += GROUP)
-        if (pre) { __builtin_prefetch(outcome + OUTCOMES_AHEAD); __builtin_prefetch(outcome + OUTCOMES_AHEAD + 4); }
+        if (pre) {
+            __builtin_prefetch(outcome + OUTCOMES_AHEAD);
+            __builtin_prefetch(outcome + OUTCOMES_AHEAD + 4);
+        }
     while (outcome < end && !(fate_of(outcome) & bits))
         outcome++;
     return outcome;
@@ -52,7 +57,8 @@ INLINE struct outcome *first_with(struct outcome *outcome, const struct outcome 
 
 static void list_outcomes(struct outcome *outcome, const struct outcome *end, struct lists *lists) {
     size_t tlb_count = 0, last_count = 0;
-    for (outcome = first_with(outcome, end, FATE(TLB_MISSES, 0, OUTCOME_LEAVES_CORE, 0), false); outcome < end; outcome++) {
+    for (outcome = first_with(outcome, end, FATE(TLB_MISSES, 0, OUTCOME_LEAVES_CORE, 0), false);
+         outcome < end; outcome++) {
         lists->for_tlb[tlb_count] = lists->for_last[last_count] = outcome;
         tlb_count += (outcome->missed & TLB_MISSES) != 0;
         last_count += (outcome->flags & OUTCOME_LEAVES_CORE) != 0;
@@ -122,7 +128,8 @@ void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
         }
         struct outcome *first = next;
         struct lists lists;
-        next = first_with(first, end - first > STRETCH ? first + STRETCH : end, FATE(0, 0, 0, UINT8_MAX), true);
+        next =
+            first_with(first, end - first > STRETCH ? first + STRETCH : end, FATE(0, 0, 0, UINT8_MAX), true);
         if (lent)
             machine->descend(lent, outer->first_line, first, next);
         list_outcomes(first, next, &lists);

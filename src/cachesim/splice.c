@@ -88,13 +88,15 @@ __attribute__((noinline)) static void judge(struct splice *splice, struct outcom
     uint64_t line = virtual_line(core, &outcome), page = line >> core->page_shift;
     bool missed_cache = outcome.flags & OUTCOME_PENDING &&
                         truly_misses(splice, &side->cache, line % EXPRESS_SETS * side->cache.stride, line);
-    bool missed_tlb = outcome.missed & TLB_MISSES && truly_misses(splice, &side->tlb, cache_set(&side->tlb, page), page);
+    bool missed_tlb =
+        outcome.missed & TLB_MISSES && truly_misses(splice, &side->tlb, cache_set(&side->tlb, page), page);
     if (!is_own_region(core, outcome.part))
         note_user(core->machine, core, outcome.part);
     side->tlb_misses += missed_tlb;
     if (missed_cache | missed_tlb)
-        add_outcome(core->machine, outcome_of((struct express){core, outcome.part, outcome.site, .side = which},
-                                              missed_cache, missed_tlb));
+        add_outcome(core->machine,
+                    outcome_of((struct express){core, outcome.part, outcome.site, .side = which},
+                               missed_cache, missed_tlb));
 }
 
 /* Copies first-level misses that are beyond doubt, while the page has room. Returns where it stopped. */
@@ -126,10 +128,12 @@ static const struct outcome *copy_sure_misses(const struct splice *splice, const
 void splice_outcomes(struct splice *splice, const struct outcome *outcomes, size_t count,
                      const uint32_t *sites) {
     const struct outcome *end = outcomes + count;
-    for (const struct outcome *next = outcomes; (next = copy_sure_misses(splice, next, end, sites)) < end; next++)
+    for (const struct outcome *next = outcomes; (next = copy_sure_misses(splice, next, end, sites)) < end;
+         next++)
         if (!next->remark)
-            judge(splice, (struct outcome){.part = next->part, .site = sites[next->site], next->missed,
-                                           .flags = next->flags});
+            judge(splice,
+                  (struct outcome){
+                      .part = next->part, .site = sites[next->site], next->missed, .flags = next->flags});
 }
 
 /* By now the set holds every tag that the second machine's does, unless that one has filled. */

@@ -44,7 +44,8 @@ void names_read_ahead(struct names *names) {
     if (names->being_read && is_busy(names->being_read))
         return;
     foresee(names);
-    struct binary *binary = names->being_read = arrlenu(names->to_read_ahead) ? arrpop(names->to_read_ahead) : NULL;
+    struct binary *binary = names->being_read =
+        arrlenu(names->to_read_ahead) ? arrpop(names->to_read_ahead) : NULL;
     if (!binary)
         return;
     binary->was_read_ahead = true;

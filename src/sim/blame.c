@@ -172,7 +172,8 @@ static inline void open_tab(struct blame *blame, struct suspect suspect, struct 
 
 static inline bool add_to_tab(struct blame *blame, struct suspect suspect, const struct outcome *outcome) {
     struct tab *tab = tab_of(blame, suspect, outcome->site);
-    if ((fate_of(outcome) & FATE(0, UINT8_MAX, OUTCOME_CONTENDED, UINT8_MAX)) != FATE(0, CAUSE_CAPACITY, 0, 0) ||
+    if ((fate_of(outcome) & FATE(0, UINT8_MAX, OUTCOME_CONTENDED, UINT8_MAX)) !=
+            FATE(0, CAUSE_CAPACITY, 0, 0) ||
         tab->site != outcome->site || tab->thread != suspect.thread ||
         ((tab->stamp ^ suspect.stamp) & ((uint64_t)tab->is_of_fetches - 1)) ||
         request_address(outcome->part) - tab->start >= tab->size)

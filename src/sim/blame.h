@@ -30,7 +30,6 @@ struct tab {
     bool is_of_fetches;
 };
 
-
 /* Misses are counted by offset in the first so many bytes of a variable. */
 enum { FIELD_BYTES = 4096 };
 

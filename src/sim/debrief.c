@@ -1,4 +1,5 @@
-/* Decides whether a sortie can stand in for its pieces, and plays it as the direct way would have played those. */
+/* Decides whether a sortie can stand in for its pieces, and plays it as the direct way would have played
+ * those. */
 #include "abi/heap_events.h"
 #include "sim/direct.h"
 #include "sim/patterns.h"
@@ -57,8 +58,8 @@ static bool upsets(const struct memtick_event *event, struct shared_maps *maps, 
 
 static struct core *enter_core(struct simulation *simulation, const struct actor *actor) {
     struct interleaver *interleaver = simulation->runner.interleavers;
-    return machine_enter(interleaver->machine,
-                         interleaver_make_way(interleaver, actor->number, actor->space, (double)actor->clock));
+    return machine_enter(interleaver->machine, interleaver_make_way(interleaver, actor->number, actor->space,
+                                                                    (double)actor->clock));
 }
 
 static bool holds(const struct schedule *schedule, const struct actor *actor, const struct sortie *sortie) {
@@ -66,7 +67,8 @@ static bool holds(const struct schedule *schedule, const struct actor *actor, co
     if (sortie->has_failed || !can_be_scouted(schedule) ||
         has_news_until(schedule, actor, sortie->loan.last->piece.last_tsc))
         return false;
-    for (const struct passage *each = sortie->passages; each < sortie->passages + arrlen(sortie->passages); each++) {
+    for (const struct passage *each = sortie->passages; each < sortie->passages + arrlen(sortie->passages);
+         each++) {
         if (!each->has_event)
             continue;
         struct memtick_event event = event_in(sortie, each);
@@ -135,7 +137,8 @@ static void play_turn(struct debriefing *debriefing, const struct passage *passa
     struct actor *actor = debriefing->actor;
     advance_reuse(debriefing, (struct mark){0, passage->first_tick});
     for (uint32_t i = before->mark_end;
-         i < passage->mark_end && actor->clock + passage->duration >= reuse_window_end(simulation->reuse); i++)
+         i < passage->mark_end && actor->clock + passage->duration >= reuse_window_end(simulation->reuse);
+         i++)
         if (actor->clock + sortie->marks[i].instructions >= reuse_window_end(simulation->reuse))
             advance_reuse(debriefing, sortie->marks[i]);
     adopt_patterns(&simulation->encoder, sortie, before->pattern_end, passage->pattern_end);
@@ -161,7 +164,8 @@ static void play(struct schedule *schedule, struct actor *actor, const struct so
     struct splice splice;
     struct debriefing debriefing = {simulation, sortie, actor, &splice};
     splice_begin(&splice, enter_core(simulation, actor));
-    for (const struct passage *each = sortie->passages; each < sortie->passages + arrlen(sortie->passages); each++) {
+    for (const struct passage *each = sortie->passages; each < sortie->passages + arrlen(sortie->passages);
+         each++) {
         if (each->has_turn)
             play_turn(&debriefing, each);
         if (each->has_event)

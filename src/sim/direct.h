@@ -17,7 +17,7 @@ struct direct {
     bool has_met_contention;    /* since the caller cleared it */
     int64_t credit;             /* instructions that went directly, less a multiple of those that did not */
     uint64_t pause, pause_left; /* in instructions: how long it stays off */
-    bool is_alone; /* the thread that is running */
+    bool is_alone;              /* the thread that is running */
 };
 
 /* NULL if the simulation's options, or the run, rule it out. */

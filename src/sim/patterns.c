@@ -65,7 +65,8 @@ static struct pattern *define_pattern(struct encoder *encoder, const struct memt
         pattern->operands[i] =
             operand_request(&path->sites[i], 0, path->sites[i].size) | placed(pattern->fetch_count + i);
     }
-    announce(encoder, pattern, &(struct cue){CUE_PATTERN, .pattern = {path, step->bias, space, pattern->fetch_count}});
+    announce(encoder, pattern,
+             &(struct cue){CUE_PATTERN, .pattern = {path, step->bias, space, pattern->fetch_count}});
     int_map_put(&encoder->pattern_by_path, (uintptr_t)path, (uintptr_t)pattern);
     path->user = pattern->is_quick ? pattern : NULL;
     return pattern;

@@ -316,7 +316,7 @@ void probes_init(struct probes *probes, struct machine *machine, bool counts_run
 }
 
 static void emit_marking(const struct tap *tap, struct emitter *out) {
-    x64_constant(out, RAX, (uintptr_t)&((const struct probes *)tap)->next_mark);
+    x64_constant(out, RAX, (uintptr_t) & ((const struct probes *)tap)->next_mark);
     x64_do(out, WIDE | LOAD, RCX, in_memory(RAX, 0));
     x64_do(out, WIDE | STORE, INSTRUCTIONS, in_memory(RCX, offsetof(struct mark, instructions)));
     x64_do(out, STORE, TICK, in_memory(RCX, offsetof(struct mark, tick)));

@@ -29,14 +29,15 @@ static void take_steps(struct tap *tap, const struct memtick_batch *batch) {
         tap->instruction_limit = 0;
 }
 
-void probing_init(struct probing *probing, struct machine *machine, struct encoder *encoder, bool counts_runs) {
+void probing_init(struct probing *probing, struct machine *machine, struct encoder *encoder,
+                  bool counts_runs) {
     *probing = (struct probing){.encoder = encoder};
     probes_init(&probing->probes, machine, counts_runs);
     probing->probes.tap.take_steps = take_steps;
 }
 
-struct tap *probing_begin_turn(struct probing *probing, const struct strand *strand, uint64_t instruction_limit,
-                               uint64_t tsc_limit) {
+struct tap *probing_begin_turn(struct probing *probing, const struct strand *strand,
+                               uint64_t instruction_limit, uint64_t tsc_limit) {
     struct probes *probes = &probing->probes;
     probes->tap.instruction_limit = instruction_limit;
     probes->tap.tsc_limit = tsc_limit;

@@ -21,8 +21,8 @@ struct relay {
 void relay_init(struct relay *relay, size_t page_size, size_t page_count);
 void relay_free(struct relay *relay, void (*free_contents)(void *page));
 
-/* For the writer. The first waits for a page that has been read, or is all zeros, and gives the same until it is sent. The
- * third waits until all have been read. */
+/* For the writer. The first waits for a page that has been read, or is all zeros, and gives the same until it
+ * is sent. The third waits until all have been read. */
 void *relay_blank_page(struct relay *relay);
 void relay_send(struct relay *relay, bool is_last);
 void relay_await_reader(struct relay *relay);

@@ -70,9 +70,9 @@ enum { WAKE_MEMORY = 64 };
 struct schedule {
     struct memtick_reader *reader;
     struct encoder *encoder;
-    struct direct *direct; /* or NULL */
-    uint64_t calm_since;   /* the latest time at which a thread began to run, or met contention */
-    bool has_begun_piece;  /* since scouts were last sent */
+    struct direct *direct;             /* or NULL */
+    uint64_t calm_since;               /* the latest time at which a thread began to run, or met contention */
+    bool has_begun_piece;              /* since scouts were last sent */
     struct memtick_batch sortie_batch; /* stands for the oldest sortie, as an actor's `next` */
     bool is_exhausted;
     uint64_t horizon;

@@ -67,7 +67,8 @@ static void set_out(struct scout *scout, struct sortie *sortie) {
     scout->sortie = sortie;
     sortie->glossary = &scout->glossary;
     if (!scout->machine) {
-        scout->machine = machine_create(&scout->geometry, &(struct machine_observer){scout, turn_page, do_nothing});
+        scout->machine =
+            machine_create(&scout->geometry, &(struct machine_observer){scout, turn_page, do_nothing});
         probing_init(&scout->probing, scout->machine, &scout->encoder, scout->counts_runs);
         probes_mark_stamps(&scout->probing.probes);
     }
@@ -81,11 +82,10 @@ static void set_out(struct scout *scout, struct sortie *sortie) {
 
 static struct passage *add_passage(struct scout *scout) {
     struct sortie *sortie = scout->sortie;
-    arrput(sortie->passages,
-           ((struct passage){
-               .outcome_end = sortie->outcome_count + (uint32_t)machine_outcome_count(scout->machine),
-               .mark_end = (uint32_t)arrlenu(sortie->marks),
-               .pattern_end = (uint32_t)arrlenu(sortie->patterns)}));
+    arrput(sortie->passages, ((struct passage){.outcome_end = sortie->outcome_count +
+                                                              (uint32_t)machine_outcome_count(scout->machine),
+                                               .mark_end = (uint32_t)arrlenu(sortie->marks),
+                                               .pattern_end = (uint32_t)arrlenu(sortie->patterns)}));
     return &arrlast(sortie->passages);
 }
 

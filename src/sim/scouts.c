@@ -7,8 +7,8 @@
 
 enum {
     SORTIE_LENGTH = 15 << 17, /* eight full pieces: starting empty then costs a few percent */
-    FIRST_REST = 32 << 20,   /* a shorter run would not repay a scout's generating its own code */
-    LEAD_SORTIES = 3, /* a scout that shares its core with the program needs this head start */
+    FIRST_REST = 32 << 20,    /* a shorter run would not repay a scout's generating its own code */
+    LEAD_SORTIES = 3,         /* a scout that shares its core with the program needs this head start */
     BACKLOG_SORTIES = LEAD_SORTIES + SCOUT_LIMIT,
     BACKLOG_PIECES = 256,
 };
@@ -93,7 +93,8 @@ static struct sortie *blank_sortie(struct scouts *scouts) {
 static void hire(struct scouts *scouts, struct memtick_reader *reader) {
     struct scout_thread *hired = &scouts->threads[scouts->count];
     arrput(scouts->deputies, deputy_create(reader));
-    *hired = (struct scout_thread){scouts, scout_create(arrlast(scouts->deputies), scouts->geometry, scouts->counts_runs)};
+    *hired = (struct scout_thread){
+        scouts, scout_create(arrlast(scouts->deputies), scouts->geometry, scouts->counts_runs)};
     if (start_deaf_thread(&hired->thread, serve, hired) == 0) {
         scouts->count++;
     } else {
@@ -113,7 +114,8 @@ static bool are_resting(struct scouts *scouts, const struct loan *backlog) {
     return backlog->first->log_before < scouts->resting_until;
 }
 
-static bool is_in_view(const struct scouts *scouts, const struct loan *backlog, const struct queued_piece *piece) {
+static bool is_in_view(const struct scouts *scouts, const struct loan *backlog,
+                       const struct queued_piece *piece) {
     return piece->number - backlog->first->number < BACKLOG_PIECES &&
            piece->log_before - backlog->first->log_before < BACKLOG_SORTIES * scouts->length;
 }
@@ -126,7 +128,8 @@ bool scouts_want_more(struct scouts *scouts, const struct loan *backlog) {
 static size_t list_lendable(const struct scouts *scouts, const struct loan *backlog,
                             const struct queued_piece **pieces) {
     size_t count = 0;
-    for (const struct queued_piece *piece = backlog->first; piece && is_in_view(scouts, backlog, piece); piece = piece->next)
+    for (const struct queued_piece *piece = backlog->first; piece && is_in_view(scouts, backlog, piece);
+         piece = piece->next)
         if (piece->log_before >= backlog->first->log_before + LEAD_SORTIES * scouts->length &&
             (!scouts->oldest || piece->number > scouts->newest->loan.last->number))
             pieces[count++] = piece;
@@ -163,7 +166,8 @@ void scouts_send(struct scouts *scouts, struct memtick_reader *reader, const str
     for (size_t end = list_lendable(scouts, backlog, pieces), first = end;
          first-- && busy_count + loan_count < scouts->limit;) {
         if (log_after(pieces[end - 1]) - pieces[first]->log_before >= scouts->length) {
-            loans[loan_count++] = (struct loan){backlog->thread, backlog->entries, pieces[first], pieces[end - 1]};
+            loans[loan_count++] =
+                (struct loan){backlog->thread, backlog->entries, pieces[first], pieces[end - 1]};
             end = first;
         }
     }

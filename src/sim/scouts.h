@@ -17,7 +17,8 @@ struct scouts {
     unsigned limit;
     const struct geometry *geometry;
     bool counts_runs;
-    /* In bytes of log: a sortie's length, and how much is left to the decoding thread, first and after a recall. */
+    /* In bytes of log: a sortie's length, and how much is left to the decoding thread, first and after a
+     * recall. */
     uint64_t length, rest;
     uint64_t resting_until;
     uint32_t resting_thread;

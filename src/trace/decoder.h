@@ -19,7 +19,8 @@ struct decoder {
     uint64_t *addresses, *address, *addresses_end;
     struct tap *tap; /* takes the steps, if it is not NULL */
     const struct entry_table *entries;
-    const struct bound_entry *(*find_entry)(struct decoder *decoder, uint32_t id); /* that they lack; or NULL */
+    const struct bound_entry *(*find_entry)(struct decoder *decoder,
+                                            uint32_t id); /* that they lack; or NULL */
     struct code *code;
     struct memtick_summary *summary;
     uint64_t now, last_tsc; /* the latest stamp, and the piece's last */

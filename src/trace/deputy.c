@@ -84,7 +84,8 @@ static void start_piece(struct deputy *deputy) {
     deputy->decoder.now = queued_piece_start(queued);
     if (!bytes) {
         bytes = deputy->bytes = deputy->bytes ?: allocate(1, LOG_PIECE_LIMIT);
-        deputy->summary.damaged_chunks += !source->load_into(source, queued, &deputy->unpacker, deputy->bytes);
+        deputy->summary.damaged_chunks +=
+            !source->load_into(source, queued, &deputy->unpacker, deputy->bytes);
     }
     if (!deputy->summary.damaged_chunks)
         decoder_start(&deputy->decoder, bytes, queued->piece.size, queued->piece.last_tsc);

@@ -7,10 +7,10 @@
 /* A piece that waits to be decoded. */
 struct queued_piece {
     struct queued_piece *next;
-    struct piece piece; /* without `bytes` until the source has loaded it */
-    uint64_t offset;    /* for the source's own use */
-    uint64_t floor_tsc; /* the last time of the thread's earlier pieces */
-    uint64_t number;    /* among all of the trace's pieces */
+    struct piece piece;  /* without `bytes` until the source has loaded it */
+    uint64_t offset;     /* for the source's own use */
+    uint64_t floor_tsc;  /* the last time of the thread's earlier pieces */
+    uint64_t number;     /* among all of the trace's pieces */
     uint64_t log_before; /* the bytes of the thread's earlier pieces */
     uint8_t copy[];
 };

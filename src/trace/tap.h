@@ -10,7 +10,8 @@ struct tap {
     struct outlet outlet;
     /* Is given the steps that were interpreted instead, in their turn. */
     void (*take_steps)(struct tap *tap, const struct memtick_batch *batch);
-    /* Generates what it does at each stamp that it runs through, with RAX and RCX but not the flags. Or NULL. */
+    /* Generates what it does at each stamp that it runs through, with RAX and RCX but not the flags. Or NULL.
+     */
     void (*emit_at_stamp)(const struct tap *tap, struct emitter *out);
     /* Generated code runs on through stamps, until one finds either limit reached. The first may be lowered
      * while it runs. */

@@ -1,11 +1,12 @@
 /* Whatever threads log, both orders simulate it to its end, and every miss is blamed on some thread. */
+#include "sim/direct.h"
 #include "sim/tables.h"
 #include "unit/trace_kit.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
 
-enum { THREADS = 3, WORD = 0x5000, RAW_BYTES = 31 };
+enum { THREADS = 3, WORD = 0x5000, RAW_BYTES = 31, SORTIE_LENGTH = 64 };
 
 static void show_nothing(void *context) {}
 
@@ -19,9 +20,10 @@ static void write_run(const uint8_t *data, size_t size) {
     struct trace_writer *writer = open_scratch(&(struct trace_writer_options){.workers = 1});
     struct sink *sink = trace_writer_sink(writer);
     uint64_t now = 10;
-    send_start(sink, LOOP, THREADS);
+    uint32_t threads = size % 2 ? 1 : THREADS; /* only a lone one gets scouts */
+    send_start(sink, LOOP, threads);
     for (; size >= 4; data += 4, size -= 4) {
-        uint32_t thread = 1 + data[0] % THREADS;
+        uint32_t thread = 1 + data[0] % threads;
         uint8_t kind = data[1] % 32;
         uint64_t begin = now += (uint64_t)1 << data[0] / 8, end = now += data[1] / 32;
         uint64_t first = kind < 16 ? data[2] : WORD + data[2];
@@ -39,13 +41,14 @@ static void write_run(const uint8_t *data, size_t size) {
         if (data[3] % 2)
             SEND(sink, RECORD_WATERMARK, now);
     }
-    send_end(sink, THREADS, now + 1);
+    send_end(sink, threads, now + 1);
     close_scratch(writer);
 }
 
 /* Returns the writes. A timeline rules the direct way out. */
 static uint64_t simulate(enum order order, bool is_direct, bool *was_whole) {
-    struct simulation_options options = {{geometry_generic()}, 1, order, .wants_timeline = !is_direct};
+    struct simulation_options options = {
+        {geometry_generic()}, 1, order, .wants_timeline = !is_direct, .spare_cores = 2};
     struct memtick_reader *reader = read_scratch((struct memtick_options){.detail = MEMTICK_DETAIL_BATCHES});
     struct names *names = names_create(NULL);
     struct error error;
@@ -53,6 +56,10 @@ static uint64_t simulate(enum order order, bool is_direct, bool *was_whole) {
     struct simulation *simulation = simulation_create(&options, names);
     compile_after(reader, 2);
     simulation->reuse->sampling_bits = is_direct ? SAMPLING_BITS_LIMIT : 0;
+    if (simulation->direct) {
+        simulation->direct->scouts.rest = 0;
+        simulation->direct->scouts.length = SORTIE_LENGTH;
+    }
     if (!simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error))
         abort();
     uint64_t writes = total_work(simulation).writes, unblamed = 0;

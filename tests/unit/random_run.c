@@ -173,7 +173,8 @@ struct sink *begin_run(unsigned seed, uint32_t threads) {
     SEND(sink, RECORD_BINDING, 0,
          .binding = {.space = 1, .first_entry = FAR_ENTRY, .bias = FAR_BIAS + (seed % 5 ? 0 : 16)});
     SEND(sink, RECORD_UNIT, 0, .unit = {1, filler.bytes, filler.size});
-    SEND(sink, RECORD_BINDING, 0, .binding = {.space = 1, .unit = 1, .first_entry = FILL_ENTRY, .bias = 1 << 20});
+    SEND(sink, RECORD_BINDING, 0,
+         .binding = {.space = 1, .unit = 1, .first_entry = FILL_ENTRY, .bias = 1 << 20});
     return sink;
 }
 
@@ -208,9 +209,10 @@ static void take_result(struct simulation *simulation, struct result *result) {
     const struct reuse *reuse = simulation->reuse;
     arrfree(result->instructions);
     arrfree(result->objects);
-    *result = (struct result){machine_counts(simulation->runner.interleavers[0].machine), total_work(simulation),
-                              tabulate_instructions(simulation, true), tabulate_objects(simulation),
-                              .sorties = simulation->direct ? simulation->direct->scouts.played_count : 0};
+    *result =
+        (struct result){machine_counts(simulation->runner.interleavers[0].machine), total_work(simulation),
+                        tabulate_instructions(simulation, true), tabulate_objects(simulation),
+                        .sorties = simulation->direct ? simulation->direct->scouts.played_count : 0};
     for (size_t bucket = FIRST_SHARP; bucket < DISTANCE_BUCKETS; bucket++)
         result->distances[bucket] = reuse->distances[bucket];
     for (size_t window = 0; window < reuse->window_count; window++)

@@ -70,7 +70,8 @@ static void start_second_thread(struct sink *sink) {
                        LONG_EVENT(MEMTICK_EVENT_SYSCALL_END, SYS_clone, 102, 0, 0)));
     uint64_t start = next_time();
     send_walks(1, DATA, 24); /* so that scouts have gone on before it is announced */
-    SEND(sink, RECORD_THREAD_START, start, .thread = {.thread = 2, .space = 1, .pid = 101, .tid = 102, .creator = 1});
+    SEND(sink, RECORD_THREAD_START, start,
+         .thread = {.thread = 2, .space = 1, .pid = 101, .tid = 102, .creator = 1});
     send_walks(2, DATA, 4);
 }
 
