@@ -10,7 +10,13 @@
 #define SETTLE settle_plain
 #endif
 
-enum { STRETCH = 256, OUTCOMES_AHEAD = 256, GROUP = 8, SETS_AHEAD = 12 };
+enum {
+    STRETCH = 256,
+    OUTCOMES_AHEAD = 256,
+    OUTCOMES_PER_LINE = 64 / sizeof(struct outcome),
+    GROUP = 8,
+    SETS_AHEAD = 12
+};
 
 /* Of outcomes in a row, with no remark between them. */
 struct lists {
@@ -19,16 +25,17 @@ struct lists {
 };
 
 INLINE bool hits(struct cache *cache, uint64_t tag, uint32_t clock, uint32_t *slot) {
-    uint32_t set = cache_set(cache, tag), found = *slot = cache_find(cache, set, tag);
+    uint32_t set = cache_set(cache, tag), found = cache_find(cache, set, tag);
+    *slot = unlikely(found == NO_SLOT) ? cache_place(cache, set, clock) : found;
     if (unlikely(found == NO_SLOT))
-        cache->tags[ *slot = cache_place(cache, set, clock)] = tag;
+        cache->tags[*slot] = tag;
     else
         cache_touch(cache, found, clock);
     return found != NO_SLOT;
 }
 
-/* Returns a bit for each of GROUP outcomes whose fate has any of these. */
-INLINE unsigned group_with(const struct outcome *group, uint32_t bits) {
+/* Whether the fate of any of GROUP outcomes has any of these bits. */
+INLINE bool group_has(const struct outcome *group, uint32_t bits) {
 #ifdef __AVX2__
     __m256i fates =
         _mm256_unpackhi_epi64(_mm256_unpackhi_epi32(load_vector(group), load_vector(group + 2)),
@@ -43,13 +50,9 @@ INLINE unsigned group_with(const struct outcome *group, uint32_t bits) {
 }
 
 /* Returns the first outcome whose fate has any of these bits, or `end`. */
-INLINE struct outcome *first_with(struct outcome *outcome, const struct outcome *end, uint32_t bits,
-                                  bool pre) {
-    for (; end - outcome >= GROUP && !group_with(outcome, bits); outcome += GROUP)
-        if (pre) {
-            __builtin_prefetch(outcome + OUTCOMES_AHEAD);
-            __builtin_prefetch(outcome + OUTCOMES_AHEAD + 4);
-        }
+INLINE struct outcome *first_with(struct outcome *outcome, const struct outcome *end, uint32_t bits) {
+    while (end - outcome >= GROUP && !group_has(outcome, bits))
+        outcome += GROUP;
     while (outcome < end && !(fate_of(outcome) & bits))
         outcome++;
     return outcome;
@@ -57,8 +60,8 @@ INLINE struct outcome *first_with(struct outcome *outcome, const struct outcome 
 
 static void list_outcomes(struct outcome *outcome, const struct outcome *end, struct lists *lists) {
     size_t tlb_count = 0, last_count = 0;
-    for (outcome = first_with(outcome, end, FATE(TLB_MISSES, 0, OUTCOME_LEAVES_CORE, 0), false);
-         outcome < end; outcome++) {
+    for (outcome = first_with(outcome, end, FATE(TLB_MISSES, 0, OUTCOME_LEAVES_CORE, 0)); outcome < end;
+         outcome++) {
         lists->for_tlb[tlb_count] = lists->for_last[last_count] = outcome;
         tlb_count += (outcome->missed & TLB_MISSES) != 0;
         last_count += (outcome->flags & OUTCOME_LEAVES_CORE) != 0;
@@ -128,8 +131,10 @@ void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
         }
         struct outcome *first = next;
         struct lists lists;
-        next =
-            first_with(first, end - first > STRETCH ? first + STRETCH : end, FATE(0, 0, 0, UINT8_MAX), true);
+        next = first_with(first, end - first > STRETCH ? first + STRETCH : end, FATE(0, 0, 0, UINT8_MAX));
+        /* They are in the cache of the core that wrote them. */
+        for (const struct outcome *each = first; each < next; each += OUTCOMES_PER_LINE)
+            __builtin_prefetch(each + OUTCOMES_AHEAD);
         if (lent)
             machine->descend(lent, outer->first_line, first, next);
         list_outcomes(first, next, &lists);

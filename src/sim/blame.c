@@ -166,16 +166,17 @@ static inline void open_tab(struct blame *blame, struct suspect suspect, struct 
         opened.counts = tab->counts;
     else if (tab->counts)
         charge_tab(blame, tab);
-    if (!blame->timeline)
+    if (!blame->timeline) /* which wants each miss */
         *tab = opened;
 }
 
 static inline bool add_to_tab(struct blame *blame, struct suspect suspect, const struct outcome *outcome) {
     struct tab *tab = tab_of(blame, suspect, outcome->site);
-    if ((fate_of(outcome) & FATE(0, UINT8_MAX, OUTCOME_CONTENDED, UINT8_MAX)) !=
-            FATE(0, CAUSE_CAPACITY, 0, 0) ||
-        tab->site != outcome->site || tab->thread != suspect.thread ||
-        ((tab->stamp ^ suspect.stamp) & ((uint64_t)tab->is_of_fetches - 1)) ||
+    uint32_t unusual = fate_of(outcome) & FATE(0, UINT8_MAX, OUTCOME_CONTENDED, UINT8_MAX);
+    /* Code and data miss in turn, so a branch on which it is would be mispredicted. */
+    uint64_t staleness = (tab->stamp ^ suspect.stamp) * !tab->is_of_fetches;
+    if (unusual != FATE(0, CAUSE_CAPACITY, 0, 0) || tab->site != outcome->site ||
+        tab->thread != suspect.thread || staleness ||
         request_address(outcome->part) - tab->start >= tab->size)
         return false;
     tab->counts += outcome->missed * TAB_SPREAD & TAB_ONES;
@@ -196,7 +197,7 @@ static inline void blame_miss(struct blame *blame, struct suspect suspect, const
     const struct data_place *place = place_of(blame, suspect, site, address);
     struct object_tally *object = &blame->objects[place->object];
     count_misses(outcome, code, suspect.misses, &object->misses, LEVEL_L1D, LEVEL_DTLB);
-    uint64_t start = place->sure_start, end = start + place->sure_size;
+    uint64_t start = place->sure_start, end = start + place->sure_size; /* where no more need be done */
     if (place->kind == OBJECT_GLOBAL || place->kind == OBJECT_TLS) {
         if (address - place->start < FIELD_BYTES && outcome->missed & 1 << LEVEL_L1D)
             count_field(object, address - place->start, request_size(outcome->part));

@@ -81,7 +81,7 @@ void blame_start_thread(struct blame *blame, const struct memtick_record *start)
 /* They have been settled. */
 void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count);
 
-/* Before the tallies are read. With a timeline they are always whole. */
+/* Before the tallies are read. */
 void blame_close_tabs(struct blame *blame);
 
 void blame_restart(struct blame *blame);

@@ -7,7 +7,8 @@
  * on. So a thread only ever waits for something in its real past, and the order cannot deadlock.
  *
  * actors.c takes in threads and records, wakes.c matches waits to their causes, turns.c says when a thread
- * may run by itself for a while, debrief.c takes in what scouts have found, and parallel.c is the loop.
+ * may run by itself for a while, scouting.c when others may take over parts of that, and parallel.c is the
+ * loop.
  */
 #pragma once
 
@@ -116,13 +117,20 @@ void schedule_free(struct schedule *schedule);
 
 void take_event(struct schedule *schedule, struct actor *actor, const struct memtick_event *event);
 
-/* ---- debrief.c: these need the direct way ---- */
+/* ---- scouting.c: these need the direct way ---- */
 
 void send_scouts_ahead(struct schedule *schedule);
 
 /* Before the thread's next batch is read. If a sortie begins here, it becomes `next`, for take_sortie. */
 bool meets_sortie(struct schedule *schedule, struct actor *actor);
 void take_sortie(struct schedule *schedule, struct actor *actor);
+
+/* ---- debrief.c ---- */
+
+struct core;
+struct sortie;
+void play_sortie(struct schedule *schedule, struct actor *actor, struct core *core,
+                 const struct sortie *sortie);
 
 /* ---- turns.c ---- */
 

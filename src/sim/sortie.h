@@ -3,7 +3,7 @@
  * through first levels of their own. When the direct way gets there, it only splices in what they found
  * (cachesim/splice.h). The counts are the same whoever takes which piece.
  *
- * scouts.c sends sorties out, scout.c carries one out, and debrief.c plays it.
+ * scouting.c decides on sorties, scouts.c hands them out, scout.c carries one out, and debrief.c plays it.
  */
 #pragma once
 
@@ -55,6 +55,11 @@ struct sortie {
     struct pattern_runs *runs;
     struct ending ending;
 };
+
+static inline struct memtick_event event_in(const struct sortie *sortie, const struct passage *passage) {
+    return (struct memtick_event){passage->end_tsc, passage->event_kind, passage->value_count,
+                                  sortie->values + passage->first_value};
+}
 
 /* ---- scout.c ---- */
 

@@ -28,9 +28,8 @@ def test_the_results_do_not_depend_on_the_cores(memtick, program):
 def test_a_live_run_loses_no_access_and_no_name(memtick, program):
     results = memtick.json("sim", "-L1D_size", "32K", "-L1D_assoc", "8", "--", *program)
     source = (PROGRAMS / "sim/phases.c").read_text().splitlines()
-    (chase,) = [
-        row for row in results["lines"] if row["file"].endswith("phases.c") and "CHASE" in source[row["line"] - 1]
-    ]
+    lines = [row for row in results["lines"] if row["file"].endswith("phases.c")]
+    (chase,) = [row for row in lines if "CHASE" in source[row["line"] - 1]]
     assert chase["reads"] == 4 * CHASES
     assert chase["misses"]["L1D"] == pytest.approx(4 * CHASES, rel=0.01)
     reads = {row["function"]: row["reads"] for row in results["functions"]}

@@ -26,7 +26,7 @@ void send_start(struct sink *sink, struct blob unit, uint32_t threads) {
     for (uint32_t i = 1; i <= threads; i++)
         SEND(sink, RECORD_THREAD_START, 3, .thread = {.thread = i, .space = 1, .pid = 101, .tid = 100 + i});
     SEND(sink, RECORD_UNIT, 0, .unit = {0, unit.bytes, unit.size});
-    SEND(sink, RECORD_BINDING, 0, .binding = {.space = 1, .bias = BIAS});
+    SEND(sink, RECORD_BINDING, 0, .binding = {.space = 1, .bias = UNIT_BIAS});
 }
 
 void send_end(struct sink *sink, uint32_t threads, uint64_t tsc) {

@@ -18,7 +18,7 @@ struct blob {
 #define U64(value) U32(value), U32((uint64_t)(value) >> 32)
 
 enum { ZERO = REGISTER_ZERO };
-enum { BIAS = 0x1000, STACK = 0x7000, FS_BASE = 0x9000, CPU = 3 };
+enum { UNIT_BIAS = 0x1000, STACK = 0x7000, FS_BASE = 0x9000, CPU = 3 };
 
 /* digest_piece binds its unit here too. */
 enum { FAR_ENTRY = 1000 };
@@ -48,7 +48,8 @@ enum { FAR_ENTRY = 1000 };
 #define SEND(sink, kind_, tsc_, ...) \
     (sink)->record(sink, &(struct record){.kind = kind_, .tsc = tsc_, __VA_ARGS__})
 
-/* Starts space 1 with `unit` bound from entry 0 at BIAS, and threads from 1 on, whose tids are 100 more. */
+/* Starts space 1 with `unit` bound from entry 0 at UNIT_BIAS, and threads from 1 on, whose tids are 100 more.
+ */
 void send_start(struct sink *sink, struct blob unit, uint32_t threads);
 void send_end(struct sink *sink, uint32_t threads, uint64_t tsc);
 

@@ -1,0 +1,69 @@
+/* Generates the shortcut for a leg's fetches. */
+#include "sim/probe_code.h"
+
+/* The hint is the one that the line had where it first ran. It serves as well wherever it is loaded. */
+static void emit_fetch(const struct probes *probes, struct emitters *out, const struct leg *leg,
+                       uint32_t index, bool ranks_page, bool ticks) {
+    const struct pattern *pattern = leg->path.user;
+    uint64_t line = (leg->path.address / LINE + index) * LINE;
+    int32_t hint = (int32_t)((line + pattern->bias) / LINE % HINT_COUNT);
+    struct probe probe = {(pattern->fetches[index] - line) & ~REQUEST_PLACE_MASK, pattern->first_site + index,
+                          hint};
+    const struct probe *kept = keep_probes(&out->stubs, &probe, sizeof probe);
+    x64_do(&out->main, LOAD_HALF, RCX, in_memory(CORE, hint * (int32_t)sizeof(uint16_t)));
+    if (line <= INT32_MAX) {
+        x64_do(&out->main, WIDE | LOAD_ADDRESS, RAX, in_memory(BIAS, (int32_t)line));
+    } else {
+        x64_constant(&out->main, RAX, line);
+        x64_do(&out->main, WIDE | ADD_TO_REGISTER, RAX, in_register(BIAS));
+    }
+    x64_do(&out->main, WIDE | COMPARE, RAX, key_for(REQUEST_FETCH));
+    x64_jump(&out->main, IF_UNEQUAL, out->stubs.at);
+    emit_ranking(&out->main, ranks_page);
+    if (ticks)
+        x64_increment_32(&out->main, TICK);
+    end_stub(out, probes->exits[PROBE_FETCH], kept);
+}
+
+/* How near a block's start is to the last fetch of a leg that leads to it. To use again the line or the page
+ * that was used last changes nothing. */
+enum nearness { FAR, SAME_PAGE, SAME_LINE };
+
+static enum nearness nearness(const struct probes *probes, const struct chain *chain,
+                              const struct leg *source) {
+    if (!source || !source->path.code_size || !chain->first_leg || !chain->first_leg->path.code_size)
+        return FAR;
+    uint64_t difference =
+        (source->path.address + source->path.code_size - 1) ^ chain->first_leg->path.address;
+    /* Where a level is inclusive, data can push the line out. */
+    return difference < LINE && probes->machine->puts_off_second_level ? SAME_LINE
+           : difference < SMALL_PAGE                                   ? SAME_PAGE
+                                                                       : FAR;
+}
+
+/* What the block's legs count on. Most ways into a block are from within its page. */
+static enum nearness assumed_nearness(const struct probes *probes, const struct chain *chain) {
+    return !chain->first_source && chain->first_leg && chain->first_leg->path.code_size
+               ? SAME_PAGE
+               : nearness(probes, chain, chain->first_source);
+}
+
+bool needs_fetch_on_arrival(struct outlet *outlet, const struct chain *chain, const struct leg *source) {
+    const struct probes *probes = (struct probes *)outlet;
+    return nearness(probes, chain, source) < assumed_nearness(probes, chain);
+}
+
+void emit_fetch_on_arrival(struct outlet *outlet, struct emitters *out, const struct chain *chain) {
+    emit_fetch((struct probes *)outlet, out, chain->first_leg, 0, true, true);
+}
+
+void emit_fetches(const struct probes *probes, struct emitters *out, const struct leg *leg,
+                  const struct chain *chain) {
+    const struct pattern *pattern = leg->path.user;
+    enum nearness start = assumed_nearness(probes, chain);
+    for (uint32_t i = start == SAME_LINE; i < pattern->fetch_count; i++) {
+        bool is_new_page = i ? (leg->path.address / LINE + i) * LINE % SMALL_PAGE == 0 : start == FAR;
+        /* Code and data are never ranked against each other, so they can share a tick. */
+        emit_fetch(probes, out, leg, i, is_new_page, i + 1 < pattern->fetch_count || !pattern->operand_count);
+    }
+}
