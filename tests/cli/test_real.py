@@ -85,8 +85,10 @@ def test_compact_log_matches_the_reference(memtick, command):
     if run(*fixed, "true", status=None).status:
         pytest.skip("address randomisation cannot be turned off here")
     modes = {"reference": ["--reference"], "compact": [], "exact": ["--time=exact"]}
+    # glibc's AVX-512 strcmp masks its reads by the bytes past a string's end, which may be random.
+    repeatable = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX512VL"}
     for trace, flags in modes.items():
-        memtick.record(*command.split(), flags=flags, trace=trace, prefix=fixed)
+        memtick.record(*command.split(), flags=flags, trace=trace, prefix=fixed, env=repeatable)
     assert memtick.info("compact")["reads"] > 100_000
     vdso = vdso_pages(memtick, fixed)
     assert digest("compact", vdso) == digest("reference", vdso) == digest("exact", vdso)
