@@ -76,6 +76,19 @@ static pid_t parent_of(pid_t pid) {
     return parent;
 }
 
+/* Waits for the answer, since the caller may go on to set the program to work. None comes from a host that
+ * may not signal this process, or that is stopped. */
+static bool send_command(pid_t host, enum window_command command) {
+    sigset_t answer;
+    sigemptyset(&answer);
+    sigaddset(&answer, WINDOW_ANSWER);
+    sigprocmask(SIG_BLOCK, &answer, NULL);
+    if (sigqueue(host, WINDOW_SIGNAL, (union sigval){.sival_int = (int)command}) != 0)
+        return false;
+    sigtimedwait(&answer, NULL, &(struct timespec){.tv_sec = 2});
+    return true;
+}
+
 int command_window(int argc, char **argv) {
     struct request request = {0};
     argp_err_exit_status = EXIT_BAD_USAGE;
@@ -89,7 +102,7 @@ int command_window(int argc, char **argv) {
             request.pid);
         return EXIT_FAILURE;
     }
-    if (sigqueue(host, WINDOW_SIGNAL, (union sigval){.sival_int = (int)request.command}) != 0) {
+    if (!send_command(host, request.command)) {
         say("cannot reach process %d: %s; run this as the same user", host, strerror(errno));
         return EXIT_FAILURE;
     }

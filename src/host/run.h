@@ -46,6 +46,7 @@ struct run_options {
 /* Another process opens or closes a run's window by queueing this signal to it, with one of these values. */
 #define WINDOW_THREAD_NAME "memtick-signals"
 #define WINDOW_SIGNAL (SIGRTMAX - 1)
+#define WINDOW_ANSWER SIGURG /* once it is done; a sender that does not wait for this ignores it */
 enum window_command { WINDOW_COMMAND_START = 0x4d540001, WINDOW_COMMAND_STOP, WINDOW_COMMAND_QUIT };
 
 /* A process that asks to be traced, through a rewritten file's stub. */

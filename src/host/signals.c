@@ -52,6 +52,13 @@ static void forward(struct run *run, const siginfo_t *info) {
     }
 }
 
+static void obey(struct run *run, const siginfo_t *command) {
+    __atomic_store_n(&run->session->paused, command->si_value.sival_int == WINDOW_COMMAND_STOP,
+                     __ATOMIC_SEQ_CST);
+    if (command->si_pid > 0)
+        kill(command->si_pid, WINDOW_ANSWER);
+}
+
 static void *wait_for_signals(void *argument) {
     struct run *run = argument;
     sigset_t set = handled_signals();
@@ -63,8 +70,7 @@ static void *wait_for_signals(void *argument) {
         if (is_command && info.si_value.sival_int == WINDOW_COMMAND_QUIT)
             return NULL;
         if (is_command)
-            __atomic_store_n(&run->session->paused, info.si_value.sival_int == WINDOW_COMMAND_STOP,
-                             __ATOMIC_RELAXED);
+            obey(run, &info);
         else if (number == SIGCHLD)
             run->child_has_changed = true;
         else if (number > 0)

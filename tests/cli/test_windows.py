@@ -1,11 +1,12 @@
 """Recording only a part of a run."""
 
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, finish, run, start
+from harness import PROGRAMS, finish, run, start, wait_until
 from programs import arena_offsets, build_variant
 
 
@@ -73,6 +74,19 @@ def test_window_from_another_shell(memtick):
             memtick("window", pid, command)
     assert finish(process, "").status == 0
     assert arena_offsets(memtick) == [1, 2, 4]
+
+
+def test_window_waits_for_the_run(memtick):
+    process = memtick.start("record", "-o", "trace.mtk", "--start-paused", "--", "cat", fed=True)
+    print(file=process.stdin, flush=True)
+    process.stdout.readline()
+    process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: "(stopped)" in Path(f"/proc/{process.pid}/status").read_text())
+    window = memtick.start("window", process.pid, "start")
+    with pytest.raises(subprocess.TimeoutExpired):
+        window.wait(0.3)
+    process.send_signal(signal.SIGCONT)
+    assert finish(window).status == finish(process, "").status == 0
 
 
 def test_window_of_a_process_that_is_not_traced(memtick):
