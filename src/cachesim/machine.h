@@ -36,7 +36,7 @@ enum outcome_flags {
     OUTCOME_LEAVES_CORE = 2,
     OUTCOME_UNTOUCHED = 4,
     OUTCOME_RELOCATED = 8,
-    OUTCOME_PENDING = 16,
+    OUTCOME_PENDING = 16, /* it left the first level on its way to the second: see express.h */
 };
 
 enum remark {

@@ -4,8 +4,8 @@
  *   reader -> order.h -> encoder.c  ==script==>  runner.c -> interleaver.c -> machine  ==ledger==>  blame.c
  *
  * The first decodes the run, puts its batches in order and packs them as requests. The second owns the
- * machines, unless the first has borrowed them (direct.h). The third owns the names. A script is a row of
- * pages, each with some requests and the cues that explain them.
+ * machines, unless the first has borrowed them (direct.h), and perhaps has help (sortie.h). The third owns
+ * the names. A script is a row of pages, each with some requests and the cues that explain them.
  */
 #pragma once
 
