@@ -41,13 +41,15 @@ static inline uint64_t image_arena_size(uint64_t capacity) {
 }
 
 /* Distances to try for a module that has no room beside it. Neighbours start at different ones, and a module
- * tries the same ones in each run, so that its image is used again. */
-enum { FAR_GAP_ATTEMPTS = 58, LARGE_CODE = 16 << 20 };
+ * tries the same ones in each run, so that its image is used again. Close neighbours can take all of a
+ * round's places, so each later round tries a little further off. */
+enum { FAR_GAP_STEPS = 58, FAR_GAP_ROUNDS = 16, FAR_GAP_ATTEMPTS = FAR_GAP_STEPS * FAR_GAP_ROUNDS };
+enum { LARGE_CODE = 16 << 20 };
 
 static inline uint64_t image_far_gap(uint64_t code_size, unsigned attempt) {
     const uint64_t step = 32 << 20, usually_taken = 7, first_choices = 13;
     uint64_t first = usually_taken + (code_size < LARGE_CODE ? code_size / IMAGE_PAGE % first_choices : 0);
-    return (1 + (first + attempt) % FAR_GAP_ATTEMPTS) * step;
+    return (1 + (first + attempt) % FAR_GAP_STEPS) * step + attempt / FAR_GAP_STEPS * (step / FAR_GAP_ROUNDS);
 }
 
 static inline uint64_t image_bucket_offset(const struct image_layout *layout, uint64_t address) {
