@@ -121,11 +121,10 @@ def test_large_libraries_that_are_already_loaded_get_images(memtick, libraries):
     assert "clang version" in result.stdout and result.stderr == ""
 
 
-def test_many_small_libraries_that_are_already_loaded_get_images(memtick, libraries):
+def test_many_small_libraries_that_are_already_loaded_get_images(memtick, build_text, libraries):
     """They lie so close together that at any one distance their images would overlap."""
-    Path("tiny.c").write_text("void tiny(void) {}\n")
-    run("cc", *LIBRARY, "-nostdlib", "-Wl,-z,noseparate-code", "tiny.c", "-o", "tiny.so")
-    copies = [shutil.copy("tiny.so", f"./tiny{number}.so") for number in range(250)]
+    tiny = build_text("void tiny(void) {}", *LIBRARY, "-nostdlib", "-Wl,-z,noseparate-code", name="tiny")
+    copies = [shutil.copy(tiny, f"./tiny{number}.so") for number in range(250)]
     result = run_traced(memtick, "/bin/true", env={"LD_PRELOAD": " ".join([*copies, str(libraries[0])])})
     assert steps(result) == ["a-constructor", "a-destructor"] and result.stderr == ""
 
