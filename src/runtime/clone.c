@@ -124,6 +124,8 @@ static void inherit(struct thread *child, const struct thread *parent, uint64_t 
     child->has_foreign_pid = parent->has_foreign_pid;
     child->children_get_foreign_pids = parent->children_get_foreign_pids;
     child->group = parent->group;
+    if (flags & CLONE_THREAD)
+        child->pid = parent->pid; /* it counts as one of the process's threads before it first runs */
     if (!(flags & CLONE_SIGHAND)) {
         child->own_group = *parent->group;
         child->group = &child->own_group;

@@ -1,5 +1,6 @@
 """What memtick check finds, and what it lets be."""
 
+import os
 import re
 import signal
 from pathlib import Path
@@ -170,6 +171,18 @@ def test_program_runs_as_natively(memtick, name):
     native = run(program, status=None, env=memtick.environment())
     checked = memtick("check", "-q", program, status=native.status, timeout=30)
     assert (checked.stdout, checked.stderr) == (native.stdout, native.stderr)
+
+
+def test_a_thread_that_has_yet_to_run_keeps_the_process_alive(memtick, build_text):
+    """On one core, the main thread mostly ends before the other has had a turn."""
+    program = build_text(
+        """#include "check.h"
+        static void *outlive(void *main_thread) { join((pthread_t)main_thread); exit(12); }
+        int main(void) { start_thread(outlive, (void *)pthread_self()); syscall(SYS_exit, 0); }"""
+    )
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    for _ in range(20):
+        memtick("check", "-q", "--leak-check=no", program, prefix=one_core, status=12, timeout=30)
 
 
 @pytest.mark.parametrize("library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"])
