@@ -4,6 +4,8 @@
  */
 #include "cachesim/coherence.h"
 
+#include "cachesim/splice.h"
+
 static uint32_t slot_of(const struct cache *cache, uint64_t line) {
     return cache->tags ? cache_find(cache, cache_set(cache, line), line) : NO_SLOT;
 }
@@ -19,6 +21,8 @@ static void drop_keys_for_line(struct core *core, uint64_t line) {
         uint32_t slot = slot_of(&core->sides[side].cache, line);
         if (slot != NO_SLOT)
             drop_keys(core, side, slot);
+        if (slot != NO_SLOT && side == SIDE_DATA && core->splice)
+            core->splice->is_upset |= splice_may_write(core->splice, slot);
     }
 }
 
@@ -34,6 +38,8 @@ bool remove_from_first_level(struct core *core, uint64_t line) {
             found = true;
         }
     }
+    if (found && core->splice)
+        core->splice->is_upset = true;
     return found;
 }
 
@@ -125,4 +131,20 @@ void coherence_write(struct machine *machine, struct core *core, uint64_t line, 
     }
     for (size_t i = 0; shared->watch && i < shared->copy_count; i++)
         shared->copies[i].written |= mask;
+}
+
+bool coherence_would_contend(const struct machine *machine, const struct core *core, uint64_t line,
+                             line_state state, bool writes) {
+    const struct shared_line *shared = directory_shared(&machine->lower.directory, state);
+    if (!shared)
+        return writes && state != LINE_UNTOUCHED && state != core->number + 1U &&
+               holds(machine->cores[state - 1], line);
+    for (const struct copy *copy = shared->copies; copy < shared->copies + shared->copy_count; copy++) {
+        bool is_own = copy->core == core->number;
+        if (copy->state == COPY_LOST && (is_own || (writes && shared->last_writer != core->number)))
+            return true;
+        if (copy->state == COPY_HELD && writes && !is_own && holds(machine->cores[copy->core], line))
+            return true;
+    }
+    return false;
 }

@@ -11,6 +11,10 @@ enum cause coherence_acquire(struct machine *machine, struct core *core, uint64_
 void coherence_write(struct machine *machine, struct core *core, uint64_t line, struct shared_line *shared,
                      uint64_t mask, bool was_hit);
 
+/* Whether an access would be a coherence miss, or start a watch. It changes nothing. */
+bool coherence_would_contend(const struct machine *machine, const struct core *core, uint64_t line,
+                             line_state state, bool writes);
+
 /* For inclusive caches, when they evict a line. The first returns whether it was there. */
 bool remove_from_first_level(struct core *core, uint64_t line);
 void remove_from_all_cores(struct machine *machine, uint64_t line);

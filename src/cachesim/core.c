@@ -1,5 +1,6 @@
 /* Laying a core out, and what concerns all of its caches at once. */
 #include "cachesim/frames.h"
+#include "cachesim/splice.h"
 
 #include "base/memory.h"
 
@@ -70,6 +71,8 @@ static void init_caches(struct core *core, const struct machine *machine, size_t
 }
 
 void drop_all_keys(struct core *core) {
+    if (core->splice)
+        core->splice->is_upset = true;
     for (enum request_kind kind = REQUEST_READ; kind <= REQUEST_FETCH; kind++) {
         for (size_t slot = 0; slot < core->slot_count; slot++)
             *key_of(core, kind, slot) = NO_KEY;
@@ -103,7 +106,7 @@ struct core *core_create(struct machine *machine, uint32_t number) {
     struct core *core = (struct core *)(block + -(uintptr_t)block % _Alignof(struct core));
     size_t starts[LEVEL_COUNT] = {0};
     core->block = block;
-    core->machine = machine;
+    core->guide = core->machine = machine;
     core->as_user = (uint16_t)(number + 1 < SEVERAL_USERS ? number + 1 : SEVERAL_USERS + 1);
     core->page_shift = machine->page_bits - machine->line_bits;
     core->number = (uint16_t)number;

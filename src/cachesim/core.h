@@ -93,6 +93,8 @@ struct core {
     uint64_t keyed_groups[HINTED_SLOT_LIMIT]; /* by TLB slot: the groups of slots with keys in its page */
     uint8_t recent_lines[HINTED_SLOT_LIMIT];  /* by cache slot: its number among the recent lines, from 1 */
     struct machine *machine;
+    const struct machine *guide; /* whose `users` count: its own, unless it is guarded (splice.h) */
+    struct splice *splice;       /* while its first levels follow another machine's; or NULL */
     uint32_t slot_count;
     uint32_t space;      /* that the keys are for */
     uint64_t first_line; /* of that space */
@@ -122,6 +124,8 @@ enum { TICKS_PER_RUN = 1 << 28, SHARED_FILTER_BITS = 1 << 17, FILTER_GROUP = 16 
  * several. A region with a shared mapping counts as several's, and so does any that one of the last cores has
  * used. */
 enum { REGION_BITS = 10, REGION_COUNT = 1 << 19, NO_USER = 0, SEVERAL_USERS = UINT8_MAX };
+
+enum { WATCH_HINT_COUNT = 1 << 16 };
 
 /* An outcome is written after its remarks, on the same page. */
 enum { REMARK_LIMIT = 2 };
@@ -167,7 +171,9 @@ struct machine {
     struct core *cores[CORE_LIMIT]; /* NULL until used */
     /* By groups of lines: clear if none was ever shared. */
     uint64_t shared_filter[SHARED_FILTER_BITS / 64];
-    uint8_t users[REGION_COUNT];
+    /* Guarded machines read these two as they change. The second is by line, and is only a hint. */
+    _Alignas(64) uint8_t users[REGION_COUNT];
+    bool seems_watched[WATCH_HINT_COUNT];
     struct lower lower;
 };
 
@@ -191,9 +197,13 @@ static inline size_t user_index(uint64_t address, uint32_t salt) {
     return ((uint32_t)(address >> REGION_BITS) + salt) % REGION_COUNT;
 }
 
+static inline uint8_t user_of(const struct core *core, uint64_t address) {
+    return __atomic_load_n(&core->guide->users[user_index(address, core->user_salt)], __ATOMIC_RELAXED);
+}
+
 /* Never true unless the machine `puts_off_second_level`. */
 static inline bool is_own_region(const struct core *core, uint64_t address) {
-    return core->machine->users[user_index(address, core->user_salt)] == core->as_user;
+    return user_of(core, address) == core->as_user;
 }
 
 /* Before the second level or the directory is looked at. */
@@ -277,6 +287,9 @@ void guess_pages_afresh(struct side *side);
 
 /* On a simple machine: leaves each rank true and in its own slot, and drops all keys. */
 void core_part_ranks(struct core *core);
+
+/* Makes sure of room on the clock for so many ticks, and a run after them. */
+void machine_wind(struct machine *machine, uint32_t ticks);
 
 /* For when the machine's clock starts again. */
 void core_rewind(struct core *core);

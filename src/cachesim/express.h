@@ -68,8 +68,8 @@ INLINE void occupy(struct express visit, size_t way, size_t tlb_slot) {
              true);
 }
 
-INLINE struct outcome outcome_of(struct express visit, bool missed_cache, bool missed_tlb) {
-    return (struct outcome){.part = visit.what,
+INLINE struct outcome outcome_of(struct express visit, size_t way, bool missed_cache, bool missed_tlb) {
+    return (struct outcome){.part = request_placed(visit.what, way),
                             .site = visit.site,
                             (uint8_t)((missed_cache << LEVEL_L1I | missed_tlb << LEVEL_ITLB) << visit.side),
                             CAUSE_CAPACITY,
@@ -88,7 +88,7 @@ INLINE bool refill(struct express visit) {
     if (unlikely((visit.side == SIDE_DATA && core->recent_lines[slot_at(visit, way)]) ||
                  machine->next_outcome >= machine->last_outcome))
         return false;
-    *machine->next_outcome++ = outcome_of(visit, true, false);
+    *machine->next_outcome++ = outcome_of(visit, way, true, false);
     if (visit.side == SIDE_DATA && core->sides[SIDE_DATA].ranks_pages_lazily)
         hand_rank_to_page(core, slot_at(visit, way));
     occupy(visit, way, guess->slot);
@@ -107,7 +107,7 @@ INLINE bool refill_with_page(struct express visit) {
     if (unlikely(oldest_page == NO_SLOT || core->recent_lines[slot_at(visit, way)] ||
                  core->machine->next_outcome >= core->machine->last_outcome))
         return false;
-    *core->machine->next_outcome++ = outcome_of(visit, !ways, true);
+    *core->machine->next_outcome++ = outcome_of(visit, way, !ways, true);
     side->tlb_misses++;
     side->next_victim++;
     put_page(side, oldest_page, page_of(visit));
@@ -126,7 +126,7 @@ INLINE bool refill_with_frame(struct express visit) {
     if (unlikely(core->recent_lines[slot_at(visit, way)] ||
                  core->machine->next_outcome >= core->machine->last_outcome))
         return false;
-    *core->machine->next_outcome++ = outcome_of(visit, !ways, true);
+    *core->machine->next_outcome++ = outcome_of(visit, way, !ways, true);
     occupy(visit, way, put_in_frame(core, page_of(visit)));
     return true;
 }
@@ -141,5 +141,5 @@ INLINE void visit_express(struct express visit) {
     hand_on_rank(core, visit.side, slot_at(visit, way));
     occupy(visit, way, guess->slot);
     if (!ways | missed_tlb)
-        add_outcome(core->machine, outcome_of(visit, !ways, missed_tlb));
+        add_outcome(core->machine, outcome_of(visit, way, !ways, missed_tlb));
 }

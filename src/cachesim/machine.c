@@ -132,10 +132,14 @@ static void change_strand(struct machine *machine, const struct strand *strand) 
     announce(machine, strand);
 }
 
+void machine_wind(struct machine *machine, uint32_t ticks) {
+    if ((uint64_t)machine->clock + ticks > UINT32_MAX - TICKS_PER_RUN)
+        rewind_clock(machine);
+}
+
 struct core *machine_enter(struct machine *machine, const struct strand *strand) {
     const struct outcome *last = &machine->strand;
-    if (machine->clock > UINT32_MAX - TICKS_PER_RUN)
-        rewind_clock(machine);
+    machine_wind(machine, 0);
     if (last->strand.thread != strand->thread || last->strand.space != strand->space ||
         last->core != strand->core)
         change_strand(machine, strand);
@@ -187,9 +191,10 @@ void machine_restart_settled_counts(struct machine *machine) {
 
 void machine_remap(struct machine *machine, uint32_t space, uint64_t address, uint64_t size) {
     uint64_t regions = size ? (size >> REGION_BITS) + 2 : 0;
+    uint32_t salt = user_salt((uint32_t)space_number(space));
     for (uint64_t i = 0; i < regions && i < REGION_COUNT; i++)
-        machine->users[user_index(address + (i << REGION_BITS), user_salt((uint32_t)space_number(space)))] =
-            SEVERAL_USERS;
+        __atomic_store_n(&machine->users[user_index(address + (i << REGION_BITS), salt)], SEVERAL_USERS,
+                         __ATOMIC_RELAXED);
     machine->has_shared_mappings = true;
     for (size_t i = 0; i < CORE_LIMIT; i++) {
         if (machine->cores[i]) {

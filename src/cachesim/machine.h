@@ -37,6 +37,9 @@ enum outcome_flags {
     OUTCOME_UNTOUCHED = 4,
     OUTCOME_RELOCATED = 8,
     OUTCOME_PENDING = 16, /* it left the first level on its way to the second: see express.h */
+    /* These are for splicing: see splice.h. */
+    OUTCOME_GUARDED = 32,
+    OUTCOME_UNKEYED = 64,
 };
 
 enum remark {
@@ -52,7 +55,7 @@ enum remark {
  */
 struct outcome {
     union {
-        request part;
+        request part; /* its place is the line's way in the first level */
         struct {
             uint32_t thread, space;
         } strand;
@@ -89,8 +92,9 @@ struct machine_observer {
     /* Waits until all pages so far have been settled. If it is given, more of the work is left to settling,
      * and the counts cannot be restarted. */
     void (*await_settling)(void *context);
-    /* Is called at each access to a watched line, and each coherence miss. It may be NULL. */
-    void (*contend)(void *context);
+    /* Is called at each access to a watched line, and each coherence miss. `is_fresh` unless the access only
+     * counts the watch down. It may be NULL. */
+    void (*contend)(void *context, bool is_fresh);
     /* Asked once machine_remap has been called: whether the 4 KiB page at `address` is shared between
      * spaces. If so, it gives a small number for what is mapped, and the page's offset in that. */
     bool (*locate)(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset);

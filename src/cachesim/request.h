@@ -43,10 +43,17 @@ static inline uint32_t request_size(request what) {
     return (uint32_t)(what >> REQUEST_SIZE_SHIFT) + 1;
 }
 
+static inline uint32_t request_place(request what) {
+    return (uint32_t)((what & REQUEST_PLACE_MASK) >> REQUEST_PLACE_SHIFT);
+}
+
+static inline request request_placed(request what, uint64_t place) {
+    return (what & ~REQUEST_PLACE_MASK) | place << REQUEST_PLACE_SHIFT;
+}
+
 /* `own` is the request's element in a strand's sites. */
 static inline uint32_t request_site(request what, const uint32_t *own) {
-    uint32_t place = (uint32_t)((what & REQUEST_PLACE_MASK) >> REQUEST_PLACE_SHIFT);
-    return *(own - place) + place;
+    return *(own - request_place(what)) + request_place(what);
 }
 
 static inline bool request_reads(request what) {

@@ -21,6 +21,27 @@ static void guess_all_pages_afresh(struct core *core) {
     guess_pages_afresh(&core->sides[SIDE_DATA]);
 }
 
+static void never_wait(void *context) {
+    (void)context;
+}
+
+struct machine *machine_for_stretches(const struct geometry *geometry, struct machine_observer observer) {
+    struct geometry inner = *geometry;
+    inner.levels[LEVEL_LL] = geometry->levels[LEVEL_L1D]; /* it is never reached */
+    inner.levels[LEVEL_LL].inclusive = false;
+    observer.await_settling = never_wait;
+    return machine_create(&inner, &observer);
+}
+
+void machine_begin_stretch(struct machine *machine, const struct strand *strand,
+                           const struct core *guarded_for) {
+    struct core *core = machine_enter(machine, strand);
+    if (guarded_for) {
+        core->guide = guarded_for->machine;
+        core->as_user = guarded_for->as_user;
+    }
+}
+
 bool machine_end_stretch(struct machine *machine, struct ending *ending) {
     struct core *core = machine->core;
     bool fits_clock = !machine->has_rewound && machine->clock < TICKS_PER_RUN;
@@ -46,15 +67,33 @@ INLINE uint64_t virtual_line(const struct core *core, const struct outcome *outc
     return core->first_line + request_address(outcome->part) / 64;
 }
 
-bool touches_shared_mapping(struct core *core, const struct outcome *outcomes, size_t count) {
+static bool holds_among_cores(struct core *core, const struct outcome *outcome) {
     struct machine *machine = core->machine;
-    for (size_t i = 0; machine->has_shared_mappings && i < count; i++) {
-        uint64_t line = virtual_line(core, &outcomes[i]);
-        if (!is_own_region(core, outcomes[i].part) && !outcomes[i].remark &&
-            machine_locate(machine, core, core->space, line) != line)
-            return true;
+    uint64_t line = virtual_line(core, outcome);
+    enum request_kind kind = request_kind(outcome->part);
+    line_state state = *directory_state(&machine->lower.directory, line);
+    if (state == LINE_UNTOUCHED || state == core->number + 1U || !machine->geometry.coherent)
+        return true;
+    const struct shared_line *shared = directory_shared(&machine->lower.directory, state);
+    return (outcome->flags & OUTCOME_GUARDED || kind == REQUEST_FETCH) &&
+           (outcome->flags & OUTCOME_UNKEYED || !shared || !shared->watch) &&
+           !coherence_would_contend(machine, core, line, state, kind == REQUEST_WRITE);
+}
+
+bool outcomes_hold(struct core *core, const struct outcome *outcomes, size_t count) {
+    struct machine *machine = core->machine;
+    if (machine->lends_lower && !machine->has_shared_mappings)
+        return true;
+    for (const struct outcome *outcome = outcomes; outcome < outcomes + count; outcome++) {
+        __builtin_prefetch(outcome + OUTCOMES_AHEAD);
+        if (is_own_region(core, outcome->part) || outcome->remark)
+            continue;
+        uint64_t line = virtual_line(core, outcome);
+        if (real_line(machine, core, core->space, line) != line ||
+            (!machine->lends_lower && !holds_among_cores(core, outcome)))
+            return false;
     }
-    return false;
+    return true;
 }
 
 void splice_begin(struct splice *splice, struct core *core) {
@@ -62,6 +101,10 @@ void splice_begin(struct splice *splice, struct core *core) {
     core_part_ranks(core);
     splice->core = core;
     splice->clock = core->machine->clock;
+    splice->is_upset = false;
+    splice->open_tlb_sets = core->sides[SIDE_DATA].tlb.sets;
+    core->splice = splice;
+    memset(splice->read_only, EMPTY_TAG, sizeof splice->read_only);
     for (unsigned i = 0; i < FIRST_LEVELS; i++) {
         const struct cache *cache = first_level(core, i);
         for (size_t set = 0; set < cache->sets; set++)
@@ -74,53 +117,75 @@ INLINE bool truly_misses(struct splice *splice, struct cache *cache, uint32_t se
     uint16_t *doubts = &splice->doubts[first_slot(splice->core, cache) + set];
     if (!unlikely(*doubts))
         return true;
-    --*doubts;
-    uint32_t found = cache_find(cache, set, tag), slot = found == NO_SLOT ? cache_lowest(cache, set) : found;
+    uint32_t found = cache_find(cache, set, tag), freed = found == NO_SLOT ? cache_lowest(cache, set) : found;
+    uint32_t slot = set + cache->ways - (*doubts)--; /* the second machine fills its ways in order */
+    cache->tags[freed] = cache->tags[slot];
+    cache->ranks[freed] = cache->ranks[slot];
     cache->tags[slot] = tag;
     cache->ranks[slot] = ++splice->clock;
+    splice->open_tlb_sets -= !*doubts && cache == &splice->core->sides[SIDE_DATA].tlb;
     return found == NO_SLOT;
 }
 
-__attribute__((noinline)) static void judge(struct splice *splice, struct outcome outcome) {
+__attribute__((noinline)) static void judge(struct splice *splice, const struct outcome *outcome,
+                                            uint32_t site) {
     struct core *core = splice->core;
-    unsigned which = request_kind(outcome.part) != REQUEST_FETCH;
-    struct side *side = &core->sides[which];
-    uint64_t line = virtual_line(core, &outcome), page = line >> core->page_shift;
-    bool missed_cache = outcome.flags & OUTCOME_PENDING &&
-                        truly_misses(splice, &side->cache, line % EXPRESS_SETS * side->cache.stride, line);
-    bool missed_tlb =
-        outcome.missed & TLB_MISSES && truly_misses(splice, &side->tlb, cache_set(&side->tlb, page), page);
-    if (!is_own_region(core, outcome.part))
-        note_user(core->machine, core, outcome.part);
-    side->tlb_misses += missed_tlb;
-    if (missed_cache | missed_tlb)
-        add_outcome(core->machine,
-                    outcome_of((struct express){core, outcome.part, outcome.site, .side = which},
-                               missed_cache, missed_tlb));
+    struct machine *machine = core->machine;
+    enum request_kind kind = request_kind(outcome->part);
+    struct visit visit = {machine,
+                          core,
+                          kind != REQUEST_FETCH,
+                          true,
+                          .part = outcome->part,
+                          .writes = kind == REQUEST_WRITE && machine->geometry.coherent,
+                          .counted = true};
+    struct side *side = &core->sides[visit.side];
+    uint64_t line = virtual_line(core, outcome), page = line >> core->page_shift;
+    uint32_t set = line % EXPRESS_SETS * side->cache.stride, slot = set + request_place(outcome->part);
+    if (outcome->missed & TLB_MISSES && truly_misses(splice, &side->tlb, cache_set(&side->tlb, page), page)) {
+        visit.missed = outcome->missed & TLB_MISSES;
+        side->tlb_misses++;
+    }
+    note_user(machine, core, outcome->part);
+    if (outcome->flags & OUTCOME_PENDING && truly_misses(splice, &side->cache, set, line))
+        miss_first_level(&visit, line, false);
+    side->cache.tags[slot] = line;
+    if (visit.side == SIDE_DATA && outcome->flags & OUTCOME_GUARDED)
+        splice->read_only[slot] = kind == REQUEST_WRITE ? EMPTY_TAG : line;
+    if (!is_own_region(core, outcome->part) && !machine->lends_lower)
+        keep_coherent(&visit, line);
+    report(&visit, site, line, line);
 }
 
-/* Copies first-level misses that are beyond doubt, while the page has room. Returns where it stopped. */
+/* Copies misses that are beyond doubt and in the core's own regions, while the page has room. Returns where
+ * it stopped. */
 static const struct outcome *copy_sure_misses(const struct splice *splice, const struct outcome *outcome,
                                               const struct outcome *end, const uint32_t *sites) {
-    const struct core *core = splice->core;
+    struct core *core = splice->core;
     struct machine *machine = core->machine;
+    struct side *data = &core->sides[SIDE_DATA];
     struct outcome *next = machine->next_outcome;
-    size_t strides[] = {core->sides[SIDE_CODE].cache.stride, core->sides[SIDE_DATA].cache.stride};
+    size_t strides[] = {core->sides[SIDE_CODE].cache.stride, data->cache.stride};
+    uint64_t *tags[] = {core->sides[SIDE_CODE].cache.tags, data->cache.tags};
+    uint64_t first_line = core->first_line, tlb_misses = 0;
     uint32_t salt = core->user_salt, as_user = core->as_user;
+    uint32_t unsure = FATE(1 << LEVEL_ITLB | (splice->open_tlb_sets != 0) << LEVEL_DTLB, 0, 0, UINT8_MAX);
     if (end - outcome > machine->last_outcome - next)
         end = outcome + (machine->last_outcome - next);
     for (; outcome < end; outcome++, next++) {
         /* They are in the cache of the core that wrote them. */
         __builtin_prefetch(outcome + OUTCOMES_AHEAD);
         request part = outcome->part;
-        size_t side = outcome->missed >> LEVEL_L1D & 1;
-        if (unlikely(fate_of(outcome) & FATE(TLB_MISSES, 0, 0, UINT8_MAX) ||
-                     splice->doubts[side * EXPRESS_SLOTS + part / 64 % EXPRESS_SETS * strides[side]] ||
+        size_t side = request_kind(part) != REQUEST_FETCH, set = part / 64 % EXPRESS_SETS * strides[side];
+        if (unlikely(fate_of(outcome) & unsure || splice->doubts[side * EXPRESS_SLOTS + set] ||
                      machine->users[user_index(part, salt)] != as_user))
             break;
+        tags[side][set + request_place(part)] = first_line + request_address(part) / 64;
+        tlb_misses += outcome->missed >> LEVEL_DTLB & 1;
         *next = *outcome;
         next->site = sites[outcome->site];
     }
+    data->tlb_misses += tlb_misses;
     machine->next_outcome = next;
     return outcome;
 }
@@ -131,32 +196,32 @@ void splice_outcomes(struct splice *splice, const struct outcome *outcomes, size
     for (const struct outcome *next = outcomes; (next = copy_sure_misses(splice, next, end, sites)) < end;
          next++)
         if (!next->remark)
-            judge(splice,
-                  (struct outcome){
-                      .part = next->part, .site = sites[next->site], next->missed, .flags = next->flags});
+            judge(splice, next, sites[next->site]);
 }
 
-/* By now the set holds every tag that the second machine's does, unless that one has filled. */
-static void take_over_set(const struct splice *splice, struct cache *cache, uint32_t set,
+/* A cache's tags have been kept, though another core may have removed some. So have a TLB's, until it filled.
+ */
+static void take_over_set(const struct splice *splice, struct cache *cache, uint32_t set, bool is_tlb,
                           const struct ending *ending) {
     size_t start = first_slot(splice->core, cache) + set;
     uint32_t used = cache->ways - splice->doubts[start], origin = splice->core->machine->clock;
-    if (used == cache->ways)
+    if (is_tlb && used == cache->ways)
         memcpy(cache->tags + set, ending->tags + start, used * sizeof *cache->tags);
-    for (uint32_t way = 0; way < used; way++) {
-        uint32_t slot = used == cache->ways ? set + way : cache_find(cache, set, ending->tags[start + way]);
-        cache->ranks[slot] = origin + ending->ranks[start + way];
-    }
+    for (uint32_t way = 0; way < used; way++)
+        if (cache->tags[set + way] != EMPTY_TAG)
+            cache->ranks[set + way] = origin + ending->ranks[start + way];
 }
 
 void splice_end(const struct splice *splice, const struct ending *ending) {
     struct core *core = splice->core;
+    core->splice = NULL;
+    recent_forget_all(&core->machine->recent);
+    machine_wind(core->machine, ending->clock);
     for (unsigned i = 0; i < FIRST_LEVELS; i++) {
         struct cache *cache = first_level(core, i);
         for (uint32_t set = 0; set < cache->sets * cache->stride; set += cache->stride)
-            take_over_set(splice, cache, set, ending);
+            take_over_set(splice, cache, set, i % 2, ending);
     }
     guess_all_pages_afresh(core);
-    recent_forget_all(&core->machine->recent);
     core->machine->clock += ending->clock;
 }

@@ -3,7 +3,13 @@
  * Under LRU, whatever hits there truly hits. Once a set has filled, whatever misses in it truly misses. That
  * leaves each set's first few misses in doubt, and the true machine judges those when it gets there.
  *
- * Both machines take probes, and only ever had one core: see struct lower. Built for AVX2 alone.
+ * If the true machine has other cores, the second one is guarded. In regions that they have used, it gives a
+ * key for writing only to a write and none to a line that seems watched, and reports each request that lacks
+ * a key. The true machine keeps those coherent. It also keeps the first levels' tags, so that other cores
+ * can run between any two parts of the stretch. If one takes away what the second machine counted on, the
+ * splice is upset, and must end where it has got to.
+ *
+ * Both machines take probes, and put off their second levels. Built for AVX2 alone.
  */
 #pragma once
 
@@ -16,27 +22,42 @@ struct ending {
     uint32_t ranks[HINTED_SLOT_LIMIT];
 };
 
-static inline bool machine_can_splice(const struct machine *machine) {
-    return machine->lends_lower;
-}
+/* Its observer needs only `turn_page`, and its outcomes are not settled. */
+struct machine *machine_for_stretches(const struct geometry *geometry, struct machine_observer observer);
 
-/* For the second machine, which it leaves empty again. False if the stretch was too long for the clock. */
+/* `guarded_for` is the true machine's core, or NULL for as long as that has never had another. */
+void machine_begin_stretch(struct machine *machine, const struct strand *strand,
+                           const struct core *guarded_for);
+
+/* Leaves it empty again. False if the stretch was too long for the clock. */
 bool machine_end_stretch(struct machine *machine, struct ending *ending);
 
-/* The rest is for the true machine, after machine_enter. It runs nothing else from beginning to end. */
+/* The rest is for the true machine, which runs nothing else on the core from beginning to end. A line lies
+ * in the same way there as on the second machine, from its first use on. */
 struct splice {
     struct core *core;
     uint32_t clock;
+    bool is_upset;
+    uint32_t open_tlb_sets;             /* of the data side, that still have doubts */
     uint16_t doubts[HINTED_SLOT_LIMIT]; /* by a set's first slot: how many more of its misses may be hits */
+    uint64_t read_only[EXPRESS_SLOTS];  /* by data slot: a line that the second machine cannot write unseen */
 };
 
-/* The second machine knows nothing of shared mappings, so its outcomes hold only if this is false. */
-bool touches_shared_mapping(struct core *core, const struct outcome *outcomes, size_t count);
+static inline bool splice_may_write(const struct splice *splice, uint32_t slot) {
+    const struct side *side = &splice->core->sides[SIDE_DATA];
+    uint32_t way = slot % side->cache.stride, doubts = splice->doubts[side->first_slot + slot - way];
+    return way < side->cache.ways - doubts && splice->read_only[slot] != side->cache.tags[slot];
+}
+
+/* Whether these outcomes, if they come next on the core that machine_enter gave, tell all that would happen
+ * there. They do not if a line is contended, or shared in a way that the second machine did not know of. */
+bool outcomes_hold(struct core *core, const struct outcome *outcomes, size_t count);
 
 void splice_begin(struct splice *splice, struct core *core);
 
-/* `sites` translates the second machine's. */
+/* After machine_enter. `sites` translates the second machine's. */
 void splice_outcomes(struct splice *splice, const struct outcome *outcomes, size_t count,
                      const uint32_t *sites);
 
+/* With the ending of as much as has been spliced. */
 void splice_end(const struct splice *splice, const struct ending *ending);

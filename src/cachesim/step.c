@@ -50,31 +50,24 @@ INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site
     visit.writes = side == SIDE_DATA && request_kind(part) == REQUEST_WRITE && machine->geometry.coherent;
     uint32_t tlb_slot = visit_tlbs(&visit, virtual_line);
     uint64_t line = real_line(machine, core, core->space, virtual_line);
-    if (is_simple && machine->puts_off_second_level)
+    bool is_guarded = core->guide != machine;
+    if (is_simple && machine->puts_off_second_level && !is_guarded)
         note_user(machine, core, address);
     uint32_t slot = visit_first_level(&visit, line);
-
-    struct shared_line *shared = NULL;
-    bool watched = false, writable = true;
-    if (may_be_shared(machine, line) && machine->geometry.coherent)
-        shared =
-            directory_shared(&machine->lower.directory, *directory_state(&machine->lower.directory, line));
-    if (shared) {
-        finish_pending(machine);
-        if (visit.writes)
-            coherence_write(machine, core, line, shared, line_mask(part, line_bits(&visit)), !visit.acquired);
-        watched = shared->watch;
-        shared->watch -= watched;
-        writable = shared->owner == core->number && shared->last_writer == core->number;
-    }
+    if (is_guarded)
+        keep_guard(&visit, line);
+    else
+        keep_coherent(&visit, line);
     bool is_followed = is_simple && side == SIDE_DATA && recent_follows(&machine->recent, address);
     if (is_followed && is_first)
         recent_add(&machine->recent, core, core->sides[side].first_slot + slot, address);
     if (is_simple || machine->gives_keys)
-        give_keys(&visit, address, slot, tlb_slot, writable);
-    if (watched || (is_followed && !is_first))
+        give_keys(&visit, address, slot, tlb_slot);
+    if (visit.is_unkeyed || (is_followed && !is_first))
         drop_keys(core, side, slot);
-    report(&visit, site, virtual_line, line, watched || is_sharing(visit.cause) ? shared : NULL);
+    if (is_simple && machine->is_express)
+        visit.part = request_placed(part, slot & (core->sides[side].cache.stride - 1));
+    report(&visit, site, virtual_line, line);
     if (side == SIDE_DATA && !is_simple && core->prefetched)
         train_prefetcher(machine, core, core->space, site, virtual_line, slot, visit.missed & 1 << LEVEL_L1D);
 }
@@ -105,17 +98,24 @@ INLINE void visit_part(struct machine *machine, struct core *core, uint32_t site
         visit_data(machine, core, site, part, is_first);
 }
 
-/* On a simple machine: whether a line that no other core has used is in the first or second level. */
+/* On a simple machine. It is true of whatever may have a key, so that the order of threads does not depend on
+ * which keys there are. */
 static bool stays_within_core(struct machine *machine, struct core *core, request what) {
     const struct cache *first = &core->sides[request_kind(what) != REQUEST_FETCH].cache,
                        *second = &core->second;
-    uint64_t line = core->first_line + request_address(what) / 64;
     if (machine->lends_lower)
         return true;
+    uint64_t virtual_line = core->first_line + request_address(what) / 64;
+    uint64_t line = real_line(machine, core, core->space, virtual_line);
+    if (cache_find(first, cache_set(first, line), line) != NO_SLOT) {
+        const struct shared_line *shared = shared_line_of(machine, line);
+        return !shared ||
+               (!shared->watch && (request_kind(what) != REQUEST_WRITE || may_write(core, shared)));
+    }
+    if (may_be_shared(machine, line) || line != virtual_line || !second->tags)
+        return false;
     finish_pending(machine);
-    return !may_be_shared(machine, line) && real_line(machine, core, core->space, line) == line &&
-           (cache_find(first, cache_set(first, line), line) != NO_SLOT ||
-            (second->tags && cache_find(second, cache_set(second, line), line) != NO_SLOT));
+    return cache_find(second, cache_set(second, line), line) != NO_SLOT;
 }
 
 /* For a request that covers several lines, each of which may have a key. */

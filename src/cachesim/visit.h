@@ -15,7 +15,9 @@ struct visit {
     bool writes;  /* as far as coherence goes */
     bool counted; /* false for a prefetch */
     uint8_t missed, cause, flags;
-    bool acquired; /* it came from beyond the core */
+    bool acquired;                 /* it came from beyond the core */
+    bool is_read_only, is_unkeyed; /* it gets no key for writing; or none at all */
+    struct shared_line *contended; /* the line, if it is watched or this is a coherence miss */
 };
 
 INLINE unsigned line_bits(const struct visit *visit) {
@@ -161,7 +163,55 @@ INLINE uint64_t real_line(struct machine *machine, struct core *core, uint32_t s
 INLINE void note_user(struct machine *machine, const struct core *core, uint64_t address) {
     uint8_t *user = &machine->users[user_index(address, core->user_salt)];
     bool is_alone = (*user == NO_USER || *user == core->as_user) && core->as_user < SEVERAL_USERS;
-    *user = is_alone ? (uint8_t)core->as_user : SEVERAL_USERS;
+    uint8_t now = is_alone ? (uint8_t)core->as_user : SEVERAL_USERS;
+    if (*user != now) /* or other cores of the real machine would lose their copies */
+        __atomic_store_n(user, now, __ATOMIC_RELAXED);
+}
+
+/* NULL unless the line must be kept coherent. */
+INLINE struct shared_line *shared_line_of(struct machine *machine, uint64_t line) {
+    if (!may_be_shared(machine, line) || !machine->geometry.coherent)
+        return NULL;
+    return directory_shared(&machine->lower.directory, *directory_state(&machine->lower.directory, line));
+}
+
+/* Without the directory's hearing of it. */
+INLINE bool may_write(const struct core *core, const struct shared_line *shared) {
+    return shared->owner == core->number && shared->last_writer == core->number;
+}
+
+/* Once the line is in the first level. */
+INLINE void keep_coherent(struct visit *visit, uint64_t line) {
+    struct machine *machine = visit->machine;
+    struct shared_line *shared = shared_line_of(machine, line);
+    if (!shared)
+        return;
+    finish_pending(machine);
+    if (visit->writes)
+        coherence_write(machine, visit->core, line, shared, line_mask(visit->part, line_bits(visit)),
+                        !visit->acquired);
+    visit->is_read_only = !may_write(visit->core, shared);
+    visit->is_unkeyed = shared->watch;
+    if (!shared->watch && !is_sharing(visit->cause))
+        return;
+    if (machine->observer.contend)
+        machine->observer.contend(machine->observer.context,
+                                  shared->watch == WATCH_LENGTH || is_sharing(visit->cause));
+    visit->contended = shared;
+    shared->watch -= visit->is_unkeyed;
+    __atomic_store_n(&machine->seems_watched[line % WATCH_HINT_COUNT], shared->watch != 0, __ATOMIC_RELAXED);
+}
+
+/* In its place, on a guarded machine: see splice.h. */
+INLINE void keep_guard(struct visit *visit, uint64_t line) {
+    const struct core *core = visit->core;
+    uint8_t user = user_of(core, visit->part);
+    if (user == NO_USER || user == core->as_user)
+        return;
+    visit->is_read_only = request_kind(visit->part) != REQUEST_WRITE;
+    visit->is_unkeyed =
+        __atomic_load_n(&core->guide->seems_watched[line % WATCH_HINT_COUNT], __ATOMIC_RELAXED);
+    visit->flags |= OUTCOME_GUARDED | (visit->is_unkeyed ? OUTCOME_UNKEYED : 0);
 }
 
 /* Both slots are places in the core's arrays. */
@@ -174,24 +224,20 @@ INLINE void set_keys(struct core *core, unsigned side, size_t slot, size_t tlb_s
         *key_of(core, REQUEST_WRITE, slot) = writable ? address : NO_KEY;
 }
 
-INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint32_t tlb_slot,
-                      bool writable) {
+INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint32_t tlb_slot) {
     const struct side *side = &visit->core->sides[visit->side];
     visit->core->keyed_groups[tlb_slot] |= UINT64_C(1) << (slot >> side->group_shift);
     set_keys(visit->core, visit->side, side->first_slot + slot, tlb_slot, address, line_bits(visit),
-             writable);
+             !visit->is_read_only);
 }
 
 INLINE void add_remark(struct machine *machine, enum remark remark, uint64_t value) {
     *machine->next_outcome++ = (struct outcome){.line_number = value, .remark = (uint8_t)remark};
 }
 
-/* `contended` is the line, if it is watched or this is a coherence miss. */
-INLINE void report(struct visit *visit, uint32_t site, uint64_t virtual_line, uint64_t line,
-                   struct shared_line *contended) {
+INLINE void report(struct visit *visit, uint32_t site, uint64_t virtual_line, uint64_t line) {
     struct machine *machine = visit->machine;
-    if (contended && machine->observer.contend)
-        machine->observer.contend(machine->observer.context);
+    struct shared_line *contended = visit->contended;
     if (contended && !contended->number && is_sharing(visit->cause))
         contended->number = ++machine->contended_lines;
     if (contended && contended->number) {

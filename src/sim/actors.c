@@ -113,9 +113,14 @@ bool schedule_fetch(struct schedule *schedule) {
 
 /* False if it has no more for now. */
 static bool read_batch(struct schedule *schedule, struct actor *actor) {
-    if (schedule->direct && meets_sortie(schedule, actor))
+    struct tap_view view;
+    if (schedule->direct && !actor->retelling && meets_sortie(schedule, actor))
         return true;
-    const struct memtick_batch *batch = memtick_thread_read(schedule->reader, actor->number);
+    if (actor->retelling && retelling_peek(actor->retelling, &view))
+        break_off_retelling(schedule, actor);
+    const struct memtick_batch *batch = actor->retelling
+                                            ? retell_event(schedule, actor)
+                                            : memtick_thread_read(schedule->reader, actor->number);
     uint64_t unused;
     if (!batch) {
         actor->is_done = memtick_thread_peek(schedule->reader, actor->number, &unused) == MEMTICK_THREAD_DONE;
@@ -134,10 +139,11 @@ void actor_look_ahead(struct schedule *schedule, struct actor *actor) {
         continue;
 }
 
-bool actor_look_for_code(struct schedule *schedule, struct actor *actor, uint64_t *tsc, uint64_t *last_tsc) {
+bool actor_look_for_code(struct schedule *schedule, struct actor *actor, struct tap_view *view) {
     bool is_open = schedule->direct && schedule->direct->is_on;
     while (!actor->next && !actor->is_done) {
-        if (is_open && tap_peek(schedule->reader, actor->number, tsc, last_tsc))
+        if (actor->retelling ? retelling_peek(actor->retelling, view)
+                             : is_open && tap_peek(schedule->reader, actor->number, view))
             return true;
         if (!read_batch(schedule, actor))
             break;
@@ -195,6 +201,7 @@ void actor_finish(struct schedule *schedule, struct actor *actor) {
     if (--actor->process->thread_count == 0 && actor->process->end)
         end_process(schedule, actor->space);
     arrfree(actor->children);
+    arrfree(actor->retold_event.values);
     free(actor);
 }
 
@@ -205,4 +212,5 @@ void schedule_free(struct schedule *schedule) {
     arrfree(schedule->running);
     arrfree(schedule->waiting);
     arrfree(schedule->ended);
+    arrfree(schedule->retold);
 }

@@ -10,6 +10,7 @@ enum {
     CREDIT_LIMIT = 1 << 23,
     SHORTEST_PAUSE = 1 << 23,
     LONGEST_PAUSE = 1 << 29,
+    STEADY_TURN = 1 << 14,
 };
 
 struct direct *direct_create(struct simulation *simulation) {
@@ -24,12 +25,19 @@ struct direct *direct_create(struct simulation *simulation) {
     scouts_init(&direct->scouts, options->spare_cores, options->geometries, !options->skips_work_by_code);
     direct->simulation = simulation;
     direct->pause = SHORTEST_PAUSE;
+    direct->steady_turn = STEADY_TURN;
     return direct;
 }
 
 void direct_destroy(struct direct *direct) {
-    if (direct)
-        scouts_free(&direct->scouts);
+    if (!direct)
+        return;
+    scouts_free(&direct->scouts);
+    if (direct->understudy) {
+        void *page = direct->understudy->observer.context;
+        machine_destroy(direct->understudy);
+        free(page);
+    }
     free(direct);
 }
 
@@ -61,11 +69,11 @@ void direct_weigh_batch(struct direct *direct, uint64_t instructions) {
     }
 }
 
-void direct_note_contention(struct direct *direct) {
-    if (!direct->is_on)
+void direct_note_contention(struct direct *direct, bool is_fresh) {
+    if (!direct->is_on || (direct->turn_kind == TURN_STEADY && !is_fresh))
         return;
     direct->has_met_contention = true;
-    if (!direct->is_alone)
+    if (direct->turn_kind != TURN_ALONE)
         direct->probing.probes.tap.instruction_limit = 0;
 }
 
@@ -79,16 +87,17 @@ void direct_add_credit(struct direct *direct, uint64_t instructions) {
 
 uint64_t direct_take_turn(struct direct *direct, struct memtick_reader *reader, struct turn *turn) {
     struct simulation *simulation = direct->simulation;
-    const struct strand *strand =
-        interleaver_make_way(simulation->runner.interleavers, turn->thread, turn->space, (double)turn->clock);
+    uint32_t thread = turn->strand->thread;
     machine_advance_reuse(direct->probing.probes.machine, turn->clock);
     uint64_t left_in_window = reuse_window_end(simulation->reuse) - turn->clock;
-    uint64_t limit = left_in_window < turn->instruction_limit ? left_in_window : turn->instruction_limit;
-    direct->is_alone = turn->is_alone;
+    bool ends_with_window = turn->kind != TURN_STEADY && left_in_window < turn->instruction_limit;
+    uint64_t limit = ends_with_window ? left_in_window : turn->instruction_limit;
+    direct->turn_kind = turn->kind;
     const struct memtick_batch *batch =
-        tap_read(reader, turn->thread, probing_begin_turn(&direct->probing, strand, limit, turn->tsc_limit));
+        tap_read(reader, thread, probing_begin_turn(&direct->probing, turn->strand, limit, turn->tsc_limit));
+    direct->turn_kind = TURN_AMONG_OTHERS;
     turn->clock += probing_end_turn(&direct->probing, batch);
-    runner_add_work(&simulation->runner, turn->thread, &direct->probing.work);
+    runner_add_work(&simulation->runner, thread, &direct->probing.work);
     direct_add_credit(direct, batch->instruction_count);
     return batch->end_tsc;
 }

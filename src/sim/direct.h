@@ -9,6 +9,9 @@
 #include "sim/probing.h"
 #include "sim/scouts.h"
 
+/* Contention ends any but the first. In the last, only what is fresh counts as contention. */
+enum turn_kind { TURN_ALONE, TURN_AMONG_OTHERS, TURN_STEADY };
+
 struct direct {
     struct probing probing;
     struct scouts scouts;
@@ -17,7 +20,11 @@ struct direct {
     bool has_met_contention;    /* since the caller cleared it */
     int64_t credit;             /* instructions that went directly, less a multiple of those that did not */
     uint64_t pause, pause_left; /* in instructions: how long it stays off */
-    bool is_alone;              /* the thread that is running */
+    /* In instructions: how long turns are once all has been calm for long. They then depend only on the
+     * thread's own log, so a scout can tell where they will end. */
+    uint64_t steady_turn;
+    enum turn_kind turn_kind;   /* of the latest turn, or TURN_AMONG_OTHERS once that is over */
+    struct machine *understudy; /* for retelling.c; or NULL */
 };
 
 /* NULL if the simulation's options, or the run, rule it out. */
@@ -31,13 +38,13 @@ void direct_weigh_batch(struct direct *direct, uint64_t instructions);
 void direct_add_credit(struct direct *direct, uint64_t instructions);
 
 /* For the machine's observer. */
-void direct_note_contention(struct direct *direct);
+void direct_note_contention(struct direct *direct, bool is_fresh);
 
 struct turn {
-    uint32_t thread, space;
+    const struct strand *strand; /* from interleaver_make_way */
     uint64_t clock;
     uint64_t instruction_limit, tsc_limit; /* it ends at the first stamp that reaches either, if not before */
-    bool is_alone;                         /* if not, contention ends it too */
+    enum turn_kind kind;
 };
 
 /* After tap_peek, while it is on. Moves the turn's clock on, and returns the time that the thread reached. */

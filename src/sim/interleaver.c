@@ -43,7 +43,7 @@ static uint32_t choose_core(struct interleaver *interleaver) {
             if (threads[(interleaver->last_core + i) % limit] < threads[best])
                 best = (interleaver->last_core + i) % limit;
     }
-    interleaver->core_threads[best]++;
+    interleaver->has_shared_a_core |= interleaver->core_threads[best]++ > 0;
     if (best >= interleaver->cores_used)
         interleaver->cores_used = best + 1;
     return interleaver->last_core = best;

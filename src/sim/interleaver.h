@@ -24,6 +24,7 @@ struct interleaver {
 
     uint32_t core_threads[CORE_LIMIT];
     uint32_t last_core, cores_used;
+    bool has_shared_a_core; /* between threads at once */
 };
 
 /* Takes over the machine. */

@@ -18,6 +18,7 @@ sim_lib = static_library(
     'probes.c',
     'probing.c',
     'relay.c',
+    'retelling.c',
     'runner.c',
     'scout.c',
     'scouting.c',

@@ -20,9 +20,8 @@ static void survey_waiting(struct schedule *schedule) {
 static bool all_running_have_passed(struct schedule *schedule, uint64_t tsc) {
     for (size_t i = 0; i < arrlenu(schedule->running); i++) {
         struct actor *actor = schedule->running[i];
-        uint64_t next, unused;
-        if (!actor_look_for_code(schedule, actor, &next, &unused))
-            next = actor_next_tsc(actor);
+        struct tap_view view;
+        uint64_t next = actor_look_for_code(schedule, actor, &view) ? view.tsc : actor_next_tsc(actor);
         if ((next == UNKNOWN_TSC ? schedule->horizon : next) < tsc)
             return false;
     }
@@ -95,6 +94,7 @@ static void take_batch(struct schedule *schedule, struct actor *actor) {
     if (batch->event) {
         take_event(schedule, actor, batch->event);
     } else {
+        break_off_all_retellings(schedule);
         actor->is_in_call = false;
         actor->clock += encode_from(schedule->encoder, batch, actor->clock, arrlenu(schedule->running) == 1);
         if (schedule->direct && !(memtick_summary(schedule->reader)->flags & MEMTICK_RUN_EXACT_TIME))
@@ -105,7 +105,7 @@ static void take_batch(struct schedule *schedule, struct actor *actor) {
 /* False once the run is over. */
 static bool advance(struct schedule *schedule) {
     if (schedule->has_begun_piece)
-        send_scouts_ahead(schedule);
+        scout_for_lone_thread(schedule);
     struct actor *actor = arrlenu(schedule->running) ? hindmost(schedule) : NULL;
     if (actor)
         schedule->now = actor->clock;
@@ -136,6 +136,6 @@ void order_in_parallel(struct memtick_reader *reader, struct encoder *encoder, s
         if (count % BATCHES_PER_PROGRESS == 0)
             progress.show(progress.context);
     if (direct)
-        scouts_recall(&direct->scouts);
+        scouts_dismiss(&direct->scouts);
     schedule_free(&schedule);
 }

@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 
+#include <string.h>
+
 #include <stb_ds.h>
 
 enum {
@@ -72,12 +74,22 @@ static struct pattern *define_pattern(struct encoder *encoder, const struct memt
     return pattern;
 }
 
-static void put(struct encoder *encoder, struct draft *draft, request what, uint32_t site) {
-    if (encoder->page->request_count >= PAGE_REQUESTS) {
+/* A cut can sway the order of threads. So it comes after a whole page's worth, wherever the batch began. */
+static void go_on_overleaf(struct encoder *encoder, struct draft *draft) {
+    const struct page *full = encoder->page;
+    size_t first = draft->stretch.first, count = first ? PAGE_REQUESTS - first : 0;
+    if (!first)
         draft->finish_part(encoder, draft);
-        encoder_turn_page(encoder);
-        draft->stretch.first = 0;
-    }
+    encoder_turn_page(encoder);
+    memmove(encoder->page->requests, full->requests + first, count * sizeof *full->requests);
+    memmove(encoder->page->sites, full->sites + first, count * sizeof *full->sites);
+    encoder->page->request_count = count;
+    draft->stretch.first = 0;
+}
+
+static void put(struct encoder *encoder, struct draft *draft, request what, uint32_t site) {
+    if (encoder->page->request_count == PAGE_REQUESTS)
+        go_on_overleaf(encoder, draft);
     struct page *page = encoder->page;
     page->requests[page->request_count] = what;
     page->sites[page->request_count++] = site;
@@ -163,7 +175,8 @@ put_quick_steps(struct page *page, const struct memtick_step *step, const struct
     const uint64_t *addresses = *next_addresses;
     size_t count = page->request_count;
     uint64_t accesses = 0;
-    for (struct pattern *pattern; step < end && count < PAGE_REQUESTS && (pattern = step->path->user);
+    for (struct pattern *pattern; step < end && count <= PAGE_REQUESTS - QUICK_FETCHES - QUICK_OPERANDS &&
+                                  (pattern = step->path->user);
          step++) {
         size_t operand_count = pattern->operand_count, fetch_count = pattern->fetch_count;
         pattern->runs++;

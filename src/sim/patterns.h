@@ -21,7 +21,7 @@ struct draft {
     const struct memtick_batch *batch;
     struct stretch stretch;
     uint64_t repeats; /* requests made for string instructions */
-    /* Deals with the requests so far, when the page is full and about to be turned. */
+    /* Deals with the requests so far, when they fill a page, which is about to be turned. */
     void (*finish_part)(struct encoder *encoder, struct draft *draft);
     void *context;
 };

@@ -67,13 +67,14 @@ static void emit_transfer(struct outlet *outlet, struct emitters *emitters, enum
     x64_constant(out, RAX, (uintptr_t)probes);
     x64_do(out, WIDE | direction, CORE, in_memory(RAX, offsetof(struct probes, core)));
     x64_do(out, WIDE | direction, ACCESSES, in_memory(RAX, offsetof(struct probes, accesses)));
-    x64_constant(out, RAX, (uintptr_t)&probes->machine->clock);
+    x64_do(out, WIDE | LOAD, RAX, in_memory(RAX, offsetof(struct probes, machine)));
+    struct operand clock = in_memory(RAX, offsetof(struct machine, clock));
     if (direction == STORE) {
         x64_add(out, in_register(TICK), -1);
-        x64_do(out, STORE, TICK, in_memory(RAX, 0));
+        x64_do(out, STORE, TICK, clock);
         return;
     }
-    x64_do(out, LOAD, TICK, in_memory(RAX, 0));
+    x64_do(out, LOAD, TICK, clock);
     x64_increment_32(out, TICK);
     x64_constant(out, HINT_BITS, HINT_BITS_CONTROL);
     for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++)

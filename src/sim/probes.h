@@ -14,9 +14,9 @@ struct mark {
 };
 
 struct probes {
-    struct tap tap; /* first, since its callbacks are given only that */
-    struct machine *machine;
-    bool counts_runs; /* of each pattern */
+    struct tap tap;          /* first, since its callbacks are given only that */
+    struct machine *machine; /* between runs, another with the same first levels may stand in */
+    bool counts_runs;        /* of each pattern */
     const uint8_t *exits[PROBE_KINDS], *vector_exit;
 
     /* For each run of the generated code. */

@@ -23,9 +23,10 @@ static void take_steps(struct tap *tap, const struct memtick_batch *batch) {
     work_add(&probing->work, &draft.stretch.work);
     probing->repeats += draft.repeats;
     probing->steps += batch->step_count;
-    tap->instruction_limit -= draft.repeats < tap->instruction_limit ? draft.repeats : tap->instruction_limit;
+    uint64_t uncounted = draft.repeats + (batch->instruction_count ? 0 : batch->step_count);
+    tap->instruction_limit -= uncounted < tap->instruction_limit ? uncounted : tap->instruction_limit;
     /* Marks count only instructions. */
-    if (draft.repeats && probing->probes.next_mark)
+    if (draft.repeats && !tap->runs_to_limit)
         tap->instruction_limit = 0;
 }
 
@@ -34,6 +35,7 @@ void probing_init(struct probing *probing, struct machine *machine, struct encod
     *probing = (struct probing){.encoder = encoder};
     probes_init(&probing->probes, machine, counts_runs);
     probing->probes.tap.take_steps = take_steps;
+    probing->probes.tap.runs_to_limit = true;
 }
 
 struct tap *probing_begin_turn(struct probing *probing, const struct strand *strand,

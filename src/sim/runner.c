@@ -18,10 +18,10 @@ static void await_settling(void *runner) {
     relay_await_reader(&((struct runner *)runner)->ledger->relay);
 }
 
-static void contend(void *context) {
+static void contend(void *context, bool is_fresh) {
     const struct runner *runner = context;
     if (runner->direct)
-        direct_note_contention(runner->direct);
+        direct_note_contention(runner->direct, is_fresh);
 }
 
 static bool locate(void *runner, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset) {

@@ -7,13 +7,14 @@
  * on. So a thread only ever waits for something in its real past, and the order cannot deadlock.
  *
  * actors.c takes in threads and records, wakes.c matches waits to their causes, turns.c says when a thread
- * may run by itself for a while, scouting.c when others may take over parts of that, and parallel.c is the
- * loop.
+ * may run by itself for a while, and parallel.c is the loop. For how others take over parts of such turns,
+ * see sortie.h.
  */
 #pragma once
 
 #include "sim/calls.h"
 #include "sim/order.h"
+#include "sim/sortie.h"
 
 /* In ticks of a nominal 3 GHz, so that a trace gives the same order on any machine. */
 #define MILLISECONDS(count) (UINT64_C(3000000) * (count))
@@ -32,6 +33,13 @@ struct process {
 };
 
 enum actor_state { ACTOR_UNBORN, ACTOR_RUNNING, ACTOR_WAITING };
+
+/* A sortie's event, which may outlast the sortie. */
+struct retold_event {
+    struct memtick_batch batch;
+    struct memtick_event event;
+    uint64_t *values; /* an stb_ds array */
+};
 
 /* A thread, until it has been simulated to its end. */
 struct actor {
@@ -56,6 +64,11 @@ struct actor {
     uint32_t awaited;   /* the thread whose exit it waits for, or 0 */
     uint64_t joined_until; /* its next batch may go ahead, if it ends at this time */
     uint64_t last_allocation;
+
+    uint64_t log_position;       /* the `log_before` of the latest piece that scouts were told of */
+    const struct core *core;     /* NULL until its first steady turn */
+    struct retelling *retelling; /* while a sortie stands in for its log; or NULL */
+    struct retold_event retold_event;
 };
 
 /* A call that may have ended other threads' waits. */
@@ -84,6 +97,7 @@ struct schedule {
     } * processes;
     struct actor **running, **waiting; /* stb_ds arrays; the second has the unborn too */
     struct actor **ended;              /* those that have really ended, but not yet here */
+    struct actor **retold;             /* those with a retelling */
     struct actor *earliest;            /* of the waiting, by real time; or NULL */
     bool has_unknown_waits, waiting_changed;
     struct wake wakes[WAKE_MEMORY];
@@ -98,9 +112,9 @@ bool schedule_fetch(struct schedule *schedule);
 /* Sets `next` or `is_done`, if either can be told yet. */
 void actor_look_ahead(struct schedule *schedule, struct actor *actor);
 
-/* The same, unless the direct way is open and the thread comes to code first. It then stops short, gives the
- * times that tap_peek does, and returns true. */
-bool actor_look_for_code(struct schedule *schedule, struct actor *actor, uint64_t *tsc, uint64_t *last_tsc);
+/* The same, unless the direct way is open and the thread comes to code first. It then stops short, tells
+ * where, and returns true. */
+bool actor_look_for_code(struct schedule *schedule, struct actor *actor, struct tap_view *view);
 
 /* The real time of what the thread does next, or UNKNOWN_TSC. */
 uint64_t actor_next_tsc(const struct actor *actor);
@@ -119,23 +133,52 @@ void take_event(struct schedule *schedule, struct actor *actor, const struct mem
 
 /* ---- scouting.c: these need the direct way ---- */
 
-void send_scouts_ahead(struct schedule *schedule);
+/* Whether the program has never had two threads or processes at once. */
+bool is_lone_run(const struct schedule *schedule);
 
-/* Before the thread's next batch is read. If a sortie begins here, it becomes `next`, for take_sortie. */
+/* The second is for after each steady turn, with its piece's `log_before`. */
+void scout_for_lone_thread(struct schedule *schedule);
+void scout_among_threads(struct schedule *schedule, struct actor *actor, uint64_t log_position);
+
+/* Before the thread's next batch is read. If a sortie begins here, it becomes `next`, for take_sortie, or
+ * else the actor's retelling. */
 bool meets_sortie(struct schedule *schedule, struct actor *actor);
-void take_sortie(struct schedule *schedule, struct actor *actor);
 
 /* ---- debrief.c ---- */
 
-struct core;
-struct sortie;
-void play_sortie(struct schedule *schedule, struct actor *actor, struct core *core,
-                 const struct sortie *sortie);
+void take_sortie(struct schedule *schedule, struct actor *actor);
+
+/* What both ways of playing a sortie share. The second is for one that has been played whole. */
+void splice_turn(struct direct *direct, struct actor *actor, struct splice *splice,
+                 const struct sortie *sortie, const struct passage *turn);
+void finish_sortie(struct schedule *schedule, struct sortie *sortie);
+
+/* ---- retelling.c ---- */
+
+void begin_retelling(struct schedule *schedule, struct actor *actor, struct sortie *sortie);
+
+/* As tap_peek. If it gives false, an event is next. */
+bool retelling_peek(const struct retelling *retelling, struct tap_view *view);
+
+/* These end the retelling if they take its last passage. The second does nothing, and gives false, if the
+ * turn would not go as it did for the scout. */
+const struct memtick_batch *retell_event(struct schedule *schedule, struct actor *actor);
+bool retell_turn(struct schedule *schedule, struct actor *actor, struct core *core);
+
+/* Leaves the thread's core and log as they would be without scouts. All must be broken off before any code
+ * runs other than in a steady turn. */
+void break_off_retelling(struct schedule *schedule, struct actor *actor);
+void break_off_all_retellings(struct schedule *schedule);
 
 /* ---- turns.c ---- */
 
-/* Whether a record, or another thread's end, may have to go before some batch up to this time. */
-bool has_news_until(const struct schedule *schedule, const struct actor *actor, uint64_t tsc);
+/* The time from which a record, or another thread's end, may have to go before a batch; or UINT64_MAX. */
+uint64_t next_news_tsc(const struct schedule *schedule, const struct actor *actor);
+
+/* Whether several cores have been used, and all has been calm for so long that turns are steady. */
+bool is_steady(const struct schedule *schedule);
+
+const struct strand *make_way_for(const struct schedule *schedule, const struct actor *actor);
 
 /* Lets the hindmost thread run on in the direct way, if nothing that it could miss is due. */
 bool take_direct_turn(struct schedule *schedule, struct actor *actor);

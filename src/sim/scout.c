@@ -11,7 +11,7 @@ enum { STAMP_SIZE = 1 + sizeof(uint64_t) };
 struct scout {
     struct probing probing;
     struct deputy *deputy;
-    struct geometry geometry;
+    const struct geometry *geometry;
     struct machine *machine; /* NULL until its first sortie */
     struct relay script;
     struct encoder encoder;
@@ -43,9 +43,7 @@ static void do_nothing(void *context) {
 struct scout *scout_create(struct deputy *deputy, const struct geometry *geometry, bool counts_runs) {
     struct scout *scout = allocate_aligned(1, sizeof *scout);
     scout->deputy = deputy;
-    scout->geometry = *geometry;
-    scout->geometry.levels[LEVEL_LL] = geometry->levels[LEVEL_L1D]; /* it is never reached */
-    scout->geometry.levels[LEVEL_LL].inclusive = false;
+    scout->geometry = geometry;
     scout->counts_runs = counts_runs;
     scout->player = (struct player){scout, keep_pattern, do_nothing};
     encoder_init(&scout->encoder, &scout->script, NULL, (struct extent){0});
@@ -59,6 +57,7 @@ void scout_destroy(struct scout *scout) {
     encoder_free(&scout->encoder);
     arrfree(scout->glossary.sites);
     arrfree(scout->glossary.patterns);
+    arrfree(scout->glossary.news);
     free(scout);
 }
 
@@ -67,60 +66,54 @@ static void set_out(struct scout *scout, struct sortie *sortie) {
     scout->sortie = sortie;
     sortie->glossary = &scout->glossary;
     if (!scout->machine) {
-        scout->machine =
-            machine_create(&scout->geometry, &(struct machine_observer){scout, turn_page, do_nothing});
+        scout->machine = machine_for_stretches(scout->geometry, (struct machine_observer){scout, turn_page});
         probing_init(&scout->probing, scout->machine, &scout->encoder, scout->counts_runs);
         probes_mark_stamps(&scout->probing.probes);
     }
     machine_flush(scout->machine); /* to turn to this sortie's page */
     scout->machine->recent.stays = &sortie->stays;
     scout->strand = (struct strand){.space = loan->thread.space, .thread = loan->thread.number};
-    machine_enter(scout->machine, &scout->strand);
+    machine_begin_stretch(scout->machine, &scout->strand, sortie->guarded_for);
+    scout->probing.probes.tap.runs_to_limit = sortie->guarded_for; /* the interpreter leaves no marks */
     scout->left_in_window = sortie->window;
     deputy_borrow(scout->deputy, loan);
 }
 
-static struct passage *add_passage(struct scout *scout) {
+static void add_passage(struct scout *scout, struct passage passage) {
     struct sortie *sortie = scout->sortie;
-    arrput(sortie->passages, ((struct passage){.outcome_end = sortie->outcome_count +
-                                                              (uint32_t)machine_outcome_count(scout->machine),
-                                               .mark_end = (uint32_t)arrlenu(sortie->marks),
-                                               .pattern_end = (uint32_t)arrlenu(sortie->patterns)}));
-    return &arrlast(sortie->passages);
+    passage.outcome_end = sortie->outcome_count + (uint32_t)machine_outcome_count(scout->machine);
+    passage.mark_end = (uint32_t)arrlenu(sortie->marks);
+    passage.stay_end = (uint32_t)arrlenu(sortie->stays);
+    arrput(sortie->passages, passage);
 }
 
-static void take_turn(struct scout *scout) {
+static void take_turn(struct scout *scout, struct tap_view start) {
     struct sortie *sortie = scout->sortie;
     struct probing *probing = &scout->probing;
     uint32_t first_tick = scout->machine->clock + 1;
+    uint64_t limit = sortie->guarded_for ? sortie->steady_turn : scout->left_in_window;
     arrsetcap(sortie->marks, arrlenu(sortie->marks) + LOG_PIECE_LIMIT / STAMP_SIZE);
     probing->probes.next_mark = sortie->marks + arrlenu(sortie->marks);
-    const struct memtick_batch *batch = deputy_read(
-        scout->deputy, probing_begin_turn(probing, &scout->strand, scout->left_in_window, UINT64_MAX));
-    stbds_header(sortie->marks)->length = (size_t)(probing->probes.next_mark - sortie->marks);
-    struct passage *passage = add_passage(scout);
-    passage->has_turn = true;
-    passage->duration = probing_end_turn(probing, batch);
-    passage->work = probing->work;
-    passage->first_tick = first_tick;
-    passage->end_tsc = batch->end_tsc;
-    if (passage->duration < scout->left_in_window) {
-        scout->left_in_window -= passage->duration;
-    } else { /* as recent_replay_window needs */
+    const struct memtick_batch *batch =
+        deputy_read(scout->deputy, probing_begin_turn(probing, &scout->strand, limit, UINT64_MAX));
+    uint64_t duration = probing_end_turn(probing, batch);
+    if (!sortie->guarded_for)
+        stbds_header(sortie->marks)->length = (size_t)(probing->probes.next_mark - sortie->marks);
+    add_passage(scout, (struct passage){start, batch->end_tsc, duration, probing->work, first_tick});
+    if (duration < limit && !sortie->guarded_for) {
+        scout->left_in_window -= duration;
+    } else { /* as recent_replay_window needs, and other threads' turns */
         recent_forget_all(&scout->machine->recent);
         scout->left_in_window = sortie->window;
     }
 }
 
 static void take_event(struct scout *scout, const struct memtick_event *event) {
-    struct sortie *sortie = scout->sortie;
-    bool is_after_turn = arrlenu(sortie->passages) && !arrlast(sortie->passages).has_event;
-    struct passage *passage = is_after_turn ? &arrlast(sortie->passages) : add_passage(scout);
-    passage->has_event = true;
-    passage->event_kind = event->kind;
-    passage->first_value = keep_values(&sortie->values, event);
-    passage->value_count = event->value_count;
-    passage->end_tsc = event->tsc;
+    add_passage(scout, (struct passage){.end_tsc = event->tsc,
+                                        .is_event = true,
+                                        event->kind,
+                                        keep_values(&scout->sortie->values, event),
+                                        event->value_count});
 }
 
 static void hand_over_runs(const struct scout *scout) {
@@ -135,11 +128,13 @@ static void hand_over_runs(const struct scout *scout) {
 
 void scout_carry_out(struct scout *scout, struct sortie *sortie) {
     enum deputy_place place;
+    struct tap_view view;
     set_out(scout, sortie);
-    while (place = deputy_peek(scout->deputy), !sortie->has_failed && place < DEPUTY_AT_END) {
+    while (place = deputy_peek(scout->deputy, &view),
+           !sortie->has_failed && !sortie->is_called_off && place < DEPUTY_AT_END) {
         const struct memtick_event *event = NULL;
         if (place == DEPUTY_AT_CODE)
-            take_turn(scout);
+            take_turn(scout, view);
         else if ((event = deputy_read(scout->deputy, NULL)->event))
             take_event(scout, event);
     }

@@ -1,76 +1,80 @@
-/* Says when scouts may go ahead, and whether what they have found can stand in for their pieces. */
-#include "abi/heap_events.h"
+/* Says when scouts may go ahead, and what becomes of a sortie when its thread gets there. */
 #include "sim/direct.h"
 #include "sim/schedule.h"
 #include "sim/simulation.h"
 
-#include <sys/syscall.h>
+/* Past this, a thread's log is not waited for. */
+#define LOOK_AHEAD_TIME PREEMPTION_TIME
+enum { LOOK_AHEAD_PIECES = 256 };
 
-static bool can_be_scouted(const struct schedule *schedule) {
-    return schedule->direct->is_on && machine_can_splice(schedule->direct->probing.probes.machine) &&
+static const struct machine *machine_of(const struct schedule *schedule) {
+    return schedule->direct->probing.probes.machine;
+}
+
+bool is_lone_run(const struct schedule *schedule) {
+    return schedule->direct->is_on && machine_of(schedule)->lends_lower &&
            arrlenu(schedule->running) + arrlenu(schedule->waiting) == 1;
 }
 
-void send_scouts_ahead(struct schedule *schedule) {
-    struct direct *direct = schedule->direct;
+static bool can_guard(const struct schedule *schedule) {
+    return schedule->direct->is_on && is_steady(schedule) && machine_of(schedule)->puts_off_second_level &&
+           !schedule->direct->simulation->runner.interleavers->has_shared_a_core;
+}
+
+static struct prospect prospect_of(const struct schedule *schedule, const struct actor *actor) {
+    return (struct prospect){lane_backlog(schedule->reader, actor->number),
+                             actor->log_position,
+                             next_news_tsc(schedule, actor),
+                             arrlenu(schedule->running),
+                             actor->core,
+                             UINT64_C(1) << schedule->direct->simulation->reuse->window_bits,
+                             schedule->direct->steady_turn};
+}
+
+static void move_on(struct scouts *scouts, struct actor *actor, uint64_t log_position) {
+    uint64_t distance = log_position - actor->log_position;
+    scouts->rest_left -= distance < scouts->rest_left ? distance : scouts->rest_left;
+    actor->log_position = log_position;
+}
+
+void scout_for_lone_thread(struct schedule *schedule) {
+    struct scouts *scouts = &schedule->direct->scouts;
     schedule->has_begun_piece = false;
-    while (can_be_scouted(schedule) && arrlenu(schedule->running)) {
-        struct loan backlog = lane_backlog(schedule->reader, schedule->running[0]->number);
-        if (has_news_until(schedule, schedule->running[0], UINT64_MAX))
+    while (is_lone_run(schedule) && arrlenu(schedule->running)) {
+        struct actor *actor = schedule->running[0];
+        const struct queued_piece *first = lane_backlog(schedule->reader, actor->number).first;
+        if (first)
+            move_on(scouts, actor, first->log_before);
+        struct prospect prospect = prospect_of(schedule, actor);
+        if (prospect.until_tsc != UINT64_MAX)
             return;
-        if (!scouts_want_more(&direct->scouts, &backlog) || !reader_has_news(schedule->reader))
-            return scouts_send(&direct->scouts, schedule->reader, &backlog,
-                               UINT64_C(1) << direct->simulation->reuse->window_bits);
+        if (!reader_has_news(schedule->reader) ||
+            (first && (!scouts_want_more(scouts, &prospect) ||
+                       prospect.backlog.last->number - first->number >= LOOK_AHEAD_PIECES))) {
+            scouts_send(scouts, schedule->reader, &prospect);
+            return;
+        }
         schedule_fetch(schedule);
     }
 }
 
-static bool starts_or_ends_thread(uint64_t call) {
-    return call == SYS_clone || call == SYS_clone3 || call == SYS_fork || call == SYS_vfork ||
-           call == SYS_execve || call == SYS_execveat || call == SYS_exit || call == SYS_exit_group;
-}
-
-/* After these, what the scout went on to find may be wrong. */
-static bool upsets(const struct memtick_event *event, struct shared_maps *maps, uint32_t space) {
-    const void *payload = event->values;
-    uint32_t backing;
-    uint64_t offset;
-    switch (event->kind) {
-    case MEMTICK_EVENT_SYSCALL:
-    case MEMTICK_EVENT_SYSCALL_END:
-        return starts_or_ends_thread(event->values[0]);
-    case EVENT_MAP:
-        return ((const struct event_map *)payload)->flags & ALLOCATION_SHARED;
-    case EVENT_REMAP:
-        return shared_maps_locate(maps, space, ((const struct event_remap *)payload)->old_address, &backing,
-                                  &offset);
-    default:
-        return false;
+/* What has been fetched can sway the order of threads. So this fetches alike, with scouts or without. */
+void scout_among_threads(struct schedule *schedule, struct actor *actor, uint64_t log_position) {
+    struct scouts *scouts = &schedule->direct->scouts;
+    if (log_position == actor->log_position || !can_guard(schedule))
+        return;
+    move_on(scouts, actor, log_position);
+    for (struct prospect prospect; prospect = prospect_of(schedule, actor),
+                                   scouts_want_more(scouts, &prospect) && reader_has_news(schedule->reader) &&
+                                       schedule->horizon < actor->reached_tsc + LOOK_AHEAD_TIME;)
+        schedule_fetch(schedule);
+    /* Each thread in turn has the first choice. */
+    for (size_t count = arrlenu(schedule->running), first = scouts->sent_count, i = 0; i < count; i++) {
+        const struct actor *each = schedule->running[(first + i) % count];
+        struct prospect prospect = prospect_of(schedule, each);
+        if (each->core && !scouts_send(scouts, schedule->reader, &prospect))
+            return;
     }
-}
-
-static struct core *enter_core(struct interleaver *interleaver, const struct actor *actor) {
-    return machine_enter(interleaver->machine, interleaver_make_way(interleaver, actor->number, actor->space,
-                                                                    (double)actor->clock));
-}
-
-/* Returns the core to play it on, or NULL if it cannot stand in for its pieces. */
-static struct core *approve(const struct schedule *schedule, const struct actor *actor,
-                            const struct sortie *sortie) {
-    struct simulation *simulation = schedule->direct->simulation;
-    if (sortie->has_failed || !can_be_scouted(schedule) ||
-        has_news_until(schedule, actor, sortie->loan.last->piece.last_tsc))
-        return NULL;
-    for (const struct passage *each = sortie->passages; each < sortie->passages + arrlen(sortie->passages);
-         each++) {
-        if (!each->has_event)
-            continue;
-        struct memtick_event event = event_in(sortie, each);
-        if (upsets(&event, &simulation->runner.shared_maps, actor->space))
-            return NULL;
-    }
-    struct core *core = enter_core(simulation->runner.interleavers, actor);
-    return touches_shared_mapping(core, sortie->outcomes, sortie->outcome_count) ? NULL : core;
 }
 
 bool meets_sortie(struct schedule *schedule, struct actor *actor) {
@@ -78,31 +82,22 @@ bool meets_sortie(struct schedule *schedule, struct actor *actor) {
     if (!scouts->limit || !lane_is_between_pieces(schedule->reader, actor->number))
         return false;
     schedule->has_begun_piece = true;
-    const struct loan *loan = scouts->oldest ? &scouts->oldest->loan : NULL;
-    if (!loan || loan->first != lane_backlog(schedule->reader, actor->number).first)
+    struct sortie *sortie = scouts_find(scouts, lane_backlog(schedule->reader, actor->number).first);
+    if (!sortie)
         return false;
-    if (!can_be_scouted(schedule)) {
-        scouts_recall(scouts);
+    if (!sortie->guarded_for && is_lone_run(schedule)) {
+        const struct loan *loan = &sortie->loan;
+        schedule->sortie_batch = (struct memtick_batch){&loan->thread, queued_piece_start(loan->first),
+                                                        loan->last->piece.last_tsc};
+        actor->next = &schedule->sortie_batch;
+        return true;
+    }
+    sortie->is_called_off = !sortie->guarded_for || !can_guard(schedule);
+    scouts_await(scouts, sortie, schedule->encoder);
+    if (sortie->is_called_off || sortie->has_failed || !arrlenu(sortie->passages)) {
+        scouts_drop(scouts, sortie, false);
         return false;
     }
-    schedule->sortie_batch =
-        (struct memtick_batch){&loan->thread, queued_piece_start(loan->first), loan->last->piece.last_tsc};
-    actor->next = &schedule->sortie_batch;
+    begin_retelling(schedule, actor, sortie);
     return true;
-}
-
-void take_sortie(struct schedule *schedule, struct actor *actor) {
-    struct scouts *scouts = &schedule->direct->scouts;
-    scouts_await(scouts);
-    struct core *core = approve(schedule, actor, scouts->oldest);
-    if (core) {
-        play_sortie(schedule, actor, core, scouts->oldest);
-        lane_skip(schedule->reader, &scouts->oldest->loan);
-        scouts_drop_oldest(scouts);
-        scouts->played_count++;
-    } else {
-        scouts_recall(scouts);
-    }
-    actor->next = NULL;
-    schedule->has_begun_piece = true;
 }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/threads.h"
+#include "sim/patterns.h"
 
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@ enum {
     LEAD_SORTIES = 3,         /* a scout that shares its core with the program needs this head start */
     BACKLOG_SORTIES = LEAD_SORTIES + SCOUT_LIMIT,
     BACKLOG_PIECES = 256,
+    LONGEST_REST_SORTIES = 128,
 };
 
 void scouts_init(struct scouts *scouts, unsigned limit, const struct geometry *geometry, bool counts_runs) {
@@ -39,19 +41,14 @@ static void *serve(void *context) {
         pthread_mutex_unlock(&scouts->lock);
         scout_carry_out(own->scout, sortie);
         pthread_mutex_lock(&scouts->lock);
+        for (size_t i = 0; i < arrlenu(sortie->patterns); i++)
+            arrput(sortie->glossary->news, sortie->patterns[i]);
         sortie->is_back = true;
         scouts->busy_count--;
         pthread_cond_signal(&scouts->has_news);
     }
     pthread_mutex_unlock(&scouts->lock);
     return NULL;
-}
-
-void scouts_drop_oldest(struct scouts *scouts) {
-    struct sortie *sortie = scouts->oldest;
-    scouts->oldest = sortie->next;
-    sortie->next = scouts->spares;
-    scouts->spares = sortie;
 }
 
 void scouts_free(struct scouts *scouts) {
@@ -65,9 +62,8 @@ void scouts_free(struct scouts *scouts) {
         arrfree(sortie->patterns);
         arrfree(sortie->runs);
     }
-    for (size_t i = 0; i < arrlenu(scouts->deputies); i++)
-        deputy_destroy(scouts->deputies[i]);
-    arrfree(scouts->deputies);
+    for (unsigned i = 0; i < scouts->count; i++)
+        deputy_destroy(scouts->threads[i].deputy);
 }
 
 static struct sortie *blank_sortie(struct scouts *scouts) {
@@ -78,7 +74,7 @@ static struct sortie *blank_sortie(struct scouts *scouts) {
     }
     scouts->spares = sortie->next;
     sortie->next = NULL;
-    sortie->is_back = sortie->has_failed = false;
+    sortie->is_back = sortie->is_called_off = sortie->has_failed = false;
     sortie->outcome_count = 0;
     empty_array(sortie->passages);
     empty_array(sortie->marks);
@@ -92,13 +88,14 @@ static struct sortie *blank_sortie(struct scouts *scouts) {
 /* If no thread can be started, the others do without it. */
 static void hire(struct scouts *scouts, struct memtick_reader *reader) {
     struct scout_thread *hired = &scouts->threads[scouts->count];
-    arrput(scouts->deputies, deputy_create(reader));
-    *hired = (struct scout_thread){
-        scouts, scout_create(arrlast(scouts->deputies), scouts->geometry, scouts->counts_runs)};
+    struct deputy *deputy = deputy_create(reader);
+    *hired =
+        (struct scout_thread){scouts, scout_create(deputy, scouts->geometry, scouts->counts_runs), deputy};
     if (start_deaf_thread(&hired->thread, serve, hired) == 0) {
         scouts->count++;
     } else {
         scout_destroy(hired->scout);
+        deputy_destroy(deputy);
         scouts->limit = scouts->count;
     }
 }
@@ -107,42 +104,46 @@ static uint64_t log_after(const struct queued_piece *piece) {
     return piece->log_before + piece->piece.size;
 }
 
-static bool are_resting(struct scouts *scouts, const struct loan *backlog) {
-    if (scouts->resting_thread != backlog->thread.number)
-        scouts->resting_until = backlog->first->log_before + scouts->rest;
-    scouts->resting_thread = backlog->thread.number;
-    return backlog->first->log_before < scouts->resting_until;
-}
-
-static bool is_in_view(const struct scouts *scouts, const struct loan *backlog,
+static bool is_in_view(const struct scouts *scouts, const struct prospect *prospect,
                        const struct queued_piece *piece) {
-    return piece->number - backlog->first->number < BACKLOG_PIECES &&
-           piece->log_before - backlog->first->log_before < BACKLOG_SORTIES * scouts->length;
+    return piece->log_before - prospect->position <
+           scouts->length + (BACKLOG_SORTIES - 1) * scouts->length / prospect->running;
 }
 
-bool scouts_want_more(struct scouts *scouts, const struct loan *backlog) {
-    return !backlog->first || (!are_resting(scouts, backlog) && is_in_view(scouts, backlog, backlog->last));
+bool scouts_want_more(const struct scouts *scouts, const struct prospect *prospect) {
+    return prospect->position >= scouts->first_rest &&
+           (!prospect->backlog.last || is_in_view(scouts, prospect, prospect->backlog.last));
 }
 
-/* Those that are far enough ahead, and later than all that are lent. */
-static size_t list_lendable(const struct scouts *scouts, const struct loan *backlog,
+/* Those that are far enough ahead, and later than all of the thread's that are lent. */
+static size_t list_lendable(const struct scouts *scouts, const struct prospect *prospect,
                             const struct queued_piece **pieces) {
-    size_t count = 0;
-    for (const struct queued_piece *piece = backlog->first; piece && is_in_view(scouts, backlog, piece);
+    uint64_t nearest = prospect->position + LEAD_SORTIES * scouts->length / prospect->running;
+    for (const struct sortie *sortie = scouts->oldest; sortie; sortie = sortie->next)
+        if (sortie->loan.thread.number == prospect->backlog.thread.number &&
+            log_after(sortie->loan.last) > nearest)
+            nearest = log_after(sortie->loan.last);
+    size_t count = 0, seen = 0;
+    for (const struct queued_piece *piece = prospect->backlog.first;
+         piece && seen++ < BACKLOG_PIECES && is_in_view(scouts, prospect, piece) &&
+         piece->piece.last_tsc < prospect->until_tsc;
          piece = piece->next)
-        if (piece->log_before >= backlog->first->log_before + LEAD_SORTIES * scouts->length &&
-            (!scouts->oldest || piece->number > scouts->newest->loan.last->number))
+        if (piece->log_before >= nearest)
             pieces[count++] = piece;
     return count;
 }
 
-static void send_sortie(struct scouts *scouts, struct loan loan, uint64_t window) {
-    struct sortie *sortie = blank_sortie(scouts);
+static void send_sortie(struct scouts *scouts, struct loan loan, const struct prospect *prospect) {
+    struct sortie *sortie = blank_sortie(scouts), **end = &scouts->oldest;
+    scouts->sent_count++;
     sortie->loan = loan;
-    sortie->window = window;
+    sortie->guarded_for = prospect->guarded_for;
+    sortie->window = prospect->window;
+    sortie->steady_turn = prospect->steady_turn;
+    while (*end)
+        end = &(*end)->next;
     pthread_mutex_lock(&scouts->lock);
-    *(scouts->oldest ? &scouts->newest->next : &scouts->oldest) = sortie;
-    scouts->newest = sortie;
+    *end = sortie;
     scouts->unclaimed = scouts->unclaimed ?: sortie;
     scouts->busy_count++;
     pthread_mutex_unlock(&scouts->lock);
@@ -156,35 +157,73 @@ static unsigned count_busy(struct scouts *scouts) {
     return count;
 }
 
-void scouts_send(struct scouts *scouts, struct memtick_reader *reader, const struct loan *backlog,
-                 uint64_t window) {
+bool scouts_send(struct scouts *scouts, struct memtick_reader *reader, const struct prospect *prospect) {
     const struct queued_piece *pieces[BACKLOG_PIECES];
     struct loan loans[SCOUT_LIMIT];
     unsigned busy_count = count_busy(scouts), loan_count = 0;
-    if (!backlog->first || busy_count == scouts->limit || are_resting(scouts, backlog))
-        return;
-    for (size_t end = list_lendable(scouts, backlog, pieces), first = end;
-         first-- && busy_count + loan_count < scouts->limit;) {
+    if (busy_count == scouts->limit || scouts->rest_left)
+        return false;
+    if (!prospect->backlog.first || prospect->position < scouts->first_rest)
+        return true;
+    size_t share = (scouts->limit - busy_count + prospect->running - 1) / prospect->running;
+    for (size_t end = list_lendable(scouts, prospect, pieces), first = end; first-- && loan_count < share;) {
         if (log_after(pieces[end - 1]) - pieces[first]->log_before >= scouts->length) {
-            loans[loan_count++] =
-                (struct loan){backlog->thread, backlog->entries, pieces[first], pieces[end - 1]};
+            loans[loan_count++] = (struct loan){prospect->backlog.thread, prospect->backlog.entries,
+                                                pieces[first], pieces[end - 1]};
             end = first;
         }
     }
     while (scouts->count < busy_count + loan_count && scouts->count < scouts->limit)
         hire(scouts, reader);
     for (; loan_count && busy_count < scouts->count; busy_count++)
-        send_sortie(scouts, loans[--loan_count], window);
+        send_sortie(scouts, loans[--loan_count], prospect);
+    return busy_count < scouts->limit;
 }
 
-void scouts_await(struct scouts *scouts) {
+struct sortie *scouts_find(const struct scouts *scouts, const struct queued_piece *first) {
+    struct sortie *sortie = scouts->oldest;
+    while (sortie && sortie->loan.first != first)
+        sortie = sortie->next;
+    return sortie;
+}
+
+void scouts_await(struct scouts *scouts, struct sortie *sortie, struct encoder *encoder) {
     pthread_mutex_lock(&scouts->lock);
-    while (!scouts->oldest->is_back)
+    while (!sortie->is_back)
         pthread_cond_wait(&scouts->has_news, &scouts->lock);
+    struct glossary *glossary = sortie->glossary;
+    struct cue *news = glossary->news;
+    glossary->news = NULL;
     pthread_mutex_unlock(&scouts->lock);
+    for (size_t i = 0; i < arrlenu(news); i++) {
+        struct pattern *pattern = adopt_pattern(encoder, &news[i]);
+        arrput(glossary->patterns, pattern);
+        for (uint32_t site = pattern->first_site; site < encoder->site_count; site++)
+            arrput(glossary->sites, site);
+    }
+    arrfree(news);
 }
 
-void scouts_recall(struct scouts *scouts) {
+void scouts_drop(struct scouts *scouts, struct sortie *sortie, bool was_played) {
+    struct sortie **link = &scouts->oldest;
+    while (*link != sortie)
+        link = &(*link)->next;
+    pthread_mutex_lock(&scouts->lock);
+    *link = sortie->next;
+    pthread_mutex_unlock(&scouts->lock);
+    sortie->next = scouts->spares;
+    scouts->spares = sortie;
+    if (was_played) {
+        scouts->played_count++;
+        scouts->next_rest /= 2;
+    } else {
+        scouts->rest_left = scouts->next_rest;
+        if (scouts->next_rest < LONGEST_REST_SORTIES * scouts->length)
+            scouts->next_rest += scouts->next_rest ?: scouts->length;
+    }
+}
+
+void scouts_dismiss(struct scouts *scouts) {
     pthread_mutex_lock(&scouts->lock);
     scouts->are_dismissed = true;
     pthread_mutex_unlock(&scouts->lock);
@@ -194,9 +233,5 @@ void scouts_recall(struct scouts *scouts) {
         scout_destroy(scouts->threads[i].scout);
     }
     while (scouts->oldest)
-        scouts_drop_oldest(scouts);
-    scouts->unclaimed = NULL;
-    scouts->count = scouts->busy_count = scouts->resting_thread = 0;
-    scouts->are_dismissed = false;
-    scouts->rest *= 2;
+        scouts_drop(scouts, scouts->oldest, false);
 }

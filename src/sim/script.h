@@ -14,7 +14,7 @@
 
 #include <stb_ds.h>
 
-/* The encoder may write past a full page's end by up to the slack. */
+/* The encoder writes whole vectors, which may reach into the slack. */
 enum { PAGE_REQUESTS = 1 << 15, PAGE_SLACK = 256, PAGE_CUES = 1 << 12, SCRIPT_PAGES = 24 };
 
 struct work {

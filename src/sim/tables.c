@@ -2,6 +2,7 @@
 
 #include <stb_ds.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct row_key {
     const char *module, *text;
@@ -21,17 +22,30 @@ uint64_t misses_weight(const struct misses *misses) {
            15 * misses->at[LEVEL_LL] + 5 * (misses->by[CAUSE_TRUE_SHARING] + misses->by[CAUSE_FALSE_SHARING]);
 }
 
-static int compare_rows(const void *left, const void *right) {
+#define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
+
+/* The order of code handles depends on which scout met what first. */
+static int compare_places(const void *left, const void *right, void *names) {
+    const struct row *rows[] = {left, right};
+    const struct code_name *one = names_describe_code(names, rows[0]->item),
+                           *other = names_describe_code(names, rows[1]->item);
+    return (one->module == other->module ? 0 : strcmp(one->module, other->module))
+               ?: COMPARE(one->address, other->address)
+               ?: COMPARE(rows[0]->item, rows[1]->item);
+}
+
+static int compare_rows(const void *left, const void *right, void *names) {
     const struct row *one = left, *other = right;
     uint64_t weight = misses_weight(&one->misses), other_weight = misses_weight(&other->misses);
     if (weight != other_weight)
         return weight < other_weight ? 1 : -1;
-    return (one->item > other->item) - (one->item < other->item);
+    return names ? compare_places(left, right, names) : COMPARE(one->item, other->item);
 }
 
-static struct row *sorted(struct row *rows) {
+/* `names` is NULL unless the rows are of code. */
+static struct row *sorted(struct row *rows, struct names *names) {
     if (rows)
-        qsort(rows, arrlenu(rows), sizeof *rows, compare_rows);
+        qsort_r(rows, arrlenu(rows), sizeof *rows, compare_rows, names);
     return rows;
 }
 
@@ -88,6 +102,8 @@ struct row *tabulate_instructions(const struct simulation *simulation, bool with
         arrput(rows, row);
     }
     arrfree(work);
+    if (rows)
+        qsort_r(rows, arrlenu(rows), sizeof *rows, compare_places, simulation->names);
     return rows;
 }
 
@@ -106,8 +122,8 @@ void tabulate_code(const struct simulation *simulation, bool with_work, struct r
     arrfree(rows);
     hmfree(by_function.indices);
     hmfree(by_line.indices);
-    *functions = sorted(by_function.rows);
-    *lines = sorted(by_line.rows);
+    *functions = sorted(by_function.rows, simulation->names);
+    *lines = sorted(by_line.rows, simulation->names);
 }
 
 struct row *tabulate_objects(const struct simulation *simulation) {
@@ -116,7 +132,7 @@ struct row *tabulate_objects(const struct simulation *simulation) {
     for (object_handle object = 0; object < arrlenu(objects); object++)
         if (objects[object].misses.at[LEVEL_L1D] || objects[object].misses.at[LEVEL_DTLB])
             arrput(rows, ((struct row){object, .misses = objects[object].misses}));
-    return sorted(rows);
+    return sorted(rows, NULL);
 }
 
 struct row *tabulate_threads(const struct simulation *simulation) {
@@ -128,7 +144,7 @@ struct row *tabulate_threads(const struct simulation *simulation) {
                 &table, (struct row_key){.line = threads[i].counted_as},
                 &(struct row){threads[i].counted_as, runner_work(&simulation->runner, i), threads[i].misses});
     hmfree(table.indices);
-    return sorted(table.rows);
+    return sorted(table.rows, NULL);
 }
 
 struct work total_work(const struct simulation *simulation) {

@@ -14,7 +14,7 @@ uint64_t misses_weight(const struct misses *misses);
 
 void row_add(struct row *sum, const struct row *more);
 
-/* In the order in which they first ran. Without `with_work` there are only those that missed, which is
+/* By module and address. Without `with_work` there are only those that missed, which is
  * quicker to name, and the rows' work is 0. */
 struct row *tabulate_instructions(const struct simulation *simulation, bool with_work);
 

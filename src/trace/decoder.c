@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum outcome { GO_ON, BATCH_ENDED, DAMAGED };
+enum outcome { GO_ON, STAMPED, BATCH_ENDED, DAMAGED };
 
 enum { READABLE_VALUES = 8 };
 
@@ -28,7 +28,7 @@ static enum outcome read_stamp(struct decoder *decoder) {
     if (!take_log(decoder, &tsc, sizeof tsc))
         return DAMAGED;
     advance_clock(decoder, tsc);
-    return BATCH_ENDED;
+    return STAMPED;
 }
 
 static enum outcome read_sync(struct decoder *decoder) {
@@ -40,7 +40,7 @@ static enum outcome read_sync(struct decoder *decoder) {
     decoder->registers[REGISTER_GS] = sync.gs_base;
     decoder->batch.cpu = sync.cpu;
     advance_clock(decoder, sync.tsc);
-    return BATCH_ENDED;
+    return STAMPED;
 }
 
 static enum outcome read_event(struct decoder *decoder) {
@@ -200,12 +200,20 @@ bool decoder_is_at_code(const struct decoder *decoder) {
     return decoder->leg || (decoder->at < decoder->end && !is_event_tag(*decoder->at));
 }
 
+static bool passes_stamp(struct decoder *decoder) {
+    const struct tap *tap = decoder->tap;
+    if (!tap || !tap->runs_to_limit)
+        return false;
+    decoder_empty_into_tap(decoder); /* which may lower its limit */
+    return decoder->batch.instruction_count < tap->instruction_limit && decoder->now < tap->tsc_limit;
+}
+
 void decoder_next(struct decoder *decoder) {
     struct memtick_batch *batch = &decoder->batch;
     empty_batch(decoder);
     batch->begin_tsc = decoder->now;
     enum outcome outcome = GO_ON;
-    while (outcome == GO_ON)
+    while (outcome == GO_ON || (outcome == STAMPED && passes_stamp(decoder)))
         outcome = advance(decoder);
     if (outcome == DAMAGED)
         give_up_piece(decoder);

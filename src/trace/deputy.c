@@ -12,6 +12,7 @@ struct deputy {
     struct memtick_reader *reader;
     struct loan loan;
     const struct queued_piece *next; /* or NULL */
+    uint64_t log_before;             /* the piece that it is in */
     struct code code;
     struct int_map units; /* its own, by the reader's */
     struct entry_table entries;
@@ -81,6 +82,7 @@ static void start_piece(struct deputy *deputy) {
     const struct source *source = deputy->reader->source;
     const uint8_t *bytes = queued->piece.bytes;
     deputy->next = queued == deputy->loan.last ? NULL : queued->next;
+    deputy->log_before = queued->log_before;
     deputy->decoder.now = queued_piece_start(queued);
     if (!bytes) {
         bytes = deputy->bytes = deputy->bytes ?: allocate(1, LOG_PIECE_LIMIT);
@@ -91,7 +93,7 @@ static void start_piece(struct deputy *deputy) {
         decoder_start(&deputy->decoder, bytes, queued->piece.size, queued->piece.last_tsc);
 }
 
-enum deputy_place deputy_peek(struct deputy *deputy) {
+enum deputy_place deputy_peek(struct deputy *deputy, struct tap_view *view) {
     const struct memtick_summary *summary = &deputy->summary;
     while (deputy->next && decoder_is_done(&deputy->decoder))
         start_piece(deputy);
@@ -99,6 +101,8 @@ enum deputy_place deputy_peek(struct deputy *deputy) {
         return DEPUTY_AT_TROUBLE;
     if (decoder_is_done(&deputy->decoder))
         return DEPUTY_AT_END;
+    *view = (struct tap_view){deputy->decoder.now, later_of(deputy->decoder.last_tsc, deputy->decoder.now),
+                              deputy->log_before};
     return decoder_is_at_code(&deputy->decoder) ? DEPUTY_AT_CODE : DEPUTY_AT_OTHER;
 }
 

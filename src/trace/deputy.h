@@ -38,8 +38,9 @@ void deputy_borrow(struct deputy *deputy, const struct loan *loan);
 
 enum deputy_place { DEPUTY_AT_CODE, DEPUTY_AT_OTHER, DEPUTY_AT_END, DEPUTY_AT_TROUBLE };
 
-/* Trouble is whatever the reader would warn of. Only the reader itself can count that. */
-enum deputy_place deputy_peek(struct deputy *deputy);
+/* Trouble is whatever the reader would warn of. Only the reader itself can count that. At code, the view is
+ * what tap_peek would give. */
+enum deputy_place deputy_peek(struct deputy *deputy, struct tap_view *view);
 
 /* As tap_read, at code. At anything else `tap` is NULL, and the batch has an event or nothing. */
 const struct memtick_batch *deputy_read(struct deputy *deputy, struct tap *tap);

@@ -106,12 +106,12 @@ const struct memtick_batch *memtick_thread_read(struct memtick_reader *reader, u
     return lane && lane_peek(reader, lane, &tsc) == MEMTICK_THREAD_READY ? lane_read(reader, lane) : NULL;
 }
 
-bool tap_peek(struct memtick_reader *reader, uint32_t thread, uint64_t *tsc, uint64_t *last_tsc) {
+bool tap_peek(struct memtick_reader *reader, uint32_t thread, struct tap_view *view) {
     const struct lane *lane = NUMBERED_AT(reader->lanes, thread);
     if (!lane || !lane->is_decoding || !decoder_is_at_code(&lane->decoder))
         return false;
-    *tsc = lane->decoder.now;
-    *last_tsc = later_of(lane->decoder.last_tsc, lane->decoder.now);
+    *view = (struct tap_view){lane->decoder.now, later_of(lane->decoder.last_tsc, lane->decoder.now),
+                              lane->oldest->log_before};
     return true;
 }
 

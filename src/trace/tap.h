@@ -16,11 +16,18 @@ struct tap {
     /* Generated code runs on through stamps, until one finds either limit reached. The first may be lowered
      * while it runs. */
     uint64_t instruction_limit, tsc_limit;
+    /* The interpreter does so too. Where a read ends then does not depend on which code is hot. */
+    bool runs_to_limit;
 };
 
-/* Whether the thread's log goes on with code, in a piece that is being read. If so, gives the time that it
- * has reached and the piece's last. */
-bool tap_peek(struct memtick_reader *reader, uint32_t thread, uint64_t *tsc, uint64_t *last_tsc);
+/* A place in a thread's log. */
+struct tap_view {
+    uint64_t tsc;
+    uint64_t last_tsc, log_before; /* of the piece */
+};
+
+/* Whether the thread's log goes on with code, in a piece that is being read. If so, tells where. */
+bool tap_peek(struct memtick_reader *reader, uint32_t thread, struct tap_view *view);
 
 /* After tap_peek, decodes up to a stamp or an event. The batch tells the times and the number of
  * instructions, and has no steps. A reader serves one tap in its life. */

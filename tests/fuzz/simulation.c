@@ -20,7 +20,7 @@ static void write_run(const uint8_t *data, size_t size) {
     struct trace_writer *writer = open_scratch(&(struct trace_writer_options){.workers = 1});
     struct sink *sink = trace_writer_sink(writer);
     uint64_t now = 10;
-    uint32_t threads = size % 2 ? 1 : THREADS; /* only a lone one gets scouts */
+    uint32_t threads = size % 2 ? 1 : THREADS;
     send_start(sink, LOOP, threads);
     for (; size >= 4; data += 4, size -= 4) {
         uint32_t thread = 1 + data[0] % threads;
@@ -57,8 +57,9 @@ static uint64_t simulate(enum order order, bool is_direct, bool *was_whole) {
     compile_after(reader, 2);
     simulation->reuse->sampling_bits = is_direct ? SAMPLING_BITS_LIMIT : 0;
     if (simulation->direct) {
-        simulation->direct->scouts.rest = 0;
+        simulation->direct->scouts.first_rest = 0;
         simulation->direct->scouts.length = SORTIE_LENGTH;
+        simulation->direct->steady_turn = 1;
     }
     if (!simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error))
         abort();

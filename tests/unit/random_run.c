@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { BLOCKS = 40, ENTRIES = 6, EXITS = 2 };
+enum { BLOCKS = 40, ENTRIES = 6, EXITS = 2, STEADY_TURN = 1024 };
 
 /* What a way through a block takes from the log, in order. */
 enum need { NEED_NOTHING, NEED_ADDRESS, NEED_MASK, NEED_FILL, NEED_COPY };
@@ -28,7 +28,7 @@ static struct {
     struct trace_writer *writer;
 } run;
 
-static unsigned below(unsigned limit) {
+unsigned below(unsigned limit) {
     return (unsigned)random() % limit;
 }
 
@@ -160,8 +160,13 @@ void send_walk(uint32_t thread, uint64_t origin, bool sleeps) {
     end_piece(thread, first_tsc);
 }
 
+static void send_unit(struct sink *sink, uint32_t number, uint32_t entry, struct blob unit) {
+    SEND(sink, RECORD_UNIT, 0, .unit = {number, unit.bytes, unit.size});
+    SEND(sink, RECORD_BINDING, 0,
+         .binding = {.space = 1, .unit = number, .first_entry = entry, .bias = (uint64_t)number << 20});
+}
+
 struct sink *begin_run(unsigned seed, uint32_t threads) {
-    struct blob filler = UNIT(PLAIN, OP_STRING, STRING_WRITES_TARGET, 8, LEAVE);
     srandom(seed);
     run.writer = open_scratch(NULL);
     run.now = 1000;
@@ -172,9 +177,9 @@ struct sink *begin_run(unsigned seed, uint32_t threads) {
     send_start(sink, written(), threads);
     SEND(sink, RECORD_BINDING, 0,
          .binding = {.space = 1, .first_entry = FAR_ENTRY, .bias = FAR_BIAS + (seed % 5 ? 0 : 16)});
-    SEND(sink, RECORD_UNIT, 0, .unit = {1, filler.bytes, filler.size});
-    SEND(sink, RECORD_BINDING, 0,
-         .binding = {.space = 1, .unit = 1, .first_entry = FILL_ENTRY, .bias = 1 << 20});
+    send_unit(sink, 1, FILL_ENTRY, UNIT(PLAIN, OP_STRING, STRING_WRITES_TARGET, 8, LEAVE));
+    send_unit(sink, 2, PEEK_ENTRY, UNIT(PLAIN, READ(8, AT(RAX, 0)), LEAVE));
+    send_unit(sink, 3, POKE_ENTRY, UNIT(PLAIN, WRITE(8, AT(RAX, 0)), LEAVE));
     return sink;
 }
 
@@ -211,15 +216,19 @@ static void take_result(struct simulation *simulation, struct result *result) {
     arrfree(result->objects);
     *result =
         (struct result){machine_counts(simulation->runner.interleavers[0].machine), total_work(simulation),
-                        tabulate_instructions(simulation, true), tabulate_objects(simulation),
-                        .sorties = simulation->direct ? simulation->direct->scouts.played_count : 0};
+                        tabulate_instructions(simulation, true), tabulate_objects(simulation)};
+    if (simulation->direct) {
+        result->sorties = simulation->direct->scouts.played_count;
+        result->wasted_sorties = simulation->direct->scouts.sent_count - result->sorties;
+    }
     for (size_t bucket = FIRST_SHARP; bucket < DISTANCE_BUCKETS; bucket++)
         result->distances[bucket] = reuse->distances[bucket];
     for (size_t window = 0; window < reuse->window_count; window++)
         result->working_sets[window] = reuse_working_set(reuse, window);
 }
 
-/* A run this short would otherwise end before the direct way opens, scouts start, or the clock is rewound. */
+/* A run this short would otherwise end before the direct way opens, scouts start, turns are steady, or the
+ * clock is rewound. */
 void simulate(struct simulation_options options, uint64_t sortie_length, struct result *result) {
     options.geometry_count = 1;
     options.order = ORDER_PARALLEL;
@@ -232,8 +241,9 @@ void simulate(struct simulation_options options, uint64_t sortie_length, struct 
     simulation->reuse->sampling_bits = SAMPLING_BITS_LIMIT;
     machine->clock = UINT32_MAX - TICKS_PER_RUN - 30000;
     if (simulation->direct) {
-        simulation->direct->scouts.rest = 0;
+        simulation->direct->scouts.first_rest = 0;
         simulation->direct->scouts.length = sortie_length;
+        simulation->direct->steady_turn = STEADY_TURN;
     }
     assert_true(simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error));
     assert_int_equal(!has_compiled_for_tap(reader), options.only_batches);

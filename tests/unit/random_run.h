@@ -23,14 +23,22 @@ void send_bytes(uint32_t thread, struct blob between_stamps);
 enum { FILL_ENTRY = 500 };
 #define FILL(start, end) ENTER(FILL_ENTRY), U64(0), EXIT(0), U64(start), U64(end)
 
+/* Two more read or write one word. */
+enum { PEEK_ENTRY = 510, POKE_ENTRY = 520 };
+#define PEEK(address) ENTER(PEEK_ENTRY), U64(address), EXIT(0)
+#define POKE(address) ENTER(POKE_ENTRY), U64(address), EXIT(0)
+
 struct geometry any_express_geometry(void);
+
+/* From the run's seeded sequence. */
+unsigned below(unsigned limit);
 
 struct result {
     struct machine_counts counts;
     struct work work;
     struct row *instructions, *objects;
     uint64_t distances[DISTANCE_BUCKETS], working_sets[WINDOW_LIMIT];
-    uint64_t lost_logs, sorties;
+    uint64_t lost_logs, sorties, wasted_sorties;
 };
 
 /* The options need no order or count of geometries. The result replaces an earlier one, or zeros. */

@@ -22,13 +22,13 @@ static void send_walks(uint32_t thread, uint64_t origin, int count) {
     fail_msg(#member " differ with seed %u", seed)
 
 /* Sorties are short, so that some sets never fill. */
-static void expect_same_results(unsigned seed, unsigned scouts) {
+static void compare_on(uint32_t cores, unsigned seed, unsigned scouts) {
     struct geometry geometry = any_express_geometry();
     geometry.levels[LEVEL_LL].inclusive = false;
+    geometry.cores = cores;
     simulate((struct simulation_options){{geometry}}, 0, &judge);
     simulate((struct simulation_options){{geometry}, .spare_cores = scouts}, WALK_SIZE, &scouted);
     assert_int_equal(judge.sorties, 0);
-    assert_true(scouted.sorties > 0);
     EXPECT_EQUAL(counts, seed);
     EXPECT_EQUAL(work, seed);
     EXPECT_EQUAL(distances, seed);
@@ -38,6 +38,11 @@ static void expect_same_results(unsigned seed, unsigned scouts) {
     /* With no module to tell by, the two copies of an instruction have different names. */
     if (seed % 3 && !have_equal_rows(judge.instructions, scouted.instructions))
         fail_msg("some instruction's counts differ with seed %u", seed);
+}
+
+static void expect_same_results(unsigned seed, unsigned scouts) {
+    compare_on(0, seed, scouts);
+    assert_true(scouted.sorties > 0);
 }
 
 static void a_lone_thread_counts_alike(void **state) {
@@ -118,6 +123,98 @@ static void damage_is_reported(void **state) {
     assert_int_equal(scouted.lost_logs, 1);
 }
 
+enum { ROUNDS = 40, TABLE = 7 * THREAD_SPAN, TABLE_LINES = 96 };
+
+/* In each round, each thread walks through its own data, and then may do something more. */
+static void write_rounds(unsigned seed, uint32_t threads, void (*meddle)(uint32_t thread, unsigned round)) {
+    begin_run(seed, threads);
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        for (uint32_t thread = 1; thread <= threads; thread++) {
+            send_walk(thread, (uint64_t)THREAD_SPAN * thread, seed % 4 == 0 && !below(20));
+            meddle(thread, round);
+        }
+    }
+    end_run(threads);
+}
+
+struct tally {
+    uint64_t sorties, wasted_sorties, invalidations, sharing_misses;
+};
+
+static struct tally check_threads(unsigned seeds, void (*meddle)(uint32_t thread, unsigned round)) {
+    struct tally sum = {0};
+    for (unsigned seed = 1; seed <= seeds; seed++) {
+        write_rounds(seed, 2 + seed % 3, meddle);
+        compare_on(0, seed, 1 + seed % SCOUT_LIMIT);
+        assert_int_equal(judge.lost_logs, 0);
+        sum.sorties += scouted.sorties;
+        sum.wasted_sorties += scouted.wasted_sorties;
+        sum.invalidations += scouted.counts.invalidations;
+        sum.sharing_misses += sharing_misses(&scouted);
+    }
+    assert_true(sum.sorties > seeds);
+    return sum;
+}
+
+static uint64_t any_word_of_table(void) {
+    return TABLE + 8 * (uint64_t)below(8 * TABLE_LINES);
+}
+
+static void read_table(uint32_t thread, unsigned round) {
+    for (int i = 0; i < 6; i++) {
+        uint64_t address = any_word_of_table();
+        send_bytes(thread, BLOB(PEEK(address)));
+    }
+}
+
+static void threads_that_only_read_together_count_alike(void **state) {
+    assert_int_equal(check_threads(12, read_table).invalidations, 0);
+}
+
+/* A line is written and later read by its own thread, read by another, and written again. */
+static void hand_lines_on(uint32_t thread, unsigned round) {
+    uint64_t own = TABLE + 64 * (round / 8 * 8 + thread),
+             next = TABLE + 64 * (round / 8 * 8 + thread % 2 + 1);
+    if (round % 8 == 7 && !below(4))
+        send_bytes(thread, BLOB(PEEK(next)));
+    else
+        send_bytes(thread, BLOB(PEEK(own), POKE(own + 8)));
+}
+
+static void a_line_that_another_has_read_is_not_written_unseen(void **state) {
+    assert_true(check_threads(24, hand_lines_on).invalidations > 0);
+}
+
+static void seldom_write_table(uint32_t thread, unsigned round) {
+    uint64_t address = any_word_of_table();
+    read_table(thread, round);
+    if (!below(30))
+        send_bytes(thread, BLOB(POKE(address)));
+}
+
+static void contention_breaks_sorties_off(void **state) {
+    struct tally sum = check_threads(24, seldom_write_table);
+    assert_true(sum.wasted_sorties > 0 && sum.sharing_misses > 0);
+}
+
+static void use_a_view_each(uint32_t thread, unsigned round) {
+    uint64_t view = TABLE + ((uint64_t)thread << 20), address = view + 64 * (uint64_t)below(8);
+    if (round == ROUNDS / 2)
+        send_bytes(thread, BLOB(MAP_SHARED_AT(view)));
+    send_bytes(thread, below(30) ? BLOB(PEEK(address)) : BLOB(POKE(address)));
+}
+
+static void threads_meet_in_a_shared_mapping(void **state) {
+    assert_true(check_threads(8, use_a_view_each).invalidations > 0);
+}
+
+static void threads_may_share_a_core(void **state) {
+    for (unsigned seed = 1; seed <= 4; seed++) {
+        write_rounds(seed, 3, read_table);
+        compare_on(2, seed, SCOUT_LIMIT);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_lone_thread_counts_alike),
@@ -125,6 +222,11 @@ int main(void) {
         cmocka_unit_test(shared_mappings_keep_their_lines),
         cmocka_unit_test(no_miss_is_lost_for_want_of_room),
         cmocka_unit_test(damage_is_reported),
+        cmocka_unit_test(threads_that_only_read_together_count_alike),
+        cmocka_unit_test(a_line_that_another_has_read_is_not_written_unseen),
+        cmocka_unit_test(contention_breaks_sorties_off),
+        cmocka_unit_test(threads_meet_in_a_shared_mapping),
+        cmocka_unit_test(threads_may_share_a_core),
     };
     /* Without AVX2 there is no direct way. */
     return __builtin_cpu_supports("avx2") ? cmocka_run_group_tests(tests, NULL, NULL) : 77;
