@@ -18,6 +18,7 @@ unit_tests = {
   'base': [base_dep],
   'cachesim_config': [cachesim_dep],
   'cachesim_random': [cachesim_dep, declare_dependency(sources: 'unit/plain_machine.c')],
+  'cachesim_splice': [cachesim_dep],
   'cachesim_textbook': [cachesim_dep],
   'check_heap': [check_heap_dep],
   'check_suppressions': [check_dep],

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { BLOCKS = 40, ENTRIES = 6, EXITS = 2, STEADY_TURN = 1024 };
+enum { BLOCKS = 40, ENTRIES = 6, EXITS = 2 };
 
 /* What a way through a block takes from the log, in order. */
 enum need { NEED_NOTHING, NEED_ADDRESS, NEED_MASK, NEED_FILL, NEED_COPY };
@@ -23,7 +23,7 @@ struct way {
 static struct {
     struct way entries[ENTRIES], exits[BLOCKS][EXITS];
     uint8_t *bytes; /* an stb_ds array: the unit, or a piece of log */
-    uint64_t now, spread;
+    uint64_t now, spread, steady_turn;
     bool is_loaded_twice;
     struct trace_writer *writer;
 } run;
@@ -141,7 +141,11 @@ void send_bytes(uint32_t thread, struct blob between_stamps) {
     end_piece(thread, first_tsc);
 }
 
-void send_walk(uint32_t thread, uint64_t origin, bool sleeps) {
+void add_to_walk(struct blob log) {
+    put(log);
+}
+
+void send_walk_with(uint32_t thread, uint64_t origin, bool sleeps, void (*aside)(uint32_t thread)) {
     uint64_t first_tsc = begin_piece();
     for (struct way way = {0}; arrlenu(run.bytes) < WALK_SIZE;) {
         unsigned choice = way.target ? !below(4) : below(ENTRIES),
@@ -152,12 +156,18 @@ void send_walk(uint32_t thread, uint64_t origin, bool sleeps) {
         if (sleeps && !below(200))
             put(BLOB(STAMP(now), EVENT(MEMTICK_EVENT_SYSCALL, SYS_nanosleep), STAMP(now),
                      EVENT(MEMTICK_EVENT_SYSCALL_END, SYS_nanosleep)));
+        if (aside && !way.target)
+            aside(thread);
         put(way.target ? BLOB(EXIT(choice)) : BLOB(ENTER(id)));
         way = way.target ? run.exits[way.target - 1][choice] : run.entries[choice];
         for (const uint8_t *need = way.needs; *need; need++)
             put_need(*need, origin);
     }
     end_piece(thread, first_tsc);
+}
+
+void send_walk(uint32_t thread, uint64_t origin, bool sleeps) {
+    send_walk_with(thread, origin, sleeps, NULL);
 }
 
 static void send_unit(struct sink *sink, uint32_t number, uint32_t entry, struct blob unit) {
@@ -171,6 +181,7 @@ struct sink *begin_run(unsigned seed, uint32_t threads) {
     run.writer = open_scratch(NULL);
     run.now = 1000;
     run.is_loaded_twice = seed % 3 == 0;
+    run.steady_turn = seed % 2 ? 1024 : 64;
     run.spread = 1 << (14 + below(9));
     struct sink *sink = trace_writer_sink(run.writer);
     make_unit();
@@ -243,7 +254,7 @@ void simulate(struct simulation_options options, uint64_t sortie_length, struct 
     if (simulation->direct) {
         simulation->direct->scouts.first_rest = 0;
         simulation->direct->scouts.length = sortie_length;
-        simulation->direct->steady_turn = STEADY_TURN;
+        simulation->direct->steady_turn = run.steady_turn;
     }
     assert_true(simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error));
     assert_int_equal(!has_compiled_for_tap(reader), options.only_batches);

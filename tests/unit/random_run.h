@@ -17,6 +17,10 @@ uint64_t next_time(void);
 void send_walk(uint32_t thread, uint64_t origin, bool sleeps);
 void send_bytes(uint32_t thread, struct blob between_stamps);
 
+/* This one calls `aside` whenever it has left its unit. That may enter others, with the second function. */
+void send_walk_with(uint32_t thread, uint64_t origin, bool sleeps, void (*aside)(uint32_t thread));
+void add_to_walk(struct blob log);
+
 #define LONG_EVENT(kind, a, b, c, d) LOG_EVENT, kind, 32, 0, U64(a), U64(b), U64(c), U64(d)
 
 /* Enters a second unit, which fills the bytes from `start` to `end` a word at a time. */

@@ -123,89 +123,110 @@ static void damage_is_reported(void **state) {
     assert_int_equal(scouted.lost_logs, 1);
 }
 
-enum { ROUNDS = 40, TABLE = 7 * THREAD_SPAN, TABLE_LINES = 96 };
+enum { ROUNDS = 40, TABLE = 7 * THREAD_SPAN, TABLE_LINES = 24 };
 
-/* In each round, each thread walks through its own data, and then may do something more. */
-static void write_rounds(unsigned seed, uint32_t threads, void (*meddle)(uint32_t thread, unsigned round)) {
+static unsigned this_round;
+
+/* In each round, each thread walks through its own data, with asides. */
+static void write_rounds(unsigned seed, uint32_t threads, void (*aside)(uint32_t thread)) {
     begin_run(seed, threads);
-    for (unsigned round = 0; round < ROUNDS; round++) {
-        for (uint32_t thread = 1; thread <= threads; thread++) {
-            send_walk(thread, (uint64_t)THREAD_SPAN * thread, seed % 4 == 0 && !below(20));
-            meddle(thread, round);
-        }
-    }
+    for (this_round = 0; this_round < ROUNDS; this_round++)
+        for (uint32_t thread = 1; thread <= threads; thread++)
+            send_walk_with(thread, (uint64_t)THREAD_SPAN * thread, seed % 4 == 0 && !below(20), aside);
     end_run(threads);
 }
 
 struct tally {
-    uint64_t sorties, wasted_sorties, invalidations, sharing_misses;
+    uint64_t sorties, wasted_sorties, invalidations;
 };
 
-static struct tally check_threads(unsigned seeds, void (*meddle)(uint32_t thread, unsigned round)) {
+static struct tally check_threads(unsigned seeds, void (*aside)(uint32_t thread)) {
     struct tally sum = {0};
     for (unsigned seed = 1; seed <= seeds; seed++) {
-        write_rounds(seed, 2 + seed % 3, meddle);
-        compare_on(0, seed, 1 + seed % SCOUT_LIMIT);
+        write_rounds(seed, 2 + seed % 3, aside);
+        compare_on(0, seed, SCOUT_LIMIT - seed % 3);
         assert_int_equal(judge.lost_logs, 0);
         sum.sorties += scouted.sorties;
         sum.wasted_sorties += scouted.wasted_sorties;
         sum.invalidations += scouted.counts.invalidations;
-        sum.sharing_misses += sharing_misses(&scouted);
     }
     assert_true(sum.sorties > seeds);
     return sum;
+}
+
+static void check_upsets(unsigned seeds, void (*aside)(uint32_t thread)) {
+    struct tally sum = check_threads(seeds, aside);
+    assert_true(sum.wasted_sorties > 0 && sum.invalidations > 0);
+}
+
+static void peek(uint64_t address) {
+    add_to_walk(BLOB(PEEK(address)));
+}
+
+static void poke(uint64_t address) {
+    add_to_walk(BLOB(POKE(address)));
 }
 
 static uint64_t any_word_of_table(void) {
     return TABLE + 8 * (uint64_t)below(8 * TABLE_LINES);
 }
 
-static void read_table(uint32_t thread, unsigned round) {
-    for (int i = 0; i < 6; i++) {
-        uint64_t address = any_word_of_table();
-        send_bytes(thread, BLOB(PEEK(address)));
-    }
+static void read_table(uint32_t thread) {
+    peek(any_word_of_table());
 }
 
 static void threads_that_only_read_together_count_alike(void **state) {
-    assert_int_equal(check_threads(12, read_table).invalidations, 0);
+    assert_int_equal(check_threads(6, read_table).invalidations, 0);
 }
 
-/* A line is written and later read by its own thread, read by another, and written again. */
-static void hand_lines_on(uint32_t thread, unsigned round) {
-    uint64_t own = TABLE + 64 * (round / 8 * 8 + thread),
-             next = TABLE + 64 * (round / 8 * 8 + thread % 2 + 1);
-    if (round % 8 == 7 && !below(4))
-        send_bytes(thread, BLOB(PEEK(next)));
-    else
-        send_bytes(thread, BLOB(PEEK(own), POKE(own + 8)));
+/* A few times in a run. */
+static bool happens_seldom(void) {
+    return !below(600);
 }
 
-static void a_line_that_another_has_read_is_not_written_unseen(void **state) {
-    assert_true(check_threads(24, hand_lines_on).invalidations > 0);
-}
-
-static void seldom_write_table(uint32_t thread, unsigned round) {
-    uint64_t address = any_word_of_table();
-    read_table(thread, round);
-    if (!below(30))
-        send_bytes(thread, BLOB(POKE(address)));
+static void seldom_write_table(uint32_t thread) {
+    (happens_seldom() ? poke : peek)(any_word_of_table());
 }
 
 static void contention_breaks_sorties_off(void **state) {
-    struct tally sum = check_threads(24, seldom_write_table);
-    assert_true(sum.wasted_sorties > 0 && sum.sharing_misses > 0);
+    check_upsets(12, seldom_write_table);
 }
 
-static void use_a_view_each(uint32_t thread, unsigned round) {
-    uint64_t view = TABLE + ((uint64_t)thread << 20), address = view + 64 * (uint64_t)below(8);
-    if (round == ROUNDS / 2)
-        send_bytes(thread, BLOB(MAP_SHARED_AT(view)));
-    send_bytes(thread, below(30) ? BLOB(PEEK(address)) : BLOB(POKE(address)));
+/* Each thread keeps using a line, in a region of its own, and takes a new one now and then. */
+static void seldom_read_a_neighbour(uint32_t thread) {
+    uint64_t first = TABLE + 4096 * (uint64_t)(this_round / 4);
+    (below(2) ? peek : poke)(first + 1024 * (uint64_t)(thread - 1));
+    if (happens_seldom())
+        peek(first + 1024 * (uint64_t)(thread % 2));
+}
+
+static void a_line_that_another_has_read_is_not_written_unseen(void **state) {
+    check_upsets(12, seldom_read_a_neighbour);
+}
+
+/* The reader is then left to count the line's watch down, or to lose a line that it has long had. */
+static void seldom_write_for_a_neighbour(uint32_t thread) {
+    uint64_t line = TABLE + 4096 * (uint64_t)(this_round / 8);
+    if (thread == 1)
+        peek(line);
+    else if (happens_seldom())
+        poke(line + 8);
+}
+
+static void watched_lines_are_seen_at_each_access(void **state) {
+    check_upsets(12, seldom_write_for_a_neighbour);
+}
+
+static void use_a_view_each(uint32_t thread) {
+    uint64_t view = TABLE + ((uint64_t)thread << 20);
+    uint64_t now = next_time();
+    if (this_round == ROUNDS / 2)
+        add_to_walk(BLOB(STAMP(now), MAP_SHARED_AT(view)));
+    (happens_seldom() ? poke : peek)(view + 64 * (uint64_t)below(8));
 }
 
 static void threads_meet_in_a_shared_mapping(void **state) {
-    assert_true(check_threads(8, use_a_view_each).invalidations > 0);
+    check_upsets(8, use_a_view_each);
 }
 
 static void threads_may_share_a_core(void **state) {
@@ -225,6 +246,7 @@ int main(void) {
         cmocka_unit_test(threads_that_only_read_together_count_alike),
         cmocka_unit_test(a_line_that_another_has_read_is_not_written_unseen),
         cmocka_unit_test(contention_breaks_sorties_off),
+        cmocka_unit_test(watched_lines_are_seen_at_each_access),
         cmocka_unit_test(threads_meet_in_a_shared_mapping),
         cmocka_unit_test(threads_may_share_a_core),
     };
