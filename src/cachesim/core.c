@@ -73,6 +73,8 @@ static void init_caches(struct core *core, const struct machine *machine, size_t
 void drop_all_keys(struct core *core) {
     if (core->splice)
         core->splice->is_upset = true;
+    for (size_t slot = 0; slot < core->sides[SIDE_DATA].first_slot; slot++)
+        void_tickets(core, slot);
     for (enum request_kind kind = REQUEST_READ; kind <= REQUEST_FETCH; kind++) {
         for (size_t slot = 0; slot < core->slot_count; slot++)
             *key_of(core, kind, slot) = NO_KEY;
@@ -102,8 +104,9 @@ static void part_slots_from_pages(struct core *core) {
 struct core *core_create(struct machine *machine, uint32_t number) {
     const struct geometry *geometry = &machine->geometry;
     /* allocate_aligned would touch all of it. */
-    char *block = allocate(1, sizeof(struct core) + _Alignof(struct core));
-    struct core *core = (struct core *)(block + -(uintptr_t)block % _Alignof(struct core));
+    char *block = allocate(1, sizeof(struct core) + UINT16_MAX);
+    struct core *core =
+        (struct core *)(block + (uint16_t)(HINT_BITS_CONTROL - ((uintptr_t)block + WRITE_KEY_BASE)));
     size_t starts[LEVEL_COUNT] = {0};
     core->block = block;
     core->guide = core->machine = machine;

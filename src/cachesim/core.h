@@ -23,7 +23,7 @@
 
 enum {
     HINT_COUNT = 1 << 16,
-    HINTED_SLOT_LIMIT = HINT_COUNT / 4,
+    HINTED_SLOT_LIMIT = HINT_COUNT / 8,
     STAGGER = 176, /* keeps the arrays' like elements out of one set of the real cache */
     PAGE_GUESSES = 1024,
     VICTIM_LIMIT = 256,
@@ -34,6 +34,20 @@ enum {
 /* A hint is a slot plus FIRST_HINT. Scaled by an element's size, it is then the offset of the slot's rank or
  * key for reading in the core, and generated code needs no displacement. */
 enum { FIRST_HINT = HINT_COUNT / 2 + STAGGER, VACANT_SLOT = HINTED_SLOT_LIMIT - 1 };
+
+/*
+ * Generated code is bound by its own size, so it does not work out the address of a fetch. Each of its lines
+ * has a numbered ticket instead, in which a core notes twice the hint of the line's slot, or 0. Code may be
+ * loaded anywhere, so the slot's counterfoil tells for which load bias its tickets hold. They go with its
+ * key.
+ */
+enum { NO_TICKET = 0, TICKET_LIMIT = 1 << 18 };
+
+struct counterfoil {
+    uint64_t bias;
+    uint32_t page; /* as in the core's `pages` */
+    uint32_t first_ticket;
+};
 
 /* Pages with the same low bits share a frame: a guess, a row of hints and perhaps a rank. See frames.h. */
 enum { FIRST_FRAME_SLOT = VACANT_SLOT - PAGE_GUESSES };
@@ -88,10 +102,12 @@ struct core {
     _Alignas(64) uint16_t hints[HINT_COUNT + 2 * STAGGER];
     /* The slots of both sides' caches and TLBs, in one row. Those of a FIFO cache are not its real ranks. */
     uint32_t ranks[HINTED_SLOT_LIMIT + STAGGER];
-    uint32_t pages[HINTED_SLOT_LIMIT]; /* by slot: FIRST_HINT plus the place of its page's rank */
-    uint64_t keys[REQUEST_FETCH][HINTED_SLOT_LIMIT + STAGGER]; /* by kind, less 1, and cache slot */
+    uint32_t pages[HINTED_SLOT_LIMIT];        /* by slot: FIRST_HINT plus the place of its page's rank */
     uint64_t keyed_groups[HINTED_SLOT_LIMIT]; /* by TLB slot: the groups of slots with keys in its page */
-    uint8_t recent_lines[HINTED_SLOT_LIMIT];  /* by cache slot: its number among the recent lines, from 1 */
+    uint64_t keys[REQUEST_FETCH][HINTED_SLOT_LIMIT + STAGGER]; /* by kind, less 1, and cache slot */
+    /* By cache slot: its number among the recent lines, from 1. The rest is padding. */
+    uint8_t recent_lines[8 * (HINTED_SLOT_LIMIT - 2 * STAGGER)];
+    struct counterfoil counterfoils[HINTED_SLOT_LIMIT];
     struct machine *machine;
     const struct machine *guide; /* whose `users` count: its own, unless it is guarded (splice.h) */
     struct splice *splice;       /* while its first levels follow another machine's; or NULL */
@@ -110,11 +126,21 @@ struct core {
     struct location locations[LOCATION_COUNT];
     void *block; /* that it was aligned in */
     _Alignas(64) uint16_t parked_hints[HINT_COUNT];
+    uint32_t tickets[TICKET_LIMIT], next_tickets[TICKET_LIMIT]; /* the second: of the same slot */
 };
 
 _Static_assert(offsetof(struct core, ranks) == FIRST_HINT * sizeof(uint32_t) &&
-                   offsetof(struct core, keys) == FIRST_HINT * sizeof(uint64_t),
+                   offsetof(struct core, keys) == FIRST_HINT * sizeof(uint64_t) &&
+                   offsetof(struct core, counterfoils) == FIRST_HINT * sizeof(struct counterfoil),
                "see FIRST_HINT");
+
+/* A core is placed so that one register serves generated code twice. Its low half tells bextr which bits of
+ * an address index the hints. And from it, a hint leads to the key for writing with a short displacement. */
+enum {
+    HINT_BITS_CONTROL = 16 << 8 | 6,
+    WRITE_KEY_DISPLACEMENT = 64 - 6,
+    WRITE_KEY_BASE = (HINTED_SLOT_LIMIT + STAGGER) * sizeof(uint64_t) - WRITE_KEY_DISPLACEMENT,
+};
 
 enum { SIDE_CODE, SIDE_DATA };
 
@@ -252,9 +278,22 @@ static inline uint64_t *key_of(struct core *core, enum request_kind kind, size_t
     return &core->keys[kind - 1][slot];
 }
 
+static inline void void_tickets(struct core *core, size_t place) {
+    for (uint32_t number = core->counterfoils[place].first_ticket; number;
+         number = core->next_tickets[number])
+        core->tickets[number] = 0;
+    core->counterfoils[place].first_ticket = NO_TICKET;
+}
+
+static inline void set_fetch_key(struct core *core, size_t place, uint64_t key) {
+    if (*key_of(core, REQUEST_FETCH, place) != key)
+        void_tickets(core, place);
+    *key_of(core, REQUEST_FETCH, place) = key;
+}
+
 static inline void drop_keys_at(struct core *core, unsigned side, size_t place) {
     if (side == SIDE_CODE)
-        *key_of(core, REQUEST_FETCH, place) = NO_KEY;
+        set_fetch_key(core, place, NO_KEY);
     else
         *key_of(core, REQUEST_READ, place) = *key_of(core, REQUEST_WRITE, place) = NO_KEY;
 }

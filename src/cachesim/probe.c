@@ -53,13 +53,25 @@ static probe_function *function_for(const struct machine *machine, unsigned side
     return is_wide ? probe_wide_data : probe_narrow_data;
 }
 
-static uint32_t probe_fetch(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
-    uint16_t *own = &core->hints[address / 64 % HINT_COUNT], *hint = &core->hints[probe->detail];
-    if (hint != own && take_shortcut(core, 6, probe->what + request_address(address), tick))
-        tick++;
-    else
-        tick = function_for(core->machine, SIDE_CODE)(core, address, probe, tick);
-    *hint = *own;
+/* For a line that has just been fetched. */
+static void stamp_ticket(struct core *core, uint32_t number, uint64_t bias, uint64_t line_address) {
+    size_t slot = (size_t)core->hints[line_address / 64 % HINT_COUNT] - FIRST_HINT;
+    struct counterfoil *counterfoil = &core->counterfoils[slot];
+    if (unlikely(*key_of(core, REQUEST_FETCH, slot) != line_address || number == NO_TICKET))
+        return;
+    if (unlikely(core->tickets[number]))
+        void_tickets(core, core->tickets[number] / 2 - FIRST_HINT);
+    if (unlikely(counterfoil->first_ticket) && counterfoil->bias != bias)
+        void_tickets(core, slot);
+    core->tickets[number] = 2 * (FIRST_HINT + (uint32_t)slot);
+    core->next_tickets[number] = counterfoil->first_ticket;
+    *counterfoil = (struct counterfoil){bias, core->pages[slot], number};
+}
+
+static uint32_t probe_fetch(struct core *core, uint64_t bias, const struct probe *probe, uint32_t tick) {
+    uint64_t address = request_address(bias + ((const struct fetch_probe *)probe)->line_address);
+    tick = function_for(core->machine, SIDE_CODE)(core, address, probe, tick);
+    stamp_ticket(core, (uint32_t)probe->detail, bias, address);
     return tick;
 }
 

@@ -14,13 +14,17 @@ struct probe {
     int32_t detail; /* see below */
 };
 
+struct fetch_probe {
+    struct probe probe;
+    uint64_t line_address; /* without the bias */
+};
+
 typedef uint32_t probe_function(struct core *core, uint64_t address, const struct probe *probe,
                                 uint32_t tick);
 
 enum probe_kind {
     PROBE_DATA,
-    PROBE_FETCH, /* `detail` is the index of the hint that the code looks at, which need not be the line's own
-                  */
+    PROBE_FETCH, /* for a fetch_probe, with the load bias for an address; `detail` is its ticket */
     PROBE_GROUP, /* probes in a row, up to one whose request is 0; each adds its `detail` to the address */
     PROBE_KINDS,
 };

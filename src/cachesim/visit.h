@@ -219,9 +219,10 @@ INLINE void set_keys(struct core *core, unsigned side, size_t slot, size_t tlb_s
                      unsigned bits, bool writable) {
     core->pages[slot] = FIRST_HINT + (uint32_t)tlb_slot;
     core->hints[(address >> bits) % HINT_COUNT] = (uint16_t)(FIRST_HINT + slot);
-    *key_of(core, side == SIDE_CODE ? REQUEST_FETCH : REQUEST_READ, slot) = address;
-    if (side == SIDE_DATA)
-        *key_of(core, REQUEST_WRITE, slot) = writable ? address : NO_KEY;
+    if (side == SIDE_CODE)
+        return set_fetch_key(core, slot, address);
+    *key_of(core, REQUEST_READ, slot) = address;
+    *key_of(core, REQUEST_WRITE, slot) = writable ? address : NO_KEY;
 }
 
 INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint32_t tlb_slot) {

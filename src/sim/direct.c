@@ -33,6 +33,7 @@ void direct_destroy(struct direct *direct) {
     if (!direct)
         return;
     scouts_free(&direct->scouts);
+    probes_free(&direct->probing.probes);
     if (direct->understudy) {
         void *page = direct->understudy->observer.context;
         machine_destroy(direct->understudy);

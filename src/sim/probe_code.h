@@ -6,23 +6,13 @@
 
 #define CORE RBX
 #define TICK RBP
-#define HINT_BITS RDI
+#define HINT_BITS RDI /* see HINT_BITS_CONTROL */
 #define ACCESSES R15
 
 enum { LINE = 64, SMALL_PAGE = 4096 };
 
-/* With the hint in RCX. */
-static inline struct operand key_for(enum request_kind kind) {
-    return indexed(CORE, RCX, 3, (int32_t)((kind - REQUEST_READ) * sizeof((struct core *)0)->keys[0]));
-}
-
-/* With the hint in RCX. */
-static inline void emit_ranking(struct emitter *out, bool ranks_page) {
-    enum { TO_PAGES = offsetof(struct core, pages) - offsetof(struct core, ranks) };
-    x64_do(out, STORE, TICK, indexed(CORE, RCX, 2, 0));
-    if (!ranks_page)
-        return;
-    x64_do(out, LOAD, RAX, indexed(CORE, RCX, 2, TO_PAGES));
+static inline void emit_page_ranking(struct emitter *out, struct operand hint_of_page) {
+    x64_do(out, LOAD, RAX, hint_of_page);
     x64_do(out, STORE, TICK, indexed(CORE, RAX, 2, 0));
 }
 
@@ -38,7 +28,7 @@ void end_stub(struct emitters *out, const uint8_t *exit, const struct probe *kep
 
 bool needs_fetch_on_arrival(struct outlet *outlet, const struct chain *chain, const struct leg *source);
 void emit_fetch_on_arrival(struct outlet *outlet, struct emitters *out, const struct chain *chain);
-void emit_fetches(const struct probes *probes, struct emitters *out, const struct leg *leg,
+void emit_fetches(struct probes *probes, struct emitters *out, const struct leg *leg,
                   const struct chain *chain);
 
 /* ---- probe_keys.c ---- */

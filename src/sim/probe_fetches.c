@@ -1,27 +1,36 @@
 /* Generates the shortcut for a leg's fetches. */
 #include "sim/probe_code.h"
 
-/* The hint is the one that the line had where it first ran. It serves as well wherever it is loaded. */
-static void emit_fetch(const struct probes *probes, struct emitters *out, const struct leg *leg,
-                       uint32_t index, bool ranks_page, bool ticks) {
+/* Modules have lines at the same addresses, and are told apart by the bias with which they first ran. */
+static uint32_t ticket_for(struct probes *probes, uint64_t line_address, uint64_t bias) {
+    enum { BIAS_BITS = 64 - REQUEST_ADDRESS_BITS + 6 };
+    uint64_t key = line_address / LINE << BIAS_BITS | bias / SMALL_PAGE % (1 << BIAS_BITS);
+    if (!int_map_get(&probes->tickets, key) && probes->tickets.count + 1 < TICKET_LIMIT)
+        int_map_put(&probes->tickets, key, probes->tickets.count + 1);
+    return (uint32_t)int_map_get(&probes->tickets, key);
+}
+
+/* A ticket of 0 leads to the first hints in place of a counterfoil. They are like no bias that suits a tap.
+ */
+static void emit_fetch(struct probes *probes, struct emitters *out, const struct leg *leg, uint32_t index,
+                       bool ranks_page, bool ticks) {
     const struct pattern *pattern = leg->path.user;
     uint64_t line = (leg->path.address / LINE + index) * LINE;
-    int32_t hint = (int32_t)((line + pattern->bias) / LINE % HINT_COUNT);
-    struct probe probe = {(pattern->fetches[index] - line) & ~REQUEST_PLACE_MASK, pattern->first_site + index,
-                          hint};
+    uint32_t ticket = ticket_for(probes, line, pattern->bias);
+    struct fetch_probe probe = {{(pattern->fetches[index] - line) & ~REQUEST_PLACE_MASK,
+                                 pattern->first_site + index, (int32_t)ticket},
+                                line};
     const struct probe *kept = keep_probes(&out->stubs, &probe, sizeof probe);
-    x64_do(&out->main, LOAD_HALF, RCX, in_memory(CORE, hint * (int32_t)sizeof(uint16_t)));
-    if (line <= INT32_MAX) {
-        x64_do(&out->main, WIDE | LOAD_ADDRESS, RAX, in_memory(BIAS, (int32_t)line));
-    } else {
-        x64_constant(&out->main, RAX, line);
-        x64_do(&out->main, WIDE | ADD_TO_REGISTER, RAX, in_register(BIAS));
-    }
-    x64_do(&out->main, WIDE | COMPARE, RAX, key_for(REQUEST_FETCH));
+    x64_do(&out->main, LOAD, RCX,
+           in_memory(CORE, (int32_t)(offsetof(struct core, tickets) + ticket * sizeof(uint32_t))));
+    x64_do(&out->main, WIDE | COMPARE, BIAS, indexed(CORE, RCX, 3, offsetof(struct counterfoil, bias)));
     x64_jump(&out->main, IF_UNEQUAL, out->stubs.at);
-    emit_ranking(&out->main, ranks_page);
+    x64_do(&out->main, STORE, TICK, indexed(CORE, RCX, 1, 0));
+    if (ranks_page)
+        emit_page_ranking(&out->main, indexed(CORE, RCX, 3, offsetof(struct counterfoil, page)));
     if (ticks)
         x64_increment_32(&out->main, TICK);
+    x64_do(&out->stubs, WIDE | LOAD, RAX, in_register(BIAS));
     end_stub(out, probes->exits[PROBE_FETCH], kept);
 }
 
@@ -57,7 +66,7 @@ void emit_fetch_on_arrival(struct outlet *outlet, struct emitters *out, const st
     emit_fetch((struct probes *)outlet, out, chain->first_leg, 0, true, true);
 }
 
-void emit_fetches(const struct probes *probes, struct emitters *out, const struct leg *leg,
+void emit_fetches(struct probes *probes, struct emitters *out, const struct leg *leg,
                   const struct chain *chain) {
     const struct pattern *pattern = leg->path.user;
     enum nearness start = assumed_nearness(probes, chain);

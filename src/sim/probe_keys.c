@@ -6,6 +6,12 @@ struct span {
     int64_t start, end;
 };
 
+/* With the hint in RCX. */
+static struct operand key_for(enum request_kind kind) {
+    return kind == REQUEST_READ ? indexed(CORE, RCX, 3, 0)
+                                : indexed(HINT_BITS, RCX, 3, WRITE_KEY_DISPLACEMENT);
+}
+
 /* On failure it leaves the hint in RCX, and the address less the key in RAX. */
 static void emit_check(const struct probes *probes, struct emitter *out, struct operand place,
                        struct span span, enum request_kind kind, const uint8_t *stub) {
@@ -16,7 +22,10 @@ static void emit_check(const struct probes *probes, struct emitter *out, struct 
     x64_do(out, WIDE | SUBTRACT_FROM_REGISTER, RAX, key_for(kind));
     x64_compare(out, RAX, (int32_t)(LINE - (span.end - span.start)));
     x64_jump(out, IF_ABOVE, stub);
-    emit_ranking(out, !machine_ranks_pages_lazily(probes->machine));
+    x64_do(out, STORE, TICK, indexed(CORE, RCX, 2, 0));
+    if (!machine_ranks_pages_lazily(probes->machine))
+        emit_page_ranking(out,
+                          indexed(CORE, RCX, 2, offsetof(struct core, pages) - offsetof(struct core, ranks)));
     x64_increment_32(out, TICK);
 }
 

@@ -4,11 +4,7 @@
 
 #include <string.h>
 
-enum {
-    HINT_BITS_CONTROL = 16 << 8 | 6,
-    ACCESS_COUNTER = COUNTER_FIRST_OWN,
-    LEG_WRITE_LIMIT = (DEBT_LIMIT >> READ_COUNT_BITS) - 1
-};
+enum { ACCESS_COUNTER = COUNTER_FIRST_OWN, LEG_WRITE_LIMIT = (DEBT_LIMIT >> READ_COUNT_BITS) - 1 };
 
 _Static_assert(HINT_COUNT == 1 << 16, "HINT_BITS_CONTROL");
 _Static_assert((uint64_t)LOG_PIECE_LIMIT *REQUEST_PLACE_LIMIT <= 1 << READ_COUNT_BITS, "the count of reads");
@@ -37,7 +33,7 @@ static const uint8_t *emit_exit(struct emitter *out, probe_function *function) {
     x64_constant(out, RAX, (uintptr_t)function);
     x64_call_through(out, in_register(RAX));
     x64_do(out, LOAD, TICK, in_register(RAX));
-    x64_constant(out, HINT_BITS, HINT_BITS_CONTROL);
+    x64_do(out, WIDE | LOAD_ADDRESS, HINT_BITS, in_memory(CORE, WRITE_KEY_BASE));
     for (size_t i = COUNT_OF(unpreserved); i-- > 0;)
         x64_pop(out, unpreserved[i]);
     x64_return(out);
@@ -76,7 +72,7 @@ static void emit_transfer(struct outlet *outlet, struct emitters *emitters, enum
     }
     x64_do(out, LOAD, TICK, clock);
     x64_increment_32(out, TICK);
-    x64_constant(out, HINT_BITS, HINT_BITS_CONTROL);
+    x64_do(out, WIDE | LOAD_ADDRESS, HINT_BITS, in_memory(CORE, WRITE_KEY_BASE));
     for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++)
         probes->exits[kind] = emit_exit(&emitters->stubs, probe_function_for(probes->machine, kind));
     probes->vector_exit = emit_exit(&emitters->stubs, take_vector);
@@ -97,7 +93,7 @@ void end_stub(struct emitters *out, const uint8_t *exit, const struct probe *kep
 
 static void emit_step_begin(struct outlet *outlet, struct emitters *out, const struct leg *leg,
                             const struct chain *chain) {
-    const struct probes *probes = (struct probes *)outlet;
+    struct probes *probes = (struct probes *)outlet;
     struct pattern *pattern = leg->path.user;
     emit_fetches(probes, out, leg, chain);
     out->debts.of[ACCESS_COUNTER] += (int32_t)(leg->path.reads + (leg->path.writes << READ_COUNT_BITS));
@@ -126,6 +122,10 @@ void probes_init(struct probes *probes, struct machine *machine, bool counts_run
         .machine = machine,
         .counts_runs = counts_runs,
     };
+}
+
+void probes_free(struct probes *probes) {
+    int_map_free(&probes->tickets);
 }
 
 static void emit_marking(const struct tap *tap, struct emitter *out) {

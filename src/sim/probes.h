@@ -1,6 +1,7 @@
 /* The code that the simulator has generated into the decoder: for each fetch and access, the shortcut. */
 #pragma once
 
+#include "base/int_map.h"
 #include "cachesim/probe.h"
 #include "trace/tap.h"
 
@@ -18,6 +19,7 @@ struct probes {
     struct machine *machine; /* between runs, another with the same first levels may stand in */
     bool counts_runs;        /* of each pattern */
     const uint8_t *exits[PROBE_KINDS], *vector_exit;
+    struct int_map tickets; /* see TICKET_LIMIT */
 
     /* For each run of the generated code. */
     struct core *core;
@@ -29,6 +31,7 @@ struct probes {
 
 /* Sets all but the tap's `take_steps` and limits. The machine must take probes. */
 void probes_init(struct probes *probes, struct machine *machine, bool counts_runs);
+void probes_free(struct probes *probes);
 
 /* Before any code is generated. Each stamp that the code runs through then leaves a mark. */
 void probes_mark_stamps(struct probes *probes);

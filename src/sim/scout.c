@@ -54,6 +54,7 @@ struct scout *scout_create(struct deputy *deputy, const struct geometry *geometr
 void scout_destroy(struct scout *scout) {
     if (scout->machine)
         machine_destroy(scout->machine);
+    probes_free(&scout->probing.probes);
     encoder_free(&scout->encoder);
     arrfree(scout->glossary.sites);
     arrfree(scout->glossary.patterns);

@@ -53,6 +53,7 @@ struct chain {
     const uint8_t *gate;           /* the way in from the interpreter, with no debts */
     uint8_t *code, *give_up, *end; /* with the debts below */
     struct debts debts;
+    unsigned unchecked_legs;                    /* at most, on any way in */
     const struct leg *first_leg, *first_source; /* that were compiled: out of it, and into it, or NULL */
 };
 

@@ -3,7 +3,8 @@
  * so the hottest is usually first.
  *
  * A block takes over the debts of the first leg that led to it, so the likeliest way through a unit adds to
- * no counter until it leaves. Every other way in pays the difference.
+ * no counter until it leaves. Every other way in pays the difference. Likewise it takes over the count of
+ * legs since the log's limit was checked, and a way in that has more checks it. So every loop does.
  */
 #include "trace/compile.h"
 
@@ -17,9 +18,6 @@
 
 enum { CODE_SIZE = 32 << 20, STUB_SIZE = 32 << 20, GATE_SIZE = 8 << 20, SHORTCUT_COUNT = 1 << 15 };
 
-/* A way forward within a group of blocks skips the check. The entry's leg may come before. */
-enum { BLOCK_GROUP = UNCHECKED_LEGS - 1 };
-
 enum {
     UNCHECKED_LOG =
         UNCHECKED_LEGS * (LEG_LOG_LIMIT + sizeof(uint32_t)) + LOG_DEBT_LIMIT + 1 + sizeof(uint64_t)
@@ -30,21 +28,17 @@ enum { STAMP_DISTANCE = 1024, CACHE_LINE = 64 };
 
 static const enum host preserved[] = {RBX, RBP, R12, R13, R14, R15};
 
-/* Recently used entries that have code, by the low half of their word. An odd word is no entry: it finds
+/* A recently used entry that has code, by the low half of its word. An odd word is no entry: it finds
  * `nothing`, which matches no key. */
-struct shortcuts {
-    struct {
-        uint64_t key, nothing; /* the decoder's space_key, plus the log's word */
-    } keys[SHORTCUT_COUNT];
-    struct {
-        uint64_t bias;
-        const uint8_t *code;
-    } targets[SHORTCUT_COUNT];
+struct shortcut {
+    uint64_t key; /* the decoder's space_key, plus the log's word */
+    uint64_t bias, nothing;
+    const uint8_t *code;
 };
 
-enum { MAPPING_SIZE = CODE_SIZE + STUB_SIZE + GATE_SIZE + sizeof(struct shortcuts) };
+enum { MAPPING_SIZE = CODE_SIZE + STUB_SIZE + GATE_SIZE + SHORTCUT_COUNT * sizeof(struct shortcut) };
 
-typedef void gate(struct decoder *decoder, const void *code, const struct shortcuts *shortcuts);
+typedef void gate(struct decoder *decoder, const void *code, const struct shortcut *shortcuts);
 
 struct compiler {
     uint8_t *memory; /* NULL if there is none to be had */
@@ -57,22 +51,26 @@ struct compiler {
     const uint8_t *leave;      /* with the block in RAX */
     const uint8_t *pass_stamp; /* for a tap: a routine that sets the carry flag if it could */
     const uint8_t *outside, *give_up_outside;
-    struct shortcuts *shortcuts;
+    struct shortcut *shortcuts;
 };
 
 /* Repeated at each way out of a unit, so that each has a jump of its own to be predicted. */
 static void emit_entering(struct compiler *compiler) {
-    _Static_assert(SHORTCUT_COUNT == 1 << 15 && sizeof(struct shortcuts) == 32 << 15, "the indexing below");
+    _Static_assert(SHORTCUT_COUNT == 1 << 15 && sizeof(struct shortcut) == 32, "the indexing below");
     struct emitter *out = &compiler->out.main;
     x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
-    x64_jump(out, IF_NOT_BELOW, compiler->give_up_outside);
+    uint8_t *at_limit = x64_hop(out, IF_NOT_BELOW);
     x64_do(out, LOAD, RAX, in_memory(LOG, 0));
     x64_do(out, LOAD_HALF, RCX, in_register(RAX));
+    x64_do(out, ADD_TO_REGISTER, RCX, in_register(RCX));
     x64_do(out, WIDE | ADD_TO_REGISTER, RAX, FIELD(space_key));
-    x64_do(out, WIDE | COMPARE, RAX, indexed(SHORTCUTS, RCX, 3, 0));
-    x64_jump(out, IF_UNEQUAL, compiler->give_up_outside);
-    x64_do(out, WIDE | LOAD, BIAS, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcuts, targets[0].bias)));
-    x64_jump_through(out, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcuts, targets[0].code)));
+    x64_do(out, WIDE | COMPARE, RAX, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, key)));
+    uint8_t *unknown = x64_hop(out, IF_UNEQUAL);
+    x64_do(out, WIDE | LOAD, BIAS, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, bias)));
+    x64_jump_through(out, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, code)));
+    x64_land(out, at_limit);
+    x64_land(out, unknown);
+    x64_jump(out, ALWAYS, compiler->give_up_outside);
 }
 
 /* Whatever is out of the ordinary is left to the interpreter. */
@@ -157,7 +155,7 @@ static struct compiler *compiler_of(const struct decoder *decoder) {
         compiler->memory = compiler->out.main.at = memory;
         compiler->out.stubs.at = memory + CODE_SIZE;
         compiler->gates.at = memory + CODE_SIZE + STUB_SIZE;
-        compiler->shortcuts = (struct shortcuts *)(compiler->gates.at + GATE_SIZE);
+        compiler->shortcuts = (struct shortcut *)(compiler->gates.at + GATE_SIZE);
         emit_gates(compiler, decoder->tap);
     }
     return compiler;
@@ -172,12 +170,6 @@ static bool has_room(const struct compiler *compiler) {
 static bool can_compile(const struct compiler *compiler, const struct leg *leg) {
     return has_room(compiler) && leg && !leg->is_compiled[compiler->kind] &&
            can_compile_route(compiler->outlet, leg);
-}
-
-/* Entries have no `source`. */
-static bool needs_check(const struct block *source, const struct block *target) {
-    const struct block *first = target->unit->blocks;
-    return source && (target <= source || (target - first) / BLOCK_GROUP != (source - first) / BLOCK_GROUP);
 }
 
 static void pay_down_to(struct compiler *compiler, struct debts wanted) {
@@ -217,13 +209,13 @@ static void emit_gate(struct compiler *compiler, const struct chain *chain) {
 
 /* `first_leg` is the one that the caller is about to emit, if any. */
 static struct chain *begin_chain(struct compiler *compiler, struct block *block, const struct leg *source,
-                                 const struct leg *first_leg, bool is_checked) {
+                                 const struct leg *first_leg, unsigned unchecked_legs) {
     struct chain *chain = block->chains[compiler->kind] = code_allocate(compiler->code, sizeof *chain);
     struct emitter *out = &compiler->out.main;
     compile_high_debts(compiler->outlet, &compiler->out);
-    *chain = (struct chain){.debts = compiler->out.debts, first_leg, source};
+    *chain = (struct chain){.debts = compiler->out.debts, unchecked_legs % UNCHECKED_LEGS, first_leg, source};
     emit_giving_up_chain(compiler, block, chain);
-    if (is_checked) {
+    if (unchecked_legs == UNCHECKED_LEGS) {
         x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
         x64_jump(out, IF_NOT_BELOW, chain->give_up);
     }
@@ -233,8 +225,9 @@ static struct chain *begin_chain(struct compiler *compiler, struct block *block,
 }
 
 static void join_chain(struct compiler *compiler, const struct chain *chain, const struct leg *source,
-                       bool is_checked) {
+                       unsigned unchecked_legs) {
     struct emitter *out = &compiler->out.main;
+    bool is_checked = unchecked_legs > chain->unchecked_legs;
     pay_down_to(compiler, chain->debts);
     if (needs_arrival(compiler, chain, source))
         emit_arrival(compiler, &compiler->out, chain);
@@ -269,22 +262,22 @@ static unsigned hottest_exit(const struct compiler *compiler, const struct block
     return best;
 }
 
-/* Lays the likeliest way on from a leg out straight, until it meets code. `source` is the leg's own block. */
-static void emit_sequel(struct compiler *compiler, const struct block *source, const struct leg *leg) {
+/* Lays the likeliest way on from a leg out straight, until it meets code. The count includes that leg. */
+static void emit_sequel(struct compiler *compiler, const struct leg *leg, unsigned unchecked_legs) {
     struct block *block;
     while ((block = leg->block) && !block->chains[compiler->kind]) {
         unsigned exit = hottest_exit(compiler, block);
         const struct leg *next = exit < block->exit_count ? block->exits[exit] : NULL;
-        struct chain *chain = begin_chain(compiler, block, leg, next, needs_check(source, block));
+        struct chain *chain = begin_chain(compiler, block, leg, next, unchecked_legs);
         if (!next) {
             chain->end = x64_jump(&compiler->out.main, ALWAYS, chain->give_up);
             return;
         }
-        source = block;
+        unchecked_legs = chain->unchecked_legs + 1;
         leg = emit_exit(compiler, block, exit);
     }
     if (block) {
-        join_chain(compiler, block->chains[compiler->kind], leg, needs_check(source, block));
+        join_chain(compiler, block->chains[compiler->kind], leg, unchecked_legs);
     } else {
         pay_down_to(compiler, (struct debts){0});
         emit_entering(compiler);
@@ -298,8 +291,9 @@ void compile_route(const struct decoder *decoder, uint8_t tag) {
         return;
     compiler->out.debts = (struct debts){0};
     if (!block->chains[compiler->kind])
-        begin_chain(compiler, block, NULL, block->exits[tag >> 1], false);
-    emit_sequel(compiler, block, emit_exit(compiler, block, tag >> 1));
+        begin_chain(compiler, block, NULL, block->exits[tag >> 1], 0);
+    emit_sequel(compiler, emit_exit(compiler, block, tag >> 1),
+                block->chains[compiler->kind]->unchecked_legs + 1);
 }
 
 void compile_entry(const struct decoder *decoder, struct entry *entry) {
@@ -309,22 +303,20 @@ void compile_entry(const struct decoder *decoder, struct entry *entry) {
     entry->leg->is_compiled[compiler->kind] = true;
     entry->code[compiler->kind] = compiler->out.main.at;
     compiler->out.debts = (struct debts){0};
-    emit_sequel(compiler, NULL, compile_legs(compiler->outlet, &compiler->out, entry->leg, NULL));
+    emit_sequel(compiler, compile_legs(compiler->outlet, &compiler->out, entry->leg, NULL), 1);
 }
 
-/* A tap counts on code that lies alike in its pages wherever it is loaded. */
+/* A tap counts on code that lies alike in its pages wherever it is loaded, and on a bias that is an
+ * address or a distance between two. */
 static bool suits_outlet(const struct decoder *decoder, uint64_t bias) {
-    return !decoder->tap || bias % 4096 == 0;
+    return !decoder->tap || (bias % 4096 == 0 && (bias + (UINT64_C(1) << 48)) >> 49 == 0);
 }
 
 void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct bound_entry *bound) {
     const struct compiler *compiler = compiler_of(decoder);
-    size_t index = word / 2 % SHORTCUT_COUNT;
-    if (!suits_outlet(decoder, bound->bias))
-        return;
-    compiler->shortcuts->keys[index].key = decoder->space_key + word;
-    compiler->shortcuts->targets[index].bias = bound->bias;
-    compiler->shortcuts->targets[index].code = bound->entry->code[compiler->kind];
+    if (suits_outlet(decoder, bound->bias))
+        compiler->shortcuts[word / 2 % SHORTCUT_COUNT] = (struct shortcut){
+            decoder->space_key + word, bound->bias, .code = bound->entry->code[compiler->kind]};
 }
 
 /* Or NULL, if it would come straight back. The log holds at least a word. */
@@ -333,7 +325,7 @@ static const uint8_t *way_in(const struct compiler *compiler, const struct decod
     uint32_t word;
     memcpy(&word, decoder->at, sizeof word);
     if (!block)
-        return compiler->shortcuts->keys[word / 2 % SHORTCUT_COUNT].key == decoder->space_key + word
+        return compiler->shortcuts[word / 2 % SHORTCUT_COUNT].key == decoder->space_key + word
                    ? compiler->outside
                    : NULL;
     const struct chain *chain = block->chains[compiler->kind];

@@ -22,7 +22,7 @@ enum { LEG_ACTION_LIMIT = 256, LEG_LOG_LIMIT = 160, LEG_SITE_LIMIT = 128 };
 enum { LEG_CODE_LIMIT = 256 * LEG_ACTION_LIMIT };
 
 /* Generated code follows at most so many legs after it has last compared LOG with `log_limit`. */
-enum { UNCHECKED_LEGS = 5 };
+enum { UNCHECKED_LEGS = 8 };
 
 /* A route gives a step for each leg, and for each element, which counts as a site. */
 enum { UNCHECKED_STEPS = UNCHECKED_LEGS * (1 + LEG_LOG_LIMIT / 8 + LEG_SITE_LIMIT) };

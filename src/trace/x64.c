@@ -156,3 +156,12 @@ uint8_t *x64_jump(struct emitter *out, enum condition condition, const uint8_t *
 void x64_aim_jump(uint8_t *jump_end, const uint8_t *target) {
     memcpy(jump_end - 4, &(int32_t){(int32_t)(target - jump_end)}, 4);
 }
+
+uint8_t *x64_hop(struct emitter *out, enum condition condition) {
+    put_bytes(out, (uint8_t[]){(uint8_t)(0x70 | condition), 0}, 2);
+    return out->at;
+}
+
+void x64_land(struct emitter *out, uint8_t *hop_end) {
+    hop_end[-1] = (uint8_t)(out->at - hop_end);
+}

@@ -73,3 +73,7 @@ void x64_jump_through(struct emitter *out, struct operand target);
 /* Returns the jump's end, by which it can be aimed elsewhere. */
 uint8_t *x64_jump(struct emitter *out, enum condition condition, const uint8_t *target);
 void x64_aim_jump(uint8_t *jump_end, const uint8_t *target);
+
+/* A short conditional jump forward, and where it goes. */
+uint8_t *x64_hop(struct emitter *out, enum condition condition);
+void x64_land(struct emitter *out, uint8_t *hop_end);
