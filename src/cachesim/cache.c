@@ -27,18 +27,20 @@ size_t cache_slot_count(const struct geometry *geometry, enum level level) {
     return geometry_capacity(geometry, level) / ways * padded(ways);
 }
 
-void cache_init(struct cache *cache, const struct geometry *geometry, enum level level, uint32_t *ranks) {
+void cache_init(struct cache *cache, const struct geometry *geometry, enum level level, uint32_t *ranks,
+                uint64_t *tags) {
     const struct shape *shape = &geometry->levels[level];
     if (!shape->size)
         return;
     *cache = (struct cache){
-        .tags = allocate_aligned(cache_slot_count(geometry, level), sizeof *cache->tags),
+        .tags = tags ?: allocate_aligned(cache_slot_count(geometry, level), sizeof *cache->tags),
         .ranks = ranks,
         .sets = (uint32_t)(geometry_capacity(geometry, level) / shape->ways),
         .ways = shape->ways,
         .stride = padded(shape->ways),
         .policy = shape->policy,
         .inclusive = shape->inclusive,
+        .owns_tags = !tags,
         .shadow = geometry->classify_conflicts && !is_tlb(level) ? allocate(1, sizeof *cache->shadow) : NULL,
     };
     for (uint32_t way = cache->ways; way < cache->stride; way++)
@@ -50,7 +52,8 @@ void cache_free(struct cache *cache) {
     if (cache->shadow)
         lru_stack_free(cache->shadow);
     free(cache->shadow);
-    free(cache->tags);
+    if (cache->owns_tags)
+        free(cache->tags);
 }
 
 static void rewind_set(uint32_t *ranks, uint32_t ways) {

@@ -27,14 +27,15 @@ struct cache {
     uint32_t *ranks; /* lent by the owner */
     uint32_t sets, ways, stride;
     enum policy policy;
-    bool inclusive;
+    bool inclusive, owns_tags;
     struct lru_stack *shadow; /* the same lookups without sets, to tell conflicts from capacity; or NULL */
 };
 
 size_t cache_slot_count(const struct geometry *geometry, enum level level);
 
-/* `ranks` are cache_slot_count zeros. */
-void cache_init(struct cache *cache, const struct geometry *geometry, enum level level, uint32_t *ranks);
+/* `ranks` are cache_slot_count zeros. So are `tags`, unless that is NULL. */
+void cache_init(struct cache *cache, const struct geometry *geometry, enum level level, uint32_t *ranks,
+                uint64_t *tags);
 void cache_free(struct cache *cache);
 
 /* Makes the ranks small without changing their order, so that the clock can start again at FIRST_TICK. */
@@ -99,9 +100,16 @@ static inline uint32_t lowest_rank(const uint32_t *ranks, uint32_t count) {
     half = _mm_min_epu32(half, _mm_shuffle_epi32(half, 0x4e));
     return (uint32_t)_mm_cvtsi128_si32(_mm_min_epu32(half, _mm_shuffle_epi32(half, 0xb1)));
 }
-/* Each element becomes the lowest of all. */
+
+/* Each half has the lower of a group's two halves. Loading them so is sooner done than swapping them. */
+static inline __m256i fold_group(const uint32_t *ranks) {
+    return _mm256_min_epu32(
+        _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)ranks)),
+        _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(ranks + WAY_GROUP / 2))));
+}
+
+/* Each element becomes the lowest of its half. */
 static inline __m256i spread_lowest(__m256i ranks) {
-    ranks = _mm256_min_epu32(ranks, _mm256_permute2x128_si256(ranks, ranks, 1));
     ranks = _mm256_min_epu32(ranks, _mm256_shuffle_epi32(ranks, 0x4e));
     return _mm256_min_epu32(ranks, _mm256_shuffle_epi32(ranks, 0xb1));
 }
@@ -112,12 +120,12 @@ static inline unsigned match_vectors(__m256i one, __m256i other) {
 
 /* These give the first way with the lowest rank. */
 static inline uint32_t lowest_of_group(const uint32_t *ranks) {
-    return (uint32_t)__builtin_ctz(match_vectors(load_vector(ranks), spread_lowest(load_vector(ranks))));
+    return (uint32_t)__builtin_ctz(match_vectors(load_vector(ranks), spread_lowest(fold_group(ranks))));
 }
 
 static inline uint32_t lowest_of_two_groups(const uint32_t *ranks) {
     __m256i one = load_vector(ranks), other = load_vector(ranks + WAY_GROUP);
-    __m256i lowest = spread_lowest(_mm256_min_epu32(one, other));
+    __m256i lowest = spread_lowest(_mm256_min_epu32(fold_group(ranks), fold_group(ranks + WAY_GROUP)));
     return (uint32_t)__builtin_ctz(match_vectors(one, lowest) | match_vectors(other, lowest) << WAY_GROUP);
 }
 

@@ -67,7 +67,8 @@ static void init_caches(struct core *core, const struct machine *machine, size_t
         if (cache_at(core, level))
             cache_init(cache_at(core, level), geometry, level,
                        is_in_row[level] ? core->ranks + starts[level]
-                                        : core->other_ranks + other_starts[level]);
+                                        : core->other_ranks + other_starts[level],
+                       machine->is_express && level <= LEVEL_L1D ? core->express_tags + starts[level] : NULL);
 }
 
 void drop_all_keys(struct core *core) {

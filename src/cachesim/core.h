@@ -106,7 +106,8 @@ struct core {
     uint64_t keyed_groups[HINTED_SLOT_LIMIT]; /* by TLB slot: the groups of slots with keys in its page */
     uint64_t keys[REQUEST_FETCH][HINTED_SLOT_LIMIT + STAGGER]; /* by kind, less 1, and cache slot */
     /* By cache slot: its number among the recent lines, from 1. The rest is padding. */
-    uint8_t recent_lines[8 * (HINTED_SLOT_LIMIT - 2 * STAGGER)];
+    uint8_t recent_lines[8 * (HINTED_SLOT_LIMIT - 2 * STAGGER - 2 * EXPRESS_SLOTS)];
+    uint64_t express_tags[2 * EXPRESS_SLOTS]; /* of an express machine's first-level caches */
     struct counterfoil counterfoils[HINTED_SLOT_LIMIT];
     struct machine *machine;
     const struct machine *guide; /* whose `users` count: its own, unless it is guarded (splice.h) */

@@ -7,13 +7,22 @@
 
 #include "cachesim/visit.h"
 
-/* What the steps below share. The constants give each side and stride its own code. */
+/* What is known of a side's TLB before the program runs. The last two have small pages, and are for data. */
+enum paging { ANY_PAGING, PAGES_IN_FRAMES, PAGES_IN_ONE_SET };
+
+static inline enum paging paging_of(const struct side *side) {
+    return side->uses_frames ? PAGES_IN_FRAMES : side->has_one_wide_set ? PAGES_IN_ONE_SET : ANY_PAGING;
+}
+
+/* What the steps below share. The last three are constants, so that each case has its own code. */
 struct express {
     struct core *core;
-    request what;
+    request what;      /* with no place */
+    uint64_t low_bits; /* of its address, which generated code has sooner */
     uint32_t site, clock;
     unsigned side;
     uint32_t stride;
+    enum paging paging;
 };
 
 INLINE uint64_t line_of(struct express visit) {
@@ -21,113 +30,100 @@ INLINE uint64_t line_of(struct express visit) {
 }
 
 /* Whether the steps below will do. */
-INLINE bool is_plain(const struct core *core, request what, unsigned side) {
-    const struct machine *machine = core->machine;
-    return !((what % 64 + (what >> REQUEST_SIZE_SHIFT)) / 64) && is_own_region(core, what) &&
-           !(side == SIDE_DATA && recent_follows(&machine->recent, what));
-}
-
-INLINE bool uses_frames(struct express visit) {
-    return visit.side == SIDE_DATA && visit.core->sides[SIDE_DATA].uses_frames;
+INLINE bool is_plain(struct express visit) {
+    return !((visit.what % 64 + (visit.what >> REQUEST_SIZE_SHIFT)) / 64) &&
+           is_own_region(visit.core, visit.what) &&
+           !(visit.side == SIDE_DATA && recent_follows(&visit.core->machine->recent, visit.what));
 }
 
 INLINE uint64_t page_of(struct express visit) {
-    return line_of(visit) >> visit.core->page_shift;
+    return visit.paging == ANY_PAGING ? line_of(visit) >> visit.core->page_shift
+                                      : line_of(visit) / SMALL_PAGE_LINES;
 }
 
 INLINE const struct page_guess *guess_of(struct express visit) {
-    return &visit.core->sides[visit.side].page_guesses[page_of(visit) % PAGE_GUESSES];
+    uint64_t page = visit.paging == ANY_PAGING ? page_of(visit) : visit.low_bits / 64 / SMALL_PAGE_LINES;
+    return &visit.core->sides[visit.side].page_guesses[page % PAGE_GUESSES];
 }
 
-INLINE size_t set_of(struct express visit) {
-    return visit.what / 64 % EXPRESS_SETS * visit.stride;
-}
-
-INLINE unsigned ways_in_first(struct express visit) {
-    const uint64_t *tags = visit.core->sides[visit.side].cache.tags + set_of(visit);
-    return match_set(tags, visit.stride, line_of(visit));
-}
-
-INLINE size_t oldest_way(struct express visit) {
-    const uint32_t *ranks = visit.core->ranks + (size_t)visit.side * EXPRESS_SLOTS + set_of(visit);
-    return lowest_of_set(ranks, visit.stride);
+INLINE bool has_page(struct express visit) {
+    return guess_of(visit)->page == page_of(visit);
 }
 
 INLINE size_t slot_at(struct express visit, size_t way) {
-    return (size_t)visit.side * EXPRESS_SLOTS + set_of(visit) + way;
+    return (size_t)visit.side * EXPRESS_SLOTS + visit.low_bits / 64 % EXPRESS_SETS * visit.stride + way;
+}
+
+INLINE unsigned ways_in_first(struct express visit) {
+    return match_set(visit.core->express_tags + slot_at(visit, 0), visit.stride, line_of(visit));
+}
+
+INLINE size_t oldest_way(struct express visit) {
+    return lowest_of_set(visit.core->ranks + slot_at(visit, 0), visit.stride);
 }
 
 /* The slot has handed its rank on. */
-INLINE void occupy(struct express visit, size_t way, size_t tlb_slot) {
+INLINE void occupy(struct express visit, size_t slot, size_t tlb_slot) {
     struct core *core = visit.core;
-    core->sides[visit.side].cache.tags[set_of(visit) + way] = line_of(visit);
-    core->ranks[slot_at(visit, way)] = core->ranks[tlb_slot] = visit.clock;
-    if (visit.side == SIDE_CODE || unlikely(!core->sides[SIDE_DATA].drops_hints))
+    core->express_tags[slot] = line_of(visit);
+    core->ranks[slot] = core->ranks[tlb_slot] = visit.clock;
+    if (visit.side == SIDE_CODE || (visit.paging == ANY_PAGING && !core->sides[SIDE_DATA].drops_hints))
         core->keyed_groups[tlb_slot] |= UINT64_C(1) << visit.what / 64 % EXPRESS_SETS;
-    set_keys(core, visit.side, slot_at(visit, way), tlb_slot, request_address(visit.what) & ~UINT64_C(63), 6,
-             true);
+    set_keys(core, visit.side, slot, tlb_slot, request_address(visit.what) & ~UINT64_C(63), 6, true);
 }
 
-INLINE struct outcome outcome_of(struct express visit, size_t way, bool missed_cache, bool missed_tlb) {
-    return (struct outcome){.part = request_placed(visit.what, way),
-                            .site = visit.site,
-                            (uint8_t)((missed_cache << LEVEL_L1I | missed_tlb << LEVEL_ITLB) << visit.side),
-                            CAUSE_CAPACITY,
-                            (uint8_t)(missed_cache * OUTCOME_PENDING)};
+INLINE void write_outcome(struct express visit, size_t way, bool missed_cache, bool missed_tlb) {
+    struct outcome *outcome = visit.core->machine->next_outcome++;
+    outcome->part = visit.what | way << REQUEST_PLACE_SHIFT;
+    outcome->site = visit.site;
+    set_fate(outcome, FATE(0, CAUSE_CAPACITY, 0, 0) +
+                          missed_tlb * FATE(1 << (LEVEL_ITLB + visit.side), 0, 0, 0) +
+                          missed_cache * FATE(1 << (LEVEL_L1I + visit.side), 0, OUTCOME_PENDING, 0));
 }
 
-/* The commonest case, which calls nothing: the first level misses, and the TLB does not. In any other,
- * nothing is changed and the result is false. */
+/* Whether the slot can be taken, and an outcome written, with no call. */
+INLINE bool is_clear(struct express visit, size_t slot) {
+    const struct machine *machine = visit.core->machine;
+    return !unlikely(machine->next_outcome >= machine->last_outcome ||
+                     (visit.side == SIDE_DATA && visit.core->recent_lines[slot]));
+}
+
+/* The commonest case, once has_page: the first level misses. In any other, nothing is changed and the result
+ * is false. */
 INLINE bool refill(struct express visit) {
     struct core *core = visit.core;
-    struct machine *machine = core->machine;
-    const struct page_guess *guess = guess_of(visit);
-    if (guess->page != page_of(visit) || unlikely(ways_in_first(visit)))
+    size_t way = oldest_way(visit), slot = slot_at(visit, way);
+    if (unlikely(ways_in_first(visit)) || !is_clear(visit, slot))
         return false;
-    size_t way = oldest_way(visit);
-    if (unlikely((visit.side == SIDE_DATA && core->recent_lines[slot_at(visit, way)]) ||
-                 machine->next_outcome >= machine->last_outcome))
-        return false;
-    *machine->next_outcome++ = outcome_of(visit, way, true, false);
-    if (visit.side == SIDE_DATA && core->sides[SIDE_DATA].ranks_pages_lazily)
-        hand_rank_to_page(core, slot_at(visit, way));
-    occupy(visit, way, guess->slot);
+    write_outcome(visit, way, true, false);
+    if (visit.side == SIDE_DATA && visit.paging != PAGES_IN_FRAMES)
+        hand_rank_to_page(core, slot);
+    occupy(visit, slot, guess_of(visit)->slot);
     return true;
 }
 
-/* The next commonest for data, which calls nothing either: the TLB misses. */
+/* The next commonest for data: the TLB misses. */
 INLINE bool refill_with_page(struct express visit) {
     struct core *core = visit.core;
     struct side *side = &core->sides[SIDE_DATA];
-    if (visit.side != SIDE_DATA || !side->has_one_wide_set || unlikely(guess_of(visit)->count))
+    if (visit.paging == ANY_PAGING || unlikely(guess_of(visit)->count))
         return false;
+    uint32_t oldest_page = visit.paging == PAGES_IN_ONE_SET ? next_victim(side) : 0;
     unsigned ways = ways_in_first(visit);
-    size_t way = (size_t)__builtin_ctz(ways | (unsigned)!ways << oldest_way(visit));
-    uint32_t oldest_page = next_victim(side);
-    if (unlikely(oldest_page == NO_SLOT || core->recent_lines[slot_at(visit, way)] ||
-                 core->machine->next_outcome >= core->machine->last_outcome))
+    size_t way = (size_t)__builtin_ctz(ways | (unsigned)!ways << oldest_way(visit)),
+           slot = slot_at(visit, way);
+    if (unlikely(oldest_page == NO_SLOT) || !is_clear(visit, slot))
         return false;
-    *core->machine->next_outcome++ = outcome_of(visit, way, !ways, true);
+    write_outcome(visit, way, !ways, true);
+    if (visit.paging == PAGES_IN_FRAMES) {
+        occupy(visit, slot, put_in_frame(core, page_of(visit)));
+        return true;
+    }
     side->tlb_misses++;
     side->next_victim++;
     put_page(side, oldest_page, page_of(visit));
-    hand_rank_to_page(core, slot_at(visit, way));
-    occupy(visit, way, side->first_tlb_slot + oldest_page);
-    return true;
-}
-
-/* The same, for a side that uses frames. */
-INLINE bool refill_with_frame(struct express visit) {
-    struct core *core = visit.core;
-    if (unlikely(guess_of(visit)->count))
-        return false;
-    unsigned ways = ways_in_first(visit);
-    size_t way = (size_t)__builtin_ctz(ways | (unsigned)!ways << oldest_way(visit));
-    if (unlikely(core->recent_lines[slot_at(visit, way)] ||
-                 core->machine->next_outcome >= core->machine->last_outcome))
-        return false;
-    *core->machine->next_outcome++ = outcome_of(visit, way, !ways, true);
-    occupy(visit, way, put_in_frame(core, page_of(visit)));
+    hand_rank_to_page(core, slot);
+    occupy(visit, slot, side->first_tlb_slot + oldest_page);
     return true;
 }
 
@@ -135,11 +131,12 @@ INLINE void visit_express(struct express visit) {
     struct core *core = visit.core;
     unsigned ways = ways_in_first(visit);
     size_t way = ways ? (size_t)__builtin_ctz(ways) : oldest_way(visit);
-    const struct page_guess *guess = guess_of(visit);
-    bool missed_tlb =
-        guess->page != page_of(visit) && search_tlb(core, visit.side, page_of(visit), visit.clock);
+    bool missed_tlb = !has_page(visit) && search_tlb(core, visit.side, page_of(visit), visit.clock);
     hand_on_rank(core, visit.side, slot_at(visit, way));
-    occupy(visit, way, guess->slot);
-    if (!ways | missed_tlb)
-        add_outcome(core->machine, outcome_of(visit, way, !ways, missed_tlb));
+    occupy(visit, slot_at(visit, way), guess_of(visit)->slot);
+    if (ways && !missed_tlb)
+        return;
+    write_outcome(visit, way, !ways, missed_tlb);
+    if (unlikely(core->machine->next_outcome > core->machine->last_outcome))
+        machine_flush(core->machine);
 }

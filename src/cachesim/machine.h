@@ -80,6 +80,10 @@ static inline uint32_t fate_of(const struct outcome *outcome) {
     return fate;
 }
 
+static inline void set_fate(struct outcome *outcome, uint32_t fate) {
+    __builtin_memcpy((char *)outcome + offsetof(struct outcome, missed), &fate, sizeof fate);
+}
+
 enum { TLB_MISSES = 1 << LEVEL_ITLB | 1 << LEVEL_DTLB };
 
 enum { PAGE_OUTCOMES = 1 << 14 };

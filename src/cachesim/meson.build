@@ -1,7 +1,8 @@
+# Without the last flag, gcc takes the higher of two ranks in vector registers, which is slower.
 cachesim_avx2 = static_library(
   'cachesim_avx2',
   files('descend.c', 'probe.c', 'settle.c', 'splice.c', 'step.c'),
-  c_args: [strict, '-DFOR_AVX2', '-mavx2', '-mbmi', '-mbmi2'],
+  c_args: [strict, '-DFOR_AVX2', '-mavx2', '-mbmi', '-mbmi2', cc.get_supported_arguments('-mno-stv')],
   dependencies: base_dep,
 )
 cachesim_lib = static_library(

@@ -6,7 +6,7 @@
 static void create_cache(struct cache *cache, const struct geometry *geometry, enum level level) {
     if (geometry->levels[level].size)
         cache_init(cache, geometry, level,
-                   allocate_aligned(cache_slot_count(geometry, level), sizeof(uint32_t)));
+                   allocate_aligned(cache_slot_count(geometry, level), sizeof(uint32_t)), NULL);
 }
 
 static void destroy_cache(struct cache *cache) {

@@ -3,54 +3,57 @@
 
 #include "cachesim/shortcut.h"
 
-__attribute__((noinline)) static uint32_t probe_anything(struct core *core, request what, uint32_t site,
-                                                         uint32_t tick) {
+#define STAGE(name)                                                                                \
+    __attribute__((noinline)) static uint32_t name(struct core *core, request what, uint32_t site, \
+                                                   uint32_t tick)
+
+STAGE(probe_anything) {
     struct machine *machine = core->machine;
     machine->clock = tick - 1;
     visit_avx2(core, what, site);
     return machine->clock + 1;
 }
 
-#define STAGE(name)                                                                                \
-    __attribute__((noinline)) static uint32_t name(struct core *core, request what, uint32_t site, \
-                                                   uint32_t tick)
-
-#define DEFINE_PROBE(name, side, stride)                                                                  \
+#define DEFINE_PROBE(name, ...)                                                                           \
     STAGE(name##_in_full) {                                                                               \
-        visit_express((struct express){core, what, site, tick, side, stride});                            \
+        visit_express((struct express){core, what, what, site, tick, __VA_ARGS__});                       \
         return tick + 1;                                                                                  \
     }                                                                                                     \
     STAGE(name##_with_page) {                                                                             \
-        return refill_with_page((struct express){core, what, site, tick, side, stride})                   \
-                   ? tick + 1                                                                             \
-                   : name##_in_full(core, what, site, tick);                                              \
-    }                                                                                                     \
-    STAGE(name##_with_frame) {                                                                            \
-        return refill_with_frame((struct express){core, what, site, tick, side, stride})                  \
-                   ? tick + 1                                                                             \
-                   : name##_in_full(core, what, site, tick);                                              \
+        struct express visit = {core, what, what, site, tick, __VA_ARGS__};                               \
+        if (unlikely(!is_plain(visit)))                                                                   \
+            return probe_anything(core, what, site, tick);                                                \
+        return refill_with_page(visit) ? tick + 1 : name##_in_full(core, what, site, tick);               \
     }                                                                                                     \
     static uint32_t name(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) { \
-        request what = probe->what + request_address(address);                                            \
-        if (unlikely(!is_plain(core, what, side)))                                                        \
-            return probe_anything(core, what, probe->site, tick);                                         \
-        if (!refill((struct express){core, what, probe->site, tick, side, stride}))                       \
-            return ((side) == SIDE_DATA && core->sides[SIDE_DATA].uses_frames                             \
-                        ? name##_with_frame                                                               \
-                        : name##_with_page)(core, what, probe->site, tick);                               \
-        return tick + 1;                                                                                  \
+        struct express visit = {                                                                          \
+            core, probe->what + request_address(address), address, probe->site, tick, __VA_ARGS__};       \
+        if (!has_page(visit))                                                                             \
+            return name##_with_page(core, visit.what, visit.site, tick);                                  \
+        if (unlikely(!is_plain(visit)))                                                                   \
+            return probe_anything(core, visit.what, visit.site, tick);                                    \
+        return refill(visit) ? tick + 1 : name##_in_full(core, visit.what, visit.site, tick);             \
     }
 
-DEFINE_PROBE(probe_narrow_code, SIDE_CODE, WAY_GROUP)
-DEFINE_PROBE(probe_wide_code, SIDE_CODE, 2 * WAY_GROUP)
-DEFINE_PROBE(probe_narrow_data, SIDE_DATA, WAY_GROUP)
-DEFINE_PROBE(probe_wide_data, SIDE_DATA, 2 * WAY_GROUP)
+DEFINE_PROBE(probe_narrow_code, SIDE_CODE, WAY_GROUP, ANY_PAGING)
+DEFINE_PROBE(probe_wide_code, SIDE_CODE, 2 * WAY_GROUP, ANY_PAGING)
+DEFINE_PROBE(probe_narrow_data, SIDE_DATA, WAY_GROUP, ANY_PAGING)
+DEFINE_PROBE(probe_wide_data, SIDE_DATA, 2 * WAY_GROUP, ANY_PAGING)
+DEFINE_PROBE(probe_narrow_in_frames, SIDE_DATA, WAY_GROUP, PAGES_IN_FRAMES)
+DEFINE_PROBE(probe_wide_in_frames, SIDE_DATA, 2 * WAY_GROUP, PAGES_IN_FRAMES)
+DEFINE_PROBE(probe_narrow_in_one_set, SIDE_DATA, WAY_GROUP, PAGES_IN_ONE_SET)
+DEFINE_PROBE(probe_wide_in_one_set, SIDE_DATA, 2 * WAY_GROUP, PAGES_IN_ONE_SET)
 
-static probe_function *function_for(const struct machine *machine, unsigned side) {
-    bool is_wide = machine->geometry.levels[LEVEL_L1I + side].ways > WAY_GROUP;
+static probe_function *function_for(const struct core *core, unsigned side) {
+    static probe_function *const for_data[][2] = {
+        [ANY_PAGING] = {probe_narrow_data, probe_wide_data},
+        [PAGES_IN_FRAMES] = {probe_narrow_in_frames, probe_wide_in_frames},
+        [PAGES_IN_ONE_SET] = {probe_narrow_in_one_set, probe_wide_in_one_set},
+    };
+    bool is_wide = core->sides[side].cache.stride != WAY_GROUP;
     if (side == SIDE_CODE)
         return is_wide ? probe_wide_code : probe_narrow_code;
-    return is_wide ? probe_wide_data : probe_narrow_data;
+    return for_data[paging_of(&core->sides[SIDE_DATA])][is_wide];
 }
 
 /* For a line that has just been fetched. */
@@ -70,7 +73,7 @@ static void stamp_ticket(struct core *core, uint32_t number, uint64_t bias, uint
 
 static uint32_t probe_fetch(struct core *core, uint64_t bias, const struct probe *probe, uint32_t tick) {
     uint64_t address = request_address(bias + ((const struct fetch_probe *)probe)->line_address);
-    tick = function_for(core->machine, SIDE_CODE)(core, address, probe, tick);
+    tick = function_for(core, SIDE_CODE)(core, address, probe, tick);
     stamp_ticket(core, (uint32_t)probe->detail, bias, address);
     return tick;
 }
@@ -81,7 +84,7 @@ static uint32_t probe_group(struct core *core, uint64_t address, const struct pr
         if (take_shortcut(core, 6, probe->what + request_address(own), tick))
             tick++;
         else
-            tick = function_for(core->machine, SIDE_DATA)(core, own, probe, tick);
+            tick = function_for(core, SIDE_DATA)(core, own, probe, tick);
     }
     return tick;
 }
@@ -99,14 +102,14 @@ uint32_t probe_elements(struct core *core, uint64_t address, const struct probe 
             tick++;
         } else {
             mask &= mask - 1;
-            tick = function_for(core->machine, SIDE_DATA)(core, own, probe, tick);
+            tick = function_for(core, SIDE_DATA)(core, own, probe, tick);
         }
     }
     return tick;
 }
 
-probe_function *probe_function_for(const struct machine *machine, enum probe_kind kind) {
+probe_function *probe_function_for(const struct core *core, enum probe_kind kind) {
     return kind == PROBE_FETCH   ? probe_fetch
            : kind == PROBE_GROUP ? probe_group
-                                 : function_for(machine, SIDE_DATA);
+                                 : function_for(core, SIDE_DATA);
 }

@@ -34,4 +34,5 @@ enum probe_kind {
 uint32_t probe_elements(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick,
                         uint64_t mask);
 
-probe_function *probe_function_for(const struct machine *machine, enum probe_kind kind);
+/* It serves for any core of the same geometry. */
+probe_function *probe_function_for(const struct core *core, enum probe_kind kind);

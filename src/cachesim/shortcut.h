@@ -21,21 +21,35 @@ INLINE bool straddles(request what, unsigned line_bits) {
 }
 
 INLINE bool try_express(struct express visit) {
-    if (!is_plain(visit.core, visit.what, visit.side))
+    if (!is_plain(visit))
         return false;
-    if (!refill(visit) && !(uses_frames(visit) ? refill_with_frame(visit) : refill_with_page(visit)))
+    if (!(has_page(visit) ? refill(visit) : refill_with_page(visit)))
         visit_express(visit);
     return true;
+}
+
+INLINE bool try_on_either_side(struct core *core, request what, uint32_t site, uint32_t clock,
+                               uint32_t stride) {
+    if (request_kind(what) == REQUEST_FETCH)
+        return try_express((struct express){core, what, what, site, clock, SIDE_CODE, stride, ANY_PAGING});
+    switch (paging_of(&core->sides[SIDE_DATA])) {
+    case PAGES_IN_FRAMES:
+        return try_express(
+            (struct express){core, what, what, site, clock, SIDE_DATA, stride, PAGES_IN_FRAMES});
+    case PAGES_IN_ONE_SET:
+        return try_express(
+            (struct express){core, what, what, site, clock, SIDE_DATA, stride, PAGES_IN_ONE_SET});
+    default:
+        return try_express((struct express){core, what, what, site, clock, SIDE_DATA, stride, ANY_PAGING});
+    }
 }
 
 /* Returns false, with nothing changed, if the request needs the long way. */
 __attribute__((noinline, unused)) static bool take_express(struct core *core, request what, uint32_t site,
                                                            uint32_t clock) {
-    unsigned side = request_kind(what) != REQUEST_FETCH;
-    if (core->sides[side].cache.stride != WAY_GROUP)
-        return try_express((struct express){core, what, site, clock, side, 2 * WAY_GROUP});
-    return side == SIDE_CODE ? try_express((struct express){core, what, site, clock, SIDE_CODE, WAY_GROUP})
-                             : try_express((struct express){core, what, site, clock, SIDE_DATA, WAY_GROUP});
+    return core->sides[request_kind(what) != REQUEST_FETCH].cache.stride == WAY_GROUP
+               ? try_on_either_side(core, request_placed(what, 0), site, clock, WAY_GROUP)
+               : try_on_either_side(core, request_placed(what, 0), site, clock, 2 * WAY_GROUP);
 }
 
 /* Returns the index of the first request that needs more. Each takes one tick, so the clock counts them too.

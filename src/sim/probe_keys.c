@@ -45,7 +45,12 @@ static void emit_single(const struct probes *probes, struct emitters *out, const
     struct probe probe = probe_of(run, index);
     const struct probe *kept = keep_probes(&out->stubs, &probe, sizeof probe);
     emit_check(probes, &out->main, run->place, span_of(probe), request_kind(probe.what), out->stubs.at);
-    x64_do(&out->stubs, WIDE | ADD_TO_REGISTER, RAX, key_for(request_kind(probe.what)));
+    struct operand place = run->place;
+    place.offset = probe.detail;
+    if (place.base > RCX && place.index > RCX) /* this is the sooner done */
+        x64_do(&out->stubs, WIDE | LOAD_ADDRESS, RAX, place);
+    else
+        x64_do(&out->stubs, WIDE | ADD_TO_REGISTER, RAX, key_for(request_kind(probe.what)));
     end_stub(out, probes->exits[PROBE_DATA], kept);
 }
 

@@ -74,7 +74,7 @@ static void emit_transfer(struct outlet *outlet, struct emitters *emitters, enum
     x64_increment_32(out, TICK);
     x64_do(out, WIDE | LOAD_ADDRESS, HINT_BITS, in_memory(CORE, WRITE_KEY_BASE));
     for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++)
-        probes->exits[kind] = emit_exit(&emitters->stubs, probe_function_for(probes->machine, kind));
+        probes->exits[kind] = emit_exit(&emitters->stubs, probe_function_for(probes->core, kind));
     probes->vector_exit = emit_exit(&emitters->stubs, take_vector);
 }
 
