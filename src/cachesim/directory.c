@@ -10,6 +10,10 @@ struct directory_space {
     struct directory_block *value;
 };
 
+void directory_init(struct directory *directory, unsigned space_shift) {
+    *directory = (struct directory){space_shift, .recent = allocate(DIRECTORY_RECENT_BLOCKS, sizeof *directory->recent)};
+}
+
 void directory_load_block(struct directory *directory, uint64_t key) {
     uint64_t space = key * DIRECTORY_BLOCK_LINES >> directory->space_shift;
     if (hmgeti(directory->spaces, space) < 0)
@@ -76,4 +80,5 @@ void directory_free(struct directory *directory) {
     hmfree(directory->spaces);
     arrfree(directory->shared);
     arrfree(directory->vacant);
+    free(directory->recent);
 }

@@ -32,7 +32,7 @@ struct shared_line {
     struct copy copies[];
 };
 
-enum { DIRECTORY_BLOCK_LINES = 512, DIRECTORY_RECENT_BLOCKS = 4096 };
+enum { DIRECTORY_BLOCK_LINES = 512, DIRECTORY_RECENT_BLOCKS = 1 << 15 };
 
 struct directory_block {
     uint64_t key; /* line / DIRECTORY_BLOCK_LINES */
@@ -46,20 +46,20 @@ struct recent_block {
     uint64_t touched[DIRECTORY_BLOCK_LINES / 64]; /* some of those that are */
 };
 
-/* All zero but `space_shift` is an empty directory. */
 struct directory {
     unsigned space_shift; /* a line's bits from here up tell its address space, and are never all 0 */
     struct directory_space *spaces;
     struct shared_line **shared; /* an stb_ds array, with NULL at the indices in `vacant` */
     uint32_t *vacant;
-    struct recent_block recent[DIRECTORY_RECENT_BLOCKS];
+    struct recent_block *recent;
 };
 
-/* Threads' heaps lie a power of two apart. */
+/* Blocks within a gigabyte do not compete, nor those that lie a higher power of two apart. */
 static inline size_t recent_block_index(uint64_t key) {
-    return (key + key / (DIRECTORY_RECENT_BLOCKS / 2) * 0x9e3779b1U) % DIRECTORY_RECENT_BLOCKS;
+    return (key + key / DIRECTORY_RECENT_BLOCKS * 0x9e3779b1U) % DIRECTORY_RECENT_BLOCKS;
 }
 
+void directory_init(struct directory *directory, unsigned space_shift);
 void directory_load_block(struct directory *directory, uint64_t key);
 
 static inline struct recent_block *directory_block(struct directory *directory, uint64_t line) {

@@ -50,7 +50,7 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->is_simple = is_simple(geometry);
     machine->is_express = is_express(geometry);
     machine->gives_keys = core_can_give_keys(geometry);
-    machine->lower.directory.space_shift = REQUEST_ADDRESS_BITS - machine->line_bits;
+    directory_init(&machine->lower.directory, REQUEST_ADDRESS_BITS - machine->line_bits);
     machine->outer_has_last = machine->is_simple && !geometry->levels[LEVEL_LL].inclusive;
     machine->puts_off_second_level =
         machine->is_express && machine->outer_has_last && !geometry->levels[LEVEL_L2].inclusive;

@@ -9,6 +9,12 @@ static void create_cache(struct cache *cache, const struct geometry *geometry, e
                    allocate_aligned(cache_slot_count(geometry, level), sizeof(uint32_t)), NULL);
 }
 
+static struct queues create_queues(const struct geometry *geometry) {
+    size_t slots = cache_slot_count(geometry, LEVEL_LL);
+    uint32_t ways = geometry->levels[LEVEL_LL].ways, sets = (uint32_t)(geometry_capacity(geometry, LEVEL_LL) / ways);
+    return (struct queues){allocate_aligned(slots, sizeof(uint32_t)), sets, ways, (uint32_t)(slots / sets)};
+}
+
 static void destroy_cache(struct cache *cache) {
     free(cache->ranks);
     cache_free(cache);
@@ -16,12 +22,14 @@ static void destroy_cache(struct cache *cache) {
 
 struct outer *outer_create(const struct geometry *geometry, bool has_last) {
     struct outer *outer = allocate_aligned(1, sizeof *outer);
-    outer->has_last = has_last;
     outer->clock = FIRST_TICK;
     outer->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
     outer->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
     outer->geometry = *geometry;
-    create_cache(&outer->last, geometry, LEVEL_LL);
+    if (has_last)
+        outer->queues = create_queues(geometry);
+    else
+        create_cache(&outer->last, geometry, LEVEL_LL);
     return outer;
 }
 
@@ -31,6 +39,8 @@ void outer_destroy(struct outer *outer) {
         free(outer->all_tlb_guesses[i]);
     }
     destroy_cache(&outer->last);
+    free(outer->queues.tags);
+    int_map_free(&outer->queues.numbers);
     free(outer);
 }
 
@@ -49,7 +59,5 @@ void outer_wind(struct outer *outer, size_t ticks) {
         return;
     for (size_t i = 0; i < CORE_LIMIT; i++)
         cache_rewind(&outer->tlbs[i]);
-    if (outer->has_last)
-        cache_rewind(&outer->last);
     outer->clock = FIRST_TICK;
 }

@@ -4,14 +4,15 @@
  */
 #pragma once
 
-#include "cachesim/cache.h"
 #include "cachesim/machine.h"
+#include "cachesim/queues.h"
 
 enum { TLB_GUESSES = 1 << 13 };
 
 struct outer {
-    struct cache last; /* the machine's own thread runs it, unless it `has_last` */
-    bool has_last;
+    /* The last level is one of these. The machine's own thread runs the second. */
+    struct queues queues;
+    struct cache last;
     struct core *lent_core; /* whose second level is run from here too: see struct lower */
     uint32_t clock;
     unsigned line_bits, page_bits;

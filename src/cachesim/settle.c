@@ -88,21 +88,16 @@ static void visit_tlb(struct outer *outer, const struct lists *lists) {
     }
 }
 
-INLINE void fetch_set(const struct outer *outer, const struct cache *last, const struct outcome *outcome) {
-    uint32_t set = cache_set(last, real_line_of(outcome, outer->first_line));
-    __builtin_prefetch(last->tags + set);
-    __builtin_prefetch(last->tags + set + last->stride - 1);
-    __builtin_prefetch(last->ranks + set);
+INLINE void fetch_set(const struct outer *outer, const struct outcome *outcome) {
+    __builtin_prefetch(queue_of(&outer->queues, real_line_of(outcome, outer->first_line)));
 }
 
-static void visit_last(struct outer *outer, const struct lists *lists) {
-    struct cache last = outer->last;
-    uint32_t clock = outer->clock, slot;
+INLINE void visit_last(struct outer *outer, const struct lists *lists, uint32_t stride) {
     for (size_t i = 0; i < lists->last_count; i++) {
         struct outcome *outcome = lists->for_last[i];
         if (i + SETS_AHEAD < lists->last_count)
-            fetch_set(outer, &last, lists->for_last[i + SETS_AHEAD]);
-        if (!hits(&last, real_line_of(outcome, outer->first_line), ++clock, &slot)) {
+            fetch_set(outer, lists->for_last[i + SETS_AHEAD]);
+        if (!queue_hits(&outer->queues, real_line_of(outcome, outer->first_line), stride)) {
             outcome->missed |= 1 << LEVEL_LL;
             outer->last_misses[outcome->flags & OUTCOME_UNTOUCHED ? CAUSE_COLD : CAUSE_CAPACITY]++;
         }
@@ -139,10 +134,12 @@ void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
             machine->descend(lent, outer->first_line, first, next);
         list_outcomes(first, next, &lists);
         for (size_t i = 0; i < SETS_AHEAD && i < lists.last_count; i++)
-            fetch_set(outer, &outer->last, lists.for_last[i]);
+            fetch_set(outer, lists.for_last[i]);
         visit_tlb(outer, &lists);
-        if (lists.last_count)
-            visit_last(outer, &lists);
+        if (outer->queues.stride == 2 * WAY_GROUP)
+            visit_last(outer, &lists, 2 * WAY_GROUP);
+        else
+            visit_last(outer, &lists, outer->queues.stride);
         outer->clock += (uint32_t)(next - first);
     }
 }
