@@ -198,6 +198,11 @@ static inline uint32_t cache_find(const struct cache *cache, uint32_t set, uint6
     return NO_SLOT;
 }
 
+/* The level may be absent. */
+static inline uint32_t slot_of(const struct cache *cache, uint64_t tag) {
+    return cache->tags ? cache_find(cache, cache_set(cache, tag), tag) : NO_SLOT;
+}
+
 static inline __attribute__((always_inline)) uint32_t cache_lowest(const struct cache *cache, uint32_t set) {
     const uint32_t *ranks = cache->ranks;
     if (cache->stride <= 2 * WAY_GROUP)

@@ -6,13 +6,8 @@
 
 #include "cachesim/splice.h"
 
-static uint32_t slot_of(const struct cache *cache, uint64_t line) {
-    return cache->tags ? cache_find(cache, cache_set(cache, line), line) : NO_SLOT;
-}
-
 static bool holds(const struct core *core, uint64_t line) {
-    return slot_of(&core->second, line) != NO_SLOT ||
-           slot_of(&core->sides[SIDE_DATA].cache, line) != NO_SLOT ||
+    return second_level_holds(core, line) || slot_of(&core->sides[SIDE_DATA].cache, line) != NO_SLOT ||
            slot_of(&core->sides[SIDE_CODE].cache, line) != NO_SLOT;
 }
 
@@ -47,7 +42,8 @@ static bool remove_from_core(struct core *core, uint64_t line) {
     uint32_t slot = slot_of(&core->second, line);
     if (slot != NO_SLOT)
         cache_remove(&core->second, slot);
-    return remove_from_first_level(core, line) || slot != NO_SLOT;
+    bool was_queued = queues_remove(&core->queued_second, line);
+    return remove_from_first_level(core, line) || was_queued || slot != NO_SLOT;
 }
 
 void remove_from_all_cores(struct machine *machine, uint64_t line) {

@@ -28,12 +28,12 @@ bool core_can_give_keys(const struct geometry *geometry) {
     return slots <= VACANT_SLOT && !geometry->classify_conflicts;
 }
 
-/* NULL for the outer levels. */
+/* NULL for the outer levels, and for queues. */
 static struct cache *cache_at(struct core *core, enum level level) {
     struct cache *const caches[LEVEL_COUNT] = {
         [LEVEL_L1I] = &core->sides[SIDE_CODE].cache,
         [LEVEL_L1D] = &core->sides[SIDE_DATA].cache,
-        [LEVEL_L2] = &core->second,
+        [LEVEL_L2] = core->queued_second.tags ? NULL : &core->second,
         [LEVEL_ITLB] = &core->sides[SIDE_CODE].tlb,
         [LEVEL_DTLB] = &core->sides[SIDE_DATA].tlb,
     };
@@ -114,6 +114,8 @@ struct core *core_create(struct machine *machine, uint32_t number) {
     core->as_user = (uint16_t)(number + 1 < SEVERAL_USERS ? number + 1 : SEVERAL_USERS + 1);
     core->page_shift = machine->page_bits - machine->line_bits;
     core->number = (uint16_t)number;
+    if (machine->puts_off_second_level)
+        core->queued_second = queues_create(geometry, LEVEL_L2);
     init_caches(core, machine, starts);
     for (size_t i = 0; i < HINT_COUNT; i++)
         core->hints[i] = FIRST_HINT + VACANT_SLOT;
@@ -136,6 +138,7 @@ void core_free(struct core *core) {
     for (enum level level = 0; level < LEVEL_COUNT; level++)
         if (cache_at(core, level))
             cache_free(cache_at(core, level));
+    queues_free(core->queued_second);
     free(core->prefetched);
     free(core->other_ranks);
     free(core->block);
@@ -155,6 +158,6 @@ void core_rewind(struct core *core) {
     if (core->machine->is_simple)
         core_part_ranks(core);
     for (enum level level = 0; level < LEVEL_COUNT; level++)
-        if (cache_at(core, level) && !(level == LEVEL_L2 && core->machine->lends_lower))
+        if (cache_at(core, level))
             cache_rewind(cache_at(core, level));
 }

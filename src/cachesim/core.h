@@ -120,6 +120,7 @@ struct core {
     uint32_t *other_ranks;
     unsigned page_shift; /* from a line to its page */
     struct cache second;
+    struct queues queued_second; /* in its place, if the machine `puts_off_second_level` */
     struct side sides[2];
     uint16_t number;
     bool *prefetched; /* by L1D slot: not used yet; NULL without a prefetcher */
@@ -166,9 +167,7 @@ typedef size_t stepper(struct machine *machine, struct core *core, const struct 
  * is only one core, nothing here can affect it. An express machine then lends all this to whoever settles its
  * outcomes, and leaves every miss pending. */
 struct lower {
-    _Alignas(64) uint32_t clock; /* of the second levels */
-    bool mostly_hits;
-    uint64_t misses[LEVEL_L2 + 1][CAUSE_COUNT]; /* of those that were pending */
+    _Alignas(64) uint64_t misses[LEVEL_L2 + 1][CAUSE_COUNT]; /* of those that were pending */
     struct directory directory;
 };
 
@@ -231,6 +230,10 @@ static inline uint8_t user_of(const struct core *core, uint64_t address) {
 /* Never true unless the machine `puts_off_second_level`. */
 static inline bool is_own_region(const struct core *core, uint64_t address) {
     return user_of(core, address) == core->as_user;
+}
+
+static inline bool second_level_holds(const struct core *core, uint64_t line) {
+    return queues_hold(&core->queued_second, line) || slot_of(&core->second, line) != NO_SLOT;
 }
 
 /* Before the second level or the directory is looked at. */

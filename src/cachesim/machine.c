@@ -46,7 +46,7 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
     machine->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
     machine->descend = has_avx2() ? descend_avx2 : descend_plain;
-    machine->clock = machine->lower.clock = FIRST_TICK;
+    machine->clock = FIRST_TICK;
     machine->is_simple = is_simple(geometry);
     machine->is_express = is_express(geometry);
     machine->gives_keys = core_can_give_keys(geometry);
@@ -82,20 +82,15 @@ static void rewind_clock(struct machine *machine) {
             core_rewind(machine->cores[i]);
     if (!machine->outer_has_last)
         cache_rewind(machine->last);
-    if (!machine->lends_lower)
-        machine->lower.clock = FIRST_TICK;
     machine->clock = FIRST_TICK;
     machine->has_rewound = true;
 }
 
-/* The second levels' clock must not be ahead of the machine's, which is the one that is watched. */
 static void take_lower_back(struct machine *machine) {
     machine_flush(machine);
     machine->observer.await_settling(machine->observer.context);
     machine->lends_lower = false;
     machine->outer->lent_core = NULL;
-    cache_rewind(&machine->core->second);
-    machine->lower.clock = FIRST_TICK;
 }
 
 static void add_core(struct machine *machine, uint32_t number) {

@@ -19,6 +19,7 @@ cachesim_lib = static_library(
     'lru_stack.c',
     'machine.c',
     'outer.c',
+    'queues.c',
     'recent.c',
     'reuse.c',
     'settle.c',

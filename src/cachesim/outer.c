@@ -9,12 +9,6 @@ static void create_cache(struct cache *cache, const struct geometry *geometry, e
                    allocate_aligned(cache_slot_count(geometry, level), sizeof(uint32_t)), NULL);
 }
 
-static struct queues create_queues(const struct geometry *geometry) {
-    size_t slots = cache_slot_count(geometry, LEVEL_LL);
-    uint32_t ways = geometry->levels[LEVEL_LL].ways, sets = (uint32_t)(geometry_capacity(geometry, LEVEL_LL) / ways);
-    return (struct queues){allocate_aligned(slots, sizeof(uint32_t)), sets, ways, (uint32_t)(slots / sets)};
-}
-
 static void destroy_cache(struct cache *cache) {
     free(cache->ranks);
     cache_free(cache);
@@ -27,7 +21,7 @@ struct outer *outer_create(const struct geometry *geometry, bool has_last) {
     outer->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
     outer->geometry = *geometry;
     if (has_last)
-        outer->queues = create_queues(geometry);
+        outer->queues = queues_create(geometry, LEVEL_LL);
     else
         create_cache(&outer->last, geometry, LEVEL_LL);
     return outer;
@@ -39,8 +33,7 @@ void outer_destroy(struct outer *outer) {
         free(outer->all_tlb_guesses[i]);
     }
     destroy_cache(&outer->last);
-    free(outer->queues.tags);
-    int_map_free(&outer->queues.numbers);
+    queues_free(outer->queues);
     free(outer);
 }
 

@@ -88,16 +88,18 @@ static void visit_tlb(struct outer *outer, const struct lists *lists) {
     }
 }
 
-INLINE void fetch_set(const struct outer *outer, const struct outcome *outcome) {
-    __builtin_prefetch(queue_of(&outer->queues, real_line_of(outcome, outer->first_line)));
+INLINE void fetch_sets(const struct outer *outer, const struct lists *lists) {
+    for (size_t i = 0; i < SETS_AHEAD && i < lists->last_count; i++)
+        __builtin_prefetch(queue_of(outer->queues, real_line_of(lists->for_last[i], outer->first_line)));
 }
 
-INLINE void visit_last(struct outer *outer, const struct lists *lists, uint32_t stride) {
-    for (size_t i = 0; i < lists->last_count; i++) {
+INLINE void visit_last(struct outer *outer, const struct lists *lists, struct queues last) {
+    uint64_t first_line = outer->first_line;
+    for (size_t i = 0, count = lists->last_count; i < count; i++) {
         struct outcome *outcome = lists->for_last[i];
-        if (i + SETS_AHEAD < lists->last_count)
-            fetch_set(outer, lists->for_last[i + SETS_AHEAD]);
-        if (!queue_hits(&outer->queues, real_line_of(outcome, outer->first_line), stride)) {
+        if (i + SETS_AHEAD < count)
+            __builtin_prefetch(queue_of(last, real_line_of(lists->for_last[i + SETS_AHEAD], first_line)));
+        if (!queues_hit(last, real_line_of(outcome, first_line))) {
             outcome->missed |= 1 << LEVEL_LL;
             outer->last_misses[outcome->flags & OUTCOME_UNTOUCHED ? CAUSE_COLD : CAUSE_CAPACITY]++;
         }
@@ -115,10 +117,6 @@ void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
     struct outer *outer = machine->outer;
     struct core *lent = outer->lent_core;
     outer_wind(outer, count);
-    if (lent && machine->lower.clock > UINT32_MAX - TICKS_PER_RUN) {
-        cache_rewind(&lent->second);
-        machine->lower.clock = FIRST_TICK;
-    }
     for (struct outcome *next = outcomes, *end = outcomes + count; next < end;) {
         if (next->remark) {
             heed(machine, next++);
@@ -133,13 +131,12 @@ void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
         if (lent)
             machine->descend(lent, outer->first_line, first, next);
         list_outcomes(first, next, &lists);
-        for (size_t i = 0; i < SETS_AHEAD && i < lists.last_count; i++)
-            fetch_set(outer, lists.for_last[i]);
+        fetch_sets(outer, &lists);
         visit_tlb(outer, &lists);
-        if (outer->queues.stride == 2 * WAY_GROUP)
-            visit_last(outer, &lists, 2 * WAY_GROUP);
+        if (queues_are_like(&outer->queues, 2 * WAY_GROUP))
+            visit_last(outer, &lists, queues_like(&outer->queues, 2 * WAY_GROUP));
         else
-            visit_last(outer, &lists, outer->queues.stride);
+            visit_last(outer, &lists, outer->queues);
         outer->clock += (uint32_t)(next - first);
     }
 }

@@ -101,21 +101,19 @@ INLINE void visit_part(struct machine *machine, struct core *core, uint32_t site
 /* On a simple machine. It is true of whatever may have a key, so that the order of threads does not depend on
  * which keys there are. */
 static bool stays_within_core(struct machine *machine, struct core *core, request what) {
-    const struct cache *first = &core->sides[request_kind(what) != REQUEST_FETCH].cache,
-                       *second = &core->second;
     if (machine->lends_lower)
         return true;
     uint64_t virtual_line = core->first_line + request_address(what) / 64;
     uint64_t line = real_line(machine, core, core->space, virtual_line);
-    if (cache_find(first, cache_set(first, line), line) != NO_SLOT) {
+    if (slot_of(&core->sides[request_kind(what) != REQUEST_FETCH].cache, line) != NO_SLOT) {
         const struct shared_line *shared = shared_line_of(machine, line);
         return !shared ||
                (!shared->watch && (request_kind(what) != REQUEST_WRITE || may_write(core, shared)));
     }
-    if (may_be_shared(machine, line) || line != virtual_line || !second->tags)
+    if (may_be_shared(machine, line) || line != virtual_line)
         return false;
     finish_pending(machine);
-    return cache_find(second, cache_set(second, line), line) != NO_SLOT;
+    return second_level_holds(core, line);
 }
 
 /* For a request that covers several lines, each of which may have a key. */

@@ -100,7 +100,17 @@ INLINE enum cause acquire(struct visit *visit, uint64_t line) {
     return cause;
 }
 
+INLINE enum cause visit_queued_second_level(struct visit *visit, uint64_t line) {
+    if (queues_hit(visit->core->queued_second, line))
+        return CAUSE_CAPACITY;
+    enum cause cause = acquire(visit, line);
+    count_miss(visit, LEVEL_L2, cause);
+    return cause;
+}
+
 INLINE enum cause visit_second_level(struct visit *visit, uint64_t line) {
+    if (visit->is_simple && visit->machine->puts_off_second_level)
+        return visit_queued_second_level(visit, line);
     struct cache *second = &visit->core->second;
     bool conflict = false;
     uint32_t set = 0;
@@ -109,14 +119,14 @@ INLINE enum cause visit_second_level(struct visit *visit, uint64_t line) {
         set = cache_set(second, line);
         uint32_t slot = cache_find(second, set, line);
         if (slot != NO_SLOT) {
-            touch(visit, second, slot, ++visit->machine->lower.clock);
+            touch(visit, second, slot, visit->clock);
             return CAUSE_CAPACITY;
         }
     }
     enum cause cause = acquire(visit, line);
     if (second->tags) {
         count_miss(visit, LEVEL_L2, refined(cause, conflict));
-        uint32_t slot = place(visit, second, set, ++visit->machine->lower.clock);
+        uint32_t slot = place(visit, second, set, visit->clock);
         if (second->inclusive && second->tags[slot] != EMPTY_TAG)
             remove_from_first_level(visit->core, second->tags[slot]);
         second->tags[slot] = line;

@@ -69,7 +69,7 @@ __attribute__((noinline)) static struct misses *find_tally(struct blame *blame, 
 struct suspect {
     uint32_t thread, space;
     struct misses *misses;
-    uint64_t stamp; /* a place that was looked up holds for as long as this stays the same */
+    uint64_t stamp; /* a place that was looked up holds while this is the same; it has the thread too */
     uint32_t salt;  /* keeps threads' recent places apart */
 };
 
@@ -77,7 +77,7 @@ static struct suspect latest_suspect(struct blame *blame) {
     uint32_t thread = blame->strand.strand.thread, space = blame->strand.strand.space;
     extend_to(blame->threads, thread);
     return (struct suspect){thread, space, &blame->threads[thread].misses,
-                            (blame->epochs->blocks + blame->epochs->layout) << 32 | space, thread * 1237};
+                            (blame->epochs->blocks + blame->epochs->layout) << 32 | thread, thread * 1237};
 }
 
 __attribute__((noinline)) static struct data_place look_up_place(struct blame *blame, uint32_t space,
@@ -131,13 +131,19 @@ static inline void count_misses(const struct outcome *outcome, struct misses *co
 
 enum { TAB_BITS = 9 };
 
+/* Which bits of its stamp a tab counts on. */
+#define FOR_DATA UINT64_MAX
+#define FOR_FETCHES UINT32_MAX
+
 /* One in each level's field, and the factor that moves a level's bit there. */
 #define TAB_ONES (((UINT64_C(1) << TAB_BITS * LEVEL_COUNT) - 1) / ((1 << TAB_BITS) - 1))
 #define TAB_SPREAD (((UINT64_C(1) << (TAB_BITS - 1) * LEVEL_COUNT) - 1) / ((1 << (TAB_BITS - 1)) - 1))
 
 static void charge_tab(struct blame *blame, struct tab *tab) {
-    struct misses *code = blame->site_tallies[tab->site], *thread = &blame->threads[tab->thread].misses;
-    struct misses *object = tab->is_of_fetches ? &blame->of_no_object : &blame->objects[tab->object].misses;
+    struct misses *code = blame->site_tallies[tab->site],
+                  *thread = &blame->threads[(uint32_t)tab->stamp].misses;
+    struct misses *object =
+        tab->stamp_bits == FOR_FETCHES ? &blame->of_no_object : &blame->objects[tab->object].misses;
 #pragma GCC unroll 8
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
         uint64_t count = tab->counts >> TAB_BITS * level & ((1 << TAB_BITS) - 1);
@@ -161,8 +167,9 @@ static inline struct tab *tab_of(struct blame *blame, struct suspect suspect, ui
 static inline void open_tab(struct blame *blame, struct suspect suspect, struct tab opened) {
     struct tab *tab = tab_of(blame, suspect, opened.site);
     opened.stamp = suspect.stamp;
-    opened.thread = suspect.thread;
-    if (tab->site == opened.site && tab->thread == opened.thread && tab->object == opened.object)
+    bool is_half_full = tab->counts & TAB_ONES << (TAB_BITS - 2);
+    if (tab->site == opened.site && (uint32_t)tab->stamp == suspect.thread && tab->object == opened.object &&
+        !is_half_full)
         opened.counts = tab->counts;
     else if (tab->counts)
         charge_tab(blame, tab);
@@ -170,19 +177,23 @@ static inline void open_tab(struct blame *blame, struct suspect suspect, struct 
         *tab = opened;
 }
 
-static inline bool add_to_tab(struct blame *blame, struct suspect suspect, const struct outcome *outcome) {
-    struct tab *tab = tab_of(blame, suspect, outcome->site);
-    uint32_t unusual = fate_of(outcome) & FATE(0, UINT8_MAX, OUTCOME_CONTENDED, UINT8_MAX);
-    /* Code and data miss in turn, so a branch on which it is would be mispredicted. */
-    uint64_t staleness = (tab->stamp ^ suspect.stamp) * !tab->is_of_fetches;
-    if (unusual != FATE(0, CAUSE_CAPACITY, 0, 0) || tab->site != outcome->site ||
-        tab->thread != suspect.thread || staleness ||
-        request_address(outcome->part) - tab->start >= tab->size)
-        return false;
-    tab->counts += outcome->missed * TAB_SPREAD & TAB_ONES;
-    if (__builtin_expect((tab->counts & TAB_ONES << (TAB_BITS - 1)) != 0, 0))
-        charge_tab(blame, tab);
-    return true;
+/* Returns the first that no tab takes, or that would fill one. It calls nothing, so as to keep its registers.
+ */
+__attribute__((noinline)) static const struct outcome *add_to_tabs(struct tab *tabs, uint32_t salt,
+                                                                   uint64_t stamp,
+                                                                   const struct outcome *outcome,
+                                                                   const struct outcome *end) {
+    for (; outcome < end; outcome++) {
+        struct tab *tab = &tabs[(outcome->site + salt) % RECENT_PLACES];
+        uint32_t unusual = fate_of(outcome) & FATE(0, UINT8_MAX, OUTCOME_CONTENDED, UINT8_MAX);
+        uint64_t counts = tab->counts + (outcome->missed * TAB_SPREAD & TAB_ONES);
+        if (unusual != FATE(0, CAUSE_CAPACITY, 0, 0) || tab->site != outcome->site ||
+            (tab->stamp ^ stamp) & tab->stamp_bits ||
+            request_address(outcome->part) - tab->start >= tab->size || counts & TAB_ONES << (TAB_BITS - 1))
+            break;
+        tab->counts = counts;
+    }
+    return outcome;
 }
 
 static inline void blame_miss(struct blame *blame, struct suspect suspect, const struct outcome *outcome) {
@@ -190,7 +201,7 @@ static inline void blame_miss(struct blame *blame, struct suspect suspect, const
     struct misses *code = blame->site_tallies[site] ?: find_tally(blame, site);
     if (request_kind(outcome->part) == REQUEST_FETCH) {
         count_misses(outcome, code, suspect.misses, &blame->of_no_object, LEVEL_L1I, LEVEL_ITLB);
-        open_tab(blame, suspect, (struct tab){.size = UINT64_MAX, site, .is_of_fetches = true});
+        open_tab(blame, suspect, (struct tab){.size = UINT64_MAX, .stamp_bits = FOR_FETCHES, .site = site});
         return;
     }
     uint64_t address = request_address(outcome->part);
@@ -204,7 +215,8 @@ static inline void blame_miss(struct blame *blame, struct suspect suspect, const
         start = start > place->start + FIELD_BYTES ? start : place->start + FIELD_BYTES;
     }
     if (start < end)
-        open_tab(blame, suspect, (struct tab){.start = start, end - start, site, .object = place->object});
+        open_tab(blame, suspect,
+                 (struct tab){start, end - start, .stamp_bits = FOR_DATA, .site = site, place->object});
     if (blame->timeline && outcome->missed & 1 << LEVEL_L1D)
         timeline_add_miss(blame->timeline, suspect.thread, suspect.space, address, place->object,
                           is_sharing(outcome->cause));
@@ -226,16 +238,15 @@ static uint64_t line_near(const struct outcome *outcome) {
 
 void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count) {
     struct suspect suspect = latest_suspect(blame);
-    for (const struct outcome *outcome = outcomes; outcome < outcomes + count; outcome++) {
-        if (add_to_tab(blame, suspect, outcome))
-            continue;
+    for (const struct outcome *outcome = outcomes, *end = outcomes + count;
+         (outcome = add_to_tabs(blame->tabs, suspect.salt, suspect.stamp, outcome, end)) < end; outcome++) {
         if (outcome->missed)
             blame_miss(blame, suspect, outcome);
         if (outcome->flags & OUTCOME_CONTENDED) {
             blame_contention(blame, suspect, outcome);
         } else if (outcome->remark == REMARK_CONTENDED) {
             blame->line_number = outcome->line_number;
-            if (outcomes + count - outcome > 2 * LINES_AHEAD + 1)
+            if (end - outcome > 2 * LINES_AHEAD + 1)
                 contention_expect(&blame->contention, line_near(outcome + LINES_AHEAD),
                                   line_near(outcome + 2 * LINES_AHEAD));
         } else if (outcome->remark == REMARK_STRAND) {

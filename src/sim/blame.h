@@ -23,11 +23,11 @@ enum { RECENT_PLACES = 4096 };
 
 /* A site's plain misses in one object are added up here, and charged together. */
 struct tab {
-    uint64_t stamp, start, size; /* it takes these addresses, while the stamp holds */
-    uint32_t site, thread;
-    uint64_t counts; /* a field for each level */
+    uint64_t start, size;       /* it takes these addresses */
+    uint64_t stamp, stamp_bits; /* for as long as these bits of the stamp hold; the low half is its thread */
+    uint64_t counts;            /* a field for each level */
+    uint32_t site;
     object_handle object;
-    bool is_of_fetches;
 };
 
 /* Misses are counted by offset in the first so many bytes of a variable. */
