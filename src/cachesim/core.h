@@ -46,7 +46,7 @@ enum { NO_TICKET = 0, TICKET_LIMIT = 1 << 18 };
 struct counterfoil {
     uint64_t bias;
     uint32_t page; /* as in the core's `pages` */
-    uint32_t first_ticket;
+    uint32_t first_ticket; /* plus TICKET_LIMIT if there are more, which spares most a look at `next_tickets` */
 };
 
 /* Pages with the same low bits share a frame: a guess, a row of hints and perhaps a rank. See frames.h. */
@@ -283,9 +283,10 @@ static inline uint64_t *key_of(struct core *core, enum request_kind kind, size_t
 }
 
 static inline void void_tickets(struct core *core, size_t place) {
-    for (uint32_t number = core->counterfoils[place].first_ticket; number;
-         number = core->next_tickets[number])
-        core->tickets[number] = 0;
+    uint32_t link = core->counterfoils[place].first_ticket;
+    for (; unlikely(link >= TICKET_LIMIT); link = core->next_tickets[link - TICKET_LIMIT])
+        core->tickets[link - TICKET_LIMIT] = 0;
+    core->tickets[link] = 0;
     core->counterfoils[place].first_ticket = NO_TICKET;
 }
 

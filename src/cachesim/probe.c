@@ -64,17 +64,20 @@ static void stamp_ticket(struct core *core, uint32_t number, uint64_t bias, uint
         return;
     if (unlikely(core->tickets[number]))
         void_tickets(core, core->tickets[number] / 2 - FIRST_HINT);
-    if (unlikely(counterfoil->first_ticket) && counterfoil->bias != bias)
-        void_tickets(core, slot);
     core->tickets[number] = 2 * (FIRST_HINT + (uint32_t)slot);
-    core->next_tickets[number] = counterfoil->first_ticket;
+    if (unlikely(counterfoil->first_ticket) && counterfoil->bias == bias) {
+        core->next_tickets[number] = counterfoil->first_ticket;
+        number += TICKET_LIMIT;
+    } else if (unlikely(counterfoil->first_ticket)) {
+        void_tickets(core, slot);
+    }
     *counterfoil = (struct counterfoil){bias, core->pages[slot], number};
 }
 
-static uint32_t probe_fetch(struct core *core, uint64_t bias, const struct probe *probe, uint32_t tick) {
-    uint64_t address = request_address(bias + ((const struct fetch_probe *)probe)->line_address);
+static uint32_t probe_fetch(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
+    uint64_t bias = address - ((const struct fetch_probe *)probe)->line_address;
     tick = function_for(core, SIDE_CODE)(core, address, probe, tick);
-    stamp_ticket(core, (uint32_t)probe->detail, bias, address);
+    stamp_ticket(core, (uint32_t)probe->detail, bias, request_address(address));
     return tick;
 }
 

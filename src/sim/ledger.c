@@ -77,12 +77,13 @@ struct outcome *ledger_turn_page(struct ledger *ledger, size_t count) {
 
 void ledger_add_cue(struct ledger *ledger, const struct cue *cue, const uint64_t *values) {
     struct ledger_page *page = ledger->page;
-    struct placed_cue placed = {*cue, machine_outcome_count(ledger->machine)};
+    struct placed_cue *placed = arraddnptr(page->cues, 1);
+    placed->cue = *cue;
+    placed->outcomes_before = machine_outcome_count(ledger->machine);
     if (cue->kind == CUE_EVENT) {
         struct memtick_event event = event_of(cue, values);
-        placed.cue.event.first_value = keep_values(&page->values, &event);
+        placed->cue.event.first_value = keep_values(&page->values, &event);
     }
-    arrput(page->cues, placed);
     if (ledger->is_read_at_once || cue->kind == CUE_RESTART || arrlenu(page->cues) >= PAGE_CUES ||
         arrlenu(page->values) >= PAGE_REQUESTS)
         machine_flush(ledger->machine);

@@ -30,7 +30,8 @@ static void emit_fetch(struct probes *probes, struct emitters *out, const struct
         emit_page_ranking(&out->main, indexed(CORE, RCX, 3, offsetof(struct counterfoil, page)));
     if (ticks)
         x64_increment_32(&out->main, TICK);
-    x64_do(&out->stubs, WIDE | LOAD, RAX, in_register(BIAS));
+    x64_constant(&out->stubs, RAX, line);
+    x64_do(&out->stubs, WIDE | ADD_TO_REGISTER, RAX, in_register(BIAS));
     end_stub(out, probes->exits[PROBE_FETCH], kept);
 }
 
