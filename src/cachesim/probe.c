@@ -3,9 +3,9 @@
 
 #include "cachesim/shortcut.h"
 
-#define STAGE(name)                                                                                \
-    __attribute__((noinline)) static uint32_t name(struct core *core, request what, uint32_t site, \
-                                                   uint32_t tick)
+#define STAGE(name)                                                                            \
+    __attribute__((noinline)) PROBE_CALL static uint32_t name(struct core *core, request what, \
+                                                              uint32_t site, uint32_t tick)
 
 STAGE(probe_anything) {
     struct machine *machine = core->machine;
@@ -14,25 +14,26 @@ STAGE(probe_anything) {
     return machine->clock + 1;
 }
 
-#define DEFINE_PROBE(name, ...)                                                                           \
-    STAGE(name##_in_full) {                                                                               \
-        visit_express((struct express){core, what, what, site, tick, __VA_ARGS__});                       \
-        return tick + 1;                                                                                  \
-    }                                                                                                     \
-    STAGE(name##_with_page) {                                                                             \
-        struct express visit = {core, what, what, site, tick, __VA_ARGS__};                               \
-        if (unlikely(!is_plain(visit)))                                                                   \
-            return probe_anything(core, what, site, tick);                                                \
-        return refill_with_page(visit) ? tick + 1 : name##_in_full(core, what, site, tick);               \
-    }                                                                                                     \
-    static uint32_t name(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) { \
-        struct express visit = {                                                                          \
-            core, probe->what + request_address(address), address, probe->site, tick, __VA_ARGS__};       \
-        if (!has_page(visit))                                                                             \
-            return name##_with_page(core, visit.what, visit.site, tick);                                  \
-        if (unlikely(!is_plain(visit)))                                                                   \
-            return probe_anything(core, visit.what, visit.site, tick);                                    \
-        return refill(visit) ? tick + 1 : name##_in_full(core, visit.what, visit.site, tick);             \
+#define DEFINE_PROBE(name, ...)                                                                     \
+    STAGE(name##_in_full) {                                                                         \
+        visit_express((struct express){core, what, what, site, tick, __VA_ARGS__});                 \
+        return tick + 1;                                                                            \
+    }                                                                                               \
+    STAGE(name##_with_page) {                                                                       \
+        struct express visit = {core, what, what, site, tick, __VA_ARGS__};                         \
+        if (unlikely(!is_plain(visit)))                                                             \
+            return probe_anything(core, what, site, tick);                                          \
+        return refill_with_page(visit) ? tick + 1 : name##_in_full(core, what, site, tick);         \
+    }                                                                                               \
+    PROBE_CALL static uint32_t name(struct core *core, uint64_t address, const struct probe *probe, \
+                                    uint32_t tick) {                                                \
+        struct express visit = {                                                                    \
+            core, probe->what + request_address(address), address, probe->site, tick, __VA_ARGS__}; \
+        if (!has_page(visit))                                                                       \
+            return name##_with_page(core, visit.what, visit.site, tick);                            \
+        if (unlikely(!is_plain(visit)))                                                             \
+            return probe_anything(core, visit.what, visit.site, tick);                              \
+        return refill(visit) ? tick + 1 : name##_in_full(core, visit.what, visit.site, tick);       \
     }
 
 DEFINE_PROBE(probe_narrow_code, SIDE_CODE, WAY_GROUP, ANY_PAGING)
@@ -74,14 +75,16 @@ static void stamp_ticket(struct core *core, uint32_t number, uint64_t bias, uint
     *counterfoil = (struct counterfoil){bias, core->pages[slot], number};
 }
 
-static uint32_t probe_fetch(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
+PROBE_CALL static uint32_t probe_fetch(struct core *core, uint64_t address, const struct probe *probe,
+                                       uint32_t tick) {
     uint64_t bias = address - ((const struct fetch_probe *)probe)->line_address;
     tick = function_for(core, SIDE_CODE)(core, address, probe, tick);
     stamp_ticket(core, (uint32_t)probe->detail, bias, request_address(address));
     return tick;
 }
 
-static uint32_t probe_group(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
+PROBE_CALL static uint32_t probe_group(struct core *core, uint64_t address, const struct probe *probe,
+                                       uint32_t tick) {
     for (; probe->what; probe++) {
         uint64_t own = address + (uint64_t)probe->detail;
         if (take_shortcut(core, 6, probe->what + request_address(own), tick))
@@ -93,8 +96,8 @@ static uint32_t probe_group(struct core *core, uint64_t address, const struct pr
 }
 
 /* Once an element has a key, the others in its line would only raise the same ranks. */
-uint32_t probe_elements(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick,
-                        uint64_t mask) {
+PROBE_CALL uint32_t probe_elements(struct core *core, uint64_t address, const struct probe *probe,
+                                   uint32_t tick, uint64_t mask) {
     uint32_t size = request_size(probe->what);
     while (mask) {
         unsigned first = (unsigned)__builtin_ctzll(mask);

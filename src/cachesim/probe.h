@@ -19,8 +19,11 @@ struct fetch_probe {
     uint64_t line_address; /* without the bias */
 };
 
-typedef uint32_t probe_function(struct core *core, uint64_t address, const struct probe *probe,
-                                uint32_t tick);
+/* This convention keeps the vector registers from 6 on, and pays for that only where it calls another. */
+#define PROBE_CALL __attribute__((ms_abi))
+
+typedef PROBE_CALL uint32_t probe_function(struct core *core, uint64_t address, const struct probe *probe,
+                                           uint32_t tick);
 
 enum probe_kind {
     PROBE_DATA,
@@ -31,8 +34,8 @@ enum probe_kind {
 
 /* Elements in a row from `address`, each like the probe, whose size is a power of two: one for each bit of
  * the mask. */
-uint32_t probe_elements(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick,
-                        uint64_t mask);
+PROBE_CALL uint32_t probe_elements(struct core *core, uint64_t address, const struct probe *probe,
+                                   uint32_t tick, uint64_t mask);
 
 /* It serves for any core of the same geometry. */
 probe_function *probe_function_for(const struct core *core, enum probe_kind kind);

@@ -9,8 +9,10 @@ enum { ACCESS_COUNTER = COUNTER_FIRST_OWN, LEG_WRITE_LIMIT = (DEBT_LIMIT >> READ
 _Static_assert(HINT_COUNT == 1 << 16, "HINT_BITS_CONTROL");
 _Static_assert((uint64_t)LOG_PIECE_LIMIT *REQUEST_PLACE_LIMIT <= 1 << READ_COUNT_BITS, "the count of reads");
 
-/* With the return addresses and the gate's registers, these keep the stack aligned. */
-static const enum host unpreserved[] = {RDX, RSI, R8, R9, R10, R11};
+/* By a PROBE_CALL, which also wants room above its return address. With the gate's registers, these keep the
+ * stack aligned. */
+static const enum host unpreserved[] = {RDX, R8, R9, R10, R11};
+enum { ROOM_FOR_CALLEE = 40 };
 
 /* Its sites have their numbers, and its fetches end where lines do. */
 static bool takes(const struct leg *leg) {
@@ -26,14 +28,15 @@ static const uint8_t *emit_exit(struct emitter *out, probe_function *function) {
     const uint8_t *start = out->at;
     for (size_t i = 0; i < COUNT_OF(unpreserved); i++)
         x64_push(out, unpreserved[i]);
-    x64_do(out, WIDE | LOAD, RDI, in_register(CORE));
-    x64_do(out, WIDE | LOAD, RSI, in_register(RAX));
-    x64_do(out, WIDE | LOAD, RDX, in_register(RCX));
-    x64_do(out, LOAD, RCX, in_register(TICK));
+    x64_do(out, WIDE | LOAD, RDX, in_register(RAX));
+    x64_do(out, WIDE | LOAD, R8, in_register(RCX));
+    x64_do(out, WIDE | LOAD, RCX, in_register(CORE));
+    x64_do(out, LOAD, R9, in_register(TICK));
+    x64_add(out, in_register(RSP), -ROOM_FOR_CALLEE);
     x64_constant(out, RAX, (uintptr_t)function);
     x64_call_through(out, in_register(RAX));
+    x64_add(out, in_register(RSP), ROOM_FOR_CALLEE);
     x64_do(out, LOAD, TICK, in_register(RAX));
-    x64_do(out, WIDE | LOAD_ADDRESS, HINT_BITS, in_memory(CORE, WRITE_KEY_BASE));
     for (size_t i = COUNT_OF(unpreserved); i-- > 0;)
         x64_pop(out, unpreserved[i]);
     x64_return(out);
@@ -46,8 +49,8 @@ struct vector_probe {
     struct pattern *pattern;
 };
 
-__attribute__((target("popcnt"))) static uint32_t take_vector(struct core *core, uint64_t address,
-                                                              const struct probe *probe, uint32_t tick) {
+__attribute__((target("popcnt"))) PROBE_CALL static uint32_t
+take_vector(struct core *core, uint64_t address, const struct probe *probe, uint32_t tick) {
     const struct vector_probe *vector = (const struct vector_probe *)probe;
     struct probes *probes = vector->owner;
     uint64_t mask = probes->mask, count = (uint64_t)__builtin_popcountll(mask);
@@ -118,7 +121,7 @@ void probes_init(struct probes *probes, struct machine *machine, bool counts_run
     *probes = (struct probes){
         .tap.outlet = {takes, emit_transfer, emit_step_begin, NULL, needs_fetch_on_arrival,
                        emit_fetch_on_arrival, emit_key_checks, emit_elements, .counters = {ACCESSES, NO_HOST},
-                       .spare = {NO_HOST}},
+                       .spare = {NO_HOST}, .spares_vectors = true},
         .machine = machine,
         .counts_runs = counts_runs,
     };

@@ -21,6 +21,9 @@ static const struct resident residents[] = {{REGISTER_BIAS, BIAS}, {RSP, R13}, {
 /* These get the outlet's spare registers. */
 static const uint8_t further_residents[] = {RDI, RBP};
 
+static const uint8_t vector_residents[] = {RCX, RDX, RSI, RDI, RBP, R8, R12, R13, R14, R15};
+enum { FIRST_SPARED_VECTOR = 6 };
+
 struct leg_compiler {
     struct outlet *outlet;
     struct emitters *emitters;
@@ -42,6 +45,9 @@ static struct operand home_of(const struct outlet *outlet, uint8_t number) {
     for (size_t i = 0; i < COUNT_OF(further_residents) && outlet->spare[i] != NO_HOST; i++)
         if (further_residents[i] == number)
             return in_register(outlet->spare[i]);
+    for (unsigned i = 0; i < COUNT_OF(vector_residents) && outlet->spares_vectors; i++)
+        if (vector_residents[i] == number)
+            return in_vector(FIRST_SPARED_VECTOR + i);
     return slot_of(number);
 }
 
@@ -59,7 +65,7 @@ static void end_run(struct leg_compiler *compiler) {
 
 static void give_up_cache(struct leg_compiler *compiler) {
     if (compiler->is_unsaved)
-        x64_do(compiler->out, WIDE | STORE, CACHE, slot_of(compiler->cached));
+        x64_do(compiler->out, WIDE | STORE, CACHE, home_of(compiler->outlet, compiler->cached));
     compiler->is_unsaved = false;
     compiler->cached = NO_REGISTER;
 }
@@ -87,6 +93,16 @@ static enum host fetch(struct leg_compiler *compiler, uint8_t number, enum host 
     return scratch;
 }
 
+/* For an instruction that takes no vector register. */
+static struct operand out_of_vector(struct leg_compiler *compiler, struct operand operand,
+                                    enum host scratch) {
+    if (!operand.is_vector)
+        return operand;
+    x64_do(compiler->out, WIDE | LOAD, scratch, operand);
+    return in_register(scratch);
+}
+
+/* It may use RCX. */
 static void settle(struct leg_compiler *compiler, uint8_t number) {
     struct operand home = home_of(compiler->outlet, number);
     if (!compiler->owed[number])
@@ -95,7 +111,9 @@ static void settle(struct leg_compiler *compiler, uint8_t number) {
         prepare_to_change(compiler, home.base);
     else if (compiler->cached == number)
         give_up_cache(compiler);
-    x64_add(compiler->out, home, compiler->owed[number]);
+    x64_add(compiler->out, out_of_vector(compiler, home, RCX), compiler->owed[number]);
+    if (home.is_vector)
+        x64_do(compiler->out, WIDE | STORE, RCX, home);
     compiler->owed[number] = 0;
 }
 
@@ -144,7 +162,7 @@ static void emit_computation(struct leg_compiler *compiler, const struct action 
         break;
     case OP_AND:
         emit_sum(compiler, WIDE, RAX, (struct sum){REGISTER_ZERO, b, shift, action->constant});
-        x64_do(out, WIDE | AND_TO_REGISTER, RAX, where_is(compiler, a));
+        x64_do(out, WIDE | AND_TO_REGISTER, RAX, out_of_vector(compiler, where_is(compiler, a), RCX));
         break;
     default:
         emit_sum(compiler, WIDE, RAX,
@@ -160,7 +178,8 @@ static bool emit_short_computation(struct leg_compiler *compiler, const struct a
     unsigned width = action->size == 8 ? WIDE : 0;
     if (action->code == OP_SHIFT_SIGNED && action->a == REGISTER_ZERO && action->shift == 32 &&
         action->constant == 32) {
-        x64_do(compiler->out, width | LOAD_SIGNED, result, where_is(compiler, action->b));
+        x64_do(compiler->out, width | LOAD_SIGNED, result,
+               out_of_vector(compiler, where_is(compiler, action->b), result));
         return true;
     }
     if (action->code != OP_AND || action->b != REGISTER_ZERO || action->constant > INT32_MAX)
@@ -186,7 +205,7 @@ static void emit_assignment(struct leg_compiler *compiler, const struct action *
         settle(compiler, action->b);
     }
     if (home.is_memory && compiler->is_unsaved && compiler->cached != action->target)
-        x64_do(compiler->out, WIDE | STORE, CACHE, slot_of(compiler->cached));
+        x64_do(compiler->out, WIDE | STORE, CACHE, home_of(compiler->outlet, compiler->cached));
     if (action->code == OP_VALUE) {
         x64_do(compiler->out, loads[action->size], result, in_memory(LOG, log_offset));
     } else if (action->code == OP_ADD) {
@@ -309,8 +328,14 @@ void compile_payment(const struct outlet *outlet, struct emitter *out, struct de
 void compile_state_transfer(struct outlet *outlet, struct emitters *out, enum opcode direction) {
     x64_do(&out->main, WIDE | direction, LOG, FIELD(at));
     x64_do(&out->main, WIDE | direction, INSTRUCTIONS, FIELD(batch.instruction_count));
-    for (uint8_t number = 0; number < (uint8_t)REGISTER_COUNT; number++)
-        if (!home_of(outlet, number).is_memory)
-            x64_do(&out->main, WIDE | direction, home_of(outlet, number).base, slot_of(number));
+    for (uint8_t number = 0; number < (uint8_t)REGISTER_COUNT; number++) {
+        struct operand home = home_of(outlet, number);
+        if (!home.is_memory) {
+            x64_do(&out->main, WIDE | direction, home.base, slot_of(number));
+        } else if (home.is_vector) {
+            x64_do(&out->main, WIDE | LOAD, RCX, direction == LOAD ? slot_of(number) : home);
+            x64_do(&out->main, WIDE | STORE, RCX, direction == LOAD ? home : slot_of(number));
+        }
+    }
     outlet->emit_transfer(outlet, out, direction);
 }

@@ -64,6 +64,9 @@ struct outlet {
     enum host counters[2];
     /* Those of its registers that it has no use for, up to a NO_HOST. */
     enum host spare[3];
+    /* Whether it leaves the vector registers from 6 on alone. More of the log's registers then live there: a
+     * load of what was just stored has to wait for the addresses of all the outlet's stores between. */
+    bool spares_vectors;
 };
 
 /* Fills the decoder's batch. The second tells how many bytes of log the batch surely has room for. */

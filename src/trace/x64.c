@@ -31,7 +31,17 @@ static void put_operand(struct emitter *out, unsigned field, struct operand oper
     put_bytes(out, &operand.offset, mode == 2 ? 4 : mode);
 }
 
+static void put_vector_move(struct emitter *out, unsigned opcode, enum host name, unsigned number) {
+    put(out, 0xc4);
+    put(out, (~number & 8) << 4 | 0x40 | (~name & 8) << 2 | 1);
+    put(out, opcode & WIDE ? 0xf9 : 0x79);
+    put(out, (opcode & ~(unsigned)WIDE) == LOAD ? 0x7e : 0x6e);
+    put_operand(out, number & 7, in_register(name));
+}
+
 void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand operand) {
+    if (operand.is_vector)
+        return put_vector_move(out, opcode, name, operand.base);
     /* A move takes no time. */
     if ((opcode & ~(unsigned)WIDE) == LOAD_ADDRESS && operand.index == NO_HOST && !operand.offset) {
         opcode ^= LOAD_ADDRESS ^ LOAD;

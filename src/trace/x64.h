@@ -6,12 +6,14 @@
 
 enum host { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15, NO_HOST };
 
-/* A register, or memory at base + (index << shift) + offset. */
+/* A register, or memory at base + (index << shift) + offset. The low word of a vector register can stand in
+ * for memory, for LOAD and STORE alone. It needs AVX. */
 struct operand {
     bool is_memory;
     enum host base, index;
     uint8_t shift;
     int32_t offset;
+    bool is_vector; /* with its number in `base` */
 };
 
 /* Named for how they treat their register and their operand; WIDE makes them work on 64 bits. */
@@ -39,6 +41,10 @@ struct emitter {
 
 static inline struct operand in_register(enum host name) {
     return (struct operand){false, name, NO_HOST, 0, 0};
+}
+
+static inline struct operand in_vector(unsigned number) {
+    return (struct operand){true, (enum host)number, NO_HOST, .is_vector = true};
 }
 
 static inline struct operand in_memory(enum host base, int32_t offset) {
