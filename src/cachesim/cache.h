@@ -178,7 +178,7 @@ static inline unsigned match_set(const uint64_t *tags, uint32_t stride, uint64_t
     return stride == WAY_GROUP ? match_64(tags, wanted) : match_two_groups(tags, wanted);
 }
 
-static inline uint32_t lowest_of_set(const uint32_t *ranks, uint32_t stride) {
+static inline __attribute__((always_inline)) uint32_t lowest_of_set(const uint32_t *ranks, uint32_t stride) {
     return stride == WAY_GROUP ? lowest_of_group(ranks) : lowest_of_two_groups(ranks);
 }
 

@@ -32,12 +32,15 @@ INLINE void pass_second_level(struct descent *descent, struct outcome *outcome, 
         uint64_t line = real_line_of(outcome, first_line);
         *last = (struct look){outcome, (uint32_t)(queue_of(second, line) - second.tags),
                               short_tag(second.numbers, long_tag(second, line))};
+        __builtin_prefetch(queue_of(second, line));
         last += (outcome->flags & OUTCOME_PENDING) != 0;
         fetches += (fate_of(outcome) & PENDING_FETCH) == PENDING_FETCH;
     }
+    for (struct look *look = looks; look < last; look++)
+        look->tag = move_to_front(second.tags + look->set, second.stride, look->tag);
     for (const struct look *look = looks; look < last; look++) {
         descent->misses[misses] = look->outcome;
-        misses += move_to_front(second.tags + look->set, second.stride, look->tag) >= second.ways;
+        misses += look->tag >= second.ways;
     }
     struct lower *lower = descent->lower;
     lower->misses[LEVEL_L1I][CAUSE_CAPACITY] += fetches;

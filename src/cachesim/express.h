@@ -29,11 +29,15 @@ INLINE uint64_t line_of(struct express visit) {
     return visit.core->first_line + request_address(visit.what) / 64;
 }
 
-/* Whether the steps below will do. */
-INLINE bool is_plain(struct express visit) {
+/* Whether visit_express will do. */
+INLINE bool is_express(struct express visit) {
     return !((visit.what % 64 + (visit.what >> REQUEST_SIZE_SHIFT)) / 64) &&
-           is_own_region(visit.core, visit.what) &&
-           !(visit.side == SIDE_DATA && recent_follows(&visit.core->machine->recent, visit.what));
+           is_own_region(visit.core, visit.what);
+}
+
+/* The shorter ways are not for such a line. */
+INLINE bool is_followed(struct express visit) {
+    return visit.side == SIDE_DATA && recent_follows(&visit.core->machine->recent, visit.what);
 }
 
 INLINE uint64_t page_of(struct express visit) {
@@ -106,7 +110,10 @@ INLINE bool refill(struct express visit) {
 INLINE bool refill_with_page(struct express visit) {
     struct core *core = visit.core;
     struct side *side = &core->sides[SIDE_DATA];
-    if (visit.paging == ANY_PAGING || unlikely(guess_of(visit)->count))
+    const struct page_guess *guess = guess_of(visit);
+    /* The guess must account for all pages with these low bits. A frame must be free. */
+    if (visit.paging == ANY_PAGING ||
+        unlikely(guess->count > (visit.paging == PAGES_IN_ONE_SET && guess->page)))
         return false;
     uint32_t oldest_page = visit.paging == PAGES_IN_ONE_SET ? next_victim(side) : 0;
     unsigned ways = ways_in_first(visit);
@@ -134,6 +141,9 @@ INLINE void visit_express(struct express visit) {
     bool missed_tlb = !has_page(visit) && search_tlb(core, visit.side, page_of(visit), visit.clock);
     hand_on_rank(core, visit.side, slot_at(visit, way));
     occupy(visit, slot_at(visit, way), guess_of(visit)->slot);
+    if (is_followed(visit))
+        recent_add(&core->machine->recent, core, (uint32_t)slot_at(visit, way),
+                   request_address(visit.what) & ~UINT64_C(63));
     if (ways && !missed_tlb)
         return;
     write_outcome(visit, way, !ways, missed_tlb);

@@ -4,9 +4,8 @@
 #include <stdlib.h>
 
 static void create_cache(struct cache *cache, const struct geometry *geometry, enum level level) {
-    if (geometry->levels[level].size)
-        cache_init(cache, geometry, level,
-                   allocate_aligned(cache_slot_count(geometry, level), sizeof(uint32_t)), NULL);
+    cache_init(cache, geometry, level, allocate_aligned(cache_slot_count(geometry, level), sizeof(uint32_t)),
+               NULL);
 }
 
 static void destroy_cache(struct cache *cache) {
@@ -29,8 +28,8 @@ struct outer *outer_create(const struct geometry *geometry, bool has_last) {
 
 void outer_destroy(struct outer *outer) {
     for (size_t i = 0; i < CORE_LIMIT; i++) {
-        destroy_cache(&outer->tlbs[i]);
-        free(outer->all_tlb_guesses[i]);
+        queues_free(outer->tlbs[i].lru);
+        destroy_cache(&outer->tlbs[i].other);
     }
     destroy_cache(&outer->last);
     queues_free(outer->queues);
@@ -40,17 +39,19 @@ void outer_destroy(struct outer *outer) {
 void outer_heed(struct outer *outer, const struct outcome *remark) {
     outer->first_line = space_number(remark->strand.space) << (REQUEST_ADDRESS_BITS - outer->line_bits);
     outer->tlb = &outer->tlbs[remark->core];
-    if (!outer->all_tlb_guesses[remark->core]) {
-        create_cache(outer->tlb, &outer->geometry, LEVEL_L2TLB);
-        outer->all_tlb_guesses[remark->core] = allocate(TLB_GUESSES, sizeof(uint32_t));
-    }
-    outer->tlb_guesses = outer->all_tlb_guesses[remark->core];
+    const struct shape *shape = &outer->geometry.levels[LEVEL_L2TLB];
+    if (!shape->size || outer->tlb->lru.tags || outer->tlb->other.tags)
+        return;
+    if (shape->policy == POLICY_LRU)
+        outer->tlb->lru = queues_create(&outer->geometry, LEVEL_L2TLB);
+    else
+        create_cache(&outer->tlb->other, &outer->geometry, LEVEL_L2TLB);
 }
 
 void outer_wind(struct outer *outer, size_t ticks) {
     if (outer->clock < UINT32_MAX - ticks)
         return;
     for (size_t i = 0; i < CORE_LIMIT; i++)
-        cache_rewind(&outer->tlbs[i]);
+        cache_rewind(&outer->tlbs[i].other);
     outer->clock = FIRST_TICK;
 }

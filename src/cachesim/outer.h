@@ -7,7 +7,11 @@
 #include "cachesim/machine.h"
 #include "cachesim/queues.h"
 
-enum { TLB_GUESSES = 1 << 13 };
+/* One of these, by its policy. */
+struct second_tlb {
+    struct queues lru;
+    struct cache other;
+};
 
 struct outer {
     /* The last level is one of these. The machine's own thread runs the second. */
@@ -16,13 +20,11 @@ struct outer {
     struct core *lent_core; /* whose second level is run from here too: see struct lower */
     uint32_t clock;
     unsigned line_bits, page_bits;
-    uint64_t first_line;   /* of the space that the latest remark gave */
-    struct cache *tlb;     /* of its core */
-    uint32_t *tlb_guesses; /* likewise: by a page's low bits, a slot that may hold it */
+    uint64_t first_line;    /* of the space that the latest remark gave */
+    struct second_tlb *tlb; /* of its core */
     uint64_t last_misses[CAUSE_COUNT], tlb_misses;
     struct geometry geometry;
-    struct cache tlbs[CORE_LIMIT];
-    uint32_t *all_tlb_guesses[CORE_LIMIT];
+    struct second_tlb tlbs[CORE_LIMIT];
 };
 
 struct outer *outer_create(const struct geometry *geometry, bool has_last);

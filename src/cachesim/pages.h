@@ -11,8 +11,6 @@
 
 #include <string.h>
 
-typedef uint32_t rank_group __attribute__((vector_size(WAY_GROUP * sizeof(uint32_t))));
-
 INLINE void drop_keys_of_page(struct core *core, unsigned which, uint32_t tlb_slot) {
     const struct side *side = &core->sides[which];
     uint32_t end = side->first_slot + side->cache.sets * side->cache.stride;
@@ -34,24 +32,26 @@ INLINE uint64_t ranks_up_to(const uint32_t *ranks, uint32_t count, uint32_t limi
     return bits;
 }
 
-/* Sorts by counting, since any branch on a rank would be mispredicted. No two pages have one rank. */
+/* Sorts a full TLB by counting, since any branch on a rank would be mispredicted. No two pages have one rank.
+ */
 INLINE void list_victims(struct side *side) {
-    uint32_t ranks[VICTIM_LIMIT + WAY_GROUP], count = 0;
-    uint8_t slots[VICTIM_LIMIT];
-    for (uint32_t slot = 0; slot < side->tlb.ways; slot++) {
-        ranks[count] = side->tlb.ranks[slot];
-        slots[count] = (uint8_t)slot;
-        count += ranks[count] <= side->true_until;
+    enum { GROUPS = 4, AT_ONCE = GROUPS * WAY_GROUP };
+    int32_t ranks[VICTIM_LIMIT + AT_ONCE]; /* signed ones are the sooner compared */
+    uint32_t ways = side->tlb.ways, count = 0;
+    for (uint32_t first = 0; first < ways; first += WAY_GROUP) {
+        *(tag_group *)(ranks + first) = *(const tag_group *)(side->tlb.ranks + first) ^ INT32_MIN;
+        count += (uint32_t)__builtin_popcount(match_up_to(side->tlb.ranks + first, side->true_until));
     }
-    memset(ranks + count, UINT8_MAX, WAY_GROUP * sizeof *ranks);
-    for (uint32_t first = 0; first < count; first += WAY_GROUP) {
-        rank_group own, places = {0};
-        memcpy(&own, ranks + first, sizeof own);
+    memset(ranks + side->tlb.stride, 0, AT_ONCE * sizeof *ranks);
+    for (uint32_t first = 0; first < ways; first += AT_ONCE) {
+        tag_group places[GROUPS] = {0};
+        for (uint32_t other = 0; other < ways; other++) {
 #pragma GCC unroll 4
-        for (uint32_t other = 0; other < count; other++)
-            places -= (rank_group)(ranks[other] < own);
-        for (uint32_t i = 0; i < WAY_GROUP && first + i < count; i++)
-            side->victims[places[i]] = slots[first + i];
+            for (size_t i = 0; i < GROUPS; i++)
+                places[i] -= ranks[other] < ((const tag_group *)(ranks + first))[i];
+        }
+        for (uint32_t i = 0; i < AT_ONCE && first + i < ways; i++)
+            side->victims[places[i / WAY_GROUP][i % WAY_GROUP]] = (uint8_t)(first + i);
     }
     side->next_victim = 0;
     side->victim_count = count;

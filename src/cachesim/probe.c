@@ -14,26 +14,28 @@ STAGE(probe_anything) {
     return machine->clock + 1;
 }
 
-#define DEFINE_PROBE(name, ...)                                                                     \
-    STAGE(name##_in_full) {                                                                         \
-        visit_express((struct express){core, what, what, site, tick, __VA_ARGS__});                 \
-        return tick + 1;                                                                            \
-    }                                                                                               \
-    STAGE(name##_with_page) {                                                                       \
-        struct express visit = {core, what, what, site, tick, __VA_ARGS__};                         \
-        if (unlikely(!is_plain(visit)))                                                             \
-            return probe_anything(core, what, site, tick);                                          \
-        return refill_with_page(visit) ? tick + 1 : name##_in_full(core, what, site, tick);         \
-    }                                                                                               \
-    PROBE_CALL static uint32_t name(struct core *core, uint64_t address, const struct probe *probe, \
-                                    uint32_t tick) {                                                \
-        struct express visit = {                                                                    \
-            core, probe->what + request_address(address), address, probe->site, tick, __VA_ARGS__}; \
-        if (!has_page(visit))                                                                       \
-            return name##_with_page(core, visit.what, visit.site, tick);                            \
-        if (unlikely(!is_plain(visit)))                                                             \
-            return probe_anything(core, visit.what, visit.site, tick);                              \
-        return refill(visit) ? tick + 1 : name##_in_full(core, visit.what, visit.site, tick);       \
+#define DEFINE_PROBE(name, ...)                                                                           \
+    STAGE(name##_in_full) {                                                                               \
+        visit_express((struct express){core, what, what, site, tick, __VA_ARGS__});                       \
+        return tick + 1;                                                                                  \
+    }                                                                                                     \
+    STAGE(name##_with_page) {                                                                             \
+        struct express visit = {core, what, what, site, tick, __VA_ARGS__};                               \
+        if (unlikely(!is_express(visit)))                                                                 \
+            return probe_anything(core, what, site, tick);                                                \
+        return !is_followed(visit) && refill_with_page(visit) ? tick + 1                                  \
+                                                              : name##_in_full(core, what, site, tick);   \
+    }                                                                                                     \
+    PROBE_CALL static uint32_t name(struct core *core, uint64_t address, const struct probe *probe,       \
+                                    uint32_t tick) {                                                      \
+        struct express visit = {                                                                          \
+            core, probe->what + request_address(address), address, probe->site, tick, __VA_ARGS__};       \
+        if (!has_page(visit))                                                                             \
+            return name##_with_page(core, visit.what, visit.site, tick);                                  \
+        if (unlikely(!is_express(visit)))                                                                 \
+            return probe_anything(core, visit.what, visit.site, tick);                                    \
+        return !is_followed(visit) && refill(visit) ? tick + 1                                            \
+                                                    : name##_in_full(core, visit.what, visit.site, tick); \
     }
 
 DEFINE_PROBE(probe_narrow_code, SIDE_CODE, WAY_GROUP, ANY_PAGING)

@@ -5,13 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* No line's high bits are 0, since its space is among them. */
 struct queues queues_create(const struct geometry *geometry, enum level level) {
     size_t slots = cache_slot_count(geometry, level);
     uint32_t ways = geometry->levels[level].ways,
              sets = (uint32_t)(geometry_capacity(geometry, level) / ways);
+    struct tag_numbers *numbers = allocate(1, sizeof *numbers);
+    numbers->recent[0].key = 1; /* like the others, it then matches nothing */
     return (struct queues){allocate_aligned(slots, sizeof(uint32_t)),
-                           allocate(1, sizeof(struct tag_numbers)),
+                           numbers,
                            sets,
                            ways,
                            (uint32_t)(slots / sets),

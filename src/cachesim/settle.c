@@ -24,16 +24,6 @@ struct lists {
     struct outcome *for_tlb[STRETCH], *for_last[STRETCH];
 };
 
-INLINE bool hits(struct cache *cache, uint64_t tag, uint32_t clock, uint32_t *slot) {
-    uint32_t set = cache_set(cache, tag), found = cache_find(cache, set, tag);
-    *slot = unlikely(found == NO_SLOT) ? cache_place(cache, set, clock) : found;
-    if (unlikely(found == NO_SLOT))
-        cache->tags[*slot] = tag;
-    else
-        cache_touch(cache, found, clock);
-    return found != NO_SLOT;
-}
-
 /* Whether the fate of any of GROUP outcomes has any of these bits. */
 INLINE bool group_has(const struct outcome *group, uint32_t bits) {
 #ifdef __AVX2__
@@ -70,18 +60,22 @@ static void list_outcomes(struct outcome *outcome, const struct outcome *end, st
     lists->last_count = last_count;
 }
 
-/* Its sets are wide, and nearly every look hits. */
-static void visit_tlb(struct outer *outer, const struct lists *lists) {
-    struct cache tlb = *outer->tlb;
+static bool hits(struct cache *cache, uint64_t tag, uint32_t clock) {
+    uint32_t set = cache_set(cache, tag), found = cache_find(cache, set, tag);
+    if (found == NO_SLOT)
+        cache->tags[cache_place(cache, set, clock)] = tag;
+    else
+        cache_touch(cache, found, clock);
+    return found != NO_SLOT;
+}
+
+INLINE void visit_tlb(struct outer *outer, const struct lists *lists, struct queues queues) {
     uint64_t first_page = outer->first_line >> (outer->page_bits - outer->line_bits);
     unsigned page_bits = outer->page_bits;
-    uint32_t clock = outer->clock, *guesses = outer->tlb_guesses;
-    for (size_t i = 0; tlb.tags && i < lists->tlb_count; i++) {
+    for (size_t i = 0, count = lists->tlb_count; i < count; i++) {
         uint64_t page = first_page + (request_address(lists->for_tlb[i]->part) >> page_bits);
-        uint32_t *guess = &guesses[page % TLB_GUESSES];
-        if (__builtin_expect(tlb.tags[*guess] == page, 1)) {
-            cache_touch(&tlb, *guess, ++clock);
-        } else if (!hits(&tlb, page, ++clock, guess)) {
+        if (unlikely(
+                !(queues.tags ? queues_hit(queues, page) : hits(&outer->tlb->other, page, ++outer->clock)))) {
             lists->for_tlb[i]->missed |= 1 << LEVEL_L2TLB;
             outer->tlb_misses++;
         }
@@ -132,11 +126,13 @@ void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
             machine->descend(lent, outer->first_line, first, next);
         list_outcomes(first, next, &lists);
         fetch_sets(outer, &lists);
-        visit_tlb(outer, &lists);
+        if (lists.tlb_count && queues_are_like(&outer->tlb->lru, WAY_GROUP))
+            visit_tlb(outer, &lists, queues_like(&outer->tlb->lru, WAY_GROUP));
+        else if (lists.tlb_count && outer->geometry.levels[LEVEL_L2TLB].size)
+            visit_tlb(outer, &lists, outer->tlb->lru);
         if (queues_are_like(&outer->queues, 2 * WAY_GROUP))
             visit_last(outer, &lists, queues_like(&outer->queues, 2 * WAY_GROUP));
         else
             visit_last(outer, &lists, outer->queues);
-        outer->clock += (uint32_t)(next - first);
     }
 }

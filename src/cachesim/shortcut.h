@@ -21,9 +21,9 @@ INLINE bool straddles(request what, unsigned line_bits) {
 }
 
 INLINE bool try_express(struct express visit) {
-    if (!is_plain(visit))
+    if (!is_express(visit))
         return false;
-    if (!(has_page(visit) ? refill(visit) : refill_with_page(visit)))
+    if (is_followed(visit) || !(has_page(visit) ? refill(visit) : refill_with_page(visit)))
         visit_express(visit);
     return true;
 }
@@ -55,8 +55,8 @@ __attribute__((noinline, unused)) static bool take_express(struct core *core, re
 /* Returns the index of the first request that needs more. Each takes one tick, so the clock counts them too.
  */
 INLINE size_t run_quickly(struct machine *machine, struct core *core, const struct strand *strand,
-                          size_t index, size_t count, bool is_express) {
-    unsigned line_bits = is_express ? 6 : machine->line_bits;
+                          size_t index, size_t count, bool on_express_machine) {
+    unsigned line_bits = on_express_machine ? 6 : machine->line_bits;
     size_t clock = machine->clock + 1, origin = clock - index, end = origin + count;
     uintptr_t by_clock = (uintptr_t)strand->requests - origin * sizeof(request);
 #define REQUEST_AT(time) (*(const request *)(by_clock + (time) * sizeof(request)))
@@ -71,7 +71,7 @@ INLINE size_t run_quickly(struct machine *machine, struct core *core, const stru
         }
         while (all_hit && clock < end)
             all_hit = TAKE_NEXT;
-        if (all_hit || !is_express)
+        if (all_hit || !on_express_machine)
             break;
         /* Read afresh, so that the loops above need not keep a copy. */
         request what = *(const volatile request *)&REQUEST_AT(clock);

@@ -125,10 +125,10 @@ __attribute__((noinline)) static void visit_lines(struct machine *machine, struc
         request part =
             request_make(request_kind(what), address, (uint32_t)((next < end ? next : end) - address));
         bool is_first = address == request_address(what);
-        if ((!is_first && recent_follows(&machine->recent, address)) ||
-            !take_shortcut(core, machine->line_bits, part, ++machine->clock)) {
+        bool is_unseen = !is_first && recent_follows(&machine->recent, address);
+        if (is_unseen || !take_shortcut(core, machine->line_bits, part, ++machine->clock)) {
             part |= what & REQUEST_ALSO_READS;
-            if (!machine->is_express || !take_express(core, part, site, machine->clock))
+            if (is_unseen || !machine->is_express || !take_express(core, part, site, machine->clock))
                 visit_part(machine, core, site, part, is_first);
         }
     }
