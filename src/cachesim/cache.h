@@ -118,15 +118,15 @@ static inline unsigned match_vectors(__m256i one, __m256i other) {
     return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(one, other)));
 }
 
-/* These give the first way with the lowest rank. */
-static inline uint32_t lowest_of_group(const uint32_t *ranks) {
-    return (uint32_t)__builtin_ctz(match_vectors(load_vector(ranks), spread_lowest(fold_group(ranks))));
+/* These set a bit for the first way with the lowest rank, and perhaps for later ones. */
+static inline unsigned lowest_of_group(const uint32_t *ranks) {
+    return match_vectors(load_vector(ranks), spread_lowest(fold_group(ranks)));
 }
 
-static inline uint32_t lowest_of_two_groups(const uint32_t *ranks) {
-    __m256i one = load_vector(ranks), other = load_vector(ranks + WAY_GROUP);
+static inline unsigned lowest_of_two_groups(const uint32_t *ranks) {
     __m256i lowest = spread_lowest(_mm256_min_epu32(fold_group(ranks), fold_group(ranks + WAY_GROUP)));
-    return (uint32_t)__builtin_ctz(match_vectors(one, lowest) | match_vectors(other, lowest) << WAY_GROUP);
+    return match_vectors(load_vector(ranks), lowest) | match_vectors(load_vector(ranks + WAY_GROUP), lowest)
+                                                           << WAY_GROUP;
 }
 
 #else
@@ -162,11 +162,11 @@ static inline uint32_t lowest_rank(const uint32_t *ranks, uint32_t count) {
     return lowest;
 }
 
-static inline uint32_t first_lowest(const uint32_t *ranks, uint32_t count) {
+static inline unsigned first_lowest(const uint32_t *ranks, uint32_t count) {
     uint32_t way = 0;
     for (uint32_t i = 1; i < count; i++)
         way = ranks[i] < ranks[way] ? i : way;
-    return way;
+    return 1U << way;
 }
 
 #define lowest_of_group(ranks) first_lowest(ranks, WAY_GROUP)
@@ -178,7 +178,7 @@ static inline unsigned match_set(const uint64_t *tags, uint32_t stride, uint64_t
     return stride == WAY_GROUP ? match_64(tags, wanted) : match_two_groups(tags, wanted);
 }
 
-static inline __attribute__((always_inline)) uint32_t lowest_of_set(const uint32_t *ranks, uint32_t stride) {
+static inline __attribute__((always_inline)) unsigned lowest_of_set(const uint32_t *ranks, uint32_t stride) {
     return stride == WAY_GROUP ? lowest_of_group(ranks) : lowest_of_two_groups(ranks);
 }
 
@@ -206,7 +206,7 @@ static inline uint32_t slot_of(const struct cache *cache, uint64_t tag) {
 static inline __attribute__((always_inline)) uint32_t cache_lowest(const struct cache *cache, uint32_t set) {
     const uint32_t *ranks = cache->ranks;
     if (cache->stride <= 2 * WAY_GROUP)
-        return set + lowest_of_set(ranks + set, cache->stride);
+        return set + (uint32_t)__builtin_ctz(lowest_of_set(ranks + set, cache->stride));
     uint32_t lowest = lowest_rank(ranks + set, cache->stride);
     for (uint32_t start = set, end = set + cache->stride;; start += 64) {
         uint64_t matches = 0;

@@ -62,8 +62,10 @@ INLINE unsigned ways_in_first(struct express visit) {
     return match_set(visit.core->express_tags + slot_at(visit, 0), visit.stride, line_of(visit));
 }
 
-INLINE size_t oldest_way(struct express visit) {
-    return lowest_of_set(visit.core->ranks + slot_at(visit, 0), visit.stride);
+/* The line's own, or else the oldest. */
+INLINE size_t way_for(struct express visit, unsigned ways) {
+    unsigned oldest = lowest_of_set(visit.core->ranks + slot_at(visit, 0), visit.stride);
+    return (size_t)__builtin_ctz(ways | (oldest & -(unsigned)!ways));
 }
 
 /* The slot has handed its rank on. */
@@ -76,8 +78,10 @@ INLINE void occupy(struct express visit, size_t slot, size_t tlb_slot) {
     set_keys(core, visit.side, slot, tlb_slot, request_address(visit.what) & ~UINT64_C(63), 6, true);
 }
 
+/* It is kept only if something missed. */
 INLINE void write_outcome(struct express visit, size_t way, bool missed_cache, bool missed_tlb) {
-    struct outcome *outcome = visit.core->machine->next_outcome++;
+    struct outcome *outcome = visit.core->machine->next_outcome;
+    visit.core->machine->next_outcome = outcome + (missed_cache | missed_tlb);
     outcome->part = visit.what | way << REQUEST_PLACE_SHIFT;
     outcome->site = visit.site;
     set_fate(outcome, FATE(0, CAUSE_CAPACITY, 0, 0) +
@@ -92,18 +96,26 @@ INLINE bool is_clear(struct express visit, size_t slot) {
                      (visit.side == SIDE_DATA && visit.core->recent_lines[slot]));
 }
 
-/* The commonest case, once has_page: the first level misses. In any other, nothing is changed and the result
- * is false. */
-INLINE bool refill(struct express visit) {
-    struct core *core = visit.core;
-    size_t way = oldest_way(visit), slot = slot_at(visit, way);
-    if (unlikely(ways_in_first(visit)) || !is_clear(visit, slot))
+INLINE bool refill_way(struct express visit, size_t way, bool misses) {
+    size_t slot = slot_at(visit, way);
+    if (!is_clear(visit, slot))
         return false;
-    write_outcome(visit, way, true, false);
+    if (misses)
+        write_outcome(visit, way, true, false);
     if (visit.side == SIDE_DATA && visit.paging != PAGES_IN_FRAMES)
-        hand_rank_to_page(core, slot);
+        hand_rank_to_page(visit.core, slot);
     occupy(visit, slot, guess_of(visit)->slot);
     return true;
+}
+
+/* The commonest case, once has_page. Like the next, it calls nothing, or else changes nothing and gives
+ * false. Later requests wait until the slot is known, so a branch is better here than waiting for the tags
+ * too. */
+INLINE bool refill(struct express visit) {
+    size_t oldest = way_for(visit, 0);
+    unsigned ways = ways_in_first(visit);
+    return unlikely(ways) ? refill_way(visit, (size_t)__builtin_ctz(ways), false)
+                          : refill_way(visit, oldest, true);
 }
 
 /* The next commonest for data: the TLB misses. */
@@ -117,8 +129,7 @@ INLINE bool refill_with_page(struct express visit) {
         return false;
     uint32_t oldest_page = visit.paging == PAGES_IN_ONE_SET ? next_victim(side) : 0;
     unsigned ways = ways_in_first(visit);
-    size_t way = (size_t)__builtin_ctz(ways | (unsigned)!ways << oldest_way(visit)),
-           slot = slot_at(visit, way);
+    size_t way = way_for(visit, ways), slot = slot_at(visit, way);
     if (unlikely(oldest_page == NO_SLOT) || !is_clear(visit, slot))
         return false;
     write_outcome(visit, way, !ways, true);
@@ -137,15 +148,13 @@ INLINE bool refill_with_page(struct express visit) {
 INLINE void visit_express(struct express visit) {
     struct core *core = visit.core;
     unsigned ways = ways_in_first(visit);
-    size_t way = ways ? (size_t)__builtin_ctz(ways) : oldest_way(visit);
+    size_t way = way_for(visit, ways);
     bool missed_tlb = !has_page(visit) && search_tlb(core, visit.side, page_of(visit), visit.clock);
     hand_on_rank(core, visit.side, slot_at(visit, way));
     occupy(visit, slot_at(visit, way), guess_of(visit)->slot);
     if (is_followed(visit))
         recent_add(&core->machine->recent, core, (uint32_t)slot_at(visit, way),
                    request_address(visit.what) & ~UINT64_C(63));
-    if (ways && !missed_tlb)
-        return;
     write_outcome(visit, way, !ways, missed_tlb);
     if (unlikely(core->machine->next_outcome > core->machine->last_outcome))
         machine_flush(core->machine);

@@ -7,11 +7,22 @@
     __attribute__((noinline)) PROBE_CALL static uint32_t name(struct core *core, request what, \
                                                               uint32_t site, uint32_t tick)
 
-STAGE(probe_anything) {
+STAGE(probe_slowly) {
     struct machine *machine = core->machine;
     machine->clock = tick - 1;
     visit_avx2(core, what, site);
     return machine->clock + 1;
+}
+
+/* Most are of two lines that both have keys. To use the first again would change nothing. */
+STAGE(probe_anything) {
+    uint64_t address = request_address(what), second = (address | 63) + 1, end = address + request_size(what);
+    enum request_kind kind = request_kind(what);
+    if (second < end && second <= REQUEST_ADDRESS_MASK && !recent_follows(&core->machine->recent, second) &&
+        take_shortcut(core, 6, request_make(kind, address, 1), tick) &&
+        take_shortcut(core, 6, request_make(kind, second, 1), ++tick))
+        return tick + 1;
+    return probe_slowly(core, what, site, tick);
 }
 
 #define DEFINE_PROBE(name, ...)                                                                           \
