@@ -82,6 +82,7 @@ INLINE void occupy(struct express visit, size_t slot, size_t tlb_slot) {
 INLINE void write_outcome(struct express visit, size_t way, bool missed_cache, bool missed_tlb) {
     struct outcome *outcome = visit.core->machine->next_outcome;
     visit.core->machine->next_outcome = outcome + (missed_cache | missed_tlb);
+    __builtin_prefetch(outcome + OUTCOMES_AHEAD, 1);
     outcome->part = visit.what | way << REQUEST_PLACE_SHIFT;
     outcome->site = visit.site;
     set_fate(outcome, FATE(0, CAUSE_CAPACITY, 0, 0) +

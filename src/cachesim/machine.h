@@ -88,6 +88,10 @@ enum { TLB_MISSES = 1 << LEVEL_ITLB | 1 << LEVEL_DTLB };
 
 enum { PAGE_OUTCOMES = 1 << 14 };
 
+/* Readers and writers of a page both prefetch so far ahead: it is in the cache of the core that had it last.
+ */
+enum { OUTCOMES_AHEAD = 256 };
+
 struct machine_observer {
     void *context;
     /* Takes the page with the latest outcomes, and returns an empty one. It is first called with none. Each

@@ -2,7 +2,7 @@
 cachesim_avx2 = static_library(
   'cachesim_avx2',
   files('descend.c', 'probe.c', 'settle.c', 'splice.c', 'step.c'),
-  c_args: [strict, '-DFOR_AVX2', '-mavx2', '-mbmi', '-mbmi2', cc.get_supported_arguments('-mno-stv')],
+  c_args: [strict, '-DFOR_AVX2', '-mavx2', '-mbmi', '-mbmi2', '-mprfchw', cc.get_supported_arguments('-mno-stv')],
   dependencies: base_dep,
 )
 cachesim_lib = static_library(

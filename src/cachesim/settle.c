@@ -10,13 +10,7 @@
 #define SETTLE settle_plain
 #endif
 
-enum {
-    STRETCH = 256,
-    OUTCOMES_AHEAD = 256,
-    OUTCOMES_PER_LINE = 64 / sizeof(struct outcome),
-    GROUP = 8,
-    SETS_AHEAD = 12
-};
+enum { STRETCH = 256, OUTCOMES_PER_LINE = 64 / sizeof(struct outcome), GROUP = 8, SETS_AHEAD = 12 };
 
 /* Of outcomes in a row, with no remark between them. */
 struct lists {
@@ -119,7 +113,6 @@ void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
         struct outcome *first = next;
         struct lists lists;
         next = first_with(first, end - first > STRETCH ? first + STRETCH : end, FATE(0, 0, 0, UINT8_MAX));
-        /* They are in the cache of the core that wrote them. */
         for (const struct outcome *each = first; each < next; each += OUTCOMES_PER_LINE)
             __builtin_prefetch(each + OUTCOMES_AHEAD);
         if (lent)

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { FIRST_LEVELS = 4, OUTCOMES_AHEAD = 64 };
+enum { FIRST_LEVELS = 4 };
 
 static struct cache *first_level(struct core *core, unsigned index) {
     return index % 2 ? &core->sides[index / 2].tlb : &core->sides[index / 2].cache;
@@ -173,8 +173,8 @@ static const struct outcome *copy_sure_misses(const struct splice *splice, const
     if (end - outcome > machine->last_outcome - next)
         end = outcome + (machine->last_outcome - next);
     for (; outcome < end; outcome++, next++) {
-        /* They are in the cache of the core that wrote them. */
         __builtin_prefetch(outcome + OUTCOMES_AHEAD);
+        __builtin_prefetch(next + OUTCOMES_AHEAD, 1);
         request part = outcome->part;
         size_t side = request_kind(part) != REQUEST_FETCH, set = part / 64 % EXPRESS_SETS * strides[side];
         if (unlikely(fate_of(outcome) & unsure || splice->doubts[side * EXPRESS_SLOTS + set] ||

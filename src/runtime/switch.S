@@ -99,8 +99,9 @@ routine gate_routine
     mov %rax, GS(CONTEXT_LIMIT)
     neg %rax
     mov %rax, GS(CONTEXT_NEGATED_LIMIT)
-    /* The chunk was last in the compressor's cache. Asking for it early keeps the log's stores from waiting. */
-    .set ahead, STAMP_INTERVAL
+    /* The chunk was last in the compressor's cache. Asking for it early keeps the log's stores from waiting,
+     * even where the cores share no cache. */
+    .set ahead, 3 * STAMP_INTERVAL
     .rept STAMP_INTERVAL / 64
     prefetchw ahead(%r11)
     .set ahead, ahead + 64
