@@ -111,7 +111,7 @@ struct core *core_create(struct machine *machine, uint32_t number) {
     size_t starts[LEVEL_COUNT] = {0};
     core->block = block;
     core->guide = core->machine = machine;
-    core->as_user = (uint16_t)(number + 1 < SEVERAL_USERS ? number + 1 : SEVERAL_USERS + 1);
+    core->as_user = number + 1 < SEVERAL_USERS ? number + 1 : SEVERAL_USERS + 1;
     core->page_shift = machine->page_bits - machine->line_bits;
     core->number = (uint16_t)number;
     if (machine->puts_off_second_level)

@@ -46,7 +46,8 @@ enum { NO_TICKET = 0, TICKET_LIMIT = 1 << 18 };
 struct counterfoil {
     uint64_t bias;
     uint32_t page; /* as in the core's `pages` */
-    uint32_t first_ticket; /* plus TICKET_LIMIT if there are more, which spares most a look at `next_tickets` */
+    uint32_t
+        first_ticket; /* plus TICKET_LIMIT if there are more, which spares most a look at `next_tickets` */
 };
 
 /* Pages with the same low bits share a frame: a guess, a row of hints and perhaps a rank. See frames.h. */
@@ -116,7 +117,7 @@ struct core {
     uint32_t space;      /* that the keys are for */
     uint64_t first_line; /* of that space */
     uint32_t user_salt;  /* likewise */
-    uint16_t as_user;    /* what `users` says of regions that only this core has used */
+    uint32_t as_user;    /* what `users` says of regions that only this core has used */
     uint32_t *other_ranks;
     unsigned page_shift; /* from a line to its page */
     struct cache second;

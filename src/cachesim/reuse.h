@@ -17,9 +17,9 @@ enum { DISTANCE_BUCKETS = 48, WINDOW_LIMIT = 256, FIRST_WINDOW_BITS = 12, SAMPLI
 /* Picks evenly within each run of 64 lines, which keeps arrays' sizes right, and at random between runs.
  * `word` is the low half of an address or a request, or a vector of them. A change to the bits that it looks
  * at would change the estimates for stored traces. */
-#define TURN_OF(word, line_bits)                                                                  \
-    (((word) & (~0x3c0000U & UINT32_MAX << ((line_bits) + SAMPLING_BITS_LIMIT))) * 0x9e3779b1U >> \
-     (32 - SAMPLING_BITS_LIMIT))
+#define TURN_BITS(line_bits) (~0x3c0000U & UINT32_MAX << ((line_bits) + SAMPLING_BITS_LIMIT))
+#define TURN_FACTOR 0x9e3779b1U
+#define TURN_OF(word, line_bits) (((word)&TURN_BITS(line_bits)) * TURN_FACTOR >> (32 - SAMPLING_BITS_LIMIT))
 #define IS_FOLLOWED(word, line_bits, sampling_bits) \
     (((((word) >> (line_bits)) + TURN_OF(word, line_bits)) & ((1U << (sampling_bits)) - 1)) == 0)
 

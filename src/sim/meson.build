@@ -15,6 +15,7 @@ sim_lib = static_library(
     'patterns.c',
     'probe_fetches.c',
     'probe_keys.c',
+    'probe_misses.c',
     'probes.c',
     'probing.c',
     'relay.c',

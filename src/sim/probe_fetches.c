@@ -29,7 +29,7 @@ static void emit_fetch(struct probes *probes, struct emitters *out, const struct
     if (ranks_page)
         emit_page_ranking(&out->main, indexed(CORE, RCX, 3, offsetof(struct counterfoil, page)));
     if (ticks)
-        x64_increment_32(&out->main, TICK);
+        x64_increment_32(&out->main, in_register(TICK));
     x64_constant(&out->stubs, RAX, line);
     x64_do(&out->stubs, WIDE | ADD_TO_REGISTER, RAX, in_register(BIAS));
     end_stub(out, probes->exits[PROBE_FETCH], kept);

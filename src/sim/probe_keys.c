@@ -26,7 +26,7 @@ static void emit_check(const struct probes *probes, struct emitter *out, struct 
     if (!machine_ranks_pages_lazily(probes->machine))
         emit_page_ranking(out,
                           indexed(CORE, RCX, 2, offsetof(struct core, pages) - offsetof(struct core, ranks)));
-    x64_increment_32(out, TICK);
+    x64_increment_32(out, in_register(TICK));
 }
 
 static struct probe probe_of(const struct access_run *run, uint32_t index) {
