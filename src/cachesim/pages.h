@@ -42,7 +42,8 @@ INLINE void list_victims(struct side *side) {
         *(tag_group *)(ranks + first) = *(const tag_group *)(side->tlb.ranks + first) ^ INT32_MIN;
         count += (uint32_t)__builtin_popcount(match_up_to(side->tlb.ranks + first, side->true_until));
     }
-    memset(ranks + side->tlb.stride, 0, AT_ONCE * sizeof *ranks);
+    for (size_t i = 0; i < GROUPS; i++) /* only so that they have values */
+        ((tag_group *)(ranks + side->tlb.stride))[i] = (tag_group){0} + INT32_MAX;
     for (uint32_t first = 0; first < ways; first += AT_ONCE) {
         tag_group places[GROUPS] = {0};
         for (uint32_t other = 0; other < ways; other++) {

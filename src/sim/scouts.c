@@ -74,7 +74,8 @@ static struct sortie *blank_sortie(struct scouts *scouts) {
     }
     scouts->spares = sortie->next;
     sortie->next = NULL;
-    sortie->is_back = sortie->is_called_off = sortie->has_failed = false;
+    sortie->is_back = sortie->has_failed = false;
+    sortie->is_called_off = false;
     sortie->outcome_count = 0;
     empty_array(sortie->passages);
     empty_array(sortie->marks);
