@@ -11,7 +11,8 @@ struct directory_space {
 };
 
 void directory_init(struct directory *directory, unsigned space_shift) {
-    *directory = (struct directory){space_shift, .recent = allocate(DIRECTORY_RECENT_BLOCKS, sizeof *directory->recent)};
+    *directory = (struct directory){space_shift,
+                                    .recent = allocate(DIRECTORY_RECENT_BLOCKS, sizeof *directory->recent)};
 }
 
 void directory_load_block(struct directory *directory, uint64_t key) {

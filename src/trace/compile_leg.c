@@ -21,7 +21,7 @@ static const struct resident residents[] = {{REGISTER_BIAS, BIAS}, {RSP, R13}, {
 /* These get the outlet's spare registers. */
 static const uint8_t further_residents[] = {RDI, RBP};
 
-static const uint8_t vector_residents[] = {RCX, RDX, RSI, RDI, RBP, R8, R12, R13, R14, R15};
+static const uint8_t vector_residents[] = {RCX, RDX, RSI, RDI, RBP, R8, R9, R12, R13, R15};
 enum { FIRST_SPARED_VECTOR = 6 };
 
 struct leg_compiler {
