@@ -25,9 +25,7 @@ static const enum host borrowed[] = {SLOT, PAGE, SECOND};
 
 #define IN_CORE(member) in_memory(CORE, offsetof(struct core, member))
 #define IN_SIDE(member) IN_CORE(sides[SIDE_DATA].member)
-#define BY_SLOT(array)                                                     \
-    indexed(CORE, SLOT, __builtin_ctz(sizeof((struct core *)0)->array[0]), \
-            offsetof(struct core, array[EXPRESS_SLOTS]))
+#define BY_SLOT(array) by_slot(offsetof(struct core, array), sizeof *((struct core *)0)->array)
 #define IN_GUESS(offset, member) \
     indexed(CORE, offset, 0, offsetof(struct core, sides[SIDE_DATA].page_guesses[0].member))
 
@@ -36,6 +34,11 @@ struct routine {
     const struct side *side; /* of any core */
     const uint8_t *give_up;
 };
+
+static struct operand by_slot(size_t array, size_t element_size) {
+    return indexed(CORE, SLOT, (uint8_t)__builtin_ctzll(element_size),
+                   (int32_t)(array + EXPRESS_SLOTS * element_size));
+}
 
 static struct operand moved(struct operand place, size_t bytes) {
     place.offset += (int32_t)bytes;
