@@ -20,27 +20,31 @@ struct descent {
     struct outcome *misses[STRETCH];
 };
 
-/* Two short loops overlap their rounds better than a long one. */
+/* Short loops overlap their rounds better than a long one. */
 INLINE void pass_second_level(struct descent *descent, struct outcome *outcome, const struct outcome *end,
                               struct queues second) {
     struct look {
         struct outcome *outcome;
-        uint32_t set, tag;
+        uint32_t set;
+        union {
+            uint32_t tag, place; /* before and after */
+        };
     } looks[STRETCH], *last = looks;
     size_t misses = 0, fetches = 0;
     for (uint64_t first_line = descent->first_line; outcome < end; outcome++) {
         uint64_t line = real_line_of(outcome, first_line);
-        *last = (struct look){outcome, (uint32_t)(queue_of(second, line) - second.tags),
-                              short_tag(second.numbers, long_tag(second, line))};
+        *last = (struct look){outcome,
+                              (uint32_t)(queue_of(second, line) - second.tags),
+                              {short_tag(second.numbers, long_tag(second, line))}};
         __builtin_prefetch(queue_of(second, line));
         last += (outcome->flags & OUTCOME_PENDING) != 0;
         fetches += (fate_of(outcome) & PENDING_FETCH) == PENDING_FETCH;
     }
     for (struct look *look = looks; look < last; look++)
-        look->tag = move_to_front(second.tags + look->set, second.stride, look->tag);
+        look->place = move_to_front(second.tags + look->set, second.stride, look->tag);
     for (const struct look *look = looks; look < last; look++) {
         descent->misses[misses] = look->outcome;
-        misses += look->tag >= second.ways;
+        misses += look->place >= second.ways;
     }
     struct lower *lower = descent->lower;
     lower->misses[LEVEL_L1I][CAUSE_CAPACITY] += fetches;

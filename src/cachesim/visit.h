@@ -259,7 +259,7 @@ INLINE void report(struct visit *visit, uint32_t site, uint64_t virtual_line, ui
         visit->flags |= OUTCOME_RELOCATED;
         add_remark(machine, REMARK_REAL_LINE, line);
     }
-    if (visit->missed || visit->flags)
+    if (visit->missed | visit->flags) /* with ||, gcc would keep the visit in memory, to load both at once */
         add_outcome(
             machine,
             (struct outcome){.part = visit->part, .site = site, visit->missed, visit->cause, visit->flags});
