@@ -38,16 +38,15 @@ enum { FIRST_HINT = HINT_COUNT / 2 + STAGGER, VACANT_SLOT = HINTED_SLOT_LIMIT - 
 /*
  * Generated code is bound by its own size, so it does not work out the address of a fetch. Each of its lines
  * has a numbered ticket instead, in which a core notes twice the hint of the line's slot, or 0. Code may be
- * loaded anywhere, so the slot's counterfoil tells for which load bias its tickets hold. They go with its
- * key.
+ * loaded anywhere, so a slot's counterfoil tells for which load bias its tickets hold. They go with its key.
  */
 enum { NO_TICKET = 0, TICKET_LIMIT = 1 << 18 };
 
 struct counterfoil {
     uint64_t bias;
     uint32_t page; /* as in the core's `pages` */
-    uint32_t
-        first_ticket; /* plus TICKET_LIMIT if there are more, which spares most a look at `next_tickets` */
+    /* Plus TICKET_LIMIT if there are more, which spares most a look at `next_tickets`. */
+    uint32_t first_ticket;
 };
 
 /* Pages with the same low bits share a frame: a guess, a row of hints and perhaps a rank. See frames.h. */
