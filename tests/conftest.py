@@ -1,5 +1,6 @@
 """Fixtures for the command tests. Each test runs in an empty directory of its own."""
 
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,11 @@ pytest.register_assert_rewrite("harness")
 
 from harness import PROGRAMS, Memtick, compile_program  # noqa: E402
 from traces import tiny, two_writers  # noqa: E402, F401
+
+# A script's background job ignores the first two, and nohup the last. Programs under test would inherit that.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
