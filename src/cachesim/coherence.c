@@ -116,7 +116,7 @@ static bool invalidate_others(struct machine *machine, const struct core *writer
 
 void coherence_write(struct machine *machine, struct core *core, uint64_t line, struct shared_line *shared,
                      uint64_t mask, bool was_hit) {
-    if (shared->owner != core->number || shared->last_writer != core->number) {
+    if (!may_write(core, shared)) {
         machine->counts.upgrades += was_hit && shared->owner != core->number;
         if (invalidate_others(machine, core, line, shared)) {
             if (!shared->watch)

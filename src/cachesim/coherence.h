@@ -11,6 +11,11 @@ enum cause coherence_acquire(struct machine *machine, struct core *core, uint64_
 void coherence_write(struct machine *machine, struct core *core, uint64_t line, struct shared_line *shared,
                      uint64_t mask, bool was_hit);
 
+/* Without the directory's hearing of it. */
+INLINE bool may_write(const struct core *core, const struct shared_line *shared) {
+    return shared->owner == core->number && shared->last_writer == core->number;
+}
+
 /* Whether an access would be a coherence miss, or start a watch. It changes nothing. */
 bool coherence_would_contend(const struct machine *machine, const struct core *core, uint64_t line,
                              line_state state, bool writes);

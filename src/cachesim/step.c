@@ -14,7 +14,7 @@ static void prefetch(struct machine *machine, struct core *core, uint32_t space,
     if (virtual_line >> machine->lower.directory.space_shift != space_number(space))
         return;
     uint64_t line = real_line(machine, core, space, virtual_line);
-    if (cache_find(first, cache_set(first, line), line) != NO_SLOT)
+    if (slot_of(first, line) != NO_SLOT)
         return;
     struct visit visit = {.machine = machine, .core = core, .side = SIDE_DATA, .clock = ++machine->clock};
     uint32_t slot = visit_first_level(&visit, line);

@@ -185,11 +185,6 @@ INLINE struct shared_line *shared_line_of(struct machine *machine, uint64_t line
     return directory_shared(&machine->lower.directory, *directory_state(&machine->lower.directory, line));
 }
 
-/* Without the directory's hearing of it. */
-INLINE bool may_write(const struct core *core, const struct shared_line *shared) {
-    return shared->owner == core->number && shared->last_writer == core->number;
-}
-
 /* Once the line is in the first level. */
 INLINE void keep_coherent(struct visit *visit, uint64_t line) {
     struct machine *machine = visit->machine;

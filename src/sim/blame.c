@@ -160,12 +160,12 @@ void blame_close_tabs(struct blame *blame) {
             charge_tab(blame, tab);
 }
 
-static inline struct tab *tab_of(struct blame *blame, struct suspect suspect, uint32_t site) {
-    return &blame->tabs[(site + suspect.salt) % RECENT_PLACES];
+static inline struct tab *tab_of(struct tab *tabs, uint32_t salt, uint32_t site) {
+    return &tabs[(site + salt) % RECENT_PLACES];
 }
 
 static inline void open_tab(struct blame *blame, struct suspect suspect, struct tab opened) {
-    struct tab *tab = tab_of(blame, suspect, opened.site);
+    struct tab *tab = tab_of(blame->tabs, suspect.salt, opened.site);
     opened.stamp = suspect.stamp;
     bool is_half_full = tab->counts & TAB_ONES << (TAB_BITS - 2);
     if (tab->site == opened.site && (uint32_t)tab->stamp == suspect.thread && tab->object == opened.object &&
@@ -184,7 +184,7 @@ __attribute__((noinline)) static const struct outcome *add_to_tabs(struct tab *t
                                                                    const struct outcome *outcome,
                                                                    const struct outcome *end) {
     for (; outcome < end; outcome++) {
-        struct tab *tab = &tabs[(outcome->site + salt) % RECENT_PLACES];
+        struct tab *tab = tab_of(tabs, salt, outcome->site);
         uint32_t unusual = fate_of(outcome) & FATE(0, UINT8_MAX, OUTCOME_CONTENDED, UINT8_MAX);
         uint64_t counts = tab->counts + (outcome->missed * TAB_SPREAD & TAB_ONES);
         if (unusual != FATE(0, CAUSE_CAPACITY, 0, 0) || tab->site != outcome->site ||

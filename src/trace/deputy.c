@@ -101,8 +101,7 @@ enum deputy_place deputy_peek(struct deputy *deputy, struct tap_view *view) {
         return DEPUTY_AT_TROUBLE;
     if (decoder_is_done(&deputy->decoder))
         return DEPUTY_AT_END;
-    *view = (struct tap_view){deputy->decoder.now, later_of(deputy->decoder.last_tsc, deputy->decoder.now),
-                              deputy->log_before};
+    *view = decoder_view(&deputy->decoder, deputy->log_before);
     return decoder_is_at_code(&deputy->decoder) ? DEPUTY_AT_CODE : DEPUTY_AT_OTHER;
 }
 

@@ -110,8 +110,7 @@ bool tap_peek(struct memtick_reader *reader, uint32_t thread, struct tap_view *v
     const struct lane *lane = NUMBERED_AT(reader->lanes, thread);
     if (!lane || !lane->is_decoding || !decoder_is_at_code(&lane->decoder))
         return false;
-    *view = (struct tap_view){lane->decoder.now, later_of(lane->decoder.last_tsc, lane->decoder.now),
-                              lane->oldest->log_before};
+    *view = decoder_view(&lane->decoder, lane->oldest->log_before);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include "trace/expand.h"
 #include "trace/observer.h"
 #include "trace/source.h"
+#include "trace/tap.h"
 
 #include <pthread.h>
 
@@ -63,6 +64,10 @@ struct memtick_reader {
 
 static inline uint64_t later_of(uint64_t one, uint64_t other) {
     return one > other ? one : other;
+}
+
+static inline struct tap_view decoder_view(const struct decoder *decoder, uint64_t log_before) {
+    return (struct tap_view){decoder->now, later_of(decoder->last_tsc, decoder->now), log_before};
 }
 
 static inline uint64_t space_key(uint32_t space) {
