@@ -68,6 +68,7 @@ enum { BLOCK_INSTRUCTION_LIMIT = 63, UNIT_DESCRIPTOR_LIMIT = 4 << 20 };
 
 /* 0 to 15 are the processor's general registers, in encoding order. */
 enum log_register {
+    REGISTER_STACK = 4,
     REGISTER_FS = 16,
     REGISTER_GS = 17,
     REGISTER_BIAS = 18, /* the load bias bound with the entry; never written by an operation */

@@ -4,8 +4,6 @@
  */
 #include "cachesim/coherence.h"
 
-#include "cachesim/splice.h"
-
 static bool holds(const struct core *core, uint64_t line) {
     return second_level_holds(core, line) || slot_of(&core->sides[SIDE_DATA].cache, line) != NO_SLOT ||
            slot_of(&core->sides[SIDE_CODE].cache, line) != NO_SLOT;
@@ -16,8 +14,6 @@ static void drop_keys_for_line(struct core *core, uint64_t line) {
         uint32_t slot = slot_of(&core->sides[side].cache, line);
         if (slot != NO_SLOT)
             drop_keys(core, side, slot);
-        if (slot != NO_SLOT && side == SIDE_DATA && core->splice)
-            core->splice->is_upset |= splice_may_write(core->splice, slot);
     }
 }
 
@@ -33,8 +29,6 @@ bool remove_from_first_level(struct core *core, uint64_t line) {
             found = true;
         }
     }
-    if (found && core->splice)
-        core->splice->is_upset = true;
     return found;
 }
 
@@ -90,6 +84,8 @@ enum cause coherence_acquire(struct machine *machine, struct core *core, uint64_
         shared = directory_add_copy(&machine->lower.directory, state, core->number);
     else if (copy->state == COPY_LOST)
         cause = copy->written & mask ? CAUSE_TRUE_SHARING : CAUSE_FALSE_SHARING;
+    if (is_sharing(cause))
+        note_transfer(machine, core, shared);
     if (copy)
         copy->state = COPY_HELD;
     if (!for_writing)
@@ -122,25 +118,10 @@ void coherence_write(struct machine *machine, struct core *core, uint64_t line, 
             if (!shared->watch)
                 drop_keys_for_line(core, line);
             shared->watch = WATCH_LENGTH;
+            note_transfer(machine, core, shared);
         }
         shared->owner = shared->last_writer = core->number;
     }
     for (size_t i = 0; shared->watch && i < shared->copy_count; i++)
         shared->copies[i].written |= mask;
-}
-
-bool coherence_would_contend(const struct machine *machine, const struct core *core, uint64_t line,
-                             line_state state, bool writes) {
-    const struct shared_line *shared = directory_shared(&machine->lower.directory, state);
-    if (!shared)
-        return writes && state != LINE_UNTOUCHED && state != core->number + 1U &&
-               holds(machine->cores[state - 1], line);
-    for (const struct copy *copy = shared->copies; copy < shared->copies + shared->copy_count; copy++) {
-        bool is_own = copy->core == core->number;
-        if (copy->state == COPY_LOST && (is_own || (writes && shared->last_writer != core->number)))
-            return true;
-        if (copy->state == COPY_HELD && writes && !is_own && holds(machine->cores[copy->core], line))
-            return true;
-    }
-    return false;
 }

@@ -16,9 +16,21 @@ INLINE bool may_write(const struct core *core, const struct shared_line *shared)
     return shared->owner == core->number && shared->last_writer == core->number;
 }
 
-/* Whether an access would be a coherence miss, or start a watch. It changes nothing. */
-bool coherence_would_contend(const struct machine *machine, const struct core *core, uint64_t line,
-                             line_state state, bool writes);
+/* The core has had a coherence miss on the line, or has removed another's copy. */
+static inline void note_transfer(struct machine *machine, const struct core *core,
+                                 struct shared_line *shared) {
+    struct contention_alarm *alarm = &machine->alarm;
+    /* Cores' times are not in order, and may differ either way. */
+    uint32_t interval = (uint32_t)alarm->time - shared->taken_at + CONTENTION_INTERVAL;
+    if (shared->last_taker != core->number && shared->last_taker != NO_CORE &&
+        interval < 2 * CONTENTION_INTERVAL) {
+        alarm->is_raised = true;
+        if (alarm->limit)
+            *alarm->limit = 0;
+    }
+    shared->last_taker = core->number;
+    shared->taken_at = (uint32_t)alarm->time;
+}
 
 /* For inclusive caches, when they evict a line. The first returns whether it was there. */
 bool remove_from_first_level(struct core *core, uint64_t line);

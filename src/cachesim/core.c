@@ -1,6 +1,5 @@
 /* Laying a core out, and what concerns all of its caches at once. */
 #include "cachesim/frames.h"
-#include "cachesim/splice.h"
 
 #include "base/memory.h"
 
@@ -72,8 +71,6 @@ static void init_caches(struct core *core, const struct machine *machine, size_t
 }
 
 void drop_all_keys(struct core *core) {
-    if (core->splice)
-        core->splice->is_upset = true;
     for (size_t slot = 0; slot < core->sides[SIDE_DATA].first_slot; slot++)
         void_tickets(core, slot);
     for (enum request_kind kind = REQUEST_READ; kind <= REQUEST_FETCH; kind++) {
@@ -110,7 +107,7 @@ struct core *core_create(struct machine *machine, uint32_t number) {
         (struct core *)(block + (uint16_t)(HINT_BITS_CONTROL - ((uintptr_t)block + WRITE_KEY_BASE)));
     size_t starts[LEVEL_COUNT] = {0};
     core->block = block;
-    core->guide = core->machine = machine;
+    core->machine = machine;
     core->as_user = number + 1 < SEVERAL_USERS ? number + 1 : SEVERAL_USERS + 1;
     core->page_shift = machine->page_bits - machine->line_bits;
     core->number = (uint16_t)number;

@@ -110,8 +110,6 @@ struct core {
     uint64_t express_tags[2 * EXPRESS_SLOTS]; /* of an express machine's first-level caches */
     struct counterfoil counterfoils[HINTED_SLOT_LIMIT];
     struct machine *machine;
-    const struct machine *guide; /* whose `users` count: its own, unless it is guarded (splice.h) */
-    struct splice *splice;       /* while its first levels follow another machine's; or NULL */
     uint32_t slot_count;
     uint32_t space;      /* that the keys are for */
     uint64_t first_line; /* of that space */
@@ -153,15 +151,12 @@ enum { TICKS_PER_RUN = 1 << 28, SHARED_FILTER_BITS = 1 << 17, FILTER_GROUP = 16 
  * used. */
 enum { REGION_BITS = 10, REGION_COUNT = 1 << 19, NO_USER = 0, SEVERAL_USERS = UINT8_MAX };
 
-enum { WATCH_HINT_COUNT = 1 << 16 };
-
 /* An outcome is written after its remarks, on the same page. */
 enum { REMARK_LIMIT = 2 };
 
 typedef void descender(struct core *core, uint64_t first_line, struct outcome *first,
                        const struct outcome *end);
-typedef size_t stepper(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
-                       size_t count);
+typedef void stepper(struct machine *machine, struct core *core, const struct strand *strand, size_t count);
 
 /* With the cores' second levels, what lies between the first levels and the outer ones. For as long as there
  * is only one core, nothing here can affect it. An express machine then lends all this to whoever settles its
@@ -175,6 +170,7 @@ struct machine {
     struct geometry geometry;
     struct machine_observer observer;
     struct machine_counts counts;
+    struct contention_alarm alarm;
     stepper *step;
     settler *settle;
     unsigned line_bits, page_bits;
@@ -197,9 +193,7 @@ struct machine {
     struct core *cores[CORE_LIMIT]; /* NULL until used */
     /* By groups of lines: clear if none was ever shared. */
     uint64_t shared_filter[SHARED_FILTER_BITS / 64];
-    /* Guarded machines read these two as they change. The second is by line, and is only a hint. */
     _Alignas(64) uint8_t users[REGION_COUNT];
-    bool seems_watched[WATCH_HINT_COUNT];
     struct lower lower;
 };
 
@@ -224,7 +218,7 @@ static inline size_t user_index(uint64_t address, uint32_t salt) {
 }
 
 static inline uint8_t user_of(const struct core *core, uint64_t address) {
-    return __atomic_load_n(&core->guide->users[user_index(address, core->user_salt)], __ATOMIC_RELAXED);
+    return core->machine->users[user_index(address, core->user_salt)];
 }
 
 /* Never true unless the machine `puts_off_second_level`. */

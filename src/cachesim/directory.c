@@ -30,7 +30,8 @@ void directory_load_block(struct directory *directory, uint64_t key) {
 
 static line_state start_sharing(struct directory *directory, uint16_t first_user) {
     struct shared_line *line = allocate(1, sizeof *line + 2 * sizeof *line->copies);
-    *line = (struct shared_line){.owner = first_user, .last_writer = NO_CORE, .copy_count = 1};
+    *line = (struct shared_line){
+        .owner = first_user, .last_writer = NO_CORE, .last_taker = NO_CORE, .copy_count = 1};
     line->copies[0] = (struct copy){.core = first_user, .state = COPY_HELD};
     if (!arrlenu(directory->vacant)) {
         arrput(directory->vacant, (uint32_t)arrlenu(directory->shared));

@@ -28,6 +28,8 @@ struct shared_line {
     uint32_t watch;       /* how many more accesses are watched */
     uint16_t owner;       /* the core that has it Exclusive or Modified, or NO_CORE */
     uint16_t last_writer; /* or NO_CORE */
+    uint16_t last_taker;  /* the core that took it from another last, or NO_CORE */
+    uint32_t taken_at;    /* the low half of the time at which it did */
     uint16_t copy_count;  /* one for each core that has ever used it */
     struct copy copies[];
 };

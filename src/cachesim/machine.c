@@ -141,8 +141,12 @@ struct core *machine_enter(struct machine *machine, const struct strand *strand)
     return machine->core;
 }
 
-size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count) {
-    return machine->step(machine, machine_enter(machine, strand), strand, due, count);
+void machine_run(struct machine *machine, const struct strand *strand, size_t count) {
+    machine->step(machine, machine_enter(machine, strand), strand, count);
+}
+
+struct contention_alarm *machine_alarm(struct machine *machine) {
+    return &machine->alarm;
 }
 
 bool machine_takes_probes(const struct machine *machine) {
@@ -188,8 +192,7 @@ void machine_remap(struct machine *machine, uint32_t space, uint64_t address, ui
     uint64_t regions = size ? (size >> REGION_BITS) + 2 : 0;
     uint32_t salt = user_salt((uint32_t)space_number(space));
     for (uint64_t i = 0; i < regions && i < REGION_COUNT; i++)
-        __atomic_store_n(&machine->users[user_index(address + (i << REGION_BITS), salt)], SEVERAL_USERS,
-                         __ATOMIC_RELAXED);
+        machine->users[user_index(address + (i << REGION_BITS), salt)] = SEVERAL_USERS;
     machine->has_shared_mappings = true;
     for (size_t i = 0; i < CORE_LIMIT; i++) {
         if (machine->cores[i]) {

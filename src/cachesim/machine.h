@@ -37,9 +37,6 @@ enum outcome_flags {
     OUTCOME_UNTOUCHED = 4,
     OUTCOME_RELOCATED = 8,
     OUTCOME_PENDING = 16, /* it left the first level on its way to the second: see express.h */
-    /* These are for splicing: see splice.h. */
-    OUTCOME_GUARDED = 32,
-    OUTCOME_UNKEYED = 64,
 };
 
 enum remark {
@@ -100,9 +97,6 @@ struct machine_observer {
     /* Waits until all pages so far have been settled. If it is given, more of the work is left to settling,
      * and the counts cannot be restarted. */
     void (*await_settling)(void *context);
-    /* Is called at each access to a watched line, and each coherence miss. `is_fresh` unless the access only
-     * counts the watch down. It may be NULL. */
-    void (*contend)(void *context, bool is_fresh);
     /* Asked once machine_remap has been called: whether the 4 KiB page at `address` is shared between
      * spaces. If so, it gives a small number for what is mapped, and the page's offset in that. */
     bool (*locate)(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset);
@@ -125,9 +119,20 @@ struct reuse;
 struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer);
 void machine_destroy(struct machine *machine);
 
-/* Carries out the strand's first `due` requests. It may go on, up to `count` (at most RUN_LIMIT), while they
- * stay within the core and do not concern a contended line. Returns how many it carried out. */
-size_t machine_run(struct machine *machine, const struct strand *strand, size_t due, size_t count);
+/* Carries out the strand's first `count` requests, at most RUN_LIMIT. */
+void machine_run(struct machine *machine, const struct strand *strand, size_t count);
+
+/* A line is contended if two cores take it in turn within so long. */
+enum { CONTENTION_INTERVAL = 1 << 15 };
+
+/* Lets the caller, who chooses the order, tell when the order matters. */
+struct contention_alarm {
+    uint64_t time;   /* the caller keeps it up, in any unit */
+    bool is_raised;  /* since the caller cleared it */
+    uint64_t *limit; /* is set to 0 whenever the alarm is raised; or NULL */
+};
+
+struct contention_alarm *machine_alarm(struct machine *machine);
 
 /* Whether generated code can run on it: see probe.h. */
 bool machine_takes_probes(const struct machine *machine);

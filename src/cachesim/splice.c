@@ -33,15 +33,6 @@ struct machine *machine_for_stretches(const struct geometry *geometry, struct ma
     return machine_create(&inner, &observer);
 }
 
-void machine_begin_stretch(struct machine *machine, const struct strand *strand,
-                           const struct core *guarded_for) {
-    struct core *core = machine_enter(machine, strand);
-    if (guarded_for) {
-        core->guide = guarded_for->machine;
-        core->as_user = guarded_for->as_user;
-    }
-}
-
 bool machine_end_stretch(struct machine *machine, struct ending *ending) {
     struct core *core = machine->core;
     bool fits_clock = !machine->has_rewound && machine->clock < TICKS_PER_RUN;
@@ -67,30 +58,16 @@ INLINE uint64_t virtual_line(const struct core *core, const struct outcome *outc
     return core->first_line + request_address(outcome->part) / 64;
 }
 
-static bool holds_among_cores(struct core *core, const struct outcome *outcome) {
-    struct machine *machine = core->machine;
-    uint64_t line = virtual_line(core, outcome);
-    enum request_kind kind = request_kind(outcome->part);
-    line_state state = *directory_state(&machine->lower.directory, line);
-    if (state == LINE_UNTOUCHED || state == core->number + 1U || !machine->geometry.coherent)
-        return true;
-    const struct shared_line *shared = directory_shared(&machine->lower.directory, state);
-    return (outcome->flags & OUTCOME_GUARDED || kind == REQUEST_FETCH) &&
-           (outcome->flags & OUTCOME_UNKEYED || !shared || !shared->watch) &&
-           !coherence_would_contend(machine, core, line, state, kind == REQUEST_WRITE);
-}
-
 bool outcomes_hold(struct core *core, const struct outcome *outcomes, size_t count) {
     struct machine *machine = core->machine;
-    if (machine->lends_lower && !machine->has_shared_mappings)
+    if (!machine->has_shared_mappings)
         return true;
     for (const struct outcome *outcome = outcomes; outcome < outcomes + count; outcome++) {
         __builtin_prefetch(outcome + OUTCOMES_AHEAD);
         if (is_own_region(core, outcome->part) || outcome->remark)
             continue;
         uint64_t line = virtual_line(core, outcome);
-        if (real_line(machine, core, core->space, line) != line ||
-            (!machine->lends_lower && !holds_among_cores(core, outcome)))
+        if (real_line(machine, core, core->space, line) != line)
             return false;
     }
     return true;
@@ -101,10 +78,7 @@ void splice_begin(struct splice *splice, struct core *core) {
     core_part_ranks(core);
     splice->core = core;
     splice->clock = core->machine->clock;
-    splice->is_upset = false;
     splice->open_tlb_sets = core->sides[SIDE_DATA].tlb.sets;
-    core->splice = splice;
-    memset(splice->read_only, EMPTY_TAG, sizeof splice->read_only);
     for (unsigned i = 0; i < FIRST_LEVELS; i++) {
         const struct cache *cache = first_level(core, i);
         for (size_t set = 0; set < cache->sets; set++)
@@ -150,10 +124,6 @@ __attribute__((noinline)) static void judge(struct splice *splice, const struct 
     if (outcome->flags & OUTCOME_PENDING && truly_misses(splice, &side->cache, set, line))
         miss_first_level(&visit, line, false);
     side->cache.tags[slot] = line;
-    if (visit.side == SIDE_DATA && outcome->flags & OUTCOME_GUARDED)
-        splice->read_only[slot] = kind == REQUEST_WRITE ? EMPTY_TAG : line;
-    if (!is_own_region(core, outcome->part) && !machine->lends_lower)
-        keep_coherent(&visit, line);
     report(&visit, site, line, line);
 }
 
@@ -199,8 +169,7 @@ void splice_outcomes(struct splice *splice, const struct outcome *outcomes, size
             judge(splice, next, sites[next->site]);
 }
 
-/* A cache's tags have been kept, though another core may have removed some. So have a TLB's, until it filled.
- */
+/* A cache's tags have been kept. So have a TLB's, until it filled. */
 static void take_over_set(const struct splice *splice, struct cache *cache, uint32_t set, bool is_tlb,
                           const struct ending *ending) {
     size_t start = first_slot(splice->core, cache) + set;
@@ -214,7 +183,6 @@ static void take_over_set(const struct splice *splice, struct cache *cache, uint
 
 void splice_end(const struct splice *splice, const struct ending *ending) {
     struct core *core = splice->core;
-    core->splice = NULL;
     recent_forget_all(&core->machine->recent);
     machine_wind(core->machine, ending->clock);
     for (unsigned i = 0; i < FIRST_LEVELS; i++) {

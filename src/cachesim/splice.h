@@ -3,12 +3,7 @@
  * Under LRU, whatever hits there truly hits. Once a set has filled, whatever misses in it truly misses. That
  * leaves each set's first few misses in doubt, and the true machine judges those when it gets there.
  *
- * If the true machine has other cores, the second one is guarded. In regions that they have used, it gives a
- * key for writing only to a write and none to a line that seems watched, and reports each request that lacks
- * a key. The true machine keeps those coherent. It also keeps the first levels' tags, so that other cores
- * can run between any two parts of the stretch. If one takes away what the second machine counted on, the
- * splice is upset, and must end where it has got to.
- *
+ * The true machine has only ever had one core.
  * Both machines take probes, and put off their second levels. Built for AVX2 alone.
  */
 #pragma once
@@ -25,10 +20,6 @@ struct ending {
 /* Its observer needs only `turn_page`, and its outcomes are not settled. */
 struct machine *machine_for_stretches(const struct geometry *geometry, struct machine_observer observer);
 
-/* `guarded_for` is the true machine's core, or NULL for as long as that has never had another. */
-void machine_begin_stretch(struct machine *machine, const struct strand *strand,
-                           const struct core *guarded_for);
-
 /* Leaves it empty again. False if the stretch was too long for the clock. */
 bool machine_end_stretch(struct machine *machine, struct ending *ending);
 
@@ -37,20 +28,12 @@ bool machine_end_stretch(struct machine *machine, struct ending *ending);
 struct splice {
     struct core *core;
     uint32_t clock;
-    bool is_upset;
     uint32_t open_tlb_sets;             /* of the data side, that still have doubts */
     uint16_t doubts[HINTED_SLOT_LIMIT]; /* by a set's first slot: how many more of its misses may be hits */
-    uint64_t read_only[EXPRESS_SLOTS];  /* by data slot: a line that the second machine cannot write unseen */
 };
 
-static inline bool splice_may_write(const struct splice *splice, uint32_t slot) {
-    const struct side *side = &splice->core->sides[SIDE_DATA];
-    uint32_t way = slot % side->cache.stride, doubts = splice->doubts[side->first_slot + slot - way];
-    return way < side->cache.ways - doubts && splice->read_only[slot] != side->cache.tags[slot];
-}
-
 /* Whether these outcomes, if they come next on the core that machine_enter gave, tell all that would happen
- * there. They do not if a line is contended, or shared in a way that the second machine did not know of. */
+ * there. They do not if one is in a shared mapping, which the second machine did not know of. */
 bool outcomes_hold(struct core *core, const struct outcome *outcomes, size_t count);
 
 void splice_begin(struct splice *splice, struct core *core);

@@ -50,14 +50,10 @@ INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site
     visit.writes = side == SIDE_DATA && request_kind(part) == REQUEST_WRITE && machine->geometry.coherent;
     uint32_t tlb_slot = visit_tlbs(&visit, virtual_line);
     uint64_t line = real_line(machine, core, core->space, virtual_line);
-    bool is_guarded = core->guide != machine;
-    if (is_simple && machine->puts_off_second_level && !is_guarded)
+    if (is_simple && machine->puts_off_second_level)
         note_user(machine, core, address);
     uint32_t slot = visit_first_level(&visit, line);
-    if (is_guarded)
-        keep_guard(&visit, line);
-    else
-        keep_coherent(&visit, line);
+    keep_coherent(&visit, line);
     bool is_followed = is_simple && side == SIDE_DATA && recent_follows(&machine->recent, address);
     if (is_followed && is_first)
         recent_add(&machine->recent, core, core->sides[side].first_slot + slot, address);
@@ -98,24 +94,6 @@ INLINE void visit_part(struct machine *machine, struct core *core, uint32_t site
         visit_data(machine, core, site, part, is_first);
 }
 
-/* On a simple machine. It is true of whatever may have a key, so that the order of threads does not depend on
- * which keys there are. */
-static bool stays_within_core(struct machine *machine, struct core *core, request what) {
-    if (machine->lends_lower)
-        return true;
-    uint64_t virtual_line = core->first_line + request_address(what) / 64;
-    uint64_t line = real_line(machine, core, core->space, virtual_line);
-    if (slot_of(&core->sides[request_kind(what) != REQUEST_FETCH].cache, line) != NO_SLOT) {
-        const struct shared_line *shared = shared_line_of(machine, line);
-        return !shared ||
-               (!shared->watch && (request_kind(what) != REQUEST_WRITE || may_write(core, shared)));
-    }
-    if (may_be_shared(machine, line) || line != virtual_line)
-        return false;
-    finish_pending(machine);
-    return second_level_holds(core, line);
-}
-
 /* For a request that covers several lines, each of which may have a key. */
 __attribute__((noinline)) static void visit_lines(struct machine *machine, struct core *core, uint32_t site,
                                                   request what) {
@@ -153,16 +131,11 @@ __attribute__((noinline)) static size_t run_shortcuts(struct machine *machine, s
     return run_quickly(machine, core, strand, index, count, false);
 }
 
-size_t STEP(struct machine *machine, struct core *core, const struct strand *strand, size_t due,
-            size_t count) {
-    for (size_t index = 0;; index++) {
+void STEP(struct machine *machine, struct core *core, const struct strand *strand, size_t count) {
+    for (size_t index = 0; index < count; index++) {
         index = (machine->is_express ? run_express : run_shortcuts)(machine, core, strand, index, count);
-        if (index == count)
-            return count;
-        request what = strand->requests[index];
-        if (index >= due &&
-            !(machine->is_simple && !straddles(what, 6) && stays_within_core(machine, core, what)))
-            return index;
-        VISIT(core, what, request_site(what, strand->sites + index));
+        if (index < count)
+            VISIT(core, strand->requests[index],
+                  request_site(strand->requests[index], strand->sites + index));
     }
 }

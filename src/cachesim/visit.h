@@ -173,9 +173,7 @@ INLINE uint64_t real_line(struct machine *machine, struct core *core, uint32_t s
 INLINE void note_user(struct machine *machine, const struct core *core, uint64_t address) {
     uint8_t *user = &machine->users[user_index(address, core->user_salt)];
     bool is_alone = (*user == NO_USER || *user == core->as_user) && core->as_user < SEVERAL_USERS;
-    uint8_t now = is_alone ? (uint8_t)core->as_user : SEVERAL_USERS;
-    if (*user != now) /* or other cores of the real machine would lose their copies */
-        __atomic_store_n(user, now, __ATOMIC_RELAXED);
+    *user = is_alone ? (uint8_t)core->as_user : SEVERAL_USERS;
 }
 
 /* NULL unless the line must be kept coherent. */
@@ -199,24 +197,8 @@ INLINE void keep_coherent(struct visit *visit, uint64_t line) {
     visit->is_unkeyed = shared->watch;
     if (!shared->watch && !is_sharing(visit->cause))
         return;
-    if (machine->observer.contend)
-        machine->observer.contend(machine->observer.context,
-                                  shared->watch == WATCH_LENGTH || is_sharing(visit->cause));
     visit->contended = shared;
     shared->watch -= visit->is_unkeyed;
-    __atomic_store_n(&machine->seems_watched[line % WATCH_HINT_COUNT], shared->watch != 0, __ATOMIC_RELAXED);
-}
-
-/* In its place, on a guarded machine: see splice.h. */
-INLINE void keep_guard(struct visit *visit, uint64_t line) {
-    const struct core *core = visit->core;
-    uint8_t user = user_of(core, visit->part);
-    if (user == NO_USER || user == core->as_user)
-        return;
-    visit->is_read_only = request_kind(visit->part) != REQUEST_WRITE;
-    visit->is_unkeyed =
-        __atomic_load_n(&core->guide->seems_watched[line % WATCH_HINT_COUNT], __ATOMIC_RELAXED);
-    visit->flags |= OUTCOME_GUARDED | (visit->is_unkeyed ? OUTCOME_UNKEYED : 0);
 }
 
 /* Both slots are places in the core's arrays. */

@@ -1,14 +1,11 @@
 #include "sim/blame.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define extend_to(array, index)       \
-    while (arrlenu(array) <= (index)) \
-    memset(arraddnptr(array, 1), 0, sizeof *(array))
 
 uint64_t misses_by(const struct misses *misses, enum cause cause) {
     if (cause != CAUSE_CAPACITY)
@@ -26,15 +23,15 @@ void misses_add(struct misses *sum, const struct misses *more) {
         sum->by[cause] += more->by[cause];
 }
 
-void blame_define_path(struct blame *blame, const struct cue *cue) {
-    const struct memtick_path *path = cue->pattern.path;
-    uint64_t bias = cue->pattern.bias, pc = path->address + bias;
-    uint32_t space = cue->pattern.space, first = (uint32_t)arrlenu(blame->instruction_codes), at = 0;
+void blame_define_path(struct blame *blame, const struct path_definition *definition) {
+    const struct memtick_path *path = definition->path;
+    uint64_t bias = definition->bias, pc = path->address + bias;
+    uint32_t space = definition->space, first = (uint32_t)arrlenu(blame->instruction_codes), at = 0;
     for (uint32_t i = 0; i < path->instruction_count; i++)
         arrput(blame->instruction_codes,
                names_code_at(blame->names, space, path->instructions[i].address + bias));
     /* A fetch is charged to the instruction that holds its first byte. */
-    for (uint32_t i = 0; i < cue->pattern.fetch_count; i++, pc = (pc / FETCH_SIZE + 1) * FETCH_SIZE) {
+    for (uint32_t i = 0; i < definition->fetch_count; i++, pc = (pc / FETCH_SIZE + 1) * FETCH_SIZE) {
         while (at + 1 < path->instruction_count && path->instructions[at + 1].address + bias <= pc)
             at++;
         arrput(blame->site_codes, path->instruction_count ? blame->instruction_codes[first + at]

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sim/contention.h"
-#include "sim/script.h"
+#include "sim/encoder.h"
 #include "sim/timeline.h"
 
 struct misses {
@@ -75,7 +75,7 @@ struct blame {
     struct tab tabs[RECENT_PLACES];
 };
 
-void blame_define_path(struct blame *blame, const struct cue *cue);
+void blame_define_path(struct blame *blame, const struct path_definition *definition);
 void blame_start_thread(struct blame *blame, const struct memtick_record *start);
 
 /* They have been settled. */

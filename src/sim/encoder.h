@@ -1,55 +1,90 @@
-/* Writes the script: batches as stretches of requests, and the events and records between them. */
+/* Turns steps into requests. Each path is worked out once, as a pattern that only lacks its addresses. */
 #pragma once
 
 #include "base/int_map.h"
-#include "cachesim/config.h"
-#include "cachesim/reuse.h"
-#include "sim/relay.h"
-#include "sim/script.h"
+#include "cachesim/request.h"
+#include "memtick/batches.h"
+#include "sim/work.h"
 
-struct direct;
-struct pattern;
+/* Fetches are cut where the smallest common line ends, so that few of them straddle lines. */
+enum { FETCH_SIZE = 64, QUICK_FETCHES = 4 };
 
-/* Follows a script. */
-struct player {
+/* The encoder writes whole vectors, which may reach into the slack. */
+enum { BUFFERED_REQUESTS = 1 << 14, BUFFER_SLACK = 256 };
+
+struct pattern {
+    uint64_t runs;
+    uint64_t accesses; /* reads | writes << 32 */
+    uint64_t bias;     /* where it first ran */
+    uint32_t first_site;
+    uint32_t fetch_count, operand_count;
+    uint32_t instructions, references, duration;
+    bool is_quick;                  /* it fits the arrays below */
+    request fetches[QUICK_FETCHES]; /* without the bias */
+    request operands[];             /* without their addresses; padded to whole groups */
+};
+
+/* A path that has not run before. Its fetches, then its operands, are the next sites. */
+struct path_definition {
+    const struct memtick_path *path;
+    uint64_t bias;
+    uint32_t space, fetch_count;
+};
+
+struct encoder_client {
     void *context;
-    void (*play)(void *context, const struct page *page, const uint64_t *values, const struct cue *cue);
-    void (*leave_page)(void *context);
+    void (*define)(void *context, const struct path_definition *definition);
+    void (*run)(void *context, const request *requests, const uint32_t *sites, size_t count);
 };
 
 struct encoder {
-    struct relay *script;
-    struct page *page;
-    const struct player *player; /* is given each cue at once, in this thread; or NULL */
-    struct reuse *reuse;         /* is shown the requests here, while they are in the real machine's cache */
-    struct extent extent;
-    uint64_t references;            /* seen so far, if the extent is not the whole run */
-    bool is_counting;               /* the warm-up is over */
-    struct pattern **patterns;      /* an stb_ds array, in the order of their cues */
+    struct encoder_client client;
+    bool lacks_instructions;        /* the input has accesses alone, so each step takes a tick */
+    struct pattern **patterns;      /* an stb_ds array, in the order of their definitions */
     struct int_map pattern_by_path; /* a path's `user` points to its pattern too, if that is quick */
     uint32_t site_count;
+    size_t count;
+    request requests[BUFFERED_REQUESTS + BUFFER_SLACK];
+    uint32_t sites[BUFFERED_REQUESTS + BUFFER_SLACK];
 };
 
-void encoder_init(struct encoder *encoder, struct relay *script, struct reuse *reuse, struct extent extent);
-/* Takes the script's playing over from the other thread, or with NULL gives it back. Whoever plays here feeds
- * `reuse` too. */
-void encoder_play_here(struct encoder *encoder, const struct player *player);
+/* The steps of a batch that are still to come. */
+struct steps {
+    const struct memtick_step *next, *end;
+    const uint64_t *addresses;
+    uint32_t space;
+};
 
-void encoder_end_script(struct encoder *encoder);
+static inline struct steps steps_of(const struct memtick_batch *batch) {
+    return (struct steps){batch->steps, batch->steps + batch->step_count, batch->addresses,
+                          batch->thread->space};
+}
+
+/* What the next step does. */
+static inline struct work step_work(const struct steps *steps) {
+    const struct memtick_path *path = steps->next->path;
+    uint64_t times = path->repeats ? steps->addresses[path->site_count] : 1;
+    return (struct work){path->instruction_count, path->reads * times, path->writes * times};
+}
+
+static inline void steps_advance(struct steps *steps) {
+    steps->addresses += steps->next++->path->address_count;
+}
+
+/* Buffers the requests of steps, until their references or their duration reach a limit. Whenever the buffer
+ * fills, the client runs it. */
+struct timed_work encode_steps(struct encoder *encoder, struct steps *steps, uint64_t reference_limit,
+                               uint64_t duration_limit);
+
+static inline void encoder_flush(struct encoder *encoder) {
+    encoder->client.run(encoder->client.context, encoder->requests, encoder->sites, encoder->count);
+    encoder->count = 0;
+}
+
+/* For a path that has been encoded. */
+struct pattern *encoder_pattern(const struct encoder *encoder, const struct memtick_path *path);
+
+/* For a path that another encoder has met. The pattern has only sites and runs. */
+struct pattern *encoder_adopt(struct encoder *encoder, const struct path_definition *definition);
+
 void encoder_free(struct encoder *encoder);
-
-/* For the parallel order. Returns how long the batch lasts. If no other thread can run meanwhile
- * (`is_alone`), it may be joined to the one before. */
-uint64_t encode_from(struct encoder *encoder, const struct memtick_batch *batch, uint64_t begin,
-                     bool is_alone);
-
-/* For the observed order. */
-void encode_between(struct encoder *encoder, const struct memtick_batch *batch, uint64_t begin, uint64_t end);
-
-void encode_event(struct encoder *encoder, uint32_t thread, uint64_t time, const struct memtick_event *event);
-
-/* Takes over a record_copy. */
-void encode_record(struct encoder *encoder, uint64_t time, struct memtick_record *copy);
-
-/* How often the `index`th pattern ran; or, if it repeats, how many elements it had in all. */
-uint64_t encoder_runs(const struct encoder *encoder, size_t index);

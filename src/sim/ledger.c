@@ -1,18 +1,30 @@
 #include "sim/ledger.h"
 
+#include "base/arrays.h"
+#include "sim/copies.h"
+
 #include <stdlib.h>
 
-enum { LEDGER_PAGES = 24, PAGES_BEFORE_READING_AHEAD = 32 };
+enum { LEDGER_PAGES = 24, PAGES_BEFORE_READING_AHEAD = 32, PAGE_NOTES = 1 << 12, PAGE_VALUES = 1 << 15 };
 
-struct placed_cue {
-    struct cue cue;
+enum note_kind { NOTE_EVENT, NOTE_RECORD, NOTE_PATH, NOTE_RESTART };
+
+/* Something that comes between two outcomes. */
+struct note {
+    enum note_kind kind;
+    uint32_t thread;
     size_t outcomes_before;
+    union {
+        struct kept_event event;
+        struct memtick_record *record;
+        struct path_definition path;
+    };
 };
 
 struct ledger_page {
     struct outcome outcomes[PAGE_OUTCOMES];
     size_t outcome_count;
-    struct placed_cue *cues; /* stb_ds arrays */
+    struct note *notes; /* stb_ds arrays */
     uint64_t *values;
 };
 
@@ -22,7 +34,7 @@ void ledger_init(struct ledger *ledger, struct blame *blame, bool is_read_at_onc
 }
 
 static void free_arrays(void *page) {
-    arrfree(((struct ledger_page *)page)->cues);
+    arrfree(((struct ledger_page *)page)->notes);
     arrfree(((struct ledger_page *)page)->values);
 }
 
@@ -30,19 +42,19 @@ void ledger_free(struct ledger *ledger) {
     relay_free(&ledger->relay, free_arrays);
 }
 
-static void read_cue(const struct ledger *ledger, const struct cue *cue, const uint64_t *values) {
+static void read_note(const struct ledger *ledger, const struct note *note, const uint64_t *values) {
     struct blame *blame = ledger->blame;
-    if (cue->kind == CUE_EVENT) {
-        struct memtick_event event = event_of(cue, values);
-        names_event(blame->names, cue->thread, &event);
-    } else if (cue->kind == CUE_RECORD) {
-        if (cue->record.copy->kind == MEMTICK_THREAD_START)
-            blame_start_thread(blame, cue->record.copy);
-        names_record(blame->names, cue->record.copy);
-        free(cue->record.copy);
-    } else if (cue->kind == CUE_PATTERN) {
-        blame_define_path(blame, cue);
-    } else if (cue->kind == CUE_RESTART) {
+    if (note->kind == NOTE_EVENT) {
+        struct memtick_event event = event_from(note->event, values);
+        names_event(blame->names, note->thread, &event);
+    } else if (note->kind == NOTE_RECORD) {
+        if (note->record->kind == MEMTICK_THREAD_START)
+            blame_start_thread(blame, note->record);
+        names_record(blame->names, note->record);
+        free(note->record);
+    } else if (note->kind == NOTE_PATH) {
+        blame_define_path(blame, &note->path);
+    } else {
         machine_restart_settled_counts(ledger->machine);
         blame_restart(blame);
     }
@@ -51,11 +63,10 @@ static void read_cue(const struct ledger *ledger, const struct cue *cue, const u
 static void read_page(const struct ledger *ledger, struct ledger_page *page) {
     size_t done = 0;
     machine_settle(ledger->machine, page->outcomes, page->outcome_count);
-    for (size_t i = 0; i < arrlenu(page->cues); i++) {
-        const struct placed_cue *placed = &page->cues[i];
-        blame_outcomes(ledger->blame, page->outcomes + done, placed->outcomes_before - done);
-        done = placed->outcomes_before;
-        read_cue(ledger, &placed->cue, page->values);
+    for (const struct note *note = page->notes; note < page->notes + arrlenu(page->notes); note++) {
+        blame_outcomes(ledger->blame, page->outcomes + done, note->outcomes_before - done);
+        done = note->outcomes_before;
+        read_note(ledger, note, page->values);
     }
     blame_outcomes(ledger->blame, page->outcomes + done, page->outcome_count - done);
 }
@@ -70,23 +81,35 @@ struct outcome *ledger_turn_page(struct ledger *ledger, size_t count) {
     }
     struct ledger_page *page = ledger->page = relay_blank_page(&ledger->relay);
     page->outcome_count = 0;
-    empty_array(page->cues);
+    empty_array(page->notes);
     empty_array(page->values);
     return page->outcomes;
 }
 
-void ledger_add_cue(struct ledger *ledger, const struct cue *cue, const uint64_t *values) {
+static void add_note(struct ledger *ledger, struct note note) {
     struct ledger_page *page = ledger->page;
-    struct placed_cue *placed = arraddnptr(page->cues, 1);
-    placed->cue = *cue;
-    placed->outcomes_before = machine_outcome_count(ledger->machine);
-    if (cue->kind == CUE_EVENT) {
-        struct memtick_event event = event_of(cue, values);
-        placed->cue.event.first_value = keep_values(&page->values, &event);
-    }
-    if (ledger->is_read_at_once || cue->kind == CUE_RESTART || arrlenu(page->cues) >= PAGE_CUES ||
-        arrlenu(page->values) >= PAGE_REQUESTS)
+    note.outcomes_before = machine_outcome_count(ledger->machine);
+    arrput(page->notes, note);
+    /* A page is settled as a whole, so a restart must be its last note. */
+    if (ledger->is_read_at_once || note.kind == NOTE_RESTART || arrlenu(page->notes) >= PAGE_NOTES ||
+        arrlenu(page->values) >= PAGE_VALUES)
         machine_flush(ledger->machine);
+}
+
+void ledger_add_event(struct ledger *ledger, uint32_t thread, const struct memtick_event *event) {
+    add_note(ledger, (struct note){NOTE_EVENT, thread, .event = keep_event(event, &ledger->page->values)});
+}
+
+void ledger_add_record(struct ledger *ledger, struct memtick_record *record) {
+    add_note(ledger, (struct note){NOTE_RECORD, .record = record});
+}
+
+void ledger_add_path(struct ledger *ledger, const struct path_definition *definition) {
+    add_note(ledger, (struct note){NOTE_PATH, .path = *definition});
+}
+
+void ledger_add_restart(struct ledger *ledger) {
+    add_note(ledger, (struct note){NOTE_RESTART});
 }
 
 void ledger_end(struct ledger *ledger) {

@@ -1,4 +1,4 @@
-/* The first machine's outcomes, and the cues that change names between them, on their way to the blame. */
+/* The first machine's outcomes, and what changes names between them, on their way to the attribution. */
 #pragma once
 
 #include "sim/blame.h"
@@ -21,8 +21,11 @@ void ledger_free(struct ledger *ledger);
 /* For the machine's observer. */
 struct outcome *ledger_turn_page(struct ledger *ledger, size_t count);
 
-/* `values` are those of an event's page. A record passes to the ledger. A restart must be its page's last. */
-void ledger_add_cue(struct ledger *ledger, const struct cue *cue, const uint64_t *values);
+/* Each takes effect after the outcomes so far. The ledger frees the record, which is a record_copy. */
+void ledger_add_event(struct ledger *ledger, uint32_t thread, const struct memtick_event *event);
+void ledger_add_record(struct ledger *ledger, struct memtick_record *record);
+void ledger_add_path(struct ledger *ledger, const struct path_definition *definition);
+void ledger_add_restart(struct ledger *ledger);
 
 void ledger_end(struct ledger *ledger);
 

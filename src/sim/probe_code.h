@@ -1,7 +1,7 @@
 /* What the files that generate probes share. */
 #pragma once
 
-#include "sim/patterns.h"
+#include "sim/encoder.h"
 #include "sim/probes.h"
 
 #define CORE RBX

@@ -118,7 +118,7 @@ static void emit_checks(struct routine routine) {
     x64_shift(out, SHIFT_RIGHT, FIRST, REGION_BITS);
     x64_do(out, ADD_TO_REGISTER, FIRST, IN_CORE(user_salt));
     x64_and(out, FIRST, REGION_COUNT - 1);
-    x64_do(out, WIDE | LOAD, SECOND, IN_CORE(guide));
+    x64_do(out, WIDE | LOAD, SECOND, IN_CORE(machine));
     x64_do(out, LOAD_BYTE, FIRST, indexed(SECOND, FIRST, 0, offsetof(struct machine, users)));
     x64_do(out, COMPARE, FIRST, IN_CORE(as_user));
     x64_jump(out, IF_UNEQUAL, routine.give_up);

@@ -1,4 +1,6 @@
-/* Runs a machine from a decoder's tap, a turn at a time: by probes where code is hot, and else by requests.
+/*
+ * Fused simulation: the decoder's generated code runs the machine, and writes no requests. Code that is not
+ * hot yet goes through the encoder.
  */
 #pragma once
 
@@ -8,18 +10,17 @@
 struct probing {
     struct probes probes; /* first, since the tap's callback is given only that */
     struct encoder *encoder;
-    const struct strand *strand;
-    struct work work;        /* of the turn */
-    uint64_t steps, repeats; /* that were interpreted in it */
+    struct work interpreted;
+    uint64_t string_ticks;
 };
 
-/* The machine must take probes, and the encoder have a player whenever a turn is taken. */
+/* The machine must take probes, and the encoder's client must run requests on it. */
 void probing_init(struct probing *probing, struct machine *machine, struct encoder *encoder,
                   bool counts_runs);
 
-/* Returns the tap to read with. */
-struct tap *probing_begin_turn(struct probing *probing, const struct strand *strand,
-                               uint64_t instruction_limit, uint64_t tsc_limit);
+/* Returns the tap to read with. It stops at the first stamp that reaches either limit, if not before. */
+struct tap *probing_begin(struct probing *probing, const struct strand *strand, uint64_t duration_limit,
+                          uint64_t tsc_limit);
 
-/* With the batch that was read. Completes `work`, and returns how long the turn lasted. */
-uint64_t probing_end_turn(struct probing *probing, const struct memtick_batch *batch);
+/* With the batch that was read. */
+struct timed_work probing_end(const struct probing *probing, const struct memtick_batch *batch);

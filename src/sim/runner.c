@@ -1,14 +1,14 @@
 #include "sim/runner.h"
 
+#include "abi/heap_events.h"
+#include "base/arrays.h"
 #include "base/memory.h"
-#include "sim/direct.h"
+#include "sim/probing.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#define FOR_EACH_INTERLEAVER(each, runner) \
-    for (struct interleaver * (each) = (runner)->interleavers; (each) < (runner)->interleavers_end; (each)++)
+/* Only a damaged trace gets there. */
+#define TIME_LIMIT (UINT64_C(1) << 50)
 
 static struct outcome *turn_page(void *runner, size_t count) {
     return ledger_turn_page(((struct runner *)runner)->ledger, count);
@@ -18,52 +18,177 @@ static void await_settling(void *runner) {
     relay_await_reader(&((struct runner *)runner)->ledger->relay);
 }
 
-static void contend(void *context, bool is_fresh) {
-    const struct runner *runner = context;
-    if (runner->direct)
-        direct_note_contention(runner->direct, is_fresh);
-}
-
 static bool locate(void *runner, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset) {
     return shared_maps_locate(&((struct runner *)runner)->shared_maps, space, address, backing, offset);
 }
 
-static void remap(void *runner, uint32_t space, uint64_t start, uint64_t end) {
-    FOR_EACH_INTERLEAVER (each, (struct runner *)runner)
-        machine_remap(each->machine, space, start, end - start);
+static void remap(void *context, uint32_t space, uint64_t start, uint64_t end) {
+    struct runner *runner = context;
+    for (size_t i = 0; i < runner->machine_count; i++)
+        machine_remap(runner->machines[i], space, start, end - start);
 }
 
-void runner_add_work(struct runner *runner, uint32_t thread, const struct work *work) {
-    while (arrlenu(runner->work) <= thread)
-        arrput(runner->work, (struct work){0});
-    work_add(&runner->work[thread], work);
+static void define_path(void *runner, const struct path_definition *definition) {
+    ledger_add_path(((struct runner *)runner)->ledger, definition);
 }
 
-static void catch_up(struct runner *runner, uint32_t thread, double time) {
-    FOR_EACH_INTERLEAVER (each, runner)
-        interleaver_catch_up(each, thread, time);
+static void run_buffer(void *runner, const request *requests, const uint32_t *sites, size_t count) {
+    runner_run_requests(runner, requests, sites, count);
 }
 
-static void play_stretch(struct runner *runner, const struct page *page, const struct cue *cue) {
-    const struct stretch *stretch = &cue->stretch;
-    struct machine *first = runner->interleavers[0].machine;
-    runner_add_work(runner, cue->thread, &stretch->work);
-    if (runner->feeds_reuse)
-        machine_advance_reuse(first, whole_time(stretch->begin));
-    if (runner->timeline) {
-        catch_up(runner, cue->thread, stretch->begin);
-        machine_flush(first);
-        timeline_add_stretch(runner->timeline, cue->thread, stretch, page->requests + stretch->first);
+static bool is_whole_run(const struct extent *extent) {
+    return !extent->skip && !extent->warm_up && !extent->limit;
+}
+
+void runner_init(struct runner *runner, const struct geometry *geometries, size_t count,
+                 struct runner_options options) {
+    runner->shared_maps = (struct shared_maps){remap, .context = runner};
+    runner->encoder.client = (struct encoder_client){runner, define_path, run_buffer};
+    runner->is_counting = !runner->extent.warm_up;
+    runner->machine_count = count;
+    for (size_t i = 0; i < count; i++) {
+        struct machine_observer observer = {runner, i ? NULL : turn_page,
+                                            i || runner->extent.warm_up ? NULL : await_settling, locate};
+        runner->machines[i] = machine_create(&geometries[i], &observer);
+        runner->cores[i].limit = geometries[i].cores ?: CORE_LIMIT;
     }
-    FOR_EACH_INTERLEAVER (each, runner)
-        interleaver_add(each, cue->thread, stretch, page);
+    struct machine *first = runner->ledger->machine = runner->machines[0];
+    runner->may_fuse = options.allows_fusing && count == 1 && !runner->timeline;
+    runner->probing = allocate(1, sizeof *runner->probing);
+    probing_init(runner->probing, first, &runner->encoder, options.counts_runs);
+    runner->alarm = machine_alarm(first);
+    runner->alarm->limit = &runner->probing->probes.tap.instruction_limit;
 }
 
-static void play_event(struct runner *runner, const uint64_t *values, const struct cue *cue) {
-    struct memtick_event event = event_of(cue, values);
-    catch_up(runner, cue->thread, cue->event.time);
-    ledger_add_cue(runner->ledger, cue, values);
-    shared_maps_take_event(&runner->shared_maps, cue->thread, &event);
+static void end_warm_up(struct runner *runner) {
+    runner->is_counting = true;
+    for (size_t i = 0; i < arrlenu(runner->encoder.patterns); i++)
+        runner->encoder.patterns[i]->runs = 0;
+    reuse_restart(runner->reuse);
+    ledger_add_restart(runner->ledger);
+    for (size_t i = 0; i < runner->machine_count; i++)
+        machine_restart_counts(runner->machines[i]);
+    for (size_t i = 0; i < arrlenu(runner->work); i++)
+        runner->work[i] = (struct work){0};
+}
+
+void runner_finish(struct runner *runner) {
+    if (!runner->is_counting)
+        end_warm_up(runner);
+    ledger_end(runner->ledger);
+}
+
+void runner_free(struct runner *runner) {
+    for (size_t i = 0; i < runner->machine_count; i++)
+        machine_destroy(runner->machines[i]);
+    probes_free(&runner->probing->probes);
+    free(runner->probing);
+    encoder_free(&runner->encoder);
+    shared_maps_free(&runner->shared_maps);
+    arrfree(runner->work);
+    free(runner->command);
+}
+
+void runner_begin_window(struct runner *runner) {
+    uint64_t time = runner->time < TIME_LIMIT ? runner->time : TIME_LIMIT;
+    if (runner->feeds_reuse)
+        machine_advance_reuse(runner->machines[0], time);
+    else
+        reuse_advance(runner->reuse, time);
+    runner->window_end = time < TIME_LIMIT ? reuse_window_end(runner->reuse) : UINT64_MAX;
+    if (runner->timeline) {
+        machine_flush(runner->machines[0]); /* the misses so far belong to the window before */
+        timeline_advance(runner->timeline, time);
+    }
+}
+
+bool runner_admits(struct runner *runner, const struct memtick_batch *batch) {
+    const struct extent *extent = &runner->extent;
+    uint64_t before = runner->references;
+    runner->references += batch->instruction_count + batch->address_count;
+    if (before < extent->skip)
+        return false;
+    if (before - extent->skip < extent->warm_up)
+        return true;
+    if (!runner->is_counting)
+        end_warm_up(runner);
+    return !extent->limit || before - extent->skip - extent->warm_up < extent->limit;
+}
+
+/* The first idle core; or else, in turn, one with the fewest threads. */
+static uint16_t choose_core(struct core_pool *pool) {
+    uint32_t best = 0;
+    while (best < pool->limit && pool->threads[best])
+        best++;
+    if (best == pool->limit) {
+        best = (pool->latest + 1) % pool->limit;
+        for (uint32_t i = 2; i <= pool->limit; i++)
+            if (pool->threads[(pool->latest + i) % pool->limit] < pool->threads[best])
+                best = (pool->latest + i) % pool->limit;
+    }
+    pool->threads[best]++;
+    pool->used = best < pool->used ? pool->used : best + 1;
+    pool->latest = best;
+    return (uint16_t)best;
+}
+
+void runner_give_cores(struct runner *runner, struct simulated_thread *thread) {
+    for (size_t i = 0; i < runner->machine_count; i++)
+        thread->cores[i] = choose_core(&runner->cores[i]);
+    thread->has_cores = true;
+    extend_to(runner->work, thread->number);
+}
+
+void runner_end_thread(struct runner *runner, struct simulated_thread *thread) {
+    for (size_t i = 0; thread->has_cores && i < runner->machine_count; i++)
+        runner->cores[i].threads[thread->cores[i]]--;
+    thread->has_cores = false;
+}
+
+/* Once the same lines will be followed to the end, a machine that takes probes can find their uses itself. */
+static void measure_reuse(struct runner *runner, const request *requests, size_t count) {
+    if (reuse_has_settled(runner->reuse) && machine_takes_probes(runner->machines[0]) &&
+        is_whole_run(&runner->extent)) {
+        machine_feed(runner->machines[0], runner->reuse);
+        runner->feeds_reuse = true;
+    } else {
+        reuse_add(runner->reuse, runner->thread->space, runner->reuse->time, requests, count);
+    }
+}
+
+void runner_run_requests(struct runner *runner, const request *requests, const uint32_t *sites,
+                         size_t count) {
+    if (!runner->feeds_reuse)
+        measure_reuse(runner, requests, count);
+    if (runner->timeline)
+        timeline_add_requests(runner->timeline, runner->thread->space, requests, count);
+    for (size_t i = 0; i < runner->machine_count; i++) {
+        struct strand strand = runner_strand(runner, i);
+        strand.requests = requests;
+        strand.sites = sites;
+        machine_run(runner->machines[i], &strand, count);
+    }
+}
+
+struct timed_work runner_run_fused(struct runner *runner, struct memtick_reader *reader,
+                                   uint64_t duration_limit, uint64_t tsc_limit) {
+    struct strand strand = runner_strand(runner, 0);
+    uint64_t left_in_window = runner->window_end - runner->time;
+    struct tap *tap =
+        probing_begin(runner->probing, &strand,
+                      left_in_window < duration_limit ? left_in_window : duration_limit, tsc_limit);
+    struct timed_work done = probing_end(runner->probing, tap_read(reader, strand.thread, tap));
+    runner_add_work(runner, &done.work);
+    return done;
+}
+
+void runner_take_event(struct runner *runner, const struct simulated_thread *thread,
+                       const struct memtick_event *event) {
+    if (event->kind < EVENT_FRAMES && event->kind != MEMTICK_EVENT_SYSCALL &&
+        event->kind != MEMTICK_EVENT_SYSCALL_END)
+        return;
+    ledger_add_event(runner->ledger, thread->number, event);
+    shared_maps_take_event(&runner->shared_maps, thread->space, event);
     if (runner->timeline && runner->live_heap_bytes)
         timeline_set_heap(runner->timeline, *runner->live_heap_bytes);
 }
@@ -76,80 +201,19 @@ static char *joined_arguments(const struct memtick_record *run) {
     return command;
 }
 
-static void play_record(struct runner *runner, const struct cue *cue) {
-    const struct memtick_record *record = cue->record.copy;
-    catch_up(runner, cue->thread, cue->record.time);
+void runner_take_record(struct runner *runner, struct memtick_record *record) {
     if (record->kind == MEMTICK_RUN && record->data_size && !runner->command)
         runner->command = joined_arguments(record);
-    FOR_EACH_INTERLEAVER (each, runner) {
-        if (record->kind == MEMTICK_THREAD_END)
-            interleaver_end_thread(each, record->thread);
-        if (record->kind == MEMTICK_SPACE_END)
-            machine_forget(each->machine, record->space);
+    if (record->kind == MEMTICK_RUN && record->flags & MEMTICK_RUN_IMPORTED) {
+        runner->encoder.lacks_instructions = true;
+        runner->may_fuse = false;
     }
+    for (size_t i = 0; record->kind == MEMTICK_SPACE_END && i < runner->machine_count; i++)
+        machine_forget(runner->machines[i], record->space);
     shared_maps_take_record(&runner->shared_maps, record);
-    ledger_add_cue(runner->ledger, cue, NULL);
+    ledger_add_record(runner->ledger, record);
 }
 
-static void restart_counts(struct runner *runner, const struct cue *cue) {
-    catch_up(runner, 0, INFINITY);
-    ledger_add_cue(runner->ledger, cue, NULL);
-    FOR_EACH_INTERLEAVER (each, runner)
-        machine_restart_counts(each->machine);
-    arrfree(runner->work);
-}
-
-static void play_cue(void *context, const struct page *page, const uint64_t *values, const struct cue *cue) {
-    struct runner *runner = context;
-    switch (cue->kind) {
-    case CUE_STRETCH:
-        return play_stretch(runner, page, cue);
-    case CUE_EVENT:
-        return play_event(runner, values, cue);
-    case CUE_RECORD:
-        return play_record(runner, cue);
-    case CUE_PATTERN:
-        return ledger_add_cue(runner->ledger, cue, NULL);
-    case CUE_RESTART:
-        return restart_counts(runner, cue);
-    }
-}
-
-static void leave_page(void *runner) {
-    FOR_EACH_INTERLEAVER (each, (struct runner *)runner)
-        interleaver_leave_page(each);
-}
-
-void runner_init(struct runner *runner, const struct geometry *geometries, size_t count, bool is_exact) {
-    runner->player = (struct player){runner, play_cue, leave_page};
-    runner->shared_maps = (struct shared_maps){remap, .context = runner};
-    runner->interleavers_end = runner->interleavers + count;
-    for (size_t i = 0; i < count; i++) {
-        struct machine_observer observer = {runner, i ? NULL : turn_page,
-                                            i || runner->restarts ? NULL : await_settling, contend, locate};
-        interleaver_init(&runner->interleavers[i], machine_create(&geometries[i], &observer),
-                         geometries[i].cores, is_exact);
-    }
-    runner->ledger->machine = runner->interleavers[0].machine;
-}
-
-void runner_free(struct runner *runner) {
-    FOR_EACH_INTERLEAVER (each, runner)
-        interleaver_free(each);
-    shared_maps_free(&runner->shared_maps);
-    arrfree(runner->work);
-    free(runner->command);
-}
-
-void *runner_play(void *context) {
-    struct runner *runner = context;
-    pthread_setname_np(pthread_self(), "memtick-caches");
-    for (const struct page *page; (page = relay_next_page(runner->script)); relay_release(runner->script)) {
-        for (size_t i = 0; i < arrlenu(page->cues); i++)
-            play_cue(runner, page, page->values, &page->cues[i]);
-        leave_page(runner);
-    }
-    catch_up(runner, 0, INFINITY);
-    ledger_end(runner->ledger);
-    return NULL;
+struct work runner_work(const struct runner *runner, uint32_t thread) {
+    return thread < arrlenu(runner->work) ? runner->work[thread] : (struct work){0};
 }

@@ -1,7 +1,7 @@
 #include "sim/sortie.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
-#include "sim/patterns.h"
 #include "sim/probing.h"
 
 #include <stdlib.h>
@@ -11,11 +11,10 @@ enum { STAMP_SIZE = 1 + sizeof(uint64_t) };
 struct scout {
     struct probing probing;
     struct deputy *deputy;
+    struct cursor *cursor; /* NULL until its first sortie */
     const struct geometry *geometry;
     struct machine *machine; /* NULL until its first sortie */
-    struct relay script;
     struct encoder encoder;
-    struct player player;
     bool counts_runs;
     struct sortie *sortie;
     struct strand strand;
@@ -30,14 +29,15 @@ static struct outcome *turn_page(void *context, size_t count) {
     return sortie->outcomes + sortie->outcome_count;
 }
 
-static void keep_pattern(void *context, const struct page *page, const uint64_t *values,
-                         const struct cue *cue) {
-    (void)page, (void)values;
-    arrput(((struct scout *)context)->sortie->patterns, *cue);
+static void keep_definition(void *context, const struct path_definition *definition) {
+    arrput(((struct scout *)context)->sortie->patterns, *definition);
 }
 
-static void do_nothing(void *context) {
-    (void)context;
+static void run_requests(void *context, const request *requests, const uint32_t *sites, size_t count) {
+    struct scout *scout = context;
+    scout->strand.requests = requests;
+    scout->strand.sites = sites;
+    machine_run(scout->machine, &scout->strand, count);
 }
 
 struct scout *scout_create(struct deputy *deputy, const struct geometry *geometry, bool counts_runs) {
@@ -45,15 +45,14 @@ struct scout *scout_create(struct deputy *deputy, const struct geometry *geometr
     scout->deputy = deputy;
     scout->geometry = geometry;
     scout->counts_runs = counts_runs;
-    scout->player = (struct player){scout, keep_pattern, do_nothing};
-    encoder_init(&scout->encoder, &scout->script, NULL, (struct extent){0});
-    scout->encoder.player = &scout->player;
+    scout->encoder.client = (struct encoder_client){scout, keep_definition, run_requests};
     return scout;
 }
 
 void scout_destroy(struct scout *scout) {
     if (scout->machine)
         machine_destroy(scout->machine);
+    cursor_destroy(scout->cursor);
     probes_free(&scout->probing.probes);
     encoder_free(&scout->encoder);
     arrfree(scout->glossary.sites);
@@ -73,48 +72,52 @@ static void set_out(struct scout *scout, struct sortie *sortie) {
     }
     machine_flush(scout->machine); /* to turn to this sortie's page */
     scout->machine->recent.stays = &sortie->stays;
+    if (scout->strand.thread != loan->thread.number) {
+        cursor_destroy(scout->cursor);
+        scout->cursor = cursor_create(scout->deputy, loan);
+    }
     scout->strand = (struct strand){.space = loan->thread.space, .thread = loan->thread.number};
-    machine_begin_stretch(scout->machine, &scout->strand, sortie->guarded_for);
-    scout->probing.probes.tap.runs_to_limit = sortie->guarded_for; /* the interpreter leaves no marks */
+    scout->probing.probes.tap.runs_to_limit = false; /* the interpreter leaves no marks */
     scout->left_in_window = sortie->window;
-    deputy_borrow(scout->deputy, loan);
 }
 
 static void add_passage(struct scout *scout, struct passage passage) {
     struct sortie *sortie = scout->sortie;
     passage.outcome_end = sortie->outcome_count + (uint32_t)machine_outcome_count(scout->machine);
     passage.mark_end = (uint32_t)arrlenu(sortie->marks);
-    passage.stay_end = (uint32_t)arrlenu(sortie->stays);
     arrput(sortie->passages, passage);
 }
 
-static void take_turn(struct scout *scout, struct tap_view start) {
+static void take_turn(struct scout *scout) {
     struct sortie *sortie = scout->sortie;
     struct probing *probing = &scout->probing;
     uint32_t first_tick = scout->machine->clock + 1;
-    uint64_t limit = sortie->guarded_for ? sortie->steady_turn : scout->left_in_window;
     arrsetcap(sortie->marks, arrlenu(sortie->marks) + LOG_PIECE_LIMIT / STAMP_SIZE);
     probing->probes.next_mark = sortie->marks + arrlenu(sortie->marks);
-    const struct memtick_batch *batch =
-        deputy_read(scout->deputy, probing_begin_turn(probing, &scout->strand, limit, UINT64_MAX));
-    uint64_t duration = probing_end_turn(probing, batch);
-    if (!sortie->guarded_for)
-        stbds_header(sortie->marks)->length = (size_t)(probing->probes.next_mark - sortie->marks);
-    add_passage(scout, (struct passage){start, batch->end_tsc, duration, probing->work, first_tick});
-    if (duration < limit && !sortie->guarded_for) {
-        scout->left_in_window -= duration;
-    } else { /* as recent_replay_window needs, and other threads' turns */
+    struct tap *tap = probing_begin(probing, &scout->strand, scout->left_in_window, UINT64_MAX);
+    struct timed_work done = probing_end(probing, cursor_read(scout->cursor, tap));
+    stbds_header(sortie->marks)->length = (size_t)(probing->probes.next_mark - sortie->marks);
+    add_passage(scout, (struct passage){done, first_tick});
+    if (done.duration < scout->left_in_window) {
+        scout->left_in_window -= done.duration;
+    } else { /* as recent_replay_window needs */
         recent_forget_all(&scout->machine->recent);
         scout->left_in_window = sortie->window;
     }
 }
 
-static void take_event(struct scout *scout, const struct memtick_event *event) {
-    add_passage(scout, (struct passage){.end_tsc = event->tsc,
-                                        .is_event = true,
-                                        event->kind,
-                                        keep_values(&scout->sortie->values, event),
-                                        event->value_count});
+static void read_piece(struct scout *scout, const struct queued_piece *piece) {
+    struct sortie *sortie = scout->sortie;
+    cursor_start(scout->cursor, piece);
+    while (!cursor_is_done(scout->cursor) && !sortie->has_failed && !sortie->is_called_off) {
+        struct tap_view view;
+        const struct memtick_event *event = NULL;
+        if (cursor_peek(scout->cursor, &view))
+            take_turn(scout);
+        else if ((event = cursor_read(scout->cursor, NULL)->event))
+            add_passage(scout, (struct passage){.is_event = true, keep_event(event, &sortie->values)});
+    }
+    sortie->has_failed |= deputy_met_damage(scout->deputy) || !cursor_is_done(scout->cursor);
 }
 
 static void hand_over_runs(const struct scout *scout) {
@@ -128,18 +131,13 @@ static void hand_over_runs(const struct scout *scout) {
 }
 
 void scout_carry_out(struct scout *scout, struct sortie *sortie) {
-    enum deputy_place place;
-    struct tap_view view;
     set_out(scout, sortie);
-    while (place = deputy_peek(scout->deputy, &view),
-           !sortie->has_failed && !sortie->is_called_off && place < DEPUTY_AT_END) {
-        const struct memtick_event *event = NULL;
-        if (place == DEPUTY_AT_CODE)
-            take_turn(scout, view);
-        else if ((event = deputy_read(scout->deputy, NULL)->event))
-            take_event(scout, event);
+    for (const struct queued_piece *piece = sortie->loan.first; !sortie->has_failed; piece = piece->next) {
+        read_piece(scout, piece);
+        if (piece == sortie->loan.last)
+            break;
     }
     machine_flush(scout->machine);
-    sortie->has_failed |= !machine_end_stretch(scout->machine, &sortie->ending) || place != DEPUTY_AT_END;
+    sortie->has_failed |= !machine_end_stretch(scout->machine, &sortie->ending);
     hand_over_runs(scout);
 }

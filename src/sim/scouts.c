@@ -1,8 +1,8 @@
 #include "sim/scouts.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "base/threads.h"
-#include "sim/patterns.h"
 
 #include <stdlib.h>
 
@@ -107,8 +107,7 @@ static uint64_t log_after(const struct queued_piece *piece) {
 
 static bool is_in_view(const struct scouts *scouts, const struct prospect *prospect,
                        const struct queued_piece *piece) {
-    return piece->log_before - prospect->position <
-           scouts->length + (BACKLOG_SORTIES - 1) * scouts->length / prospect->running;
+    return piece->log_before - prospect->position < BACKLOG_SORTIES * scouts->length;
 }
 
 bool scouts_want_more(const struct scouts *scouts, const struct prospect *prospect) {
@@ -119,16 +118,14 @@ bool scouts_want_more(const struct scouts *scouts, const struct prospect *prospe
 /* Those that are far enough ahead, and later than all of the thread's that are lent. */
 static size_t list_lendable(const struct scouts *scouts, const struct prospect *prospect,
                             const struct queued_piece **pieces) {
-    uint64_t nearest = prospect->position + LEAD_SORTIES * scouts->length / prospect->running;
+    uint64_t nearest = prospect->position + LEAD_SORTIES * scouts->length;
     for (const struct sortie *sortie = scouts->oldest; sortie; sortie = sortie->next)
         if (sortie->loan.thread.number == prospect->backlog.thread.number &&
             log_after(sortie->loan.last) > nearest)
             nearest = log_after(sortie->loan.last);
     size_t count = 0, seen = 0;
     for (const struct queued_piece *piece = prospect->backlog.first;
-         piece && seen++ < BACKLOG_PIECES && is_in_view(scouts, prospect, piece) &&
-         piece->piece.last_tsc < prospect->until_tsc;
-         piece = piece->next)
+         piece && seen++ < BACKLOG_PIECES && is_in_view(scouts, prospect, piece); piece = piece->next)
         if (piece->log_before >= nearest)
             pieces[count++] = piece;
     return count;
@@ -138,9 +135,7 @@ static void send_sortie(struct scouts *scouts, struct loan loan, const struct pr
     struct sortie *sortie = blank_sortie(scouts), **end = &scouts->oldest;
     scouts->sent_count++;
     sortie->loan = loan;
-    sortie->guarded_for = prospect->guarded_for;
     sortie->window = prospect->window;
-    sortie->steady_turn = prospect->steady_turn;
     while (*end)
         end = &(*end)->next;
     pthread_mutex_lock(&scouts->lock);
@@ -158,15 +153,13 @@ static unsigned count_busy(struct scouts *scouts) {
     return count;
 }
 
-bool scouts_send(struct scouts *scouts, struct memtick_reader *reader, const struct prospect *prospect) {
+void scouts_send(struct scouts *scouts, struct memtick_reader *reader, const struct prospect *prospect) {
     const struct queued_piece *pieces[BACKLOG_PIECES];
     struct loan loans[SCOUT_LIMIT];
     unsigned busy_count = count_busy(scouts), loan_count = 0;
-    if (busy_count == scouts->limit || scouts->rest_left)
-        return false;
-    if (!prospect->backlog.first || prospect->position < scouts->first_rest)
-        return true;
-    size_t share = (scouts->limit - busy_count + prospect->running - 1) / prospect->running;
+    if (scouts->rest_left || !prospect->backlog.first || prospect->position < scouts->first_rest)
+        return;
+    size_t share = scouts->limit - busy_count;
     for (size_t end = list_lendable(scouts, prospect, pieces), first = end; first-- && loan_count < share;) {
         if (log_after(pieces[end - 1]) - pieces[first]->log_before >= scouts->length) {
             loans[loan_count++] = (struct loan){prospect->backlog.thread, prospect->backlog.entries,
@@ -178,7 +171,6 @@ bool scouts_send(struct scouts *scouts, struct memtick_reader *reader, const str
         hire(scouts, reader);
     for (; loan_count && busy_count < scouts->count; busy_count++)
         send_sortie(scouts, loans[--loan_count], prospect);
-    return busy_count < scouts->limit;
 }
 
 struct sortie *scouts_find(const struct scouts *scouts, const struct queued_piece *first) {
@@ -193,11 +185,11 @@ void scouts_await(struct scouts *scouts, struct sortie *sortie, struct encoder *
     while (!sortie->is_back)
         pthread_cond_wait(&scouts->has_news, &scouts->lock);
     struct glossary *glossary = sortie->glossary;
-    struct cue *news = glossary->news;
+    struct path_definition *news = glossary->news;
     glossary->news = NULL;
     pthread_mutex_unlock(&scouts->lock);
     for (size_t i = 0; i < arrlenu(news); i++) {
-        struct pattern *pattern = adopt_pattern(encoder, &news[i]);
+        struct pattern *pattern = encoder_adopt(encoder, &news[i]);
         arrput(glossary->patterns, pattern);
         for (uint32_t site = pattern->first_site; site < encoder->site_count; site++)
             arrput(glossary->sites, site);
@@ -224,6 +216,15 @@ void scouts_drop(struct scouts *scouts, struct sortie *sortie, bool was_played) 
     }
 }
 
+void scouts_recall(struct scouts *scouts, struct encoder *encoder) {
+    for (struct sortie *sortie = scouts->oldest; sortie; sortie = sortie->next)
+        sortie->is_called_off = true;
+    while (scouts->oldest) {
+        scouts_await(scouts, scouts->oldest, encoder);
+        scouts_drop(scouts, scouts->oldest, false);
+    }
+}
+
 void scouts_dismiss(struct scouts *scouts) {
     pthread_mutex_lock(&scouts->lock);
     scouts->are_dismissed = true;
@@ -233,6 +234,4 @@ void scouts_dismiss(struct scouts *scouts) {
         pthread_join(scouts->threads[i].thread, NULL);
         scout_destroy(scouts->threads[i].scout);
     }
-    while (scouts->oldest)
-        scouts_drop(scouts, scouts->oldest, false);
 }

@@ -37,14 +37,14 @@ struct scouts {
 /* What a thread has for scouts. */
 struct prospect {
     struct loan backlog;
-    uint64_t position;  /* the `log_before` of the piece that it has reached */
-    uint64_t until_tsc; /* they may have no piece that reaches this */
-    size_t running;     /* the threads that run, each so many times more slowly */
-    const struct core *guarded_for;
-    uint64_t window, steady_turn;
+    uint64_t position; /* the `log_before` of the piece that it has reached */
+    uint64_t window;
 };
 
 void scouts_init(struct scouts *scouts, unsigned limit, const struct geometry *geometry, bool counts_runs);
+
+/* Calls off and drops all sorties. */
+void scouts_recall(struct scouts *scouts, struct encoder *encoder);
 
 /* Ends their threads. The second is for once no path is needed. */
 void scouts_dismiss(struct scouts *scouts);
@@ -53,8 +53,8 @@ void scouts_free(struct scouts *scouts);
 /* Whether they would want more than this backlog to choose from. */
 bool scouts_want_more(const struct scouts *scouts, const struct prospect *prospect);
 
-/* Gives the newest pieces to its share of those that are idle. False if none is left idle. */
-bool scouts_send(struct scouts *scouts, struct memtick_reader *reader, const struct prospect *prospect);
+/* Gives the newest pieces to those that are idle. */
+void scouts_send(struct scouts *scouts, struct memtick_reader *reader, const struct prospect *prospect);
 
 /* The sortie that begins with this piece, or NULL. */
 struct sortie *scouts_find(const struct scouts *scouts, const struct queued_piece *first);

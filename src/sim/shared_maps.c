@@ -22,7 +22,6 @@ void shared_maps_free(struct shared_maps *maps) {
     while (hmlenu(maps->spaces))
         end_space(maps, maps->spaces[0].key);
     hmfree(maps->spaces);
-    hmfree(maps->thread_spaces);
     int_map_free(&maps->file_backings);
 }
 
@@ -45,10 +44,6 @@ void shared_maps_take_record(struct shared_maps *maps, const struct memtick_reco
         ranges_visit(&inherited, tell_of_inherited, &(struct heir){maps, record->space});
     } else if (record->kind == MEMTICK_SPACE_END) {
         end_space(maps, record->space);
-    } else if (record->kind == MEMTICK_THREAD_START) {
-        hmput(maps->thread_spaces, record->thread, record->space);
-    } else if (record->kind == MEMTICK_THREAD_END) {
-        (void)hmdel(maps->thread_spaces, record->thread);
     }
 }
 
@@ -94,10 +89,9 @@ static bool map(struct shared_maps *maps, struct ranges *ranges, const struct ev
     return put_mapping(ranges, mapping, added);
 }
 
-void shared_maps_take_event(struct shared_maps *maps, uint32_t thread, const struct memtick_event *event) {
+void shared_maps_take_event(struct shared_maps *maps, uint32_t space, const struct memtick_event *event) {
     if (event->kind != EVENT_MAP && event->kind != EVENT_UNMAP && event->kind != EVENT_REMAP)
         return;
-    uint32_t space = hmget(maps->thread_spaces, thread);
     struct ranges *ranges = ranges_of(maps, space);
     const void *payload = event->values; /* at least eight can be read */
     struct range added = {0};

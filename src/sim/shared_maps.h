@@ -16,16 +16,13 @@ struct shared_maps {
         uint32_t key;
         struct ranges value; /* an item is a backing, and offsets count from the origin */
     } * spaces;
-    struct {
-        uint32_t key, value;
-    } * thread_spaces;
     struct int_map file_backings;
     uint32_t backing_count;
 };
 
 void shared_maps_free(struct shared_maps *maps);
 void shared_maps_take_record(struct shared_maps *maps, const struct memtick_record *record);
-void shared_maps_take_event(struct shared_maps *maps, uint32_t thread, const struct memtick_event *event);
+void shared_maps_take_event(struct shared_maps *maps, uint32_t space, const struct memtick_event *event);
 
 /* Whether the address is in one. If so, gives a number from 1 for what is mapped, and the offset in that. */
 bool shared_maps_locate(struct shared_maps *maps, uint32_t space, uint64_t address, uint32_t *backing,

@@ -1,7 +1,7 @@
 #include "sim/simulation.h"
 
 #include "base/memory.h"
-#include "sim/direct.h"
+#include "sim/scouts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,15 +18,17 @@ struct simulation *simulation_create(const struct simulation_options *options, s
     simulation->blame.timeline = simulation->timeline;
     simulation->blame.contention.line_bits = (unsigned)__builtin_ctz(line_size);
     ledger_init(&simulation->ledger, &simulation->blame, options->wants_timeline);
-    simulation->runner = (struct runner){.script = &simulation->script,
-                                         &simulation->ledger,
-                                         simulation->timeline,
-                                         options->live_heap_bytes,
-                                         .restarts = options->extent.warm_up};
-    runner_init(&simulation->runner, options->geometries, options->geometry_count,
-                options->order == ORDER_OBSERVED);
-    encoder_init(&simulation->encoder, &simulation->script, simulation->reuse, options->extent);
-    simulation->direct = simulation->runner.direct = direct_create(simulation);
+    struct runner *runner = &simulation->runner;
+    runner->ledger = &simulation->ledger;
+    runner->reuse = simulation->reuse;
+    runner->timeline = simulation->timeline;
+    runner->live_heap_bytes = options->live_heap_bytes;
+    runner->extent = options->extent;
+    runner_init(runner, options->geometries, options->geometry_count,
+                (struct runner_options){!options->only_batches, !options->skips_work_by_code});
+    simulation->scouts = allocate(1, sizeof *simulation->scouts);
+    scouts_init(simulation->scouts, options->spare_cores, simulation->options.geometries,
+                !options->skips_work_by_code);
     return simulation;
 }
 
@@ -36,37 +38,24 @@ void simulation_destroy(struct simulation *simulation) {
     if (simulation->timeline)
         timeline_free(simulation->timeline);
     free(simulation->timeline);
-    direct_destroy(simulation->direct);
+    scouts_free(simulation->scouts);
+    free(simulation->scouts);
     reuse_destroy(simulation->reuse);
     blame_free(&simulation->blame);
-    encoder_free(&simulation->encoder);
     free(simulation);
-}
-
-static bool start_thread(pthread_t *thread, void *(*work)(void *), void *context, struct error *error) {
-    int failure = pthread_create(thread, NULL, work, context);
-    return !failure ||
-           fail(error, "cannot start a thread: %s; raise `ulimit -u` or `ulimit -v`", strerror(failure));
 }
 
 bool simulation_run(struct simulation *simulation, struct memtick_reader *reader, struct progress progress,
                     struct error *error) {
-    pthread_t namer, player;
-    if (!start_thread(&namer, ledger_read, &simulation->ledger, error))
-        return false;
-    if (!start_thread(&player, runner_play, &simulation->runner, error)) {
-        ledger_end(&simulation->ledger);
-        pthread_join(namer, NULL);
-        return false;
-    }
+    pthread_t namer;
+    int failure = pthread_create(&namer, NULL, ledger_read, &simulation->ledger);
+    if (failure)
+        return fail(error, "cannot start a thread: %s; raise `ulimit -u` or `ulimit -v`", strerror(failure));
     if (simulation->options.order == ORDER_OBSERVED)
-        order_as_observed(reader, &simulation->encoder, progress);
+        order_as_observed(reader, &simulation->runner, progress);
     else
-        order_in_parallel(reader, &simulation->encoder, simulation->direct, progress);
-    encoder_end_script(&simulation->encoder);
-    pthread_join(player, NULL);
+        simulation->spinning = order_in_parallel(reader, &simulation->runner, simulation->scouts, progress);
+    runner_finish(&simulation->runner);
     pthread_join(namer, NULL);
-    if (simulation->timeline)
-        timeline_advance(simulation->timeline, simulation->reuse->time);
     return true;
 }

@@ -1,9 +1,13 @@
-/* Simulates a run, stored or live, on one or more machines, and holds what was counted. */
+/*
+ * Simulates a run, stored or live, on one or more machines, and holds what was counted.
+ *
+ *   reader -> order/ -> runner.c -> machines  ==ledger==>  blame.c
+ *
+ * One thread puts the run in order and runs the machines. Another owns the names, and attributes the misses.
+ */
 #pragma once
 
-#include "sim/ledger.h"
-#include "sim/order.h"
-#include "sim/runner.h"
+#include "sim/order/order.h"
 
 enum reuse_mode { REUSE_SAMPLED, REUSE_EXACT };
 
@@ -15,19 +19,18 @@ struct simulation_options {
     enum reuse_mode reuse;
     bool wants_timeline;
     bool skips_work_by_code;         /* instructions and accesses are wanted only by thread */
-    bool only_batches;               /* never take the direct way */
-    unsigned spare_cores;            /* for scouts: see sortie.h */
+    bool only_batches;               /* no fused simulation: see probing.h */
+    unsigned spare_cores;            /* they change no count */
     const uint64_t *live_heap_bytes; /* kept by an observer of the names; or NULL */
 };
 
 struct simulation {
     struct simulation_options options;
     struct names *names;
-    struct relay script;
-    struct encoder encoder;
-    struct direct *direct; /* or NULL */
     struct reuse *reuse;
     struct timeline *timeline; /* or NULL */
+    struct spinning spinning;
+    struct scouts *scouts;
     /* These are written by different threads. */
     _Alignas(64) struct runner runner;
     _Alignas(64) struct ledger ledger;

@@ -1,27 +1,25 @@
 /*
- * The simulation divides in time. Scouts take the newest pieces of a thread's log through first levels of
- * their own. When the direct way gets there, it only splices in what they found (cachesim/splice.h). The
- * counts are the same whoever takes which piece.
+ * A lone thread's run divides in time. Scouts take the newest pieces of its log through first levels of their
+ * own. When the simulation gets there, it only splices in what they found (cachesim/splice.h). The counts are
+ * the same whoever takes which piece.
  *
- * scouting.c decides on sorties, scouts.c hands them out, and scout.c carries one out. A lone thread's is
- * played all at once, by debrief.c. Among other threads it is guarded, and retelling.c plays it turn by turn.
+ * order/scouting.c decides on sorties and commits them, scouts.c hands them out, and scout.c carries one out.
  */
 #pragma once
 
 #include "cachesim/splice.h"
+#include "sim/copies.h"
+#include "sim/encoder.h"
 #include "sim/probes.h"
-#include "sim/script.h"
 #include "trace/deputy.h"
 
 /* A turn or an event. Each end is an index of the sortie's arrays. */
 struct passage {
-    struct tap_view start;
-    uint64_t end_tsc, duration;
-    struct work work;
+    struct timed_work done;
     uint32_t first_tick;
-    uint32_t outcome_end, mark_end, stay_end;
+    uint32_t outcome_end, mark_end;
     bool is_event;
-    uint32_t event_kind, first_value, value_count;
+    struct kept_event event;
 };
 
 struct pattern_runs {
@@ -33,7 +31,8 @@ struct pattern_runs {
 struct glossary {
     uint32_t *sites;
     struct pattern **patterns;
-    struct cue *news; /* patterns that have come back but have no name yet; under the scouts' lock */
+    struct path_definition
+        *news; /* patterns that have come back but have no name yet; under the scouts' lock */
 };
 
 enum { SORTIE_OUTCOME_LIMIT = 1 << 20 };
@@ -41,9 +40,7 @@ enum { SORTIE_OUTCOME_LIMIT = 1 << 20 };
 struct sortie {
     struct sortie *next;
     struct loan loan;
-    const struct core *guarded_for; /* or NULL, for a lone thread */
-    uint64_t window;                /* the reuse analysis has none shorter */
-    uint64_t steady_turn;           /* as in struct direct */
+    uint64_t window; /* the reuse analysis has none shorter */
     bool is_back;
     _Atomic bool is_called_off;
 
@@ -56,15 +53,10 @@ struct sortie {
     struct mark *marks;
     struct stay *stays;
     uint64_t *values;
-    struct cue *patterns; /* that the scout had not met */
+    struct path_definition *patterns; /* that the scout had not met */
     struct pattern_runs *runs;
     struct ending ending;
 };
-
-static inline struct memtick_event event_in(const struct sortie *sortie, const struct passage *passage) {
-    return (struct memtick_event){passage->end_tsc, passage->event_kind, passage->value_count,
-                                  sortie->values + passage->first_value};
-}
 
 /* Its ends are where the passage's own parts of the arrays begin. */
 static inline const struct passage *passage_before(const struct sortie *sortie,

@@ -75,7 +75,7 @@ static struct work *work_by_code(const struct simulation *simulation) {
     struct work *by_code = NULL;
     for (size_t i = 0; i < arrlenu(blame->paths); i++) {
         const struct traced_path *traced = &blame->paths[i];
-        uint64_t runs = encoder_runs(&simulation->encoder, i);
+        uint64_t runs = simulation->runner.encoder.patterns[i]->runs;
         for (uint32_t j = 0; j < traced->path->instruction_count; j++)
             work_of(&by_code, blame->instruction_codes[traced->first_instruction + j])->instructions += runs;
         for (uint32_t j = 0; j < traced->path->site_count; j++) {

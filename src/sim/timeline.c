@@ -88,16 +88,17 @@ static struct thread_row *row_of(struct timeline *timeline, uint32_t thread) {
     return &timeline->threads[thread < THREAD_ROW_LIMIT ? thread : 0];
 }
 
-void timeline_add_stretch(struct timeline *timeline, uint32_t thread, const struct stretch *stretch,
-                          const request *requests) {
+void timeline_add_instructions(struct timeline *timeline, uint32_t thread, uint64_t count) {
+    row_of(timeline, thread)->instructions[timeline->window] += count;
+}
+
+void timeline_add_requests(struct timeline *timeline, uint32_t space, const request *requests, size_t count) {
     size_t at = timeline->until_sample;
-    timeline_advance(timeline, whole_time(stretch->begin));
-    row_of(timeline, thread)->instructions[timeline->window] += stretch->work.instructions;
-    for (; at < stretch->count; at += HEAT_SAMPLING_INTERVAL)
+    for (; at < count; at += HEAT_SAMPLING_INTERVAL)
         if (request_kind(requests[at]) != REQUEST_FETCH)
-            row_at(timeline, stretch->space, request_address(requests[at]))->accesses[timeline->window] +=
+            row_at(timeline, space, request_address(requests[at]))->accesses[timeline->window] +=
                 HEAT_SAMPLING_INTERVAL;
-    timeline->until_sample = at - stretch->count;
+    timeline->until_sample = at - count;
 }
 
 void timeline_add_miss(struct timeline *timeline, uint32_t thread, uint32_t space, uint64_t address,

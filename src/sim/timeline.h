@@ -4,7 +4,6 @@
 #include "base/int_map.h"
 #include "cachesim/reuse.h"
 #include "names/names.h"
-#include "sim/script.h"
 
 enum { HEAT_ROW_LIMIT = 1536, THREAD_ROW_LIMIT = 64, HEAT_SAMPLING_INTERVAL = 61 };
 
@@ -37,8 +36,8 @@ struct timeline {
 /* Its windows are those that the working set has at the same time. */
 void timeline_advance(struct timeline *timeline, uint64_t time);
 
-void timeline_add_stretch(struct timeline *timeline, uint32_t thread, const struct stretch *stretch,
-                          const request *requests);
+void timeline_add_instructions(struct timeline *timeline, uint32_t thread, uint64_t count);
+void timeline_add_requests(struct timeline *timeline, uint32_t space, const request *requests, size_t count);
 void timeline_add_miss(struct timeline *timeline, uint32_t thread, uint32_t space, uint64_t address,
                        object_handle object, bool is_coherence);
 void timeline_set_heap(struct timeline *timeline, uint64_t live_bytes);

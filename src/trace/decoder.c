@@ -35,7 +35,7 @@ static enum outcome read_sync(struct decoder *decoder) {
     struct log_sync sync;
     if (!take_log(decoder, &sync, sizeof sync))
         return DAMAGED;
-    decoder->registers[4] = sync.stack_pointer;
+    decoder->registers[REGISTER_STACK] = sync.stack_pointer;
     decoder->registers[REGISTER_FS] = sync.fs_base;
     decoder->registers[REGISTER_GS] = sync.gs_base;
     decoder->batch.cpu = sync.cpu;

@@ -1,6 +1,6 @@
 /*
  * Lets other threads decode pieces that wait in a reader's queue. Each has a deputy, with paths and generated
- * code of its own. This is no part of libmemtick's interface.
+ * code of its own, and a cursor for each log that it reads. This is no part of libmemtick's interface.
  */
 #pragma once
 
@@ -16,8 +16,12 @@ struct loan {
     const struct queued_piece *first, *last;
 };
 
-/* The first and the last of the thread's pieces that have not been begun, or NULL for both. */
+/* The thread's pieces that have not been begun. If there are none, `first` and `last` are NULL. */
 struct loan lane_backlog(const struct memtick_reader *reader, uint32_t thread);
+
+/* The piece that the thread is in, and how many of its bytes are unread; or NULL. */
+const struct queued_piece *lane_current_piece(const struct memtick_reader *reader, uint32_t thread,
+                                              size_t *unread);
 
 /* Whether its next batch would begin a piece. */
 bool lane_is_between_pieces(const struct memtick_reader *reader, uint32_t thread);
@@ -27,6 +31,11 @@ void lane_skip(struct memtick_reader *reader, const struct loan *loan);
 
 /* Whether memtick_fetch would bring more, and without waiting for a live program. */
 bool reader_has_news(struct memtick_reader *reader);
+bool reader_is_live(const struct memtick_reader *reader);
+
+/* From now on, memtick_fetch shows the listener each piece that it queues. NULL stops that. */
+typedef void piece_listener(void *context, const struct queued_piece *queued);
+void reader_listen(struct memtick_reader *reader, piece_listener *listener, void *context);
 
 /* ---- For one other thread ---- */
 
@@ -34,13 +43,23 @@ bool reader_has_news(struct memtick_reader *reader);
 struct deputy *deputy_create(struct memtick_reader *reader);
 void deputy_destroy(struct deputy *deputy);
 
-void deputy_borrow(struct deputy *deputy, const struct loan *loan);
+/* Whether it has met, since the last call, what the reader would warn of. Only the reader can count that. */
+bool deputy_met_damage(struct deputy *deputy);
 
-enum deputy_place { DEPUTY_AT_CODE, DEPUTY_AT_OTHER, DEPUTY_AT_END, DEPUTY_AT_TROUBLE };
+/* For the loan's thread. It reads none of the loan's pieces by itself. */
+struct cursor *cursor_create(struct deputy *deputy, const struct loan *loan);
+void cursor_destroy(struct cursor *cursor);
 
-/* Trouble is whatever the reader would warn of. Only the reader itself can count that. At code, the view is
- * what tap_peek would give. */
-enum deputy_place deputy_peek(struct deputy *deputy, struct tap_view *view);
+/* The piece's bytes, if it has any, must last until the cursor has read them. */
+void cursor_start(struct cursor *cursor, const struct queued_piece *queued);
 
-/* As tap_read, at code. At anything else `tap` is NULL, and the batch has an event or nothing. */
-const struct memtick_batch *deputy_read(struct deputy *deputy, struct tap *tap);
+bool cursor_is_done(const struct cursor *cursor); /* with its piece */
+size_t cursor_unread(const struct cursor *cursor);
+uint64_t cursor_tsc(const struct cursor *cursor);
+uint64_t cursor_stack_pointer(const struct cursor *cursor);
+
+/* As tap_peek. */
+bool cursor_peek(const struct cursor *cursor, struct tap_view *view);
+
+/* As tap_read; or, if `tap` is NULL, as memtick_thread_read. It must not be done. */
+const struct memtick_batch *cursor_read(struct cursor *cursor, struct tap *tap);

@@ -198,6 +198,8 @@ void reader_take_piece(struct memtick_reader *reader, struct queued_piece *queue
     lane->queued_bytes += piece->size;
     *(lane->oldest ? &lane->newest->next : &lane->oldest) = queued;
     lane->newest = queued;
+    if (reader->listener)
+        reader->listener(reader->listener_context, queued);
     if (reader->is_merging)
         merge_offer(reader, lane);
 }

@@ -124,8 +124,19 @@ const struct memtick_batch *tap_read(struct memtick_reader *reader, uint32_t thr
 
 struct loan lane_backlog(const struct memtick_reader *reader, uint32_t thread) {
     const struct lane *lane = NUMBERED_AT(reader->lanes, thread);
-    const struct queued_piece *first = !lane ? NULL : lane->is_decoding ? lane->oldest->next : lane->oldest;
-    return first ? (struct loan){lane->thread, &lane->space->entries, first, lane->newest} : (struct loan){0};
+    if (!lane)
+        return (struct loan){0};
+    const struct queued_piece *first = lane->is_decoding ? lane->oldest->next : lane->oldest;
+    return (struct loan){lane->thread, &lane->space->entries, first, first ? lane->newest : NULL};
+}
+
+const struct queued_piece *lane_current_piece(const struct memtick_reader *reader, uint32_t thread,
+                                              size_t *unread) {
+    const struct lane *lane = NUMBERED_AT(reader->lanes, thread);
+    if (!lane || !lane->is_decoding)
+        return NULL;
+    *unread = (size_t)(lane->decoder.end - lane->decoder.at);
+    return lane->oldest;
 }
 
 bool lane_is_between_pieces(const struct memtick_reader *reader, uint32_t thread) {

@@ -85,6 +85,15 @@ bool reader_has_news(struct memtick_reader *reader) {
     return !reader->is_exhausted && (!reader->source->has_news || reader->source->has_news(reader->source));
 }
 
+bool reader_is_live(const struct memtick_reader *reader) {
+    return reader->source->has_news;
+}
+
+void reader_listen(struct memtick_reader *reader, piece_listener *listener, void *context) {
+    reader->listener = listener;
+    reader->listener_context = context;
+}
+
 uint64_t memtick_horizon(const struct memtick_reader *reader) {
     return reader->horizon;
 }

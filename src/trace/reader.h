@@ -3,6 +3,7 @@
 
 #include "trace/agenda.h"
 #include "trace/decoder.h"
+#include "trace/deputy.h"
 #include "trace/expand.h"
 #include "trace/observer.h"
 #include "trace/source.h"
@@ -60,6 +61,8 @@ struct memtick_reader {
     char *warnings[WARNING_LIMIT];
     size_t warning_count;
     struct observer *observer;
+    piece_listener *listener; /* or NULL */
+    void *listener_context;
 };
 
 static inline uint64_t later_of(uint64_t one, uint64_t other) {

@@ -1,5 +1,5 @@
 /* Whatever threads log, both orders simulate it to its end, and every miss is blamed on some thread. */
-#include "sim/direct.h"
+#include "sim/scouts.h"
 #include "sim/tables.h"
 #include "unit/trace_kit.h"
 
@@ -45,27 +45,24 @@ static void write_run(const uint8_t *data, size_t size) {
     close_scratch(writer);
 }
 
-/* Returns the writes. A timeline rules the direct way out. */
-static uint64_t simulate(enum order order, bool is_direct, bool *was_whole) {
+/* Returns the writes. A timeline rules fused simulation out. */
+static uint64_t simulate(enum order order, bool is_fused, bool *was_whole) {
     struct simulation_options options = {
-        {geometry_generic()}, 1, order, .wants_timeline = !is_direct, .spare_cores = 2};
+        {geometry_generic()}, 1, order, .wants_timeline = !is_fused, .spare_cores = 2};
     struct memtick_reader *reader = read_scratch((struct memtick_options){.detail = MEMTICK_DETAIL_BATCHES});
     struct names *names = names_create(NULL);
     struct error error;
     options.geometries[0].levels[LEVEL_LL].size = 1 << 16;
     struct simulation *simulation = simulation_create(&options, names);
     compile_after(reader, 2);
-    simulation->reuse->sampling_bits = is_direct ? SAMPLING_BITS_LIMIT : 0;
-    if (simulation->direct) {
-        simulation->direct->scouts.first_rest = 0;
-        simulation->direct->scouts.length = SORTIE_LENGTH;
-        simulation->direct->steady_turn = 1;
-    }
+    simulation->reuse->sampling_bits = is_fused ? SAMPLING_BITS_LIMIT : 0;
+    simulation->scouts->first_rest = 0;
+    simulation->scouts->length = SORTIE_LENGTH;
     if (!simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error))
         abort();
     uint64_t writes = total_work(simulation).writes, unblamed = 0;
     for (enum cause cause = 0; cause < CAUSE_COUNT; cause++)
-        unblamed += machine_counts(simulation->runner.interleavers[0].machine).misses[LEVEL_LL][cause];
+        unblamed += machine_counts(simulation->runner.machines[0]).misses[LEVEL_LL][cause];
     struct row *threads = tabulate_threads(simulation);
     for (size_t i = 0; i < arrlenu(threads); i++)
         unblamed -= threads[i].misses.at[LEVEL_LL];
@@ -86,9 +83,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     uint64_t writes = simulate(ORDER_PARALLEL, false, &was_whole);
     if (simulate(ORDER_OBSERVED, false, &was_whole) != writes)
         abort();
-    /* The direct way cannot take back what came just before any damage. */
-    uint64_t direct_writes = simulate(ORDER_PARALLEL, true, &was_whole);
-    if (was_whole ? direct_writes != writes : direct_writes < writes)
+    /* Fused simulation cannot take back what came just before any damage. */
+    uint64_t fused_writes = simulate(ORDER_PARALLEL, true, &was_whole);
+    if (was_whole ? fused_writes != writes : fused_writes < writes)
         abort();
     return 0;
 }

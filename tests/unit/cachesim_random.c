@@ -107,7 +107,7 @@ static void compare(unsigned seed, struct machine_counts *seen) {
     memset(tally.misses, 0, sizeof tally.misses);
     struct machine *tuned = tally.machine =
         machine_create(&geometry, &(struct machine_observer){&tally, tally_misses,
-                                                             seed % 2 ? settle_at_once : NULL, NULL, locate});
+                                                             seed % 2 ? settle_at_once : NULL, locate});
     struct plain_machine *plain = plain_create(&geometry);
     uint32_t cores = 1 + roll(PLAIN_CORES), spaces = 1 + roll(PLAIN_SPACES), sites[BURST_LIMIT];
     request requests[BURST_LIMIT];
@@ -121,10 +121,9 @@ static void compare(unsigned seed, struct machine_counts *seen) {
     }
     for (int burst = 0; burst < 400; burst++) {
         struct strand strand = {requests, sites, roll(cores), 1 + roll(spaces)};
-        size_t count = random_burst(requests, sites), due = roll(2) ? count : roll(count);
-        size_t done = machine_run(tuned, &strand, due, count);
-        assert_in_range(done, due, count);
-        for (size_t i = 0; i < done; i++)
+        size_t count = random_burst(requests, sites);
+        machine_run(tuned, &strand, count);
+        for (size_t i = 0; i < count; i++)
             plain_access(plain, strand.core, strand.space, requests[i], sites[i]);
         if (burst % 8 == 7) {
             counts = settled_counts(tuned);

@@ -3,7 +3,7 @@
 #include "unit.h"
 
 #include "base/memory.h"
-#include "sim/direct.h"
+#include "sim/scouts.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
@@ -23,7 +23,7 @@ struct way {
 static struct {
     struct way entries[ENTRIES], exits[BLOCKS][EXITS];
     uint8_t *bytes; /* an stb_ds array: the unit, or a piece of log */
-    uint64_t now, spread, steady_turn;
+    uint64_t now, spread;
     bool is_loaded_twice;
     struct trace_writer *writer;
 } run;
@@ -181,7 +181,6 @@ struct sink *begin_run(unsigned seed, uint32_t threads) {
     run.writer = open_scratch(NULL);
     run.now = 1000;
     run.is_loaded_twice = seed % 3 == 0;
-    run.steady_turn = seed % 2 ? 1024 : 64;
     run.spread = 1 << (14 + below(9));
     struct sink *sink = trace_writer_sink(run.writer);
     make_unit();
@@ -225,53 +224,62 @@ static void take_result(struct simulation *simulation, struct result *result) {
     const struct reuse *reuse = simulation->reuse;
     arrfree(result->instructions);
     arrfree(result->objects);
-    *result =
-        (struct result){machine_counts(simulation->runner.interleavers[0].machine), total_work(simulation),
-                        tabulate_instructions(simulation, true), tabulate_objects(simulation)};
-    if (simulation->direct) {
-        result->sorties = simulation->direct->scouts.played_count;
-        result->wasted_sorties = simulation->direct->scouts.sent_count - result->sorties;
-    }
+    *result = (struct result){machine_counts(simulation->runner.machines[0]), total_work(simulation),
+                              tabulate_instructions(simulation, true), tabulate_objects(simulation)};
+    result->sorties = simulation->scouts->played_count;
     for (size_t bucket = FIRST_SHARP; bucket < DISTANCE_BUCKETS; bucket++)
         result->distances[bucket] = reuse->distances[bucket];
     for (size_t window = 0; window < reuse->window_count; window++)
         result->working_sets[window] = reuse_working_set(reuse, window);
 }
 
-/* A run this short would otherwise end before the direct way opens, scouts start, turns are steady, or the
- * clock is rewound. */
+/* A run this short would otherwise end before fused simulation or scouts start, or the clock is rewound. */
 void simulate(struct simulation_options options, uint64_t sortie_length, struct result *result) {
-    options.geometry_count = 1;
+    options.geometry_count = options.geometry_count ?: 1;
     options.order = ORDER_PARALLEL;
     struct memtick_reader *reader = read_scratch((struct memtick_options){.detail = MEMTICK_DETAIL_BATCHES});
     struct names *names = names_create(NULL);
     struct simulation *simulation = simulation_create(&options, names);
-    struct machine *machine = simulation->runner.interleavers[0].machine;
+    struct machine *machine = simulation->runner.machines[0];
     struct error error;
     compile_after(reader, 3);
     simulation->reuse->sampling_bits = SAMPLING_BITS_LIMIT;
     machine->clock = UINT32_MAX - TICKS_PER_RUN - 30000;
-    if (simulation->direct) {
-        simulation->direct->scouts.first_rest = 0;
-        simulation->direct->scouts.length = sortie_length;
-        simulation->direct->steady_turn = run.steady_turn;
-    }
+    simulation->scouts->first_rest = 0;
+    simulation->scouts->length = sortie_length;
     assert_true(simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error));
-    assert_int_equal(!has_compiled_for_tap(reader), options.only_batches);
+    bool was_fused = has_compiled_for_tap(reader);
     assert_true(machine->has_rewound);
     take_result(simulation, result);
+    result->was_fused = was_fused;
     result->lost_logs = memtick_summary(reader)->lost_logs;
     simulation_destroy(simulation);
     names_destroy(names);
     memtick_close(reader);
 }
 
-bool have_equal_rows(const struct row *one, const struct row *other) {
+static bool have_equal_rows(const struct row *one, const struct row *other) {
     bool equal = arrlenu(one) == arrlenu(other);
     for (size_t i = 0; equal && i < arrlenu(one); i++)
         equal = memcmp(&one[i].work, &other[i].work, sizeof one->work) == 0 &&
                 memcmp(&one[i].misses, &other[i].misses, sizeof one->misses) == 0;
     return equal;
+}
+
+#define EXPECT_EQUAL(member)                                           \
+    if (memcmp(&one->member, &other->member, sizeof one->member) != 0) \
+    fail_msg(#member " differ with seed %u", seed)
+
+void expect_equal_results(const struct result *one, const struct result *other, unsigned seed) {
+    EXPECT_EQUAL(work);
+    EXPECT_EQUAL(counts);
+    EXPECT_EQUAL(distances);
+    EXPECT_EQUAL(working_sets);
+    EXPECT_EQUAL(lost_logs);
+    assert_true(have_equal_rows(one->objects, other->objects));
+    /* With no module to tell by, the two copies of an instruction have different names. */
+    if (seed % 3 && !have_equal_rows(one->instructions, other->instructions))
+        fail_msg("some instruction's counts differ with seed %u", seed);
 }
 
 uint64_t all_misses(const struct result *result, enum level level) {

@@ -22,6 +22,7 @@ void send_walk_with(uint32_t thread, uint64_t origin, bool sleeps, void (*aside)
 void add_to_walk(struct blob log);
 
 #define LONG_EVENT(kind, a, b, c, d) LOG_EVENT, kind, 32, 0, U64(a), U64(b), U64(c), U64(d)
+#define MAP_SHARED_AT(address) LONG_EVENT(EVENT_MAP, address, 1 << 14, (uint64_t)ALLOCATION_SHARED << 32, 1)
 
 /* Enters a second unit, which fills the bytes from `start` to `end` a word at a time. */
 enum { FILL_ENTRY = 500 };
@@ -42,12 +43,15 @@ struct result {
     struct work work;
     struct row *instructions, *objects;
     uint64_t distances[DISTANCE_BUCKETS], working_sets[WINDOW_LIMIT];
-    uint64_t lost_logs, sorties, wasted_sorties;
+    uint64_t lost_logs, sorties;
+    bool was_fused;
 };
 
-/* The options need no order or count of geometries. The result replaces an earlier one, or zeros. */
+/* The options need no order, nor a count for one geometry. The result replaces an earlier one, or zeros. */
 void simulate(struct simulation_options options, uint64_t sortie_length, struct result *result);
 
-bool have_equal_rows(const struct row *one, const struct row *other);
+/* Fails the test unless all counts are the same. */
+void expect_equal_results(const struct result *one, const struct result *other, unsigned seed);
+
 uint64_t all_misses(const struct result *result, enum level level);
 uint64_t sharing_misses(const struct result *result);

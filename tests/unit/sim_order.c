@@ -2,7 +2,6 @@
 #include "trace_kit.h"
 #include "unit.h"
 
-#include "abi/heap_events.h"
 #include "base/memory.h"
 #include "sim/tables.h"
 
@@ -14,12 +13,19 @@
 #include <sys/syscall.h>
 
 enum { MAIN = 1, ONE, TWO, THREAD_LIMIT = 12 };
-enum { N = 20000, WORD = 0x50000, OTHER_WORD = WORD + 8, ELSEWHERE = 0x60000, FUTEX = 0x70000, PIPE = 5 };
+enum { N = 20000, WORD = 0x50000, OTHER_WORD = WORD + 8, ELSEWHERE = 0x60000, FUTEX = 0x70000 };
+enum { READ_END = 3, WRITE_END, OTHER_DESCRIPTOR };
 
 #define CONTROL_BLOCK(thread) (0x100000 * (thread))
 
 /* A loop of a store to RAX and a branch. */
 #define STORES UNIT(PLAIN, WRITE(8, AT(RAX, 0)), INSTRUCTION(BRANCH_CONDITIONAL), OP_EXIT, 1, 0, LEAVE)
+
+/* A load from RAX, whose value then decides a branch: cmp dword [rax], 0; jne. */
+enum { TEST_ENTRY = 100 };
+#define TEST                                                                                                 \
+    UNIT(OP_INSTRUCTION, 3, 0x83, 0x38, 0, READ(4, AT(RAX, 0)), OP_INSTRUCTION, 2 | BRANCH_CONDITIONAL << 4, \
+         0x75, 0, LEAVE)
 
 static struct trace_writer *writer;
 static struct sink *sink;
@@ -54,9 +60,19 @@ static void store(uint32_t thread, uint64_t address, int count) {
     send_log(thread, first_tsc);
 }
 
-static void event(uint32_t thread, uint8_t kind, uint64_t first, uint64_t second, uint64_t third) {
-    put(BLOB(SYNC(now), LOG_EVENT, kind, 24, 0, U64(first), U64(second), U64(third)));
+static void test_word(uint32_t thread, uint64_t address) {
+    put(BLOB(SYNC(now), ENTER(TEST_ENTRY), U64(address), EXIT(0)));
     send_log(thread, now);
+}
+
+static void event_of_four(uint32_t thread, uint8_t kind, const uint64_t *values) {
+    put(BLOB(SYNC(now), LOG_EVENT, kind, 32, 0, U64(values[0]), U64(values[1]), U64(values[2]),
+             U64(values[3])));
+    send_log(thread, now);
+}
+
+static void event(uint32_t thread, uint8_t kind, uint64_t first, uint64_t second, uint64_t third) {
+    event_of_four(thread, kind, (uint64_t[]){first, second, third, 1}); /* a write is of one byte */
 }
 
 static void call(uint32_t thread, uint64_t number, uint64_t first, uint64_t second) {
@@ -69,7 +85,7 @@ static void returns(uint32_t thread, uint64_t number, int64_t result) {
 
 static void start(uint32_t creator, uint32_t thread) {
     SEND(sink, RECORD_THREAD_START, now,
-         .thread = {thread, 1, 100, 100 + thread, creator, .thread_pointer = CONTROL_BLOCK(thread)});
+         .thread = {thread, 1, 101, 100 + thread, creator, .thread_pointer = CONTROL_BLOCK(thread)});
 }
 
 static void create(uint32_t creator, uint32_t thread) {
@@ -90,6 +106,12 @@ static int begin_run(void **state) {
     now = 1000;
     stores = 0;
     send_start(sink, STORES, 1);
+    struct blob test = TEST;
+    SEND(sink, RECORD_UNIT, 0, .unit = {1, test.bytes, test.size});
+    SEND(sink, RECORD_BINDING, 0,
+         .binding = {.space = 1, .unit = 1, .first_entry = TEST_ENTRY, .bias = 1 << 20});
+    call(MAIN, SYS_pipe2, 0, 0);
+    returns(MAIN, SYS_pipe2, 0);
     return 0;
 }
 
@@ -109,7 +131,7 @@ static uint64_t coherence_misses(enum order order, uint32_t cores) {
     struct simulation *simulation = simulation_create(&options, names);
     assert_true(simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error));
     assert_int_equal(total_work(simulation).writes, stores);
-    struct machine_counts counts = machine_counts(simulation->runner.interleavers[0].machine);
+    struct machine_counts counts = machine_counts(simulation->runner.machines[0]);
     const uint64_t *misses = counts.misses[LEVEL_L1D];
     uint64_t count = misses[CAUSE_TRUE_SHARING] + misses[CAUSE_FALSE_SHARING];
     simulation_destroy(simulation);
@@ -133,7 +155,6 @@ static void expect_sequence(void) {
 static void run_first_child_at_once(void) {
     call(MAIN, SYS_clone3, 0, 0);
     start(MAIN, ONE);
-    event(ONE, EVENT_ALLOCATE, WORD, 8, 0);
     store(ONE, WORD, N);
     finish(ONE);
     returns(MAIN, SYS_clone3, 100 + ONE);
@@ -211,19 +232,42 @@ static void a_long_stall_is_taken_out(void **state) {
 
 static void a_join_that_did_not_wait_is_kept(void **state) {
     run_first_child_at_once();
-    store(MAIN, CONTROL_BLOCK(ONE) + 0x2d0, 1);
+    test_word(MAIN, CONTROL_BLOCK(ONE) + 0x2d0);
     create(MAIN, TWO);
     store(TWO, WORD, N);
     finish(TWO);
     expect_sequence();
 }
 
-static void a_heap_is_inherited_only_after_its_threads_exit(void **state) {
-    run_first_child_at_once();
-    create(MAIN, TWO);
-    event(TWO, EVENT_ALLOCATE, WORD, 8, 0);
-    store(TWO, WORD, N);
-    finish(TWO);
+static void a_flag_is_kept_though_nobody_waited(void **state) {
+    create(MAIN, ONE);
+    store(MAIN, WORD, N);
+    store(MAIN, ELSEWHERE, 1);
+    test_word(ONE, ELSEWHERE + 4);
+    store(ONE, WORD, N);
+    finish(ONE);
+    expect_sequence();
+}
+
+static void a_flags_neighbour_orders_nothing(void **state) {
+    create(MAIN, ONE);
+    store(MAIN, WORD, N);
+    store(MAIN, ELSEWHERE, 1);
+    test_word(ONE, ELSEWHERE + 8);
+    store(ONE, WORD, N);
+    finish(ONE);
+    expect_overlap();
+}
+
+static void memory_is_mapped_again_only_after_it_was_unmapped(void **state) {
+    create(MAIN, ONE);
+    store(MAIN, WORD, N);
+    call(MAIN, SYS_munmap, WORD, 4096);
+    returns(MAIN, SYS_munmap, 0);
+    call(ONE, SYS_mmap, 0, 4096);
+    returns(ONE, SYS_mmap, WORD);
+    store(ONE, WORD, N);
+    finish(ONE);
     expect_sequence();
 }
 
@@ -239,7 +283,7 @@ static void wake_between(uint64_t wait, uint64_t wake, uint64_t what, uint64_t b
     create(MAIN, ONE);
     call(ONE, wait, what, FUTEX_WAIT_PRIVATE);
     store(MAIN, before, N);
-    call(MAIN, wake, what, FUTEX_WAKE_PRIVATE);
+    call(MAIN, wake, wake == SYS_write ? WRITE_END : what, FUTEX_WAKE_PRIVATE);
     returns(MAIN, wake, 1);
     store(MAIN, after, N);
     returns(ONE, wait, wait == SYS_read);
@@ -258,19 +302,31 @@ static void a_futex_waiter_runs_only_after_the_wake(void **state) {
 }
 
 static void a_pipes_reader_runs_beside_its_writer(void **state) {
-    wake_between(SYS_read, SYS_write, PIPE, ELSEWHERE, WORD);
+    wake_between(SYS_read, SYS_write, READ_END, ELSEWHERE, WORD);
     expect_overlap();
 }
 
-static void a_read_that_did_not_wait_follows_the_write(void **state) {
+/* MAIN writes two bytes, with stores between, and only then does ONE read one. */
+static void read_after_two_writes(uint64_t descriptor) {
     create(MAIN, ONE);
-    store(MAIN, WORD, N);
-    call(MAIN, SYS_write, PIPE, 0);
-    returns(MAIN, SYS_write, 1);
-    call(ONE, SYS_read, PIPE, 0);
+    for (int i = 0; i < 2; i++) {
+        store(MAIN, WORD, N);
+        call(MAIN, SYS_write, descriptor == READ_END ? WRITE_END : descriptor, 0);
+        returns(MAIN, SYS_write, 1);
+    }
+    call(ONE, SYS_read, descriptor, 0);
     returns(ONE, SYS_read, 1);
     store(ONE, WORD, N);
     finish(ONE);
+}
+
+static void a_read_that_did_not_wait_follows_the_write_of_its_byte(void **state) {
+    read_after_two_writes(READ_END);
+    expect_overlap();
+}
+
+static void a_read_from_elsewhere_follows_all_before_it(void **state) {
+    read_after_two_writes(OTHER_DESCRIPTOR);
     expect_sequence();
 }
 
@@ -278,8 +334,8 @@ static void reading_a_file_is_no_wait(void **state) {
     create(MAIN, ONE);
     store(MAIN, WORD, N);
     call(ONE, SYS_openat, 0, 0);
-    returns(ONE, SYS_openat, PIPE);
-    call(ONE, SYS_read, PIPE, 0);
+    returns(ONE, SYS_openat, OTHER_DESCRIPTOR);
+    call(ONE, SYS_read, OTHER_DESCRIPTOR, 0);
     returns(ONE, SYS_read, 1);
     store(ONE, WORD, N);
     finish(ONE);
@@ -316,6 +372,8 @@ static void any_story_is_simulated_to_its_end(void **state) {
                 call(thread, calls[nrand48(dice) % COUNT_OF(calls)], FUTEX, nrand48(dice) % 2);
             } else if (choice < 14) {
                 returns(thread, SYS_futex, choice == 8 ? -EAGAIN : nrand48(dice) % 3);
+            } else if (choice == 14) {
+                test_word(thread, WORD);
             } else {
                 store(thread, choice % 2 ? WORD : CONTROL_BLOCK(nrand48(dice) % created),
                       1 + nrand48(dice) % 300);
@@ -336,12 +394,15 @@ int main(void) {
         story(a_long_stall_is_taken_out),
         story(children_may_be_announced_out_of_order),
         story(a_join_that_did_not_wait_is_kept),
-        story(a_heap_is_inherited_only_after_its_threads_exit),
+        story(a_flag_is_kept_though_nobody_waited),
+        story(a_flags_neighbour_orders_nothing),
+        story(memory_is_mapped_again_only_after_it_was_unmapped),
         story(a_thread_starts_when_it_is_created),
         story(a_futex_waiter_runs_beside_its_waker),
         story(a_futex_waiter_runs_only_after_the_wake),
         story(a_pipes_reader_runs_beside_its_writer),
-        story(a_read_that_did_not_wait_follows_the_write),
+        story(a_read_that_did_not_wait_follows_the_write_of_its_byte),
+        story(a_read_from_elsewhere_follows_all_before_it),
         story(reading_a_file_is_no_wait),
         story(a_sleep_ends_at_its_real_time),
         cmocka_unit_test(any_story_is_simulated_to_its_end),

@@ -17,31 +17,14 @@ static void send_walks(uint32_t thread, uint64_t origin, int count) {
         send_walk(thread, origin, true);
 }
 
-#define EXPECT_EQUAL(member, seed)                                        \
-    if (memcmp(&judge.member, &scouted.member, sizeof judge.member) != 0) \
-    fail_msg(#member " differ with seed %u", seed)
-
 /* Sorties are short, so that some sets never fill. */
-static void compare_on(uint32_t cores, unsigned seed, unsigned scouts) {
+static void expect_same_results(unsigned seed, unsigned scouts) {
     struct geometry geometry = any_express_geometry();
     geometry.levels[LEVEL_LL].inclusive = false;
-    geometry.cores = cores;
     simulate((struct simulation_options){{geometry}}, 0, &judge);
     simulate((struct simulation_options){{geometry}, .spare_cores = scouts}, WALK_SIZE, &scouted);
+    expect_equal_results(&judge, &scouted, seed);
     assert_int_equal(judge.sorties, 0);
-    EXPECT_EQUAL(counts, seed);
-    EXPECT_EQUAL(work, seed);
-    EXPECT_EQUAL(distances, seed);
-    EXPECT_EQUAL(working_sets, seed);
-    EXPECT_EQUAL(lost_logs, seed);
-    assert_true(have_equal_rows(judge.objects, scouted.objects));
-    /* With no module to tell by, the two copies of an instruction have different names. */
-    if (seed % 3 && !have_equal_rows(judge.instructions, scouted.instructions))
-        fail_msg("some instruction's counts differ with seed %u", seed);
-}
-
-static void expect_same_results(unsigned seed, unsigned scouts) {
-    compare_on(0, seed, scouts);
     assert_true(scouted.sorties > 0);
 }
 
@@ -85,8 +68,6 @@ static void a_second_thread_is_not_overtaken(void **state) {
     assert_true(sharing_misses(&scouted) > 0);
 }
 
-#define MAP_SHARED_AT(address) LONG_EVENT(EVENT_MAP, address, 1 << 14, (uint64_t)ALLOCATION_SHARED << 32, 1)
-
 static void use_two_views_of_a_file(struct sink *sink) {
     send_bytes(1, BLOB(MAP_SHARED_AT(DATA), MAP_SHARED_AT(OTHER_DATA)));
     for (int i = 0; i < 12; i++)
@@ -123,119 +104,6 @@ static void damage_is_reported(void **state) {
     assert_int_equal(scouted.lost_logs, 1);
 }
 
-enum { ROUNDS = 40, TABLE = 7 * THREAD_SPAN, TABLE_LINES = 24 };
-
-static unsigned this_round;
-
-/* In each round, each thread walks through its own data, with asides. */
-static void write_rounds(unsigned seed, uint32_t threads, void (*aside)(uint32_t thread)) {
-    begin_run(seed, threads);
-    for (this_round = 0; this_round < ROUNDS; this_round++)
-        for (uint32_t thread = 1; thread <= threads; thread++)
-            send_walk_with(thread, (uint64_t)THREAD_SPAN * thread, seed % 4 == 0 && !below(20), aside);
-    end_run(threads);
-}
-
-struct tally {
-    uint64_t sorties, wasted_sorties, invalidations;
-};
-
-static struct tally check_threads(unsigned seeds, void (*aside)(uint32_t thread)) {
-    struct tally sum = {0};
-    for (unsigned seed = 1; seed <= seeds; seed++) {
-        write_rounds(seed, 2 + seed % 3, aside);
-        compare_on(0, seed, SCOUT_LIMIT - seed % 3);
-        assert_int_equal(judge.lost_logs, 0);
-        sum.sorties += scouted.sorties;
-        sum.wasted_sorties += scouted.wasted_sorties;
-        sum.invalidations += scouted.counts.invalidations;
-    }
-    assert_true(sum.sorties > seeds);
-    return sum;
-}
-
-static void check_upsets(unsigned seeds, void (*aside)(uint32_t thread)) {
-    struct tally sum = check_threads(seeds, aside);
-    assert_true(sum.wasted_sorties > 0 && sum.invalidations > 0);
-}
-
-static void peek(uint64_t address) {
-    add_to_walk(BLOB(PEEK(address)));
-}
-
-static void poke(uint64_t address) {
-    add_to_walk(BLOB(POKE(address)));
-}
-
-static uint64_t any_word_of_table(void) {
-    return TABLE + 8 * (uint64_t)below(8 * TABLE_LINES);
-}
-
-static void read_table(uint32_t thread) {
-    peek(any_word_of_table());
-}
-
-static void threads_that_only_read_together_count_alike(void **state) {
-    assert_int_equal(check_threads(6, read_table).invalidations, 0);
-}
-
-/* A few times in a run. */
-static bool happens_seldom(void) {
-    return !below(600);
-}
-
-static void seldom_write_table(uint32_t thread) {
-    (happens_seldom() ? poke : peek)(any_word_of_table());
-}
-
-static void contention_breaks_sorties_off(void **state) {
-    check_upsets(12, seldom_write_table);
-}
-
-/* Each thread keeps using a line, in a region of its own, and takes a new one now and then. */
-static void seldom_read_a_neighbour(uint32_t thread) {
-    uint64_t first = TABLE + 4096 * (uint64_t)(this_round / 4);
-    (below(2) ? peek : poke)(first + 1024 * (uint64_t)(thread - 1));
-    if (happens_seldom())
-        peek(first + 1024 * (uint64_t)(thread % 2));
-}
-
-static void a_line_that_another_has_read_is_not_written_unseen(void **state) {
-    check_upsets(12, seldom_read_a_neighbour);
-}
-
-/* The reader is then left to count the line's watch down, or to lose a line that it has long had. */
-static void seldom_write_for_a_neighbour(uint32_t thread) {
-    uint64_t line = TABLE + 4096 * (uint64_t)(this_round / 8);
-    if (thread == 1)
-        peek(line);
-    else if (happens_seldom())
-        poke(line + 8);
-}
-
-static void watched_lines_are_seen_at_each_access(void **state) {
-    check_upsets(12, seldom_write_for_a_neighbour);
-}
-
-static void use_a_view_each(uint32_t thread) {
-    uint64_t view = TABLE + ((uint64_t)thread << 20);
-    uint64_t now = next_time();
-    if (this_round == ROUNDS / 2)
-        add_to_walk(BLOB(STAMP(now), MAP_SHARED_AT(view)));
-    (happens_seldom() ? poke : peek)(view + 64 * (uint64_t)below(8));
-}
-
-static void threads_meet_in_a_shared_mapping(void **state) {
-    check_upsets(8, use_a_view_each);
-}
-
-static void threads_may_share_a_core(void **state) {
-    for (unsigned seed = 1; seed <= 4; seed++) {
-        write_rounds(seed, 3, read_table);
-        compare_on(2, seed, SCOUT_LIMIT);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_lone_thread_counts_alike),
@@ -243,13 +111,7 @@ int main(void) {
         cmocka_unit_test(shared_mappings_keep_their_lines),
         cmocka_unit_test(no_miss_is_lost_for_want_of_room),
         cmocka_unit_test(damage_is_reported),
-        cmocka_unit_test(threads_that_only_read_together_count_alike),
-        cmocka_unit_test(a_line_that_another_has_read_is_not_written_unseen),
-        cmocka_unit_test(contention_breaks_sorties_off),
-        cmocka_unit_test(watched_lines_are_seen_at_each_access),
-        cmocka_unit_test(threads_meet_in_a_shared_mapping),
-        cmocka_unit_test(threads_may_share_a_core),
     };
-    /* Without AVX2 there is no direct way. */
+    /* Without AVX2 there is no fused simulation. */
     return __builtin_cpu_supports("avx2") ? cmocka_run_group_tests(tests, NULL, NULL) : 77;
 }

@@ -14,12 +14,9 @@ static void note_remap(void *context, uint32_t space, uint64_t start, uint64_t e
     told_start[space] = start;
 }
 
-/* Each space has one thread, with the same number. */
 static void start(uint32_t space, uint32_t parent) {
     shared_maps_take_record(
         &maps, &(struct memtick_record){.kind = MEMTICK_SPACE_START, .space = space, .parent = parent});
-    shared_maps_take_record(
-        &maps, &(struct memtick_record){.kind = MEMTICK_THREAD_START, .space = space, .thread = space});
 }
 
 static void send_event(uint32_t space, uint32_t kind, const void *payload, size_t size) {

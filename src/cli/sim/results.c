@@ -10,12 +10,12 @@ void put_frame(json_t *object, const struct source_frame *frame, const char *lin
     put_count(object, line_key, frame->line);
 }
 
-static json_t *geometry_json(const struct geometry *geometry, const struct interleaver *interleaver) {
-    json_t *object = json_pack(
-        "{sI sb sI sI ss sb sb}", "cores", (json_int_t)(geometry->cores ?: interleaver->cores_used),
-        "core_per_thread", !geometry->cores, "line_size", (json_int_t)geometry->line_size, "page_size",
-        (json_int_t)geometry->page_size, "data_prefetcher", prefetcher_names[geometry->prefetcher],
-        "coherence", geometry->coherent, "conflicts", geometry->classify_conflicts);
+static json_t *geometry_json(const struct geometry *geometry, uint32_t cores_used) {
+    json_t *object = json_pack("{sI sb sI sI ss sb sb}", "cores", (json_int_t)(geometry->cores ?: cores_used),
+                               "core_per_thread", !geometry->cores, "line_size",
+                               (json_int_t)geometry->line_size, "page_size", (json_int_t)geometry->page_size,
+                               "data_prefetcher", prefetcher_names[geometry->prefetcher], "coherence",
+                               geometry->coherent, "conflicts", geometry->classify_conflicts);
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
         const struct shape *shape = &geometry->levels[level];
         if (shape->size)
@@ -54,9 +54,8 @@ static uint64_t accesses_at(const struct geometry *geometry, const struct machin
 static void add_machine(json_t *object, const struct simulation *simulation, size_t index,
                         const struct work *work) {
     const struct geometry *geometry = &simulation->options.geometries[index];
-    const struct machine_counts whole = machine_counts(simulation->runner.interleavers[index].machine),
-                                *counts = &whole;
-    put_value(object, "geometry", geometry_json(geometry, &simulation->runner.interleavers[index]));
+    const struct machine_counts whole = machine_counts(simulation->runner.machines[index]), *counts = &whole;
+    put_value(object, "geometry", geometry_json(geometry, simulation->runner.cores[index].used));
     json_t *caches = put_value(object, "levels", json_object()),
            *tlbs = put_value(object, "tlbs", json_object());
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
@@ -145,6 +144,9 @@ json_t *sim_results(const struct sim_settings *settings, const struct simulation
     put_count(results, "instructions", work.instructions);
     put_count(results, "reads", work.reads);
     put_count(results, "writes", work.writes);
+    put_value(results, "spinning",
+              json_pack("{so so}", "recorded_instructions", json_count(simulation->spinning.recorded),
+                        "simulated_instructions", json_count(simulation->spinning.simulated)));
     add_machine(results, simulation, 0, &work);
     json_t *others = put_value(results, "other_geometries", json_array());
     for (size_t i = 1; i < simulation->options.geometry_count; i++) {

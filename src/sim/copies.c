@@ -1,15 +1,16 @@
-#include "sim/script.h"
+#include "sim/copies.h"
 
 #include "base/memory.h"
 
+#include <stb_ds.h>
 #include <string.h>
 
-uint32_t keep_values(uint64_t **values, const struct memtick_event *event) {
+struct kept_event keep_event(const struct memtick_event *event, uint64_t **values) {
     enum { READABLE_VALUES = 8 };
     size_t first = arrlenu(*values),
            count = event->value_count > READABLE_VALUES ? event->value_count : READABLE_VALUES;
     memcpy(arraddnptr(*values, count), event->values, count * sizeof **values);
-    return (uint32_t)first;
+    return (struct kept_event){event->tsc, event->kind, (uint32_t)first, event->value_count};
 }
 
 struct memtick_record *record_copy(const struct memtick_record *record) {

@@ -1,0 +1,262 @@
+/* A thread whose course may depend on a value waits for the writes that the value may have come from. */
+#include "sim/order/analysis.h"
+
+#include <stb_ds.h>
+
+enum { PAGE_SIZE = 1 << SHADOW_PAGE_BITS };
+
+/* Most code stores something soon. Only after so many positions without that is a wait loop looked for. */
+enum { QUIET_REFERENCES = 24 };
+
+static uint64_t left_in_page(struct bytes bytes) {
+    uint64_t room = PAGE_SIZE - bytes.address % PAGE_SIZE;
+    return bytes.size < room ? bytes.size : room;
+}
+
+static void write_words(struct analysis *analysis, const struct analysed_thread *thread, struct bytes part,
+                        uint64_t position, bool is_weak) {
+    struct layer *layer = shadow_layer(&analysis->shadow, thread->identity.space, part.address,
+                                       thread->identity.number, is_weak);
+    layer_write(&analysis->shadow, layer, word_index(part.address), word_index(part.address + part.size - 1),
+                position);
+}
+
+void note_write(struct analysis *analysis, struct analysed_thread *thread, struct bytes bytes,
+                uint64_t position, bool is_weak) {
+    for (uint64_t size; (size = left_in_page(bytes)); bytes.address += size, bytes.size -= size)
+        write_words(analysis, thread, (struct bytes){bytes.address, size}, position, is_weak);
+}
+
+__attribute__((noinline)) static void note_any_store(struct analysis *analysis,
+                                                     struct analysed_thread *thread, struct bytes bytes,
+                                                     uint64_t position) {
+    for (uint64_t size; (size = left_in_page(bytes)); bytes.address += size, bytes.size -= size) {
+        const struct shadow_page *page =
+            shadow_entry(&analysis->shadow, thread->identity.space, bytes.address)->page;
+        size_t first = word_index(bytes.address), last = word_index(bytes.address + size - 1);
+        bool is_weak = false;
+        for (size_t i = first; page && page->words && i <= last; i++)
+            if (page->words[i])
+                is_weak = overwrite_sync_word(analysis, thread, page->words[i], position) &&
+                          size <= sizeof(uint64_t);
+        write_words(analysis, thread, (struct bytes){bytes.address, size}, position, is_weak);
+    }
+}
+
+static inline void note_store(struct analysis *analysis, struct analysed_thread *thread, struct bytes bytes,
+                              uint64_t position) {
+    const struct page_entry *entry = shadow_entry(&analysis->shadow, thread->identity.space, bytes.address);
+    size_t first = word_index(bytes.address), last = first + (bytes.address % 4 + bytes.size - 1) / 4;
+    struct sync_word *const *words = entry->thread == thread->identity.number ? entry->page->words : NULL;
+    if (__builtin_expect(entry->thread != thread->identity.number || last >= PAGE_WORDS ||
+                             (words && (last - first > 1 || words[first] || words[last])),
+                         0))
+        return note_any_store(analysis, thread, bytes, position);
+    uint32_t *cells = entry->layer->cells, cell = cell_for(position);
+    entry->layer->latest = position;
+    cells[first] = cells[last] = cell;
+    while (__builtin_expect(++first < last, 0))
+        cells[first] = cell;
+}
+
+/* All that an operand of the first step covers. */
+static struct bytes bytes_of(const struct steps *steps, const struct site_facts *operand) {
+    const struct memtick_path *path = steps->next->path;
+    uint64_t address = steps->addresses[operand->site];
+    if (!path->repeats)
+        return (struct bytes){address, operand->size};
+    uint64_t count = steps->addresses[path->site_count];
+    bool descends = (int64_t)steps->addresses[path->site_count + 1] < 0;
+    return (struct bytes){descends ? address - (count - 1) * operand->size : address, count * operand->size};
+}
+
+static uint64_t references_of(const struct steps *steps) {
+    struct work work = step_work(steps);
+    return work_references(&work);
+}
+
+/* For a string or an atomic instruction. Returns whether the step may be part of a wait loop. */
+__attribute__((noinline)) static bool note_unusual_stores(struct analysis *analysis,
+                                                          struct analysed_thread *thread, struct steps steps,
+                                                          uint64_t position) {
+    struct path_facts *facts = steps.next->path->user;
+    bool may_wait = !facts->path->repeats;
+    for (const struct site_facts *store = facts->operands; store < loads_of(facts); store++) {
+        if (store->is_atomic && !facts->path->repeats) {
+            may_wait &= begin_atomic(analysis, thread, facts, store, steps.addresses[store->site], position);
+        } else {
+            note_any_store(analysis, thread, bytes_of(&steps, store), position);
+            may_wait = false;
+        }
+    }
+    return may_wait;
+}
+
+void note_stores(struct analysis *analysis, struct analysed_thread *thread) {
+    uint64_t position = thread->position;
+    struct spins *spins = &thread->spins;
+    struct path_facts *previous = thread->latest_path;
+    thread->stack_pointer = cursor_stack_pointer(thread->cursor);
+    thread->atomics.read = READS_ALL_WRITES;
+    for (struct steps steps = steps_of(thread->open); steps.next < steps.end; steps.next++) {
+        struct path_facts *facts =
+            steps.next->path->user ?: path_facts_create(steps.next->path, &analysis->paths);
+        uint64_t after = position + facts->references;
+        bool may_wait = true;
+        previous->successor = facts;
+        facts->predecessor = previous;
+        if (__builtin_expect(facts->is_plain, 1)) {
+            for (const struct site_facts *store = facts->operands; store < loads_of(facts); store++) {
+                uint64_t address = steps.addresses[store->site];
+                note_store(analysis, thread, (struct bytes){address, store->size}, after);
+                may_wait &= is_on_stack(thread, address);
+                spins->stack_store_at = after;
+            }
+        } else {
+            after = position + references_of(&steps);
+            may_wait = note_unusual_stores(analysis, thread, steps, after);
+        }
+        spins->pauses += facts->pauses;
+        if (!may_wait)
+            spins->busy_at = spins->stored_at = after;
+        else if (facts->load_count && position - spins->stored_at >= QUIET_REFERENCES)
+            watch_for_spin(thread, facts, steps.addresses, position);
+        steps.addresses += facts->address_count;
+        position = after;
+        previous = facts;
+    }
+    thread->latest_path = previous;
+    thread->open_end = position;
+    if (thread->atomics.seeks_owner_field && thread->open->instruction_count)
+        look_for_owner_field(thread);
+}
+
+/* The position up to which the other thread's writes need no wait. */
+static uint64_t known_of(const struct analysis *analysis, const struct analysed_thread *thread,
+                         uint32_t other) {
+    const struct seen *seen = &thread->seen[other % SEEN_LIMIT];
+    uint64_t simulated = analysis->shadow.simulated[other];
+    return seen->thread == other && seen->position > simulated ? seen->position : simulated;
+}
+
+/* The position of the layer's last write to the bytes, if the thread has not waited for it; or 0. */
+static uint64_t unseen_write(const struct analysis *analysis, const struct analysed_thread *thread,
+                             const struct layer *layer, struct bytes part) {
+    uint64_t known = known_of(analysis, thread, layer->thread);
+    if (layer->thread == thread->identity.number || layer->latest <= known)
+        return 0;
+    uint64_t written = layer_read(layer, word_index(part.address), word_index(part.address + part.size - 1));
+    return written > known ? written : 0;
+}
+
+bool has_unseen_write(struct analysis *analysis, const struct analysed_thread *thread, uint64_t address) {
+    const struct shadow_page *page = shadow_entry(&analysis->shadow, thread->identity.space, address)->page;
+    for (const struct layer *layer = page ? page->layers : NULL; layer; layer = layer->next)
+        if (unseen_write(analysis, thread, layer, (struct bytes){address, 1}))
+            return true;
+    return false;
+}
+
+/* A read: of a step's operand, or else of the kernel. */
+struct read {
+    uint64_t position;
+    enum atomic_read scope;
+    struct site_facts *load; /* NULL unless the scope is still to be narrowed by what the code does */
+    const struct steps *steps;
+};
+
+static enum atomic_read scope_of(struct analysed_thread *thread, const struct read *read,
+                                 const struct shadow_page *page, uint64_t address) {
+    if (!read->load)
+        return read->scope;
+    enum load_kind kind =
+        read->load->kind ?: classify_load(read->steps->next->path->user, read->load, read->steps);
+    struct sync_word *word = sync_word_in(page, address);
+    if (kind == LOAD_NEUTRAL || (word && word->lock))
+        return READS_NOTHING;
+    return kind == LOAD_FOR_SWAP || ignores_weak_writes(thread, word, address) ? READS_STRONG_WRITES
+                                                                               : READS_ALL_WRITES;
+}
+
+static void check_in_page(struct analysis *analysis, struct analysed_thread *thread, struct bytes part,
+                          const struct read *read) {
+    struct page_entry *entry = shadow_entry(&analysis->shadow, thread->identity.space, part.address);
+    bool has_stale_layer = false;
+    for (const struct layer *layer = entry->page ? entry->page->layers : NULL; layer; layer = layer->next) {
+        has_stale_layer |= layer->latest <= analysis->shadow.simulated[layer->thread];
+        if (layer->is_weak && read->scope != READS_ALL_WRITES)
+            continue;
+        uint64_t written = unseen_write(analysis, thread, layer, part);
+        enum atomic_read scope = written ? scope_of(thread, read, entry->page, part.address) : READS_NOTHING;
+        if (scope == READS_ALL_WRITES || (scope == READS_STRONG_WRITES && !layer->is_weak))
+            add_wait(analysis, thread, read->position, layer->thread, written);
+    }
+    if (has_stale_layer)
+        shadow_prune(&analysis->shadow, entry);
+}
+
+__attribute__((noinline)) static void check_read(struct analysis *analysis, struct analysed_thread *thread,
+                                                 struct bytes bytes, struct read read) {
+    for (uint64_t size; read.scope && (size = left_in_page(bytes)); bytes.address += size, bytes.size -= size)
+        check_in_page(analysis, thread, (struct bytes){bytes.address, size}, &read);
+}
+
+void depend_on_writes(struct analysis *analysis, struct analysed_thread *thread, struct bytes bytes,
+                      enum atomic_read scope) {
+    check_read(analysis, thread, bytes, (struct read){thread->position, scope});
+}
+
+__attribute__((noinline)) static void check_unusual_loads(struct analysis *analysis,
+                                                          struct analysed_thread *thread, struct steps steps,
+                                                          uint64_t position) {
+    struct path_facts *facts = steps.next->path->user;
+    for (struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
+        check_read(analysis, thread, bytes_of(&steps, load),
+                   (struct read){position, load->is_atomic ? thread->atomics.read : READS_ALL_WRITES});
+    end_atomic(thread, position);
+}
+
+__attribute__((noinline)) static void check_load(struct analysis *analysis, struct analysed_thread *thread,
+                                                 struct steps steps, struct site_facts *load,
+                                                 uint64_t position) {
+    check_read(analysis, thread, (struct bytes){steps.addresses[load->site], load->size},
+               (struct read){position, READS_ALL_WRITES, load, &steps});
+}
+
+/* The scheduler may have to drop a wait for a batch that ran at the same time. So within a batch each load
+ * has its own, and only writes of closed batches come to count as seen. */
+static void remember_waits(const struct analysis *analysis, struct analysed_thread *thread) {
+    const struct constraint *first = thread->plan.constraints;
+    for (const struct constraint *each = first + arrlenu(first);
+         each > first && each[-1].position >= thread->position;) {
+        const struct analysed_thread *other =
+            (--each)->kind == CONSTRAINT_WAIT ? analysis->threads[each->thread] : NULL;
+        if (other && each->value <= other->position && each->value > known_of(analysis, thread, each->thread))
+            thread->seen[each->thread % SEEN_LIMIT] = (struct seen){each->thread, each->value};
+    }
+}
+
+void check_loads(struct analysis *analysis, struct analysed_thread *thread) {
+    uint64_t position = thread->position;
+    uint32_t space = thread->identity.space, number = thread->identity.number;
+    for (struct steps steps = steps_of(thread->open); steps.next < steps.end; steps.next++) {
+        struct path_facts *facts = steps.next->path->user;
+        if (__builtin_expect(facts->is_plain, 1)) {
+            for (struct site_facts *load = loads_of(facts), *end = load + facts->load_count; load < end;
+                 load++) {
+                if (load->kind == LOAD_NEUTRAL)
+                    continue;
+                uint64_t address = steps.addresses[load->site];
+                uint32_t writer = shadow_entry(&analysis->shadow, space, address)->sole_writer;
+                if (((writer != 0) & (writer != number)) | (address % PAGE_SIZE + load->size > PAGE_SIZE))
+                    check_load(analysis, thread, steps, load, position);
+            }
+            position += facts->references;
+        } else {
+            check_unusual_loads(analysis, thread, steps, position);
+            position += references_of(&steps);
+        }
+        steps.addresses += facts->address_count;
+    }
+    remember_waits(analysis, thread);
+}

@@ -1,0 +1,247 @@
+/*
+ * Tells which atomic instructions may change places.
+ *
+ * By default a write is strong, and a read waits for all writes before it: the observed order is kept. Two
+ * kinds of word are known to allow more. Their own operations are weak, and wait only for strong writes.
+ *
+ * - A lock: one thread has taken and released it twice in a row. It then keeps only mutual exclusion. Whether
+ *   an attempt succeeded is not known, so each counts as holding the lock, until the thread sleeps on it or
+ *   anyone releases it.
+ * - A counter: a statistic, an index, a reference count or a read lock. Adding is weak unless the thread may
+ *   be looking for one particular value, as at a barrier. Subtracting is weak if the thread takes back what
+ * it added; anything else may be a semaphore or the last reference.
+ */
+#include "sim/order/analysis.h"
+
+#include "base/arrays.h"
+
+enum {
+    LOCK_STREAK = 2,
+    /* A barrier lets a thread arrive twice in a row, but no more. */
+    COUNTER_STREAK = 4,
+    OWNER_TRIALS = 4,
+    OWNER_DISTANCE = 16, /* bytes from the lock word */
+    OWNER_STEPS = 3,     /* after the lock was taken */
+};
+
+static bool holds(const struct analysed_thread *thread, const struct sync_word *word) {
+    for (size_t i = 0; i < thread->atomics.held_count; i++)
+        if (thread->atomics.held[i] == word)
+            return true;
+    return false;
+}
+
+void release_lock(struct analysed_thread *thread, struct sync_word *word, uint64_t position) {
+    struct atomics *atomics = &thread->atomics;
+    for (size_t i = 0; i < atomics->held_count; i++) {
+        if (atomics->held[i] == word) {
+            atomics->held[i] = atomics->held[--atomics->held_count];
+            remove_value(word->holders, thread);
+            add_constraint(thread, (struct constraint){position, word->number, .kind = CONSTRAINT_UNLOCK});
+            return;
+        }
+    }
+}
+
+void release_all_locks(struct analysed_thread *thread) {
+    while (thread->atomics.held_count)
+        release_lock(thread, thread->atomics.held[0], thread->position);
+}
+
+/* Any other holder's attempt must have failed. */
+static void end_all_holds(struct analysed_thread *thread, struct sync_word *word, uint64_t position) {
+    release_lock(thread, word, position);
+    while (arrlenu(word->holders))
+        release_lock(word->holders[0], word, word->holders[0]->position);
+}
+
+static void start_streak(struct sync_word *word, uint32_t thread) {
+    word->latest_thread = thread;
+    word->streak = 0;
+    word->attempt = NULL;
+}
+
+/* A mutex that notes its owner tests that field once it has the lock, sets it, and clears it again at the
+ * end. Every critical section finds it clear, so it orders none of them. */
+void look_for_owner_field(struct analysed_thread *thread) {
+    struct atomics *atomics = &thread->atomics;
+    struct steps steps = steps_of(thread->open);
+    uint64_t tested = 0, position = thread->position;
+    atomics->seeks_owner_field = false;
+    for (unsigned i = 0; i < OWNER_STEPS && steps.next < steps.end; i++, steps_advance(&steps)) {
+        const struct memtick_path *path = steps.next->path;
+        struct work work = step_work(&steps);
+        position += work_references(&work);
+        for (uint32_t j = 0; j < path->site_count; j++) {
+            uint64_t address = steps.addresses[j];
+            if (!(path->sites[j].flags & MEMTICK_SITE_WRITES)) {
+                tested = !tested && address - atomics->lock_address - 1 < OWNER_DISTANCE ? address : tested;
+            } else if (tested && address == tested) {
+                atomics->field_address = address;
+                atomics->field_position = position;
+                return;
+            }
+        }
+    }
+}
+
+static void confirm_owner_field(struct analysis *analysis, struct analysed_thread *thread) {
+    struct shadow *shadow = &analysis->shadow;
+    uint32_t space = thread->identity.space;
+    uint64_t address = thread->atomics.field_address;
+    const struct shadow_page *page = shadow_entry(shadow, space, address)->page;
+    thread->atomics.field_address = 0;
+    for (const struct layer *layer = page ? page->layers : NULL; layer; layer = layer->next)
+        if (layer->thread == thread->identity.number &&
+            layer_read(layer, word_index(address), word_index(address)) > thread->atomics.field_position)
+            shadow_sync_word(shadow, space, address)->lock = thread->atomics.lock;
+}
+
+/* Returns whether it is a weak write. */
+static bool release(struct analysis *analysis, struct analysed_thread *thread, struct sync_word *word,
+                    uint64_t position) {
+    bool is_weak = holds(thread, word);
+    if (thread->atomics.field_address && thread->atomics.lock == word->number)
+        confirm_owner_field(analysis, thread);
+    end_all_holds(thread, word, position);
+    word->attempt = NULL;
+    if (!word->is_lock && ++word->streak >= LOCK_STREAK) {
+        word->is_lock = true;
+        word->owner_trials = 0;
+    }
+    return is_weak;
+}
+
+static bool has_taken(const struct analysed_thread *thread, const struct sync_word *word) {
+    return holds(thread, word) || (word->latest_thread == thread->identity.number && word->attempt);
+}
+
+bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thread, struct sync_word *word,
+                         uint64_t position_after) {
+    if (word->lock) {
+        /* An owner field is written only under its lock. */
+        word->was_used = true;
+        word->lock = thread->atomics.held_count || thread->atomics.lock == word->lock ? word->lock : 0;
+        return false;
+    }
+    if (has_taken(thread, word))
+        return release(analysis, thread, word, position_after);
+    end_all_holds(thread, word, position_after);
+    start_streak(word, thread->identity.number);
+    word->is_lock = word->is_counter = false;
+    word->owner_trials = 0;
+    return false;
+}
+
+static bool attempt(struct analysed_thread *thread, struct sync_word *word, uint64_t address,
+                    const struct memtick_instruction *instruction, enum atomic_operation operation) {
+    struct atomics *atomics = &thread->atomics;
+    word->streak = word->attempt ? 0 : word->streak;
+    word->attempt = instruction;
+    word->is_taken_by_subtracting = operation == ATOMIC_SUBTRACT;
+    atomics->lock = word->number;
+    atomics->lock_address = address;
+    atomics->field_address = 0;
+    atomics->seeks_owner_field = word->owner_trials < OWNER_TRIALS;
+    word->owner_trials += atomics->seeks_owner_field;
+    if (!word->is_lock || atomics->held_count == HELD_LIMIT)
+        return false;
+    atomics->attempted = word;
+    word->users++;
+    return true;
+}
+
+void end_atomic(struct analysed_thread *thread, uint64_t position) {
+    struct atomics *atomics = &thread->atomics;
+    struct sync_word *word = atomics->attempted;
+    if (!word)
+        return;
+    atomics->attempted = NULL;
+    word->users--;
+    if (holds(thread, word))
+        return;
+    atomics->held[atomics->held_count++] = word;
+    arrput(word->holders, thread);
+    add_constraint(thread, (struct constraint){position, word->number, .kind = CONSTRAINT_LOCK});
+}
+
+static struct balance *balance_at(struct analysed_thread *thread, uint64_t address) {
+    return &thread->atomics.balances[address * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (BALANCE_LIMIT - 1)];
+}
+
+bool ignores_weak_writes(struct analysed_thread *thread, const struct sync_word *word, uint64_t address) {
+    const struct balance *balance = balance_at(thread, address);
+    return (word && word->is_lock) || (balance->address == address && balance->count > 0);
+}
+
+/* Returns whether the thread takes back what it had added. */
+static bool change_balance(struct analysed_thread *thread, uint64_t address,
+                           enum atomic_operation operation) {
+    struct balance *balance = balance_at(thread, address);
+    if (balance->address != address)
+        *balance = (struct balance){address};
+    balance->count += operation == ATOMIC_ADD ? 1 : -1;
+    return operation == ATOMIC_SUBTRACT && balance->count >= 0;
+}
+
+/* Returns whether it is weak. */
+static bool count(struct sync_word *word, const struct value_use *use, bool takes_back) {
+    if (use->tests_zero)
+        return false;
+    if (use->operation == ATOMIC_SUBTRACT) {
+        word->is_counter |= takes_back;
+        return takes_back;
+    }
+    if (!use->tests_equality && !(use->feeds_swap && use->decides) && ++word->streak >= COUNTER_STREAK)
+        word->is_counter = true;
+    return word->is_counter;
+}
+
+static bool is_release(const struct analysed_thread *thread, const struct sync_word *word,
+                       const struct value_use *use, const struct memtick_instruction *instruction) {
+    if (!has_taken(thread, word) || word->is_taken_by_subtracting)
+        return false;
+    if (use->operation == ATOMIC_EXCHANGE)
+        return !use->decides &&
+               (!word->attempt || !instruction || word->attempt->address != instruction->address);
+    return use->operation == ATOMIC_CLEAR ||
+           (!use->feeds_swap && (use->operation == ATOMIC_ADD || use->operation == ATOMIC_SUBTRACT));
+}
+
+bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, struct path_facts *facts,
+                  const struct site_facts *operand, uint64_t address, uint64_t position_after) {
+    struct shadow *shadow = &analysis->shadow;
+    const struct value_use *use = classify_atomic(facts, operand);
+    enum atomic_operation operation = use->operation;
+    bool is_sum = operation == ATOMIC_ADD || operation == ATOMIC_SUBTRACT;
+    bool is_used = use->decides || use->escapes || (!is_sum && use->feeds_swap);
+    bool is_weak = is_sum, is_attempt = false;
+    uint32_t space = thread->identity.space;
+    end_atomic(thread, thread->position); /* only another tool's trace has two in a batch */
+    struct sync_word *word = is_used ? shadow_sync_word(shadow, space, address)
+                                     : sync_word_in(shadow_entry(shadow, space, address)->page, address);
+    if (word && word->latest_thread != thread->identity.number)
+        start_streak(word, thread->identity.number);
+    const struct memtick_instruction *instruction = word ? instruction_of(facts, operand) : NULL;
+    if (word && is_release(thread, word, use, instruction)) {
+        is_weak = release(analysis, thread, word, position_after);
+    } else {
+        bool takes_back = is_sum && change_balance(thread, address, operation);
+        is_attempt = is_used && (operation == ATOMIC_SET || operation == ATOMIC_EXCHANGE ||
+                                 (operation == ATOMIC_SUBTRACT && !takes_back && !use->feeds_swap));
+        if (is_attempt) {
+            is_weak = attempt(thread, word, address, instruction, operation);
+        } else if (is_sum && is_used) {
+            is_weak = count(word, use, takes_back);
+            word->attempt = NULL;
+        } else if (word && !is_sum) {
+            release_lock(thread, word, thread->position);
+            start_streak(word, thread->identity.number);
+        }
+    }
+    thread->atomics.read = !is_used && !is_attempt ? READS_NOTHING
+                           : is_weak               ? READS_STRONG_WRITES
+                                                   : READS_ALL_WRITES;
+    note_write(analysis, thread, (struct bytes){address, operand->size}, position_after, is_weak);
+    return is_attempt;
+}

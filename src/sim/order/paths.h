@@ -1,0 +1,53 @@
+/* What the analysis knows of each path: its loads and stores, and what the code does with loaded values. */
+#pragma once
+
+#include "x86/dataflow.h"
+
+enum load_kind {
+    LOAD_UNKNOWN,
+    LOAD_DEPENDENT, /* what the thread goes on to do may depend on the value */
+    LOAD_FOR_SWAP,  /* the same, and a compare-and-swap then expects it */
+    LOAD_NEUTRAL,   /* the value is only updated, added up or dropped */
+};
+
+struct site_facts {
+    uint32_t size;
+    uint16_t site;
+    uint8_t kind; /* of a load */
+    bool is_atomic;
+};
+
+enum loop_kind { LOOP_UNKNOWN, LOOP_WITH_STATE, LOOP_STATELESS };
+
+struct path_facts {
+    uint32_t references; /* unless it repeats */
+    uint32_t address_count;
+    uint16_t store_count, load_count;
+    uint16_t pauses;
+    bool is_plain; /* it has no string and no atomic */
+    bool knows_atomic;
+    enum loop_kind loop;
+    uint32_t loop_references;                   /* of a round of the stateless loop that it begins */
+    struct path_facts *successor, *predecessor; /* the latest; or NULL */
+    const struct memtick_path *path;
+    struct value_use atomic;
+    struct site_facts operands[]; /* the stores, then the loads */
+};
+
+/* `all` is an stb_ds array, of which the caller frees each. */
+struct path_facts *path_facts_create(struct memtick_path *path, struct path_facts ***all);
+
+static inline struct site_facts *loads_of(struct path_facts *facts) {
+    return facts->operands + facts->store_count;
+}
+
+/* Each of these looks at the code that ran around the path last time, and remembers the answer once it is
+ * sure. The first is for the step that `steps` begins with. */
+struct steps;
+enum load_kind classify_load(struct path_facts *facts, struct site_facts *load, const struct steps *steps);
+const struct value_use *classify_atomic(struct path_facts *facts, const struct site_facts *operand);
+bool begins_stateless_loop(struct path_facts *facts, uint64_t round_references);
+
+/* NULL if the input has no code. */
+const struct memtick_instruction *instruction_of(const struct path_facts *facts,
+                                                 const struct site_facts *operand);

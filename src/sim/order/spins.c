@@ -1,0 +1,71 @@
+/*
+ * Finds wait loops. A round of one stores nothing outside its stack, and loads only what the round before
+ * did. It also shows that it is waiting: it pauses or yields, or else it has no state that could ever end it.
+ */
+#include "sim/order/analysis.h"
+
+#include <stb_ds.h>
+#include <string.h>
+
+enum {
+    /* A longer round than this does something besides. */
+    ROUND_REFERENCES = 512,
+    REFERENCES_PER_PAUSE = 32,
+    /* A thread that has gone so far since its last round is not spinning any more. */
+    LONGEST_ROUND = 1 << 14,
+};
+
+/* A flag on its own stack counts only if the loop has no variables there. */
+static bool polls_anything(const struct analysed_thread *thread, struct path_facts *facts,
+                           const uint64_t *addresses, uint64_t since) {
+    for (const struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
+        if (!is_on_stack(thread, addresses[load->site]) || thread->spins.stack_store_at <= since)
+            return true;
+    return false;
+}
+
+static void add_round(struct analysed_thread *thread, struct path_facts *facts, const uint64_t *addresses,
+                      struct spin round) {
+    struct spins *spins = &thread->spins;
+    struct spin *last = arrlenu(thread->plan.spins) ? &arrlast(thread->plan.spins) : NULL;
+    if (spins->last_end <= spins->busy_at)
+        memset(spins->polled, 0, sizeof spins->polled);
+    for (const struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
+        spins->polled[(facts->path->first_site + load->site) % POLLED_LIMIT] = addresses[load->site];
+    if (last && round.from <= last->to)
+        last->to = round.to;
+    else
+        arrput(thread->plan.spins, round);
+    spins->last_end = round.to;
+}
+
+void watch_for_spin(struct analysed_thread *thread, struct path_facts *facts, const uint64_t *addresses,
+                    uint64_t position) {
+    struct spins *spins = &thread->spins;
+    struct recent_step *recent = &spins->recent[facts->path->number % RECENT_STEP_LIMIT], before = *recent;
+    uint64_t sum = 0;
+    for (const struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
+        sum += addresses[load->site];
+    *recent = (struct recent_step){facts, sum, position, spins->pauses};
+    if (before.facts != facts || before.address_sum != sum) {
+        spins->busy_at = position;
+        return;
+    }
+    uint64_t length = position - before.position, pauses = spins->pauses - before.pauses;
+    if (before.position >= spins->busy_at && polls_anything(thread, facts, addresses, before.position) &&
+        (pauses ? length <= ROUND_REFERENCES + pauses * REFERENCES_PER_PAUSE
+                : begins_stateless_loop(facts, length)))
+        add_round(thread, facts, addresses, (struct spin){before.position, position});
+}
+
+bool is_spinning(const struct analysed_thread *thread) {
+    const struct spins *spins = &thread->spins;
+    return spins->busy_at < spins->last_end && spins->last_end + LONGEST_ROUND > thread->position;
+}
+
+bool has_spin_ended(struct analysis *analysis, const struct analysed_thread *thread) {
+    for (size_t i = 0; i < POLLED_LIMIT; i++)
+        if (thread->spins.polled[i] && has_unseen_write(analysis, thread, thread->spins.polled[i]))
+            return true;
+    return false;
+}

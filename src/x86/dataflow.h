@@ -1,0 +1,47 @@
+/* What a short run of instructions does with a value from memory. A trace has no values, so this is how the
+ * order of threads tells a wait from an update, and a lock from a counter. */
+#pragma once
+
+#include "memtick/batches.h"
+
+enum { WINDOW_BEFORE = 32, WINDOW_AFTER = 96 };
+
+/* Instructions in the order in which they ran. */
+struct instruction_window {
+    const struct memtick_instruction *instructions[WINDOW_BEFORE + WINDOW_AFTER];
+    size_t count;
+    size_t subject;                               /* the one that loads the value */
+    const struct memtick_instruction *store_back; /* is known to write the same address; or NULL */
+};
+
+/* What an atomic instruction does to its word. */
+enum atomic_operation {
+    ATOMIC_OTHER,
+    ATOMIC_ADD,
+    ATOMIC_SUBTRACT,
+    ATOMIC_SET,      /* as in taking a lock */
+    ATOMIC_CLEAR,    /* as in releasing one */
+    ATOMIC_EXCHANGE, /* for a value that is not known */
+};
+
+/* Of a compare-and-swap, this concerns the value that it expects. */
+struct value_use {
+    enum atomic_operation operation;
+    bool decides;        /* a branch */
+    bool tests_equality; /* by such a branch */
+    bool tests_zero;     /* likewise, and with the value unchanged */
+    bool escapes;        /* it becomes an address, or is returned or stored elsewhere */
+    bool feeds_swap;     /* a compare-and-swap expects it */
+    bool is_stored_back;
+    bool survives; /* the window's end */
+};
+
+struct value_use x86_follow_value(const struct instruction_window *window);
+
+/* Whether one round of a loop leaves a register or a stack slot for the next to go on from. */
+bool x86_loop_has_state(const struct instruction_window *round);
+
+bool x86_is_pause(const struct memtick_instruction *instruction);
+
+/* Whether this access is a push, a pop, a return address or a jump through a table of the dynamic linker. */
+bool x86_is_linkage(const struct memtick_instruction *instruction, const struct memtick_site *site);
