@@ -202,6 +202,11 @@ void machine_remap(struct machine *machine, uint32_t space, uint64_t address, ui
     }
 }
 
+/* Backings are numbered above all spaces. */
+static uint64_t backing_number(uint32_t backing) {
+    return (1 << SPACE_BITS) + backing % (1 << SPACE_BITS);
+}
+
 uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t space, uint64_t line) {
     unsigned to_page = SMALL_PAGE_BITS - machine->line_bits,
              space_shift = machine->lower.directory.space_shift;
@@ -212,20 +217,27 @@ uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t spa
         uint32_t backing;
         *location = (struct location){.page = page};
         if (machine->observer.locate(machine->observer.context, space, address, &backing, &offset)) {
-            uint64_t backing_space = (1 << SPACE_BITS) + backing % (1 << SPACE_BITS);
-            location->shift =
-                (backing_space << space_shift) + (offset >> machine->line_bits & within_space) - first_line;
+            location->shift = (backing_number(backing) << space_shift) +
+                              (offset >> machine->line_bits & within_space) - first_line;
         }
     }
     return line + location->shift;
 }
 
-void machine_forget(struct machine *machine, uint32_t space) {
+static void forget(struct machine *machine, uint64_t number) {
     finish_pending(machine);
     if (machine->lends_lower)
-        add_outcome(machine, (struct outcome){.strand.space = space, .remark = REMARK_SPACE_END});
+        add_outcome(machine, (struct outcome){.strand.space = (uint32_t)number, .remark = REMARK_SPACE_END});
     else
-        directory_forget(&machine->lower.directory, space_number(space));
+        directory_forget(&machine->lower.directory, number);
+}
+
+void machine_forget(struct machine *machine, uint32_t space) {
+    forget(machine, space_number(space));
+}
+
+void machine_forget_backing(struct machine *machine, uint32_t backing) {
+    forget(machine, backing_number(backing));
 }
 
 struct machine_counts machine_counts(struct machine *machine) {

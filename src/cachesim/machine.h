@@ -154,8 +154,9 @@ void machine_restart_settled_counts(struct machine *machine);
  * That goes for a new space too, which has inherited them. */
 void machine_remap(struct machine *machine, uint32_t space, uint64_t address, uint64_t size);
 
-/* Frees what is known of a space that will not be used again. */
+/* Frees what is known of a space, or of what `locate` has named, that will not be used again. */
 void machine_forget(struct machine *machine, uint32_t space);
+void machine_forget_backing(struct machine *machine, uint32_t backing);
 
 /* Once all outcomes have been settled. */
 struct machine_counts machine_counts(struct machine *machine);

@@ -98,7 +98,7 @@ static void heed(struct machine *machine, const struct outcome *remark) {
     if (remark->remark == REMARK_STRAND)
         outer_heed(machine->outer, remark);
     else if (remark->remark == REMARK_SPACE_END)
-        directory_forget(&machine->lower.directory, space_number(remark->strand.space));
+        directory_forget(&machine->lower.directory, remark->strand.space);
 }
 
 void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {

@@ -120,15 +120,9 @@ void on_resized(struct names *names, struct thread *thread, uint64_t tsc,
     add_block(names, thread, tsc, event, old.start ? &old : NULL);
 }
 
-static void inherit_block(struct block *block, void *blocks) {
-    struct block *copy = blocks_add(blocks, block);
-    copy->is_inherited = true;
-    copy->note = 0;
-}
-
 void inherit_blocks(struct space *child, const struct space *parent) {
-    blocks_visit(&parent->heap, inherit_block, &child->heap);
-    blocks_visit(&parent->pool, inherit_block, &child->pool);
+    blocks_inherit(&child->heap, &parent->heap);
+    blocks_inherit(&child->pool, &parent->pool);
 }
 
 void leak_blocks(struct names *names, struct space *space) {
@@ -140,7 +134,7 @@ void leak_blocks(struct names *names, struct space *space) {
 }
 
 const struct block *names_block_at(struct names *names, uint32_t space, uint64_t address) {
-    const struct space *state = space_of(names, space);
+    struct space *state = space_of(names, space);
     if (!state)
         return NULL;
     const struct block *block = blocks_find(&state->pool, address);

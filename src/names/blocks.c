@@ -12,6 +12,8 @@
 
 struct cell {
     uint32_t count, capacity;
+    uint32_t users;      /* a process and its forks */
+    uint32_t generation; /* of the one that last changed it; to later ones, all of its blocks are inherited */
     struct block blocks[];
 };
 
@@ -50,14 +52,38 @@ static uint32_t rank(const struct cell *cell, uint64_t address) {
     return low;
 }
 
-static struct cell *cell_with_room(struct blocks *blocks, uint64_t key) {
+static struct block as_inherited(struct block block) {
+    block.is_inherited = true;
+    block.note = 0;
+    return block;
+}
+
+/* The cell, ready to be changed; or NULL. */
+static struct cell *own_cell(struct blocks *blocks, uint64_t key) {
     struct cell *cell = cell_at(blocks, key);
+    if (cell && cell->users > 1) {
+        size_t size = sizeof *cell + cell->capacity * sizeof *cell->blocks;
+        cell->users--;
+        cell = memcpy(reallocate(NULL, 1, size), cell, size);
+        cell->users = 1;
+        int_map_slot(&blocks->cells, key)->value = (uintptr_t)cell;
+    }
+    if (cell && cell->generation != blocks->generation) {
+        cell->generation = blocks->generation;
+        for (uint32_t i = 0; i < cell->count; i++)
+            cell->blocks[i] = as_inherited(cell->blocks[i]);
+    }
+    return cell;
+}
+
+static struct cell *cell_with_room(struct blocks *blocks, uint64_t key) {
+    struct cell *cell = own_cell(blocks, key);
     uint32_t count = cell ? cell->count : 0;
     if (cell && count < cell->capacity)
         return cell;
     uint32_t capacity = count ? 2 * count : 4;
     cell = reallocate(cell, 1, sizeof *cell + capacity * sizeof *cell->blocks);
-    *cell = (struct cell){count, capacity};
+    *cell = (struct cell){count, capacity, 1, blocks->generation};
     int_map_put(&blocks->cells, key, (uintptr_t)cell);
     return cell;
 }
@@ -84,7 +110,7 @@ static struct block *last_up_to(struct cell *cell, uint64_t address) {
     return index ? &cell->blocks[index - 1] : NULL;
 }
 
-struct block *blocks_find(const struct blocks *blocks, uint64_t address) {
+static const struct block *find(const struct blocks *blocks, uint64_t address) {
     for (unsigned level = 0; blocks->count && level < BLOCK_LEVELS; level++) {
         if (!level_may_hold(blocks, level, address))
             continue;
@@ -96,6 +122,11 @@ struct block *blocks_find(const struct blocks *blocks, uint64_t address) {
             return block;
     }
     return NULL;
+}
+
+struct block *blocks_find(struct blocks *blocks, uint64_t address) {
+    const struct block *block = find(blocks, address);
+    return block ? last_up_to(own_cell(blocks, cell_key(level_of(block), block->start)), address) : NULL;
 }
 
 /* Whether no other block hides any of this one's part of the page. Blocks can nest, as when `operator new`
@@ -118,7 +149,7 @@ static bool is_alone(const struct blocks *blocks, const struct block *block, uin
 
 struct block_extent blocks_extent_at(struct blocks *blocks, uint64_t address) {
     struct block_extent extent = page_hints_find(&blocks->hints, address);
-    const struct block *block = extent.size ? NULL : blocks_find(blocks, address);
+    const struct block *block = extent.size ? NULL : find(blocks, address);
     if (!block)
         return extent;
     extent = (struct block_extent){block->start, block->size, block->stack};
@@ -150,7 +181,7 @@ enum removal blocks_remove(struct blocks *blocks, uint64_t start, uint64_t tsc, 
     for (unsigned level = 0; level < BLOCK_LEVELS; level++) {
         if (!level_may_hold(blocks, level, start))
             continue;
-        struct cell *cell = cell_at(blocks, cell_key(level, start));
+        struct cell *cell = own_cell(blocks, cell_key(level, start));
         struct block *block = last_up_to(cell, start);
         if (block && block->start == start) {
             if (block->born > tsc)
@@ -166,8 +197,9 @@ enum removal blocks_remove(struct blocks *blocks, uint64_t start, uint64_t tsc, 
     return REMOVAL_NONE;
 }
 
-static void sweep(struct blocks *blocks, struct cell *cell, uint64_t start, uint64_t end,
-                  block_visitor *removed, void *context) {
+static void sweep(struct blocks *blocks, uint64_t key, uint64_t start, uint64_t end, block_visitor *removed,
+                  void *context) {
+    struct cell *cell = own_cell(blocks, key);
     if (!cell)
         return;
     uint32_t kept = 0;
@@ -190,28 +222,48 @@ void blocks_remove_range(struct blocks *blocks, uint64_t start, uint64_t end, bl
         return;
     if ((end - start) >> cell_shift(0) > blocks->cells.capacity) {
         for (size_t i = 0; i < blocks->cells.capacity; i++)
-            sweep(blocks, (struct cell *)blocks->cells.slots[i].value, start, end, removed, context);
+            if (blocks->cells.slots[i].value)
+                sweep(blocks, blocks->cells.slots[i].key, start, end, removed, context);
         return;
     }
     for (unsigned level = 0; level < BLOCK_LEVELS && blocks->count; level++) {
         if (!blocks->levels[level].end)
             continue;
         for (uint64_t key = cell_key(level, start); key <= cell_key(level, end - 1); key += BLOCK_LEVELS)
-            sweep(blocks, cell_at(blocks, key), start, end, removed, context);
+            sweep(blocks, key, start, end, removed, context);
     }
+}
+
+void blocks_inherit(struct blocks *child, const struct blocks *parent) {
+    *child = *parent;
+    child->hints = (struct page_hints){0};
+    child->generation++;
+    if (!parent->cells.capacity)
+        return;
+    size_t size = parent->cells.capacity * sizeof *parent->cells.slots;
+    child->cells.slots = memcpy(reallocate(NULL, 1, size), parent->cells.slots, size);
+    for (size_t i = 0; i < child->cells.capacity; i++)
+        if (child->cells.slots[i].value)
+            ((struct cell *)child->cells.slots[i].value)->users++;
 }
 
 void blocks_visit(const struct blocks *blocks, block_visitor *visit, void *context) {
     for (size_t i = 0; i < blocks->cells.capacity; i++) {
-        struct cell *cell = (struct cell *)blocks->cells.slots[i].value;
-        for (uint32_t j = 0; cell && j < cell->count; j++)
-            visit(&cell->blocks[j], context);
+        const struct cell *cell = (struct cell *)blocks->cells.slots[i].value;
+        for (uint32_t j = 0; cell && j < cell->count; j++) {
+            struct block block =
+                cell->generation == blocks->generation ? cell->blocks[j] : as_inherited(cell->blocks[j]);
+            visit(&block, context);
+        }
     }
 }
 
 void blocks_free(struct blocks *blocks) {
-    for (size_t i = 0; i < blocks->cells.capacity; i++)
-        free((void *)blocks->cells.slots[i].value);
+    for (size_t i = 0; i < blocks->cells.capacity; i++) {
+        struct cell *cell = (struct cell *)blocks->cells.slots[i].value;
+        if (cell && --cell->users == 0)
+            free(cell);
+    }
     int_map_free(&blocks->cells);
     page_hints_free(&blocks->hints);
     *blocks = (struct blocks){0};

@@ -27,6 +27,7 @@ struct blocks {
     struct int_map cells;
     struct page_hints hints;
     size_t count;
+    uint32_t generation; /* how many forks it is from its first ancestor */
     struct {
         uint64_t start, end; /* around every block that the level has held */
     } levels[BLOCK_LEVELS];
@@ -36,7 +37,7 @@ typedef void block_visitor(struct block *block, void *context);
 
 /* Pointers to blocks last until the next addition or removal. No block may have the same start. */
 struct block *blocks_add(struct blocks *blocks, const struct block *block);
-struct block *blocks_find(const struct blocks *blocks, uint64_t address);
+struct block *blocks_find(struct blocks *blocks, uint64_t address);
 /* The same block's extent, of size 0 if there is none. It takes and leaves hints. */
 struct block_extent blocks_extent_at(struct blocks *blocks, uint64_t address);
 /* Leaves a block that was born after `tsc`. */
@@ -49,6 +50,9 @@ void blocks_narrow_gap(const struct blocks *blocks, uint64_t address, uint64_t *
 /* Removes those that start in [start, end), and shows each to `removed`. */
 void blocks_remove_range(struct blocks *blocks, uint64_t start, uint64_t end, block_visitor *removed,
                          void *context);
+
+/* Gives an empty one all of another's, as inherited. The two share their memory until either changes. */
+void blocks_inherit(struct blocks *child, const struct blocks *parent);
 
 void blocks_visit(const struct blocks *blocks, block_visitor *visit, void *context);
 void blocks_free(struct blocks *blocks);

@@ -72,8 +72,9 @@ static struct data_place place_in_module(struct names *names, const struct range
 
 static struct data_place place_in_thread(struct names *names, enum object_kind kind,
                                          const struct range *area) {
-    return place(names, (struct object){kind, .tid = names->threads[area->item]->tid}, area->item,
-                 area->start, area->end - area->start);
+    const struct thread *thread = names->threads[area->item];
+    return place(names, (struct object){kind, .tid = thread->tid, thread->number}, area->item, area->start,
+                 area->end - area->start);
 }
 
 /* The ABI fixes only where the executable's own variables lie: just below the thread pointer. */
@@ -110,7 +111,8 @@ static bool find_first_tls(struct names *names, struct space *space, uint64_t ad
 }
 
 static struct data_place place_in_mapping(struct names *names, const struct mapping *mapping) {
-    struct object object = {OBJECT_MAPPING, mapping->block.stack, .path = mapping->path};
+    struct object object = {OBJECT_MAPPING, mapping->block.stack, .path = mapping->path,
+                            .is_backing = mapping->block.is_backing};
     return place(names, object, mapping->path ? (uintptr_t)mapping->path : mapping->block.stack,
                  mapping->block.start, mapping->block.size);
 }
@@ -231,6 +233,14 @@ struct data_place names_data_at(struct names *names, uint32_t space, uint64_t ad
     struct block_extent block =
         state->pool.count ? (struct block_extent){0} : page_hints_find(&state->heap.hints, address);
     return block.size ? place_in_block(names, block) : search_space(names, state, address);
+}
+
+uint32_t names_owner(const struct names *names, object_handle object) {
+    return names->objects[object].thread;
+}
+
+object_handle names_ended_stacks(struct names *names) {
+    return place(names, (struct object){OBJECT_TLS}, UINT32_MAX, 0, 0).object;
 }
 
 const struct data_epochs *names_data_epochs(const struct names *names) {

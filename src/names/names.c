@@ -94,6 +94,7 @@ static void start_thread(struct names *names, const struct memtick_record *recor
         return;
     struct thread *thread = allocate(1, sizeof *thread);
     *thread = (struct thread){.index = (uint32_t)arrlen(names->threads),
+                              .number = record->thread,
                               .tid = record->tid,
                               .space = space,
                               .stack_pointer = record->stack_pointer % ADDRESS_LIMIT,

@@ -102,11 +102,18 @@ struct object_name {
     const char *module, *file; /* where it was defined or allocated; NULL if unknown */
     uint32_t line;
     stack_handle stack; /* that allocated or mapped it, or 0 */
+    bool is_backing;    /* an allocator mapped it, to hand it out in parts */
 };
 
 /* Some tens of nanoseconds: call it for a miss, not for every access. */
 struct data_place names_data_at(struct names *names, uint32_t space, uint64_t address);
 const struct object_name *names_describe_object(struct names *names, object_handle object);
+
+/* The number of the thread whose stack, or rest of TLS, the object is; or 0. */
+uint32_t names_owner(const struct names *names, object_handle object);
+
+/* An object that no address gives, for a caller that gathers those of ended threads. */
+object_handle names_ended_stacks(struct names *names);
 
 /* Counters that move whenever a place that was looked up may be wrong. The pointer stays valid. */
 struct data_epochs {

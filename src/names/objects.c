@@ -41,6 +41,8 @@ static char *describe_other(struct names *names, const struct object *object, st
         return describe_allocation(names, "heap block", name);
     case OBJECT_STACK:
     case OBJECT_TLS:
+        if (!object->thread)
+            return format_text("stacks and TLS of ended threads");
         return format_text("%s of thread %" PRIu32, object->kind == OBJECT_TLS ? "TLS" : "stack",
                            object->tid);
     case OBJECT_MAPPING:
@@ -57,7 +59,7 @@ const struct object_name *names_describe_object(struct names *names, object_hand
         return entry->name;
     struct object_name *name = entry->name = allocate(1, sizeof *name);
     *name = (struct object_name){entry->kind, .module = entry->binary ? entry->binary->path : NULL,
-                                 .stack = entry->stack};
+                                 .stack = entry->stack, entry->is_backing};
     if (entry->binary)
         warn_if_unusable(names, entry->binary);
     if (entry->symbol && entry->kind != OBJECT_MODULE)

@@ -39,7 +39,7 @@ struct frame {
 };
 
 struct thread {
-    uint32_t index, tid;
+    uint32_t index, number, tid;
     struct space *space;
     struct frame *frames; /* by ID */
     uint64_t stack_pointer, thread_pointer;
@@ -74,7 +74,8 @@ struct stack_node {
 struct object {
     enum object_kind kind;
     stack_handle stack;
-    uint32_t tid;
+    uint32_t tid, thread;
+    bool is_backing;
     const char *path;
     struct binary *binary;
     const struct symbol *symbol;

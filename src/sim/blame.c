@@ -81,6 +81,7 @@ __attribute__((noinline)) static struct data_place look_up_place(struct blame *b
                                                                  uint64_t address) {
     struct data_place place = names_data_at(blame->names, space, address);
     extend_to(blame->objects, place.object);
+    blame->objects[place.object].owner = names_owner(blame->names, place.object);
     if (place.size > blame->objects[place.object].size)
         blame->objects[place.object].size = place.size;
     return place;
@@ -206,7 +207,7 @@ static inline void blame_miss(struct blame *blame, struct suspect suspect, const
     struct object_tally *object = &blame->objects[place->object];
     count_misses(outcome, code, suspect.misses, &object->misses, LEVEL_L1D, LEVEL_DTLB);
     uint64_t start = place->sure_start, end = start + place->sure_size; /* where no more need be done */
-    if (place->kind == OBJECT_GLOBAL || place->kind == OBJECT_TLS) {
+    if (place->kind == OBJECT_GLOBAL || (place->kind == OBJECT_TLS && !object->owner)) {
         if (address - place->start < FIELD_BYTES && outcome->missed & 1 << LEVEL_L1D)
             count_field(object, address - place->start, request_size(outcome->part));
         start = start > place->start + FIELD_BYTES ? start : place->start + FIELD_BYTES;
@@ -222,6 +223,7 @@ static inline void blame_miss(struct blame *blame, struct suspect suspect, const
 static void blame_contention(struct blame *blame, struct suspect suspect, const struct outcome *outcome) {
     struct culprit culprit = {suspect.thread, blame->strand.core, blame->site_codes[outcome->site],
                               *place_of(blame, suspect, outcome->site, request_address(outcome->part))};
+    culprit.owner = blame->objects[culprit.place.object].owner;
     contention_add(&blame->contention, outcome, blame->line_number, &culprit);
 }
 

@@ -41,6 +41,7 @@ struct field_tally {
 struct object_tally {
     struct misses misses;
     uint64_t size;              /* of the largest instance that missed */
+    uint32_t owner;             /* names_owner's */
     struct field_tally *fields; /* an stb_ds array, by offset; for variables only */
 };
 

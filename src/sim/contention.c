@@ -1,9 +1,52 @@
 #include "sim/contention.h"
 
-#include <stb_ds.h>
-#include <stdlib.h>
+#include "base/arrays.h"
 
 enum { USE_LIMIT = 2048, FREE_USES = 1 << 18, FIRST_USES = 3, MISSES_PER_USE = 4 };
+
+/* An ended thread keeps its own uses only if they have so many accesses. */
+enum { FIRST_FOLDING = 32, KEPT_ACCESSES = 100 };
+
+void use_add(struct line_use *sum, const struct line_use *more) {
+    sum->read_mask |= more->read_mask;
+    sum->write_mask |= more->write_mask;
+    sum->reads += more->reads;
+    sum->writes += more->writes;
+    sum->true_misses += more->true_misses;
+    sum->false_misses += more->false_misses;
+    sum->transfers += more->transfers;
+}
+
+void contention_end_thread(struct contention *contention, uint32_t thread) {
+    extend_to(contention->has_ended, thread);
+    contention->has_ended[thread] = true;
+}
+
+/* With a thread for each request, a line's uses would otherwise grow with the run. */
+static void fold_ended_threads(struct contention *contention, struct contended_line *line) {
+    size_t kept = 0;
+    for (size_t i = 0; i < arrlenu(line->uses); i++) {
+        struct line_use use = line->uses[i], *sum = line->uses;
+        bool has_ended = use.thread < arrlenu(contention->has_ended) && contention->has_ended[use.thread];
+        if (use.reads + use.writes < KEPT_ACCESSES) {
+            use.thread = has_ended ? 0 : use.thread;
+            use.object =
+                use.owner && use.owner < arrlenu(contention->has_ended) && contention->has_ended[use.owner]
+                    ? contention->ended_stacks
+                    : use.object;
+        }
+        while (sum < line->uses + kept &&
+               (sum->thread != use.thread || sum->code != use.code || sum->object != use.object))
+            sum++;
+        if (sum < line->uses + kept)
+            use_add(sum, &use);
+        else
+            line->uses[kept++] = use;
+    }
+    contention->use_count -= arrlenu(line->uses) - kept;
+    arrsetlen(line->uses, kept);
+    line->next_folding = 2 * kept;
+}
 
 /* A garbage collector hands every line of its heap around, and each is then used from all over the program.
  * So once there are very many uses, a line must earn room for more by its misses. */
@@ -29,15 +72,20 @@ static struct line_use *use_by(struct contention *contention, struct contended_l
         struct line_use *use = &line->uses[*guess];
         if (is_use_by(use, culprit))
             return use;
-        if (!use->thread && (use->object == culprit->place.object || *guess == USE_LIMIT))
+        if (!use->code && (use->object == culprit->place.object || *guess == USE_LIMIT))
             rest = use;
+    }
+    if (count >= FIRST_FOLDING && count >= line->next_folding && contention->has_ended && !rest) {
+        fold_ended_threads(contention, line);
+        *guess = count = (uint16_t)arrlenu(line->uses);
     }
     bool fits = count < room_for_uses(contention, line);
     if (!fits && rest)
         return rest;
     contention->use_count++;
-    arrput(line->uses, ((struct line_use){fits ? culprit->thread : 0, culprit->code, culprit->place.object,
-                                          .line_offset = address - culprit->place.start}));
+    arrput(line->uses,
+           ((struct line_use){fits ? culprit->thread : 0, fits ? culprit->code : 0, culprit->place.object,
+                              culprit->owner, address - culprit->place.start, culprit->place.size}));
     return &arrlast(line->uses);
 }
 
@@ -105,97 +153,5 @@ void contention_free(struct contention *contention) {
         arrfree(contention->lines[i].stale);
     }
     arrfree(contention->lines);
-}
-
-static int descending(uint64_t one, uint64_t other) {
-    return (one < other) - (one > other);
-}
-
-static int compare_uses(const void *left, const void *right) {
-    const struct line_use *one = left, *other = right;
-    int order = descending(one->true_misses + one->false_misses, other->true_misses + other->false_misses);
-    order = order ? order : descending(one->reads + one->writes, other->reads + other->writes);
-    return order ? order : descending(other->thread, one->thread);
-}
-
-static int compare_findings(const void *left, const void *right) {
-    const struct finding *one = left, *other = right;
-    int order = descending(one->true_misses + one->false_misses, other->true_misses + other->false_misses);
-    return order ? order : descending(other->address, one->address);
-}
-
-static uint64_t bytes_of(const struct line_use *uses, object_handle object) {
-    uint64_t mask = 0;
-    for (size_t i = 0; i < arrlenu(uses); i++)
-        if (uses[i].object == object)
-            mask |= uses[i].read_mask | uses[i].write_mask;
-    return mask;
-}
-
-static bool has_object(const struct finding *finding, object_handle object) {
-    for (size_t i = 0; i < arrlenu(finding->objects); i++)
-        if (finding->objects[i] == object)
-            return true;
-    return false;
-}
-
-/* Objects that used the same bytes cannot have been there together, so they go to different findings. Takes
- * the worst use's object and those that fit beside it out of `*uses`. */
-static struct finding take_finding(struct line_use **uses, uint64_t address) {
-    struct finding finding = {.address = address};
-    struct line_use *others = NULL;
-    uint64_t taken = 0, transfers = 0;
-    for (struct line_use *use = *uses; use < *uses + arrlenu(*uses); use++) {
-        if (!has_object(&finding, use->object)) {
-            uint64_t bytes = bytes_of(*uses, use->object);
-            if (bytes & taken) {
-                arrput(others, *use);
-                continue;
-            }
-            taken |= bytes;
-            arrput(finding.objects, use->object);
-        }
-        arrput(finding.uses, *use);
-        finding.true_misses += use->true_misses;
-        finding.false_misses += use->false_misses;
-        transfers += use->transfers;
-    }
-    uint64_t misses = finding.true_misses + finding.false_misses;
-    finding.misses_if_padded = transfers < misses ? transfers : misses;
-    arrfree(*uses);
-    *uses = others;
-    return finding;
-}
-
-static void finding_free(struct finding *finding) {
-    arrfree(finding->uses);
-    arrfree(finding->objects);
-}
-
-struct finding *contention_findings(const struct contention *contention) {
-    struct finding *findings = NULL;
-    for (size_t i = 0; i < arrlenu(contention->lines); i++) {
-        const struct contended_line *line = &contention->lines[i];
-        struct line_use *uses = NULL;
-        for (size_t j = 0; j < arrlenu(line->uses); j++)
-            arrput(uses, line->uses[j]);
-        if (uses)
-            qsort(uses, arrlenu(uses), sizeof *uses, compare_uses);
-        while (uses) {
-            struct finding finding = take_finding(&uses, line->address);
-            if (finding.true_misses + finding.false_misses)
-                arrput(findings, finding);
-            else
-                finding_free(&finding);
-        }
-    }
-    if (findings)
-        qsort(findings, arrlenu(findings), sizeof *findings, compare_findings);
-    return findings;
-}
-
-void findings_free(struct finding *findings) {
-    for (size_t i = 0; i < arrlenu(findings); i++)
-        finding_free(&findings[i]);
-    arrfree(findings);
+    arrfree(contention->has_ended);
 }

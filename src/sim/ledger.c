@@ -50,6 +50,8 @@ static void read_note(const struct ledger *ledger, const struct note *note, cons
     } else if (note->kind == NOTE_RECORD) {
         if (note->record->kind == MEMTICK_THREAD_START)
             blame_start_thread(blame, note->record);
+        else if (note->record->kind == MEMTICK_THREAD_END)
+            contention_end_thread(&blame->contention, note->record->thread);
         names_record(blame->names, note->record);
         free(note->record);
     } else if (note->kind == NOTE_PATH) {

@@ -28,6 +28,12 @@ static void remap(void *context, uint32_t space, uint64_t start, uint64_t end) {
         machine_remap(runner->machines[i], space, start, end - start);
 }
 
+static void forget_backing(void *context, uint32_t backing) {
+    struct runner *runner = context;
+    for (size_t i = 0; i < runner->machine_count; i++)
+        machine_forget_backing(runner->machines[i], backing);
+}
+
 static void define_path(void *runner, const struct path_definition *definition) {
     ledger_add_path(((struct runner *)runner)->ledger, definition);
 }
@@ -42,7 +48,7 @@ static bool is_whole_run(const struct extent *extent) {
 
 void runner_init(struct runner *runner, const struct geometry *geometries, size_t count,
                  struct runner_options options) {
-    runner->shared_maps = (struct shared_maps){remap, .context = runner};
+    runner->shared_maps = (struct shared_maps){remap, forget_backing, runner};
     runner->encoder.client = (struct encoder_client){runner, define_path, run_buffer};
     runner->is_counting = !runner->extent.warm_up;
     runner->machine_count = count;

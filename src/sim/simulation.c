@@ -17,6 +17,7 @@ struct simulation *simulation_create(const struct simulation_options *options, s
     simulation->blame.epochs = names_data_epochs(names);
     simulation->blame.timeline = simulation->timeline;
     simulation->blame.contention.line_bits = (unsigned)__builtin_ctz(line_size);
+    simulation->blame.contention.ended_stacks = names_ended_stacks(names);
     ledger_init(&simulation->ledger, &simulation->blame, options->wants_timeline);
     struct runner *runner = &simulation->runner;
     runner->ledger = &simulation->ledger;

@@ -22,6 +22,18 @@ uint64_t misses_weight(const struct misses *misses) {
            15 * misses->at[LEVEL_LL] + 5 * (misses->by[CAUSE_TRUE_SHARING] + misses->by[CAUSE_FALSE_SHARING]);
 }
 
+bool costs_most(const struct simulation *simulation, uint64_t coherence_misses) {
+    uint64_t each =
+        misses_weight(&(struct misses){{[LEVEL_L1D] = 1, [LEVEL_L2] = 1}, {[CAUSE_TRUE_SHARING] = 1}});
+    for (size_t i = 0; i < arrlenu(simulation->blame.objects); i++) {
+        const struct misses *misses = &simulation->blame.objects[i].misses;
+        uint64_t shared = misses->by[CAUSE_TRUE_SHARING] + misses->by[CAUSE_FALSE_SHARING];
+        if (misses_weight(misses) > each * (shared + coherence_misses))
+            return false;
+    }
+    return true;
+}
+
 #define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
 
 /* The order of code handles depends on which scout met what first. */

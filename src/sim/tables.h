@@ -12,6 +12,9 @@ struct row {
 /* Ranks rows: roughly, the time that the misses take, in first-level misses. */
 uint64_t misses_weight(const struct misses *misses);
 
+/* Whether so many coherence misses cost more than the other misses of any object. */
+bool costs_most(const struct simulation *simulation, uint64_t coherence_misses);
+
 void row_add(struct row *sum, const struct row *more);
 
 /* By module and address. Without `with_work` there are only those that missed, which is

@@ -1,4 +1,5 @@
 /* Whatever threads log, both orders simulate it to its end, and every miss is blamed on some thread. */
+#include "sim/findings.h"
 #include "sim/scouts.h"
 #include "sim/tables.h"
 #include "unit/trace_kit.h"
@@ -70,7 +71,8 @@ static uint64_t simulate(enum order order, bool is_fused, bool *was_whole) {
         abort();
     arrfree(threads);
     *was_whole = !memtick_summary(reader)->lost_logs;
-    findings_free(contention_findings(&simulation->blame.contention));
+    struct findings findings = findings_of(&simulation->blame.contention);
+    findings_free(&findings);
     simulation_destroy(simulation);
     names_destroy(names);
     memtick_close(reader);

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "sim/contention.h"
+#include "sim/findings.h"
 
 #include <stb_ds.h>
 
@@ -22,24 +22,49 @@ static void lines_that_seldom_miss_leave_room_for_one_that_does(void **state) {
     for (int i = 0; i < HOT_MISSES; i++)
         write_to(LINES, 1 + i % 2, SITES + 1, NEW_OBJECT, CAUSE_FALSE_SHARING);
 
-    struct finding *findings = contention_findings(&contention);
+    struct findings findings = findings_of(&contention);
     uint64_t uses = 0, writes = 0;
-    for (size_t i = 0; i < arrlenu(findings); i++) {
-        uses += arrlenu(findings[i].uses);
-        for (size_t j = 0; j < arrlenu(findings[i].uses); j++)
-            writes += findings[i].uses[j].writes;
+    for (const struct line_finding *line = findings.lines; line < findings.lines + arrlenu(findings.lines);
+         line++) {
+        uses += line->use_count;
+        for (size_t i = 0; i < line->use_count; i++)
+            writes += line->uses[i].writes;
     }
     assert_in_range(uses, LINES, LINES * SITES / 3);
     assert_int_equal(writes, LINES * SITES + HOT_MISSES);
-    assert_int_equal(findings->false_misses, HOT_MISSES);
-    assert_int_equal(findings->objects[0], NEW_OBJECT);
-    assert_int_equal(findings->uses[0].thread + findings->uses[1].thread, 1 + 2);
-    assert_in_range(findings->uses[1].false_misses, HOT_MISSES / 2 - 10, HOT_MISSES / 2);
-    findings_free(findings);
+    assert_int_equal(arrlenu(findings.all), 2);
+    assert_int_equal(findings.all[0].counts.true_misses, LINES);
+    assert_int_equal(findings.all[0].line_count, LINES);
+    const struct line_finding *hot = findings.all[1].lines;
+    assert_true(findings.all[1].is_false);
+    assert_int_equal(hot->counts.false_misses, HOT_MISSES);
+    assert_int_equal(hot->object, NEW_OBJECT);
+    for (size_t i = 0; i < hot->use_count; i++)
+        if (hot->uses[i].thread)
+            assert_in_range(hot->uses[i].false_misses, HOT_MISSES / 2 - 10, HOT_MISSES / 2);
+    findings_free(&findings);
+    contention_free(&contention);
+}
+
+static void ended_threads_keep_their_misses_but_not_their_uses(void **state) {
+    contention = (struct contention){.line_bits = 6};
+    for (uint32_t thread = 1; thread <= LINES; thread++) {
+        struct outcome outcome = {.part = request_make(REQUEST_WRITE, 64, 8), .cause = CAUSE_TRUE_SHARING};
+        contention_add(&contention, &outcome, 1,
+                       &(struct culprit){thread, thread % 2, 1, {.object = OLD_OBJECT}});
+        contention_end_thread(&contention, thread);
+    }
+    struct findings findings = findings_of(&contention);
+    assert_int_equal(findings.all->counts.true_misses, LINES);
+    assert_in_range(findings.lines->use_count, 1, 64);
+    findings_free(&findings);
     contention_free(&contention);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(lines_that_seldom_miss_leave_room_for_one_that_does)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lines_that_seldom_miss_leave_room_for_one_that_does),
+        cmocka_unit_test(ended_threads_keep_their_misses_but_not_their_uses),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

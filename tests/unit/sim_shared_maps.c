@@ -8,10 +8,14 @@
 enum { PARENT = 1, CHILD, STRANGER, PAGE = 0x1000, HERE = 0x100000, THERE = 0x200000 };
 
 static struct shared_maps maps;
-static uint64_t told_start[STRANGER + 1];
+static uint64_t told_start[STRANGER + 1], releases;
 
 static void note_remap(void *context, uint32_t space, uint64_t start, uint64_t end) {
     told_start[space] = start;
+}
+
+static void note_release(void *context, uint32_t backing) {
+    releases++;
 }
 
 static void start(uint32_t space, uint32_t parent) {
@@ -36,7 +40,8 @@ static uint64_t identity(uint32_t space, uint64_t address) {
 }
 
 static int begin(void **state) {
-    maps = (struct shared_maps){note_remap};
+    maps = (struct shared_maps){note_remap, note_release};
+    releases = 0;
     start(PARENT, 0);
     start(STRANGER, 0);
     return 0;
@@ -81,6 +86,33 @@ static void a_mapping_keeps_its_offsets_when_it_is_cut_or_moved(void **state) {
     assert_int_equal(identity(PARENT, THERE + 2 * PAGE), last_page + PAGE);
 }
 
+static void a_mapping_is_released_with_its_last_byte(void **state) {
+    SEND(PARENT, EVENT_MAP, event_map, HERE, 2 * PAGE, .flags = ALLOCATION_SHARED | ALLOCATION_ANONYMOUS);
+    start(CHILD, PARENT);
+    SEND(PARENT, EVENT_REMAP, event_remap, HERE, 2 * PAGE, THERE, 2 * PAGE);
+    shared_maps_take_record(&maps, &(struct memtick_record){.kind = MEMTICK_SPACE_END, .space = CHILD});
+    SEND(PARENT, EVENT_UNMAP, event_range, THERE, PAGE);
+    assert_int_equal(releases, 0);
+    SEND(PARENT, EVENT_UNMAP, event_range, THERE + PAGE, PAGE);
+    assert_int_equal(releases, 1);
+}
+
+static uint64_t map_briefly(uint64_t inode) {
+    SEND(PARENT, EVENT_MAP, event_map, HERE, 1 << 20, 0, ALLOCATION_SHARED, .inode = inode);
+    uint64_t first_byte = identity(PARENT, HERE);
+    SEND(PARENT, EVENT_UNMAP, event_range, HERE, 1 << 20);
+    return first_byte;
+}
+
+static void only_the_latest_unmapped_files_are_remembered(void **state) {
+    uint64_t first = map_briefly(1);
+    assert_int_equal(map_briefly(1), first);
+    for (uint64_t inode = 2; inode <= 1000; inode++)
+        map_briefly(inode);
+    assert_int_equal(releases, 1000 - 256);
+    assert_int_not_equal(map_briefly(1), first);
+}
+
 #define story(test) cmocka_unit_test_setup_teardown(test, begin, end)
 
 int main(void) {
@@ -88,6 +120,8 @@ int main(void) {
         story(a_child_inherits_an_anonymous_mapping_that_no_other_has),
         story(a_file_is_the_same_wherever_it_is_mapped),
         story(a_mapping_keeps_its_offsets_when_it_is_cut_or_moved),
+        story(a_mapping_is_released_with_its_last_byte),
+        story(only_the_latest_unmapped_files_are_remembered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

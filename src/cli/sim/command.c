@@ -28,8 +28,9 @@ static const struct argp_option options[] = {
     {"json", OPTION_JSON, "OUT", 0, "Also write everything as JSON to OUT (- is stdout)", 0},
     {"callgrind", OPTION_CALLGRIND, "OUT", 0, "Also write a profile for callgrind_annotate or KCachegrind",
      0},
-    {"top", OPTION_TOP, "N", 0, "Show N rows of each table, and N contended lines in full", 0},
-    {"fail-on-false-sharing", OPTION_GATE, "N", 0, "Exit 3 if false sharing causes more than N misses", 0},
+    {"top", OPTION_TOP, "N", 0, "Show N rows of each table, and N findings in full", 0},
+    {"fail-on-false-sharing", OPTION_GATE, "N", 0,
+     "Exit 3 if findings of false sharing have more than N misses", 0},
     {0},
 };
 
@@ -112,7 +113,7 @@ static int refuse(const struct command *command, struct outputs *outputs, const 
 }
 
 static int check_gate(const struct command *command, const json_t *results) {
-    uint64_t misses = count_at(results, "false_sharing_misses");
+    uint64_t misses = count_at(results, "false_sharing_found");
     if (!command->has_gate || misses <= command->gate)
         return 0;
     say("false sharing caused %s misses, and only %s are allowed", grouped(misses).text,

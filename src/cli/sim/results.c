@@ -130,7 +130,7 @@ static void add_warnings(json_t *results, struct memtick_reader *reader, const s
         json_array_append_new(warnings, json_text(warning));
 }
 
-json_t *sim_results(const struct sim_settings *settings, const struct simulation *simulation,
+json_t *sim_results(const struct sim_settings *settings, struct simulation *simulation,
                     struct result_limits limits) {
     const struct memtick_summary *summary = memtick_summary(settings->input.reader);
     const struct extent *extent = &simulation->options.extent;

@@ -6,17 +6,20 @@
 #include "sim/tables.h"
 
 struct result_limits {
-    size_t rows;     /* of each table */
-    size_t findings; /* contended lines */
-    bool with_work;  /* count instructions and accesses by function and line */
+    size_t rows; /* of each table */
+    size_t findings;
+    bool with_work; /* count instructions and accesses by function and line */
 };
 
-json_t *sim_results(const struct sim_settings *settings, const struct simulation *simulation,
+json_t *sim_results(const struct sim_settings *settings, struct simulation *simulation,
                     struct result_limits limits);
 
 /* Parts of the above, in files of their own. */
 void add_tables(json_t *results, const struct simulation *simulation, struct result_limits limits);
-void add_sharing(json_t *results, const struct simulation *simulation, const char **padded, size_t limit);
+void add_sharing(json_t *results, struct simulation *simulation, const char **padded, size_t limit);
+
+/* Whether a finding is notable, false, and in data that the user can change. */
+bool is_own_false_sharing(const json_t *finding);
 
 void sim_write_callgrind(const struct simulation *simulation, FILE *out);
 

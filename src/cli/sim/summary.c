@@ -3,12 +3,13 @@
 
 #include "base/memory.h"
 #include "cli/terminal.h"
+#include "sim/findings.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { NOTABLE_MISSES = 100, NEGLIGIBLE_SHARE = 1000, CURVE_POINTS = 5, NAME_WIDTH = 72 };
+enum { NEGLIGIBLE_SHARE = 1000, CURVE_POINTS = 5, NAME_WIDTH = 72 };
 
 struct screen {
     FILE *out;
@@ -148,7 +149,10 @@ static void put_bytes(const struct screen *screen, const char *verb, const json_
 static void print_use(const struct screen *screen, const json_t *use) {
     const json_t *read = json_object_get(use, "bytes_read"), *written = json_object_get(use, "bytes_written");
     uint64_t reads = count_at(use, "reads"), writes = count_at(use, "writes");
-    fprintf(screen->out, "  thread %" PRIu64, count_at(use, "tid"));
+    if (count_at(use, "tid"))
+        fprintf(screen->out, "  thread %" PRIu64, count_at(use, "tid"));
+    else
+        fputs("  ended threads", screen->out);
     if (writes)
         put_bytes(screen, reads ? "updated" : "wrote", written, writes);
     else
@@ -163,12 +167,21 @@ static void print_use(const struct screen *screen, const json_t *use) {
 
 static void print_finding(const struct screen *screen, const json_t *finding, size_t use_rows) {
     const json_t *uses = json_object_get(finding, "uses");
-    bool is_false = strcmp(text_at(finding, "kind"), "false") == 0;
-    fprintf(screen->out, "%s%s sharing%s: %s misses on ", is_false ? screen->alarm : screen->bold,
-            is_false ? "False" : "True", screen->plain, grouped(count_at(finding, "coherence_misses")).text);
+    bool is_false = is_own_false_sharing(finding);
+    fputs(is_false ? screen->alarm : screen->bold, screen->out);
+    fputs(*text_at(finding, "library") ? "Contention in "
+          : is_false                   ? "False sharing"
+                                       : "True sharing",
+          screen->out);
+    put_name(screen, text_at(finding, "library"));
+    fprintf(screen->out, "%s: %s misses on ", screen->plain,
+            grouped(count_at(finding, "coherence_misses")).text);
     put_name(screen, text_at(finding, "object"));
     put_place(screen, " (", json_object_get(finding, "declared"), ")");
-    fprintf(screen->out, ", line %s\n", text_at(finding, "line"));
+    if (count_at(finding, "lines") > 1)
+        fprintf(screen->out, ", %s lines\n", grouped(count_at(finding, "lines")).text);
+    else
+        fprintf(screen->out, ", line %s\n", text_at(finding, "line"));
     for (size_t i = 0, shown = 0; i < json_array_size(uses) && shown < use_rows; i++) {
         const json_t *use = json_array_get(uses, i);
         uint64_t accesses = count_at(use, "reads") + count_at(use, "writes");
@@ -184,16 +197,19 @@ static void print_finding(const struct screen *screen, const json_t *finding, si
     }
 }
 
-/* Returns whether there was any worth showing. */
-static bool print_sharing(const struct screen *screen, size_t detailed) {
+/* The first `detailed` are shown in full, and so is the worst false sharing. Returns how many were shown. */
+static size_t print_sharing(const struct screen *screen, size_t detailed, size_t use_rows) {
     const json_t *findings = json_object_get(screen->results, "sharing");
     size_t shown = 0;
-    for (; shown < screen->rows && shown < json_array_size(findings); shown++) {
-        const json_t *finding = json_array_get(findings, shown);
-        if (count_at(finding, "coherence_misses") < NOTABLE_MISSES && detailed == 1)
-            break;
-        fputs(shown ? "" : "\n", screen->out);
-        print_finding(screen, finding, shown < detailed ? screen->rows + 1 : 0);
+    bool has_false = false;
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        const json_t *finding = json_array_get(findings, i);
+        bool is_first_false = !has_false && is_own_false_sharing(finding);
+        if (count_at(finding, "coherence_misses") < NOTABLE_MISSES || (i >= screen->rows && !is_first_false))
+            continue;
+        fputs(shown++ ? "" : "\n", screen->out);
+        print_finding(screen, finding, i < detailed ? use_rows : is_first_false ? 2 : 0);
+        has_false |= is_first_false;
     }
     const json_t *paddings = json_object_get(screen->results, "what_if_padded");
     for (size_t i = 0; i < json_array_size(paddings); i++) {
@@ -282,7 +298,8 @@ void sim_print_summary(const json_t *results, size_t rows, FILE *out) {
                             colour ? "\033[1;31m" : "",
                             colour ? "\033[0m" : ""};
     print_heading(&screen);
-    if (print_sharing(&screen, rows ? rows : 1) && !rows)
+    bool sharing_leads = json_is_true(json_object_get(results, "sharing_leads"));
+    if (sharing_leads && print_sharing(&screen, rows ? rows : 1, screen.rows + 1) && !rows)
         screen.rows--;
     print_levels(&screen);
     print_other_geometries(&screen);
@@ -292,5 +309,7 @@ void sim_print_summary(const json_t *results, size_t rows, FILE *out) {
     print_table(&screen, "lines", "Source line", put_line);
     if (json_array_size(json_object_get(results, "threads")) > 1)
         print_table(&screen, "threads", "Thread", put_thread);
+    if (!sharing_leads)
+        print_sharing(&screen, rows, screen.rows + 1);
     print_reuse(&screen);
 }

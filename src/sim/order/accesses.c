@@ -178,10 +178,34 @@ static enum atomic_read scope_of(struct analysed_thread *thread, const struct re
                                                                                : READS_ALL_WRITES;
 }
 
+/* Whether the thread itself writes all of the bytes after the position, in its open batch. */
+static bool overwrites(const struct analysed_thread *thread, const struct shadow_page *page,
+                       struct bytes part, uint64_t position) {
+    size_t first = word_index(part.address), last = word_index(part.address + part.size - 1);
+    const struct layer *own = page->layers;
+    while (own && (own->thread != thread->identity.number || own->is_weak))
+        own = own->next;
+    return own && last - first <= 1 && layer_read(own, first, first) > position &&
+           layer_read(own, last, last) > position;
+}
+
+/* Whoever waits for this thread's write has then waited for those too. Without this, each of many threads
+ * that update one word would wait for all the others. */
+static void drop_superseded(const struct analysis *analysis, const struct analysed_thread *thread,
+                            struct shadow_page *page, struct bytes part) {
+    for (struct layer *layer = page->layers; layer; layer = layer->next) {
+        const struct analysed_thread *writer = analysis->threads[layer->thread];
+        if (layer->cells && writer && writer != thread && !writer->open)
+            layer->cells[word_index(part.address)] = layer->cells[word_index(part.address + part.size - 1)] =
+                0;
+    }
+}
+
 static void check_in_page(struct analysis *analysis, struct analysed_thread *thread, struct bytes part,
                           const struct read *read) {
     struct page_entry *entry = shadow_entry(&analysis->shadow, thread->identity.space, part.address);
     bool has_stale_layer = false;
+    unsigned waits = 0;
     for (const struct layer *layer = entry->page ? entry->page->layers : NULL; layer; layer = layer->next) {
         has_stale_layer |= layer->latest <= analysis->shadow.simulated[layer->thread];
         if (layer->is_weak && read->scope != READS_ALL_WRITES)
@@ -190,7 +214,10 @@ static void check_in_page(struct analysis *analysis, struct analysed_thread *thr
         enum atomic_read scope = written ? scope_of(thread, read, entry->page, part.address) : READS_NOTHING;
         if (scope == READS_ALL_WRITES || (scope == READS_STRONG_WRITES && !layer->is_weak))
             add_wait(analysis, thread, read->position, layer->thread, written);
+        waits += scope == READS_ALL_WRITES;
     }
+    if (waits > 1 && overwrites(thread, entry->page, part, read->position))
+        drop_superseded(analysis, thread, entry->page, part);
     if (has_stale_layer)
         shadow_prune(&analysis->shadow, entry);
 }

@@ -9,6 +9,7 @@
 enum {
     CHECKPOINT_INTERVAL = 256, /* instructions */
     BATCH_COST = 8,            /* against the budget, in steps */
+    BIRTH_COST = 1 << 13,      /* so that few threads' writes await simulation at once */
 };
 
 struct analysis *analysis_create(struct memtick_reader *reader) {
@@ -231,7 +232,7 @@ static void advance(struct analysis *analysis, struct analysed_thread *thread) {
         thread->has_started = true;
         arrput(analysis->present, thread);
         note_birth(analysis, thread);
-        analysis->budget -= BATCH_COST;
+        analysis->budget -= BIRTH_COST;
     } else if (thread->cursor && !cursor_is_done(thread->cursor)) {
         read_batch(analysis, thread);
     } else if (thread->next_piece < arrlenu(thread->pieces)) {

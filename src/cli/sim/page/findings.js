@@ -1,4 +1,4 @@
-// What to change: contended lines, with a picture of each, and the data that misses most.
+// What to change: contended data, with a picture of each, and the data that misses most.
 const NOTABLE_MISSES = 100;
 const OPEN_FINDINGS = 3;
 
@@ -40,12 +40,13 @@ function usesTable(finding) {
 }
 
 function sharingFinding(finding, isOpen) {
-  const title = `${finding.kind === "false" ? "False" : "True"} sharing on ` +
-    `${withPlace(finding.object, finding.declared)}: ${grouped(finding.coherence_misses)} misses`;
+  const verdict = finding.library ? `Contention in ${finding.library},` : `${finding.kind === "false" ? "False" : "True"} sharing`;
+  const title = `${verdict} on ${withPlace(finding.object, finding.declared)}: ${grouped(finding.coherence_misses)} misses`;
+  const where = finding.lines > 1 ? `its ${plural(finding.lines, "line")}` : `line ${finding.line}`;
   const details = html("details", { class: `finding ${finding.kind}` },
     html("summary", {}, html("strong", {}, title)),
     html("p", {}, finding.remedy, " ", html("span", { class: "note" },
-      `Padded, line ${finding.line} would have ${grouped(finding.misses_if_padded)} coherence misses.`)),
+      `Padded, ${where} would have ${grouped(finding.misses_if_padded)} coherence misses.`)),
     bytePicture(finding), usesTable(finding),
     finding.uses_omitted > 0 && note(`${plural(finding.uses_omitted, "smaller use")} not listed.`));
   details.open = isOpen;
@@ -61,18 +62,23 @@ function plainFinding(row, name, verb) {
 function findings() {
   const notable = results.sharing.filter((finding) => finding.coherence_misses >= NOTABLE_MISSES);
   const minor = results.sharing.slice(notable.length);
-  return [
-    results.warnings.map((warning) => html("p", { class: "warning" }, warning)),
+  const sharing = [
     notable.map((finding, index) => sharingFinding(finding, index < OPEN_FINDINGS)),
     results.what_if_padded.map((padding) => html("p", { class: "finding plain" },
       `With ${padding.object} padded, ${grouped(padding.misses_after)} of its ` +
       `${grouped(padding.misses_before)} coherence misses would remain.`)),
+  ];
+  const others = [
     results.objects.slice(0, 1).map((row) => plainFinding(row, withPlace(row.object, row), "takes")),
     results.functions.slice(0, 1).map((row) => plainFinding(row, row.function, "makes")),
-    !notable.length && note(`No line has ${NOTABLE_MISSES} coherence misses.`),
+  ];
+  return [
+    results.warnings.map((warning) => html("p", { class: "warning" }, warning)),
+    ...(results.sharing_leads ? [...sharing, ...others] : [...others, ...sharing]),
+    !notable.length && note(`No object has ${NOTABLE_MISSES} coherence misses.`),
     minor.length > 0 && html("details", {},
-      html("summary", { class: "note" }, `${plural(minor.length, "line")} with little contention`),
+      html("summary", { class: "note" }, `${plural(minor.length, "object")} with little contention`),
       minor.map((finding) => sharingFinding(finding, false))),
-    results.omitted.sharing > 0 && note(`${plural(results.omitted.sharing, "less contended line")} not shown.`),
+    results.omitted.sharing > 0 && note(`${plural(results.omitted.sharing, "less contended object")} not shown.`),
   ];
 }
