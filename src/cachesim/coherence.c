@@ -84,8 +84,6 @@ enum cause coherence_acquire(struct machine *machine, struct core *core, uint64_
         shared = directory_add_copy(&machine->lower.directory, state, core->number);
     else if (copy->state == COPY_LOST)
         cause = copy->written & mask ? CAUSE_TRUE_SHARING : CAUSE_FALSE_SHARING;
-    if (is_sharing(cause))
-        note_transfer(machine, core, shared);
     if (copy)
         copy->state = COPY_HELD;
     if (!for_writing)
@@ -118,7 +116,6 @@ void coherence_write(struct machine *machine, struct core *core, uint64_t line, 
             if (!shared->watch)
                 drop_keys_for_line(core, line);
             shared->watch = WATCH_LENGTH;
-            note_transfer(machine, core, shared);
         }
         shared->owner = shared->last_writer = core->number;
     }

@@ -16,15 +16,15 @@ INLINE bool may_write(const struct core *core, const struct shared_line *shared)
     return shared->owner == core->number && shared->last_writer == core->number;
 }
 
-/* The core has had a coherence miss on the line, or has removed another's copy. */
-static inline void note_transfer(struct machine *machine, const struct core *core,
-                                 struct shared_line *shared) {
-    struct contention_alarm *alarm = &machine->alarm;
+/* A request has had a coherence miss on the line, or has removed another core's copy. */
+INLINE void note_transfer(struct contention_alarm *alarm, const struct core *core, struct shared_line *shared,
+                          uint32_t site) {
     /* Cores' times are not in order, and may differ either way. */
     uint32_t interval = (uint32_t)alarm->time - shared->taken_at + CONTENTION_INTERVAL;
     if (shared->last_taker != core->number && shared->last_taker != NO_CORE &&
         interval < 2 * CONTENTION_INTERVAL) {
         alarm->is_raised = true;
+        alarm->site = site;
         if (alarm->limit)
             *alarm->limit = 0;
     }

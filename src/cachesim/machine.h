@@ -129,6 +129,7 @@ enum { CONTENTION_INTERVAL = 1 << 15 };
 struct contention_alarm {
     uint64_t time;   /* the caller keeps it up, in any unit */
     bool is_raised;  /* since the caller cleared it */
+    uint32_t site;   /* of the latest request that raised it */
     uint64_t *limit; /* is set to 0 whenever the alarm is raised; or NULL */
 };
 

@@ -53,7 +53,7 @@ INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site
     if (is_simple && machine->puts_off_second_level)
         note_user(machine, core, address);
     uint32_t slot = visit_first_level(&visit, line);
-    keep_coherent(&visit, line);
+    keep_coherent(&visit, line, site);
     bool is_followed = is_simple && side == SIDE_DATA && recent_follows(&machine->recent, address);
     if (is_followed && is_first)
         recent_add(&machine->recent, core, core->sides[side].first_slot + slot, address);

@@ -184,7 +184,7 @@ INLINE struct shared_line *shared_line_of(struct machine *machine, uint64_t line
 }
 
 /* Once the line is in the first level. */
-INLINE void keep_coherent(struct visit *visit, uint64_t line) {
+INLINE void keep_coherent(struct visit *visit, uint64_t line, uint32_t site) {
     struct machine *machine = visit->machine;
     struct shared_line *shared = shared_line_of(machine, line);
     if (!shared)
@@ -197,6 +197,8 @@ INLINE void keep_coherent(struct visit *visit, uint64_t line) {
     visit->is_unkeyed = shared->watch;
     if (!shared->watch && !is_sharing(visit->cause))
         return;
+    if (shared->watch == WATCH_LENGTH || is_sharing(visit->cause))
+        note_transfer(&machine->alarm, visit->core, shared, site);
     visit->contended = shared;
     shared->watch -= visit->is_unkeyed;
 }

@@ -37,6 +37,8 @@ static void announce(struct encoder *encoder, struct pattern *pattern,
     pattern->first_site = encoder->site_count;
     encoder->site_count += definition->fetch_count + definition->path->site_count;
     arrput(encoder->patterns, pattern);
+    while (arrlenu(encoder->by_site) < encoder->site_count)
+        arrput(encoder->by_site, pattern);
     encoder->client.define(encoder->client.context, definition);
 }
 
@@ -54,6 +56,7 @@ void encoder_free(struct encoder *encoder) {
     for (size_t i = 0; i < arrlenu(encoder->patterns); i++)
         free(encoder->patterns[i]);
     arrfree(encoder->patterns);
+    arrfree(encoder->by_site);
     int_map_free(&encoder->pattern_by_path);
 }
 
@@ -169,19 +172,28 @@ static inline __attribute__((always_inline)) void put_quickly(const struct patte
     }
 }
 
-/* Takes steps for as long as they are quick, fit the buffer, and leave some of both limits. */
-static inline __attribute__((always_inline)) void
-put_quick_steps(struct encoder *encoder, struct steps *steps, uint64_t reference_limit,
-                uint64_t duration_limit, struct timed_work *done) {
+static inline bool is_within(const struct step_limits *limits, const struct pattern *pattern,
+                             uint64_t references, uint64_t duration) {
+    return references < limits->references &&
+           duration < (pattern && pattern->is_contended ? limits->duration_if_contended : limits->duration);
+}
+
+/* Takes steps for as long as they are quick and fit the buffer. Returns whether the next is not. */
+static inline __attribute__((always_inline)) bool put_quick_steps(struct encoder *encoder,
+                                                                  struct steps *steps,
+                                                                  struct step_limits limits,
+                                                                  struct timed_work *done) {
     const struct memtick_step *step = steps->next, *end = steps->end;
     const uint64_t *addresses = steps->addresses;
     size_t count = encoder->count;
     uint64_t accesses = 0, instructions = 0, references = work_references(&done->work),
              duration = done->duration;
-    for (struct pattern *pattern;
-         step < end && references < reference_limit && duration < duration_limit &&
-         count <= BUFFERED_REQUESTS - QUICK_FETCHES - QUICK_OPERANDS && (pattern = step->path->user);
-         step++) {
+    bool needs_more = false;
+    for (; step < end; step++) {
+        struct pattern *pattern = step->path->user;
+        needs_more = !pattern || count > BUFFERED_REQUESTS - QUICK_FETCHES - QUICK_OPERANDS;
+        if (needs_more || !is_within(&limits, pattern, references, duration))
+            break;
         size_t operand_count = pattern->operand_count, fetch_count = pattern->fetch_count;
         pattern->runs++;
         accesses += pattern->accesses;
@@ -198,21 +210,19 @@ put_quick_steps(struct encoder *encoder, struct steps *steps, uint64_t reference
     steps->addresses = addresses;
     work_add(&done->work, &(struct work){instructions, (uint32_t)accesses, accesses >> 32});
     done->duration = duration;
+    return needs_more;
 }
 
-__attribute__((target_clones("avx2", "default"))) struct timed_work encode_steps(struct encoder *encoder,
-                                                                                 struct steps *steps,
-                                                                                 uint64_t reference_limit,
-                                                                                 uint64_t duration_limit) {
+__attribute__((target_clones("avx2", "default"))) struct timed_work
+encode_steps(struct encoder *encoder, struct steps *steps, const struct step_limits *limits) {
     struct timed_work done = {0};
-    for (;;) {
-        put_quick_steps(encoder, steps, reference_limit, duration_limit, &done);
-        if (steps->next == steps->end || work_references(&done.work) >= reference_limit ||
-            done.duration >= duration_limit)
-            return done;
+    while (put_quick_steps(encoder, steps, *limits, &done) &&
+           is_within(limits, encoder_pattern(encoder, steps->next->path), work_references(&done.work),
+                     done.duration)) {
         if (steps->next->path->user)
             encoder_flush(encoder);
         else
             put_step(encoder, steps, &done);
     }
+    return done;
 }

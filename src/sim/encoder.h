@@ -19,6 +19,7 @@ struct pattern {
     uint32_t first_site;
     uint32_t fetch_count, operand_count;
     uint32_t instructions, references, duration;
+    bool is_contended;              /* it has met contention, so its place in the order matters */
     bool is_quick;                  /* it fits the arrays below */
     request fetches[QUICK_FETCHES]; /* without the bias */
     request operands[];             /* without their addresses; padded to whole groups */
@@ -43,6 +44,7 @@ struct encoder {
     struct pattern **patterns;      /* an stb_ds array, in the order of their definitions */
     struct int_map pattern_by_path; /* a path's `user` points to its pattern too, if that is quick */
     uint32_t site_count;
+    struct pattern **by_site; /* an stb_ds array */
     size_t count;
     request requests[BUFFERED_REQUESTS + BUFFER_SLACK];
     uint32_t sites[BUFFERED_REQUESTS + BUFFER_SLACK];
@@ -71,10 +73,17 @@ static inline void steps_advance(struct steps *steps) {
     steps->addresses += steps->next++->path->address_count;
 }
 
-/* Buffers the requests of steps, until their references or their duration reach a limit. Whenever the buffer
- * fills, the client runs it. */
-struct timed_work encode_steps(struct encoder *encoder, struct steps *steps, uint64_t reference_limit,
-                               uint64_t duration_limit);
+/* A step is taken only while those before it are below these. */
+struct step_limits {
+    uint64_t references, duration;
+    uint64_t duration_if_contended; /* for a step whose pattern is */
+};
+
+#define NO_STEP_LIMITS ((struct step_limits){UINT64_MAX, UINT64_MAX, UINT64_MAX})
+
+/* Buffers the requests of steps. Whenever the buffer fills, the client runs it. */
+struct timed_work encode_steps(struct encoder *encoder, struct steps *steps,
+                               const struct step_limits *limits);
 
 static inline void encoder_flush(struct encoder *encoder) {
     encoder->client.run(encoder->client.context, encoder->requests, encoder->sites, encoder->count);

@@ -3,7 +3,7 @@
 static void take_steps(struct tap *tap, const struct memtick_batch *batch) {
     struct probing *probing = (struct probing *)tap;
     struct steps steps = steps_of(batch);
-    struct timed_work done = encode_steps(probing->encoder, &steps, UINT64_MAX, UINT64_MAX);
+    struct timed_work done = encode_steps(probing->encoder, &steps, &NO_STEP_LIMITS);
     encoder_flush(probing->encoder);
     work_add(&probing->interpreted, &done.work);
     /* The tap counts only instructions, and so do marks. */

@@ -91,11 +91,10 @@ static inline void runner_add_work(struct runner *runner, const struct work *wor
 
 void runner_run_requests(struct runner *runner, const request *requests, const uint32_t *sites, size_t count);
 
-/* The limits are encode_steps's. */
 static inline struct timed_work runner_run_steps(struct runner *runner, struct steps *steps,
-                                                 uint64_t reference_limit, uint64_t duration_limit) {
+                                                 const struct step_limits *limits) {
     struct encoder *encoder = &runner->encoder;
-    struct timed_work done = encode_steps(encoder, steps, reference_limit, duration_limit);
+    struct timed_work done = encode_steps(encoder, steps, limits);
     runner_run_requests(runner, encoder->requests, encoder->sites, encoder->count);
     encoder->count = 0;
     runner_add_work(runner, &done.work);

@@ -154,6 +154,11 @@ void shared_maps_take_event(struct shared_maps *maps, uint32_t space, const stru
         maps->tell(maps->context, space, added.start, added.end);
 }
 
+bool shared_maps_has_any(struct shared_maps *maps, uint32_t space) {
+    const struct ranges *ranges = ranges_of(maps, space);
+    return ranges && ranges->tree;
+}
+
 bool shared_maps_locate(struct shared_maps *maps, uint32_t space, uint64_t address, uint32_t *backing,
                         uint64_t *offset) {
     struct ranges *ranges = ranges_of(maps, space);

@@ -40,6 +40,8 @@ void shared_maps_free(struct shared_maps *maps);
 void shared_maps_take_record(struct shared_maps *maps, const struct memtick_record *record);
 void shared_maps_take_event(struct shared_maps *maps, uint32_t space, const struct memtick_event *event);
 
+bool shared_maps_has_any(struct shared_maps *maps, uint32_t space);
+
 /* Whether the address is in one. If so, gives a number from 1 for what is mapped, and the offset in that. */
 bool shared_maps_locate(struct shared_maps *maps, uint32_t space, uint64_t address, uint32_t *backing,
                         uint64_t *offset);

@@ -9,6 +9,7 @@ enum {
     REGISTER_LIMIT = GENERAL_COUNT + VECTOR_COUNT,
     SLOT_LIMIT = 32
 };
+enum { SOON = 24 }; /* instructions */
 enum { RAX, RDX = 2, RSP = 4, RBP, XMM0 = GENERAL_COUNT, NO_REGISTER = -1 };
 
 /* Each value that comes into the window is a bit: a general register's number, a later one for each load, or
@@ -21,8 +22,11 @@ enum { FRAME_ORIGIN = 1 << 24 };
 enum form {
     FORM_OPAQUE,
     FORM_CONSTANT,
-    FORM_COPY,  /* of its one source */
-    FORM_SUM,   /* of a source and something with the constant's sign */
+    FORM_COPY, /* of its one source */
+    FORM_SUM,  /* of a source and something with the constant's sign */
+    FORM_SET,  /* a source with some bits set */
+    FORM_CLEARED,
+    FORM_REAL_SUM,
     FORM_STACK, /* an address, at the constant's distance from the first stack pointer */
 };
 
@@ -49,6 +53,7 @@ struct flow {
     size_t slot_count;
     uint64_t flags, zero_test; /* the flags' sources, and those that were compared with zero as they are */
     uint64_t decided, equated, zero_tested, escaped, returned, expected, stored_back; /* sources */
+    uint64_t loaded; /* sources that were read here, and not from the stack */
     unsigned load_count;
     uint64_t next_pc;
     bool is_at_subject, is_at_store_back, has_place;
@@ -122,6 +127,7 @@ static struct value load(struct flow *flow, struct value address) {
         return slot->value;
     unsigned bit = GENERAL_COUNT + flow->load_count++ % (63 - GENERAL_COUNT);
     struct value value = {UINT64_C(1) << bit, FORM_COPY};
+    flow->loaded |= address.form == FORM_STACK ? 0 : value.sources;
     if (address.form == FORM_STACK && flow->slot_count < SLOT_LIMIT / 2)
         flow->slots[flow->slot_count++] = (struct slot){address.constant, value, value.sources};
     return value;
@@ -220,6 +226,29 @@ static void follow_any(struct flow *flow, const struct decoded *decoded) {
         set_flags(flow, result.sources, 0);
 }
 
+/* A sum with some flags changed is still a sum. */
+static void follow_masking(struct flow *flow, const struct decoded *decoded, enum form form) {
+    const ZydisDecodedOperand *operands = decoded->operands;
+    struct value one = read_operand(flow, &operands[0]), other = read_operand(flow, &operands[1]);
+    struct value result = {one.sources | other.sources};
+    const struct value *varying = one.form == FORM_CONSTANT ? &other : &one;
+    if (varying->form == FORM_SUM)
+        result = (struct value){result.sources, FORM_SUM, varying->constant};
+    else if (varying->form == FORM_COPY && (one.form == FORM_CONSTANT || other.form == FORM_CONSTANT))
+        result.form = form;
+    write_operand(flow, &operands[0], result);
+    set_flags(flow, result.sources, 0);
+}
+
+static void follow_choice(struct flow *flow, const struct decoded *decoded) {
+    struct value one = read_operand(flow, &decoded->operands[0]),
+                 other = read_operand(flow, &decoded->operands[1]);
+    struct value result = {one.sources | other.sources | test_flags(flow, decoded)};
+    if (one.form == FORM_SUM && other.form == FORM_SUM && one.constant == other.constant)
+        result = (struct value){result.sources, FORM_SUM, one.constant};
+    write_operand(flow, &decoded->operands[0], result);
+}
+
 static void follow_comparison(struct flow *flow, const struct decoded *decoded) {
     struct value one = read_operand(flow, &decoded->operands[0]),
                  other = read_operand(flow, &decoded->operands[1]);
@@ -239,6 +268,8 @@ static enum atomic_operation follow_sum(struct flow *flow, const struct decoded 
     size_t count = decoded->instruction.operand_count_visible;
     struct value old = read_operand(flow, &operands[count < 2 ? 0 : count - 2]);
     struct value sum = sum_of(old, count < 2 ? constant(1) : read_operand(flow, &operands[count - 1]), sign);
+    if (register_number(operands[0].reg.value) >= XMM0 && operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER)
+        sum.form = FORM_REAL_SUM;
     write_operand(flow, &operands[0], sum);
     if (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_XADD)
         write_operand(flow, &operands[1], old);
@@ -272,8 +303,18 @@ static enum atomic_operation follow_swap(struct flow *flow, const struct decoded
     if (!flow->is_at_subject)
         return ATOMIC_OTHER;
     *watched = expected.sources;
-    bool adds = expected.form == FORM_COPY && new.form == FORM_SUM &&new.sources &expected.sources;
-    return adds ? addition_of(new) : ATOMIC_OTHER;
+    if (new.form == FORM_REAL_SUM)
+        return ATOMIC_ADD_REAL;
+    /* What came from before the window may have been tested there. */
+    flow->decided |= expected.sources & ~flow->loaded;
+    if (new.form == FORM_CONSTANT)
+        return new.constant && flow->zero_tested &expected.sources ? ATOMIC_SET : ATOMIC_OTHER;
+    if (expected.form != FORM_COPY || !(new.sources &expected.sources))
+        return ATOMIC_OTHER;
+    return new.form == FORM_SUM       ? addition_of(new)
+           : new.form == FORM_SET     ? ATOMIC_SET
+           : new.form == FORM_CLEARED ? ATOMIC_CLEAR
+                                      : ATOMIC_OTHER;
 }
 
 static void move_stack(struct flow *flow, int bytes) {
@@ -365,9 +406,14 @@ static enum atomic_operation follow(struct flow *flow, const struct decoded *dec
         follow_any(flow, decoded);
         return ATOMIC_SET;
     case ZYDIS_MNEMONIC_BTR:
-    case ZYDIS_MNEMONIC_AND:
         follow_any(flow, decoded);
         return ATOMIC_CLEAR;
+    case ZYDIS_MNEMONIC_AND:
+        follow_masking(flow, decoded, FORM_CLEARED);
+        return ATOMIC_CLEAR;
+    case ZYDIS_MNEMONIC_OR:
+        follow_masking(flow, decoded, FORM_SET);
+        return ATOMIC_OTHER;
     case ZYDIS_MNEMONIC_LEAVE:
         flow->registers[RSP] = flow->registers[RBP].form == FORM_STACK
                                    ? flow->registers[RBP]
@@ -377,6 +423,8 @@ static enum atomic_operation follow(struct flow *flow, const struct decoded *dec
     default:
         if (is_move(decoded))
             write_operand(flow, &operands[0], read_operand(flow, &operands[1]));
+        else if (decoded->instruction.meta.category == ZYDIS_CATEGORY_CMOV)
+            follow_choice(flow, decoded);
         else if (!follow_control(flow, decoded))
             follow_any(flow, decoded);
         return ATOMIC_OTHER;
@@ -405,13 +453,19 @@ struct value_use x86_follow_value(const struct instruction_window *window) {
     uint64_t watched = SUBJECT;
     bool is_atomic = false;
     start_flow(&flow);
-    for (size_t i = 0; i < window->count && (i <= window->subject || live_sources(&flow) & watched); i++) {
+    for (size_t i = 0; i < window->count && (i <= window->subject + SOON || live_sources(&flow) & watched);
+         i++) {
         struct decoded decoded;
         if (!decode(window->instructions[i], &decoded))
             return (struct value_use){.decides = true, .escapes = true};
         flow.next_pc = window->instructions[i]->address + window->instructions[i]->length;
         flow.is_at_subject = i == window->subject;
         flow.is_at_store_back = i >= window->subject && window->instructions[i] == window->store_back;
+        if (i > window->subject && i <= window->subject + SOON &&
+            decoded.instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK &&
+            is_subjects_place(&flow, &decoded.operands[0].mem))
+            *(decoded.instruction.mnemonic == ZYDIS_MNEMONIC_CMPXCHG ? &use.precedes_swap
+                                                                     : &use.precedes_update) = true;
         enum atomic_operation operation = follow(&flow, &decoded, &watched);
         is_atomic |= flow.is_at_subject && decoded.instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK;
         use.operation = flow.is_at_subject ? operation : use.operation;

@@ -4,7 +4,7 @@
 
 #include "memtick/batches.h"
 
-enum { WINDOW_BEFORE = 32, WINDOW_AFTER = 96 };
+enum { WINDOW_BEFORE = 48, WINDOW_AFTER = 96 };
 
 /* Instructions in the order in which they ran. */
 struct instruction_window {
@@ -19,6 +19,7 @@ enum atomic_operation {
     ATOMIC_OTHER,
     ATOMIC_ADD,
     ATOMIC_SUBTRACT,
+    ATOMIC_ADD_REAL, /* a floating-point number */
     ATOMIC_SET,      /* as in taking a lock */
     ATOMIC_CLEAR,    /* as in releasing one */
     ATOMIC_EXCHANGE, /* for a value that is not known */
@@ -27,11 +28,12 @@ enum atomic_operation {
 /* Of a compare-and-swap, this concerns the value that it expects. */
 struct value_use {
     enum atomic_operation operation;
-    bool decides;        /* a branch */
-    bool tests_equality; /* by such a branch */
-    bool tests_zero;     /* likewise, and with the value unchanged */
-    bool escapes;        /* it becomes an address, or is returned or stored elsewhere */
-    bool feeds_swap;     /* a compare-and-swap expects it */
+    bool decides;                        /* a branch */
+    bool tests_equality;                 /* by such a branch */
+    bool tests_zero;                     /* likewise, and with the value unchanged */
+    bool escapes;                        /* it becomes an address, or is returned or stored elsewhere */
+    bool feeds_swap;                     /* a compare-and-swap expects it */
+    bool precedes_swap, precedes_update; /* such an instruction, or another atomic, soon uses its word */
     bool is_stored_back;
     bool survives; /* the window's end */
 };

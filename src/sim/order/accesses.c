@@ -8,6 +8,8 @@ enum { PAGE_SIZE = 1 << SHADOW_PAGE_BITS };
 /* Most code stores something soon. Only after so many positions without that is a wait loop looked for. */
 enum { QUIET_REFERENCES = 24 };
 
+enum { SHORT_SECTION_STEPS = 16 };
+
 static uint64_t left_in_page(struct bytes bytes) {
     uint64_t room = PAGE_SIZE - bytes.address % PAGE_SIZE;
     return bytes.size < room ? bytes.size : room;
@@ -43,17 +45,18 @@ __attribute__((noinline)) static void note_any_store(struct analysis *analysis,
     }
 }
 
-static inline void note_store(struct analysis *analysis, struct analysed_thread *thread, struct bytes bytes,
-                              uint64_t position) {
-    const struct page_entry *entry = shadow_entry(&analysis->shadow, thread->identity.space, bytes.address);
-    size_t first = word_index(bytes.address), last = first + (bytes.address % 4 + bytes.size - 1) / 4;
-    struct sync_word *const *words = entry->thread == thread->identity.number ? entry->page->words : NULL;
-    if (__builtin_expect(entry->thread != thread->identity.number || last >= PAGE_WORDS ||
-                             (words && (last - first > 1 || words[first] || words[last])),
-                         0))
+static inline void note_store(struct analysis *analysis, struct analysed_thread *thread,
+                              struct memtick_thread identity, struct bytes bytes, uint64_t position) {
+    const struct page_entry *entry = shadow_entry(&analysis->shadow, identity.space, bytes.address);
+    size_t offset = bytes.address % PAGE_SIZE, first = offset >> WORD_BITS,
+           last = (offset + bytes.size - 1) >> WORD_BITS;
+    if (__builtin_expect(entry->thread != identity.number || last >= PAGE_WORDS, 0) ||
+        (entry->has_sync_words &&
+         (last - first > 1 || entry->page->words[first] || entry->page->words[last])))
         return note_any_store(analysis, thread, bytes, position);
-    uint32_t *cells = entry->layer->cells, cell = cell_for(position);
-    entry->layer->latest = position;
+    struct layer *layer = entry->layer;
+    uint32_t *cells = layer->cells, cell = cell_for(position);
+    layer->latest = position;
     cells[first] = cells[last] = cell;
     while (__builtin_expect(++first < last, 0))
         cells[first] = cell;
@@ -92,42 +95,72 @@ __attribute__((noinline)) static bool note_unusual_stores(struct analysis *analy
     return may_wait;
 }
 
-void note_stores(struct analysis *analysis, struct analysed_thread *thread) {
-    uint64_t position = thread->position;
-    struct spins *spins = &thread->spins;
+static inline struct path_facts *facts_of(struct analysis *analysis, const struct memtick_step *step) {
+    return step->path->user ?: path_facts_create(step->path, &analysis->paths);
+}
+
+/* For a thread whose memory nobody else can see. */
+static uint64_t count_references(struct analysis *analysis, struct steps steps) {
+    uint64_t count = 0;
+    for (; steps.next < steps.end; steps.next++) {
+        const struct path_facts *facts = facts_of(analysis, steps.next);
+        count += facts->is_plain ? facts->references : references_of(&steps);
+        steps.addresses += facts->address_count;
+    }
+    return count;
+}
+
+static uint64_t note_steps(struct analysis *analysis, struct analysed_thread *thread, struct steps steps) {
+    struct memtick_thread identity = thread->identity;
     struct path_facts *previous = thread->latest_path;
-    thread->stack_pointer = cursor_stack_pointer(thread->cursor);
-    thread->atomics.read = READS_ALL_WRITES;
-    for (struct steps steps = steps_of(thread->open); steps.next < steps.end; steps.next++) {
-        struct path_facts *facts =
-            steps.next->path->user ?: path_facts_create(steps.next->path, &analysis->paths);
+    uint64_t position = thread->position, stored_at = thread->spins.stored_at, stack = thread->stack_pointer;
+    for (; steps.next < steps.end; steps.next++) {
+        struct path_facts *facts = facts_of(analysis, steps.next);
         uint64_t after = position + facts->references;
-        bool may_wait = true;
         previous->successor = facts;
         facts->predecessor = previous;
-        if (__builtin_expect(facts->is_plain, 1)) {
-            for (const struct site_facts *store = facts->operands; store < loads_of(facts); store++) {
-                uint64_t address = steps.addresses[store->site];
-                note_store(analysis, thread, (struct bytes){address, store->size}, after);
-                may_wait &= is_on_stack(thread, address);
-                spins->stack_store_at = after;
-            }
-        } else {
+        if (__builtin_expect(!facts->is_plain, 0)) {
             after = position + references_of(&steps);
-            may_wait = note_unusual_stores(analysis, thread, steps, after);
+            stored_at = note_unusual_stores(analysis, thread, steps, after) ? stored_at : after;
+        } else {
+            for (const struct site_facts *store = facts->operands, *end = loads_of(facts); store < end;
+                 store++) {
+                uint64_t address = steps.addresses[store->site];
+                note_store(analysis, thread, identity, (struct bytes){address, store->size}, after);
+                stored_at = is_near_stack(stack, address) ? stored_at : after;
+            }
         }
-        spins->pauses += facts->pauses;
-        if (!may_wait)
-            spins->busy_at = spins->stored_at = after;
-        else if (facts->load_count && position - spins->stored_at >= QUIET_REFERENCES)
+        if (position >= stored_at + QUIET_REFERENCES) {
+            thread->spins.stored_at = stored_at;
             watch_for_spin(thread, facts, steps.addresses, position);
+        }
         steps.addresses += facts->address_count;
         position = after;
         previous = facts;
     }
     thread->latest_path = previous;
-    thread->open_end = position;
-    if (thread->atomics.seeks_owner_field && thread->open->instruction_count)
+    thread->spins.stored_at = stored_at;
+    return position;
+}
+
+void note_stores(struct analysis *analysis, struct analysed_thread *thread) {
+    const struct memtick_batch *batch = thread->open;
+    struct steps steps = steps_of(batch);
+    thread->stack_pointer = cursor_stack_pointer(thread->cursor);
+    thread->atomics.read = READS_ALL_WRITES;
+    thread->unchecked = steps;
+    if (!thread->has_company && !shared_maps_has_any(&analysis->shadow.maps, steps.space)) {
+        thread->open_end = thread->position + count_references(analysis, steps);
+        thread->unchecked.end = steps.next;
+        return;
+    }
+    if (extend_spin(thread, batch)) {
+        thread->open_end = thread->position + batch->step_count * thread->latest_path->references;
+        thread->unchecked.end = steps.next + 1;
+        return;
+    }
+    thread->open_end = note_steps(analysis, thread, steps);
+    if (thread->atomics.seeks_owner_field && batch->instruction_count)
         look_for_owner_field(thread);
 }
 
@@ -135,7 +168,7 @@ void note_stores(struct analysis *analysis, struct analysed_thread *thread) {
 static uint64_t known_of(const struct analysis *analysis, const struct analysed_thread *thread,
                          uint32_t other) {
     const struct seen *seen = &thread->seen[other % SEEN_LIMIT];
-    uint64_t simulated = analysis->shadow.simulated[other];
+    uint64_t simulated = analysis->shadow.writers[other].simulated;
     return seen->thread == other && seen->position > simulated ? seen->position : simulated;
 }
 
@@ -165,6 +198,23 @@ struct read {
     const struct steps *steps;
 };
 
+/* Whether a short critical section has set the bytes, without looking at them, before this load. A stamp may
+ * cut such a section in two, so the answer is then the one that the load last had. */
+static bool reads_own_store(const struct analysed_thread *thread, const struct steps *at,
+                            struct site_facts *load) {
+    struct steps steps = steps_of(thread->open);
+    if (!thread->atomics.held_count || at->next - steps.next > SHORT_SECTION_STEPS || is_spinning(thread))
+        return false;
+    for (; steps.next <= at->next; steps_advance(&steps)) {
+        const struct memtick_path *path = steps.next->path;
+        for (uint32_t i = 0; i < (steps.next < at->next ? path->site_count : load->site); i++)
+            if (steps.addresses[i] == at->addresses[load->site])
+                return load->follows_own_store =
+                           !(path->sites[i].flags & MEMTICK_SITE_READS) && path->sites[i].size >= load->size;
+    }
+    return load->follows_own_store && thread->atomics.latest_position < thread->position;
+}
+
 static enum atomic_read scope_of(struct analysed_thread *thread, const struct read *read,
                                  const struct shadow_page *page, uint64_t address) {
     if (!read->load)
@@ -172,10 +222,9 @@ static enum atomic_read scope_of(struct analysed_thread *thread, const struct re
     enum load_kind kind =
         read->load->kind ?: classify_load(read->steps->next->path->user, read->load, read->steps);
     struct sync_word *word = sync_word_in(page, address);
-    if (kind == LOAD_NEUTRAL || (word && word->lock))
+    if (kind == LOAD_NEUTRAL || (word && word->lock) || reads_own_store(thread, read->steps, read->load))
         return READS_NOTHING;
-    return kind == LOAD_FOR_SWAP || ignores_weak_writes(thread, word, address) ? READS_STRONG_WRITES
-                                                                               : READS_ALL_WRITES;
+    return ignores_weak_writes(thread, kind, word, address) ? READS_STRONG_WRITES : READS_ALL_WRITES;
 }
 
 /* Whether the thread itself writes all of the bytes after the position, in its open batch. */
@@ -207,7 +256,7 @@ static void check_in_page(struct analysis *analysis, struct analysed_thread *thr
     bool has_stale_layer = false;
     unsigned waits = 0;
     for (const struct layer *layer = entry->page ? entry->page->layers : NULL; layer; layer = layer->next) {
-        has_stale_layer |= layer->latest <= analysis->shadow.simulated[layer->thread];
+        has_stale_layer |= layer->latest <= analysis->shadow.writers[layer->thread].simulated;
         if (layer->is_weak && read->scope != READS_ALL_WRITES)
             continue;
         uint64_t written = unseen_write(analysis, thread, layer, part);
@@ -263,21 +312,34 @@ static void remember_waits(const struct analysis *analysis, struct analysed_thre
     }
 }
 
+/* The bits of all that may have written where the batch has been. */
+static uint32_t filter_batch(const uint32_t *filter, uint32_t salt, const struct memtick_batch *batch) {
+    uint32_t bits = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < batch->address_count; i++)
+        bits |= filter[filter_index(salt, batch->addresses[i])];
+    return bits;
+}
+
+/* A load that reaches into another page is judged by its first. Only data that was handed over by other means
+ * is read so. */
 void check_loads(struct analysis *analysis, struct analysed_thread *thread) {
+    const uint32_t *filter = analysis->shadow.filter;
+    uint32_t salt = filter_salt(thread->identity.space);
+    uint32_t others = ~analysis->shadow.writers[thread->identity.number].bit | COMMON_BIT;
     uint64_t position = thread->position;
-    uint32_t space = thread->identity.space, number = thread->identity.number;
-    for (struct steps steps = steps_of(thread->open); steps.next < steps.end; steps.next++) {
+    struct steps steps = thread->unchecked;
+    if (steps.end - steps.next > 1 && !thread->atomics.attempted &&
+        !(filter_batch(filter, salt, thread->open) & others))
+        return;
+    for (; steps.next < steps.end; steps.next++) {
         struct path_facts *facts = steps.next->path->user;
         if (__builtin_expect(facts->is_plain, 1)) {
             for (struct site_facts *load = loads_of(facts), *end = load + facts->load_count; load < end;
-                 load++) {
-                if (load->kind == LOAD_NEUTRAL)
-                    continue;
-                uint64_t address = steps.addresses[load->site];
-                uint32_t writer = shadow_entry(&analysis->shadow, space, address)->sole_writer;
-                if (((writer != 0) & (writer != number)) | (address % PAGE_SIZE + load->size > PAGE_SIZE))
+                 load++)
+                if (filter[filter_index(salt, steps.addresses[load->site])] & others &&
+                    load->kind != LOAD_NEUTRAL)
                     check_load(analysis, thread, steps, load, position);
-            }
             position += facts->references;
         } else {
             check_unusual_loads(analysis, thread, steps, position);

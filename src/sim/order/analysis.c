@@ -33,7 +33,7 @@ static void drop_pieces(struct analysed_thread *thread) {
 }
 
 void analysis_forget(struct analysis *analysis, struct analysed_thread *thread) {
-    analysis->shadow.simulated[thread->identity.number] = UINT64_MAX;
+    shadow_remove_writer(&analysis->shadow, thread->identity.number);
     analysis->threads[thread->identity.number] = NULL;
     analysis->latest = analysis->latest == thread ? NULL : analysis->latest;
     remove_value(analysis->present, thread);
@@ -106,7 +106,7 @@ void analysis_take_record(struct analysis *analysis, const struct memtick_record
         thread->end_tsc = UINT64_MAX;
         thread->latest_path = analysis->no_path;
         extend_to(analysis->threads, record->thread);
-        extend_to(analysis->shadow.simulated, record->thread);
+        extend_to(analysis->shadow.writers, record->thread);
         analysis->threads[record->thread] = thread;
         list_if_due(analysis, thread);
     } else if (record->kind == MEMTICK_THREAD_END && thread) {
@@ -156,7 +156,7 @@ void add_constraint(struct analysed_thread *thread, struct constraint constraint
 
 void add_wait(const struct analysis *analysis, struct analysed_thread *thread, uint64_t position,
               uint32_t other, uint64_t other_position) {
-    if (other == thread->identity.number || other_position <= analysis->shadow.simulated[other])
+    if (other == thread->identity.number || other_position <= analysis->shadow.writers[other].simulated)
         return;
     struct constraint *last = arrlenu(thread->plan.constraints) ? &arrlast(thread->plan.constraints) : NULL;
     if (last && last->kind == CONSTRAINT_WAIT && last->position == position && last->thread == other)
@@ -231,6 +231,7 @@ static void advance(struct analysis *analysis, struct analysed_thread *thread) {
     } else if (!thread->has_started) {
         thread->has_started = true;
         arrput(analysis->present, thread);
+        shadow_add_writer(&analysis->shadow, thread->identity.number);
         note_birth(analysis, thread);
         analysis->budget -= BIRTH_COST;
     } else if (thread->cursor && !cursor_is_done(thread->cursor)) {
@@ -259,6 +260,9 @@ static void take_space_records(struct analysis *analysis, uint64_t due) {
 }
 
 void analysis_run(struct analysis *analysis) {
+    if (analysis->is_round_new)
+        shadow_tidy(&analysis->shadow);
+    analysis->is_round_new = false;
     uint64_t horizon = analysis->horizon == UINT64_MAX ? UINT64_MAX : half_ticks(analysis->horizon, false);
     for (uint64_t due; analysis->budget > 0 && (due = agenda_first_tsc(&analysis->due)) < horizon;) {
         struct analysed_thread *thread = analysis->due.items[0].subject;
@@ -279,7 +283,8 @@ void analysis_conclude_plan(struct analysis *analysis, struct analysed_thread *t
     uint64_t creation = first_creation(analysis, thread);
     bool spins = is_spinning(thread);
     /* Until its log has been simulated, it may be waiting for memtick. */
-    if (analysis->shadow.simulated[thread->identity.number] < plan->end && thread->calls.role == CALL_NONE)
+    if (analysis->shadow.writers[thread->identity.number].simulated < plan->end &&
+        thread->calls.role == CALL_NONE)
         thread->heard_tsc = analysis->now;
     uint64_t end = creation != UINT64_MAX ? creation
                    : thread->has_ended    ? UINT64_MAX

@@ -44,7 +44,9 @@ struct atomics {
         uint64_t address;
         int64_t count;
     } balances[BALANCE_LIMIT];
-    /* Of the open batch's atomic instruction. */
+    /* Of its latest atomic instruction. */
+    uint64_t latest_pc, latest_address, latest_position;
+    bool was_weak;
     enum atomic_read read;
     struct sync_word *attempted; /* the lock; or NULL */
     /* For finding a lock's owner field. */
@@ -103,6 +105,7 @@ struct analysed_thread {
     struct memtick_thread identity;
     uint32_t creator;
     bool continues;
+    bool has_company; /* another thread has run in its space */
     uint64_t thread_pointer, start_tsc;
     uint64_t end_tsc; /* UINT64_MAX until the end has been fetched */
     bool has_started, has_ended, is_listed;
@@ -112,6 +115,7 @@ struct analysed_thread {
 
     const struct memtick_batch *open; /* its stores have been noted, but not its loads; or NULL */
     uint64_t position, instructions;  /* before that */
+    struct steps unchecked;           /* those of its steps whose loads matter */
     uint64_t open_end;                /* the position after it */
     uint64_t heard_tsc;               /* since when it has been silent, and the scheduler waiting for it */
     uint64_t checkpoint_instructions; /* at the latest one */
@@ -140,6 +144,7 @@ struct analysis {
     struct agenda records;            /* of spaces' starts and ends, from malloc */
     uint32_t run_flags;
     uint64_t horizon, now;
+    bool is_round_new;
     int64_t budget;                  /* how much more work this round may take */
     struct analysed_thread *latest;  /* that did something; or NULL */
     struct path_facts **paths;       /* stb_ds arrays */
@@ -227,7 +232,8 @@ bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thre
                          uint64_t position_after);
 
 /* Whether a plain load of the word need not wait for weak writes. */
-bool ignores_weak_writes(struct analysed_thread *thread, const struct sync_word *word, uint64_t address);
+bool ignores_weak_writes(struct analysed_thread *thread, enum load_kind kind, const struct sync_word *word,
+                         uint64_t address);
 
 /* For the first batch of a critical section, while `seeks_owner_field` is set. */
 void look_for_owner_field(struct analysed_thread *thread);
@@ -242,9 +248,13 @@ void release_all_locks(struct analysed_thread *thread);
 void watch_for_spin(struct analysed_thread *thread, struct path_facts *facts, const uint64_t *addresses,
                     uint64_t position);
 
-static inline bool is_on_stack(const struct analysed_thread *thread, uint64_t address) {
+/* If the batch is nothing but more rounds of a wait loop of one step, takes it whole and returns true. Such a
+ * loop runs faster than it could be watched. */
+bool extend_spin(struct analysed_thread *thread, const struct memtick_batch *batch);
+
+static inline bool is_near_stack(uint64_t stack_pointer, uint64_t address) {
     enum { REACH = 4096 };
-    return address - thread->stack_pointer + REACH < UINT64_C(2) * REACH;
+    return address - stack_pointer + REACH < UINT64_C(2) * REACH;
 }
 
 bool is_spinning(const struct analysed_thread *thread);

@@ -19,6 +19,7 @@ enum {
     LOCK_STREAK = 2,
     /* A barrier lets a thread arrive twice in a row, but no more. */
     COUNTER_STREAK = 4,
+    RETRY_REFERENCES = 64,
     OWNER_TRIALS = 4,
     OWNER_DISTANCE = 16, /* bytes from the lock word */
     OWNER_STEPS = 3,     /* after the lock was taken */
@@ -58,7 +59,7 @@ static void end_all_holds(struct analysed_thread *thread, struct sync_word *word
 static void start_streak(struct sync_word *word, uint32_t thread) {
     word->latest_thread = thread;
     word->streak = 0;
-    word->attempt = NULL;
+    word->attempt_pc = 0;
 }
 
 /* A mutex that notes its owner tests that field once it has the lock, sets it, and clears it again at the
@@ -104,7 +105,7 @@ static bool release(struct analysis *analysis, struct analysed_thread *thread, s
     if (thread->atomics.field_address && thread->atomics.lock == word->number)
         confirm_owner_field(analysis, thread);
     end_all_holds(thread, word, position);
-    word->attempt = NULL;
+    word->attempt_pc = 0;
     if (!word->is_lock && ++word->streak >= LOCK_STREAK) {
         word->is_lock = true;
         word->owner_trials = 0;
@@ -113,7 +114,7 @@ static bool release(struct analysis *analysis, struct analysed_thread *thread, s
 }
 
 static bool has_taken(const struct analysed_thread *thread, const struct sync_word *word) {
-    return holds(thread, word) || (word->latest_thread == thread->identity.number && word->attempt);
+    return holds(thread, word) || (word->latest_thread == thread->identity.number && word->attempt_pc);
 }
 
 bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thread, struct sync_word *word,
@@ -128,16 +129,16 @@ bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thre
         return release(analysis, thread, word, position_after);
     end_all_holds(thread, word, position_after);
     start_streak(word, thread->identity.number);
-    word->is_lock = word->is_counter = false;
+    word->is_lock = word->is_counter = word->is_taken_back = false;
     word->owner_trials = 0;
     return false;
 }
 
 static bool attempt(struct analysed_thread *thread, struct sync_word *word, uint64_t address,
-                    const struct memtick_instruction *instruction, enum atomic_operation operation) {
+                    enum atomic_operation operation) {
     struct atomics *atomics = &thread->atomics;
-    word->streak = word->attempt ? 0 : word->streak;
-    word->attempt = instruction;
+    word->streak = word->attempt_pc ? 0 : word->streak;
+    word->attempt_pc = atomics->latest_pc;
     word->is_taken_by_subtracting = operation == ATOMIC_SUBTRACT;
     atomics->lock = word->number;
     atomics->lock_address = address;
@@ -169,9 +170,13 @@ static struct balance *balance_at(struct analysed_thread *thread, uint64_t addre
     return &thread->atomics.balances[address * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (BALANCE_LIMIT - 1)];
 }
 
-bool ignores_weak_writes(struct analysed_thread *thread, const struct sync_word *word, uint64_t address) {
+/* A thread may look at a reference count before it drops its own reference. */
+bool ignores_weak_writes(struct analysed_thread *thread, enum load_kind kind, const struct sync_word *word,
+                         uint64_t address) {
     const struct balance *balance = balance_at(thread, address);
-    return (word && word->is_lock) || (balance->address == address && balance->count > 0);
+    return kind == LOAD_FOR_SWAP || (word && word->is_lock) ||
+           (kind == LOAD_FOR_UPDATE && word && word->is_taken_back && balance->address == address &&
+            balance->count > 0);
 }
 
 /* Returns whether the thread takes back what it had added. */
@@ -190,6 +195,7 @@ static bool count(struct sync_word *word, const struct value_use *use, bool take
         return false;
     if (use->operation == ATOMIC_SUBTRACT) {
         word->is_counter |= takes_back;
+        word->is_taken_back |= takes_back;
         return takes_back;
     }
     if (!use->tests_equality && !(use->feeds_swap && use->decides) && ++word->streak >= COUNTER_STREAK)
@@ -198,50 +204,74 @@ static bool count(struct sync_word *word, const struct value_use *use, bool take
 }
 
 static bool is_release(const struct analysed_thread *thread, const struct sync_word *word,
-                       const struct value_use *use, const struct memtick_instruction *instruction) {
+                       const struct value_use *use) {
     if (!has_taken(thread, word) || word->is_taken_by_subtracting)
         return false;
     if (use->operation == ATOMIC_EXCHANGE)
-        return !use->decides &&
-               (!word->attempt || !instruction || word->attempt->address != instruction->address);
+        return !use->decides && word->attempt_pc != thread->atomics.latest_pc;
     return use->operation == ATOMIC_CLEAR ||
            (!use->feeds_swap && (use->operation == ATOMIC_ADD || use->operation == ATOMIC_SUBTRACT));
 }
 
-bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, struct path_facts *facts,
-                  const struct site_facts *operand, uint64_t address, uint64_t position_after) {
+/* A compare-and-swap that failed is tried again at once, and means what it did the first time. */
+static bool is_retry(const struct atomics *atomics, const struct value_use *use, uint64_t pc,
+                     uint64_t address, uint64_t position) {
+    return use->feeds_swap && use->operation == ATOMIC_SUBTRACT && atomics->latest_pc == pc &&
+           atomics->latest_address == address && position - atomics->latest_position < RETRY_REFERENCES;
+}
+
+struct meaning {
+    bool is_weak, is_attempt, is_read;
+};
+
+static struct meaning interpret(struct analysis *analysis, struct analysed_thread *thread,
+                                const struct value_use *use, uint64_t address, uint64_t position_after) {
     struct shadow *shadow = &analysis->shadow;
-    const struct value_use *use = classify_atomic(facts, operand);
     enum atomic_operation operation = use->operation;
-    bool is_sum = operation == ATOMIC_ADD || operation == ATOMIC_SUBTRACT;
-    bool is_used = use->decides || use->escapes || (!is_sum && use->feeds_swap);
-    bool is_weak = is_sum, is_attempt = false;
     uint32_t space = thread->identity.space;
-    end_atomic(thread, thread->position); /* only another tool's trace has two in a batch */
-    struct sync_word *word = is_used ? shadow_sync_word(shadow, space, address)
+    bool is_sum = operation == ATOMIC_ADD || operation == ATOMIC_SUBTRACT,
+         matters = use->decides || use->escapes;
+    bool is_read = matters || (!is_sum && use->feeds_swap);
+    struct sync_word *word = is_read ? shadow_sync_word(shadow, space, address)
                                      : sync_word_in(shadow_entry(shadow, space, address)->page, address);
     if (word && word->latest_thread != thread->identity.number)
         start_streak(word, thread->identity.number);
-    const struct memtick_instruction *instruction = word ? instruction_of(facts, operand) : NULL;
-    if (word && is_release(thread, word, use, instruction)) {
-        is_weak = release(analysis, thread, word, position_after);
-    } else {
-        bool takes_back = is_sum && change_balance(thread, address, operation);
-        is_attempt = is_used && (operation == ATOMIC_SET || operation == ATOMIC_EXCHANGE ||
-                                 (operation == ATOMIC_SUBTRACT && !takes_back && !use->feeds_swap));
-        if (is_attempt) {
-            is_weak = attempt(thread, word, address, instruction, operation);
-        } else if (is_sum && is_used) {
-            is_weak = count(word, use, takes_back);
-            word->attempt = NULL;
-        } else if (word && !is_sum) {
-            release_lock(thread, word, thread->position);
-            start_streak(word, thread->identity.number);
-        }
+    if (word && is_release(thread, word, use))
+        return (struct meaning){release(analysis, thread, word, position_after), .is_read = is_read};
+    bool takes_back = is_sum && change_balance(thread, address, operation);
+    if (matters && (operation == ATOMIC_SET || operation == ATOMIC_EXCHANGE ||
+                    (operation == ATOMIC_SUBTRACT && !takes_back && !use->feeds_swap)))
+        return (struct meaning){attempt(thread, word, address, operation), true, true};
+    if (is_sum && is_read) {
+        word->attempt_pc = 0;
+        return (struct meaning){count(word, use, takes_back), .is_read = true};
     }
-    thread->atomics.read = !is_used && !is_attempt ? READS_NOTHING
-                           : is_weak               ? READS_STRONG_WRITES
-                                                   : READS_ALL_WRITES;
-    note_write(analysis, thread, (struct bytes){address, operand->size}, position_after, is_weak);
-    return is_attempt;
+    if (word && !is_sum) {
+        release_lock(thread, word, thread->position);
+        start_streak(word, thread->identity.number);
+    }
+    return (struct meaning){is_sum, .is_read = is_read};
+}
+
+bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, struct path_facts *facts,
+                  const struct site_facts *site, uint64_t address, uint64_t position_after) {
+    struct atomics *atomics = &thread->atomics;
+    const struct value_use *use = classify_atomic(facts, site);
+    uint64_t pc = facts->path->sites[site->site].instruction;
+    struct meaning meaning = {atomics->was_weak, .is_read = true};
+    end_atomic(thread, thread->position); /* only another tool's trace has two in a batch */
+    bool retries = is_retry(atomics, use, pc, address, position_after);
+    atomics->latest_pc = pc;
+    atomics->latest_address = address;
+    atomics->latest_position = position_after;
+    if (use->operation == ATOMIC_ADD_REAL)
+        meaning = (struct meaning){.is_weak = true};
+    else if (!retries)
+        meaning = interpret(analysis, thread, use, address, position_after);
+    atomics->was_weak = meaning.is_weak;
+    atomics->read = !meaning.is_read  ? READS_NOTHING
+                    : meaning.is_weak ? READS_STRONG_WRITES
+                                      : READS_ALL_WRITES;
+    note_write(analysis, thread, (struct bytes){address, site->size}, position_after, meaning.is_weak);
+    return meaning.is_attempt;
 }

@@ -213,7 +213,7 @@ static void follow_mappings(struct analysis *analysis, struct analysed_thread *t
         struct unmapping old = analysis->unmappings[i];
         if (!unmaps && old.space == thread->identity.space && old.start < start + size && start < old.end)
             add_wait(analysis, thread, thread->position, old.thread, old.position);
-        if (old.position > analysis->shadow.simulated[old.thread])
+        if (old.position > analysis->shadow.writers[old.thread].simulated)
             analysis->unmappings[kept++] = old;
     }
     arrsetlen(analysis->unmappings, kept);
@@ -257,6 +257,10 @@ void note_birth(struct analysis *analysis, struct analysed_thread *thread) {
         thread->creator < arrlenu(analysis->threads) ? analysis->threads[thread->creator] : NULL;
     if (!creator || !creator->has_started || creator == thread) {
         thread->calls.descriptors = descriptors_create(NULL);
+        for (size_t i = 0; i < arrlenu(analysis->present); i++)
+            if (analysis->present[i] != thread &&
+                analysis->present[i]->identity.space == thread->identity.space)
+                thread->has_company = analysis->present[i]->has_company = true;
         /* Another tool's text says nothing of who made whom, and its threads start together. */
         if (!(analysis->run_flags & MEMTICK_RUN_IMPORTED))
             add_fence(analysis, thread);
@@ -269,6 +273,8 @@ void note_birth(struct analysis *analysis, struct analysed_thread *thread) {
     thread->calls.descriptors = is_process && creation ? creation->descriptors : calls->descriptors;
     thread->calls.descriptors->users++;
     add_wait(analysis, thread, 0, thread->creator, creation ? creation->position : creator->position);
+    thread->has_company = thread->identity.space == creator->identity.space;
+    creator->has_company |= thread->has_company;
     calls->awaits_exec |= is_process && thread->identity.space == creator->identity.space;
     if (creation)
         drop_creation(calls, index);

@@ -49,13 +49,6 @@ static const struct path_facts *home_of(const struct path_facts *facts, const st
     return after && after <= facts->path->instruction_count ? facts : NULL;
 }
 
-const struct memtick_instruction *instruction_of(const struct path_facts *facts,
-                                                 const struct site_facts *operand) {
-    uint32_t index;
-    const struct path_facts *home = home_of(facts, operand, &index);
-    return home ? &home->path->instructions[index] : NULL;
-}
-
 /* Adds those before the given one. */
 static void add_earlier(struct instruction_window *window, const struct path_facts *facts, uint32_t index) {
     const struct memtick_instruction *reversed[WINDOW_BEFORE];
@@ -113,12 +106,12 @@ enum load_kind classify_load(struct path_facts *facts, struct site_facts *load, 
     struct instruction_window window = {.store_back = sequel.store_back};
     bool is_whole = add_later(&window, home, index);
     struct value_use use = x86_follow_value(&window);
-    if (use.feeds_swap)
+    if (use.feeds_swap || use.precedes_swap)
         return load->kind = LOAD_FOR_SWAP;
     if (!is_whole && use.survives)
         return LOAD_DEPENDENT;
     bool is_neutral = !use.decides && !use.escapes && (!use.survives || use.is_stored_back || sequel.rereads);
-    return load->kind = is_neutral ? LOAD_NEUTRAL : LOAD_DEPENDENT;
+    return load->kind = is_neutral ? LOAD_NEUTRAL : use.precedes_update ? LOAD_FOR_UPDATE : LOAD_DEPENDENT;
 }
 
 const struct value_use *classify_atomic(struct path_facts *facts, const struct site_facts *operand) {

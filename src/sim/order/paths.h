@@ -5,16 +5,18 @@
 
 enum load_kind {
     LOAD_UNKNOWN,
-    LOAD_DEPENDENT, /* what the thread goes on to do may depend on the value */
-    LOAD_FOR_SWAP,  /* the same, and a compare-and-swap then expects it */
-    LOAD_NEUTRAL,   /* the value is only updated, added up or dropped */
+    LOAD_DEPENDENT,  /* what the thread goes on to do may depend on the value */
+    LOAD_FOR_SWAP,   /* the same, and a compare-and-swap then expects it */
+    LOAD_FOR_UPDATE, /* the same, and another atomic instruction then changes it */
+    LOAD_NEUTRAL,    /* the value is only updated, added up or dropped */
 };
 
 struct site_facts {
     uint32_t size;
     uint16_t site;
     uint8_t kind; /* of a load */
-    bool is_atomic;
+    bool is_atomic : 1;
+    bool follows_own_store : 1; /* it has been seen to, in a critical section */
 };
 
 enum loop_kind { LOOP_UNKNOWN, LOOP_WITH_STATE, LOOP_STATELESS };
@@ -47,7 +49,3 @@ struct steps;
 enum load_kind classify_load(struct path_facts *facts, struct site_facts *load, const struct steps *steps);
 const struct value_use *classify_atomic(struct path_facts *facts, const struct site_facts *operand);
 bool begins_stateless_loop(struct path_facts *facts, uint64_t round_references);
-
-/* NULL if the input has no code. */
-const struct memtick_instruction *instruction_of(const struct path_facts *facts,
-                                                 const struct site_facts *operand);

@@ -73,8 +73,8 @@ static void open_round(struct scheduler *scheduler) {
     struct rounds *rounds = &scheduler->rounds;
     rounds->is_open = true;
     rounds->analysis->budget = rounds->size;
+    rounds->analysis->is_round_new = true;
     read_ahead(scheduler);
-    shadow_sweep(&rounds->analysis->shadow);
     if (rounds->may_have_helper && !rounds->has_helper)
         rounds->may_have_helper = rounds->has_helper = start_deaf_thread(&rounds->helper, help, rounds) == 0;
     if (!rounds->has_helper)
@@ -113,7 +113,7 @@ static void report_progress(struct scheduler *scheduler) {
     empty_array(scheduler->rounds.finished);
     for (size_t i = 0; i < arrlenu(analysis->present); i++) {
         uint32_t number = analysis->present[i]->identity.number;
-        analysis->shadow.simulated[number] = scheduler->threads[number]->position;
+        analysis->shadow.writers[number].simulated = scheduler->threads[number]->position;
     }
 }
 

@@ -1,7 +1,8 @@
 /*
- * A quantum is a small share of the time for which all has been calm. So threads that contend go step by
- * step, and the start of any contention is seen soon enough. A long quantum ends only at a stamp, where
- * generated code can stop too: fused simulation then gives the same order as requests do.
+ * A quantum is a small share of the time for which all has been calm, so the start of any contention is seen
+ * soon enough. In a short one, a thread runs ahead of the others only through code that has met no
+ * contention. A long one ends only at a stamp, where generated code can stop too: fused simulation then gives
+ * the same order as requests do.
  */
 #include "sim/order/scheduler.h"
 
@@ -10,7 +11,7 @@
 #include <stdlib.h>
 
 /* In ticks. */
-enum { CALM_PER_QUANTUM = 8, LONG_QUANTUM = 1 << 11, LONGEST_QUANTUM = 1 << 14 };
+enum { CALM_PER_QUANTUM = 8, SHORTEST_QUANTUM = 1 << 8, LONG_QUANTUM = 1 << 11, LONGEST_QUANTUM = 1 << 14 };
 
 void take_event(struct scheduler *scheduler, struct scheduled_thread *thread,
                 const struct memtick_event *event) {
@@ -36,10 +37,10 @@ const struct memtick_batch *read_batch(struct scheduler *scheduler, struct sched
     return batch;
 }
 
-static void pass_steps(struct scheduled_thread *thread, uint64_t reference_limit, uint64_t duration_limit) {
+static void pass_steps(struct scheduled_thread *thread, const struct step_limits *limits) {
     struct timed_work done = {0};
-    for (struct steps *steps = &thread->steps; steps->next < steps->end && done.duration < duration_limit &&
-                                               work_references(&done.work) < reference_limit;
+    for (struct steps *steps = &thread->steps; steps->next < steps->end && done.duration < limits->duration &&
+                                               work_references(&done.work) < limits->references;
          steps_advance(steps)) {
         struct work work = step_work(steps);
         work_add(&done.work, &work);
@@ -48,13 +49,12 @@ static void pass_steps(struct scheduled_thread *thread, uint64_t reference_limit
     count_work(thread, &done);
 }
 
-void run_steps(struct scheduler *scheduler, struct scheduled_thread *thread, uint64_t reference_limit,
-               uint64_t duration_limit) {
+void run_steps(struct scheduler *scheduler, struct scheduled_thread *thread,
+               const struct step_limits *limits) {
     if (thread->is_left_out)
-        return pass_steps(thread, reference_limit, duration_limit);
+        return pass_steps(thread, limits);
     runner_select(scheduler->runner, &thread->simulated);
-    struct timed_work done =
-        runner_run_steps(scheduler->runner, &thread->steps, reference_limit, duration_limit);
+    struct timed_work done = runner_run_steps(scheduler->runner, &thread->steps, limits);
     count_work(thread, &done);
 }
 
@@ -97,45 +97,69 @@ static bool try_fusing(struct scheduler *scheduler, struct scheduled_thread *thr
 
 struct quantum {
     uint64_t end;
+    uint64_t turn_end; /* the time from which another thread would go first */
     bool is_long;
 };
 
+static void heed_alarm(struct scheduler *scheduler) {
+    struct runner *runner = scheduler->runner;
+    runner->alarm->is_raised = false;
+    runner->encoder.by_site[runner->alarm->site]->is_contended = true;
+    scheduler->calm_since = scheduler->now > scheduler->calm_since ? scheduler->now : scheduler->calm_since;
+}
+
 static struct quantum next_quantum(struct scheduler *scheduler, const struct scheduled_thread *thread) {
-    struct contention_alarm *alarm = scheduler->runner->alarm;
     uint64_t now = scheduler->now, second = agenda_second_tsc(&scheduler->ready);
-    scheduler->calm_since = alarm->is_raised && now > scheduler->calm_since ? now : scheduler->calm_since;
-    alarm->is_raised = false;
-    alarm->time = now;
+    if (scheduler->runner->alarm->is_raised)
+        heed_alarm(scheduler);
+    scheduler->runner->alarm->time = now;
     if (second == UINT64_MAX && !arrlenu(scheduler->pollers))
-        return (struct quantum){UINT64_MAX, true};
+        return (struct quantum){UINT64_MAX, UINT64_MAX, true};
     uint64_t length = now > scheduler->calm_since ? (now - scheduler->calm_since) / CALM_PER_QUANTUM : 0;
-    uint64_t end =
-        (second == UINT64_MAX ? now : second) + (length < LONGEST_QUANTUM ? length : LONGEST_QUANTUM);
-    return (struct quantum){end > thread->clock ? end : thread->clock + 1, length >= LONG_QUANTUM};
+    length = length < SHORTEST_QUANTUM  ? SHORTEST_QUANTUM
+             : length < LONGEST_QUANTUM ? length
+                                        : LONGEST_QUANTUM;
+    uint64_t turn_end = second == UINT64_MAX || second <= thread->clock ? thread->clock + 1 : second;
+    bool is_long = length >= LONG_QUANTUM;
+    return (struct quantum){turn_end + length, is_long ? UINT64_MAX : turn_end, is_long};
 }
 
 enum quantum_end { ENDING_READY, ENDING_BLOCKED, ENDING_UNPLANNED, ENDING_FINISHED };
+
+/* Returns whether the quantum may go on. */
+static bool run_to_attention(struct scheduler *scheduler, struct scheduled_thread *thread,
+                             const struct quantum *quantum) {
+    struct step_limits limits = NO_STEP_LIMITS;
+    limits.references = thread->attention - thread->position;
+    if (!quantum->is_long) {
+        limits.duration = quantum->end > thread->clock ? quantum->end - thread->clock : 0;
+        limits.duration_if_contended =
+            quantum->turn_end > thread->clock ? quantum->turn_end - thread->clock : 0;
+    }
+    run_steps(scheduler, thread, &limits);
+    return thread->steps.next == thread->steps.end || thread->position >= thread->attention;
+}
 
 static enum quantum_end run_quantum(struct scheduler *scheduler, struct scheduled_thread *thread,
                                     struct quantum quantum) {
     runner_set_time(scheduler->runner, thread->clock);
     for (;;) {
         if (thread->position >= thread->attention) {
+            /* Locks are taken, and others are woken, in the order of time. */
+            if (thread->clock >= quantum.turn_end)
+                return ENDING_READY;
             enum course course = attend(scheduler, thread);
             if (course != COURSE_RUNS)
                 return course == COURSE_BLOCKS ? ENDING_BLOCKED : ENDING_UNPLANNED;
             if (thread->was_idle)
                 scheduler->calm_since = thread->clock;
-            bool yields = thread->was_idle || arrlenu(scheduler->woken) ||
-                          (thread->clock >= quantum.end && !quantum.is_long);
+            bool yields = thread->was_idle || arrlenu(scheduler->woken);
             thread->was_idle = false;
             if (yields)
                 return ENDING_READY;
         }
         if (thread->steps.next < thread->steps.end) {
-            run_steps(scheduler, thread, thread->attention - thread->position,
-                      quantum.is_long ? UINT64_MAX : quantum.end - thread->clock);
-            if (!quantum.is_long && thread->clock >= quantum.end)
+            if (!run_to_attention(scheduler, thread, &quantum))
                 return ENDING_READY;
         } else if (quantum.is_long && (thread->clock >= quantum.end || scheduler->runner->alarm->is_raised)) {
             return ENDING_READY;

@@ -122,9 +122,8 @@ void take_event(struct scheduler *scheduler, struct scheduled_thread *thread,
 /* Takes the thread's next batch: passes an event on, or sets `steps`. NULL if its lane has none. */
 const struct memtick_batch *read_batch(struct scheduler *scheduler, struct scheduled_thread *thread);
 
-/* The limits are encode_steps's. */
-void run_steps(struct scheduler *scheduler, struct scheduled_thread *thread, uint64_t reference_limit,
-               uint64_t duration_limit);
+void run_steps(struct scheduler *scheduler, struct scheduled_thread *thread,
+               const struct step_limits *limits);
 
 /* Between batches. Does nothing, and gives false, unless the thread's log goes on with code that fused
  * simulation can take. The limits are runner_run_fused's. */

@@ -9,6 +9,8 @@
 /* In bytes. Below this, a working set is kept rather than made again and again. */
 enum { SMALLEST_SWEEP = 16 << 20 };
 
+enum { YOUNGEST_FILTER = 32, PAGES_PER_AGE = 64 };
+
 enum { CELLS_SIZE = PAGE_WORDS * sizeof(uint32_t), WORDS_SIZE = PAGE_WORDS * sizeof(struct sync_word *) };
 
 #define SHARED_KEY (UINT64_C(1) << 63)
@@ -17,9 +19,33 @@ static void forget_entries(struct shadow *shadow) {
     memset(shadow->entries, 0, sizeof shadow->entries);
 }
 
+struct shared_space {
+    struct shadow *shadow;
+    uint32_t space;
+};
+
+/* Others may write a shared page through any view. */
+static void filter_shared(const struct range *range, void *context) {
+    const struct shared_space *shared = context;
+    for (uint64_t i = 0; i < FILTER_SIZE && i << SHADOW_PAGE_BITS < range->end - range->start; i++)
+        shared->shadow
+            ->filter[filter_index(filter_salt(shared->space), range->start + (i << SHADOW_PAGE_BITS))] |=
+            COMMON_BIT;
+}
+
 static void note_remap(void *shadow, uint32_t space, uint64_t start, uint64_t end) {
-    (void)space, (void)start, (void)end;
+    filter_shared(&(struct range){start, end}, &(struct shared_space){shadow, space});
     forget_entries(shadow);
+}
+
+void shadow_add_writer(struct shadow *shadow, uint32_t thread) {
+    uint32_t free_bits = ~shadow->used_bits | COMMON_BIT;
+    shadow->used_bits |= shadow->writers[thread].bit = free_bits & -free_bits;
+}
+
+void shadow_remove_writer(struct shadow *shadow, uint32_t thread) {
+    shadow->used_bits &= ~shadow->writers[thread].bit;
+    shadow->writers[thread] = (struct writer){UINT64_MAX};
 }
 
 void shadow_init(struct shadow *shadow) {
@@ -43,18 +69,15 @@ static struct shadow_page *add_page(struct shadow *shadow, uint64_t key) {
     return page;
 }
 
-/* A shared page has an entry for each view, and no entry hears of the others' changes. */
 static void describe_page(struct page_entry *entry, struct shadow_page *page) {
-    *entry = (struct page_entry){entry->key, page && page->is_shared ? SEVERAL_WRITERS : 0, .page = page};
-    for (const struct layer *layer = page ? page->layers : NULL; layer; layer = layer->next)
-        entry->sole_writer =
-            !entry->sole_writer || entry->sole_writer == layer->thread ? layer->thread : SEVERAL_WRITERS;
+    *entry = (struct page_entry){entry->key, page, .has_sync_words = page && page->words};
 }
 
 void shadow_fill_entry(struct shadow *shadow, struct page_entry *entry, uint32_t space, uint64_t address) {
     uint64_t key = real_key(shadow, space, address);
     struct shadow_page *page = (struct shadow_page *)int_map_get(&shadow->pages, key);
     entry->key = page_key(space, address);
+    /* A shared page has an entry for each view, and no entry hears of changes through the others. */
     describe_page(entry, !page && key & SHARED_KEY ? add_page(shadow, key) : page);
 }
 
@@ -66,7 +89,7 @@ static void free_layer(struct shadow *shadow, struct layer *layer) {
 
 static void prune_layers(struct shadow *shadow, struct shadow_page *page, bool drops_all) {
     for (struct layer **link = &page->layers, *layer; (layer = *link);) {
-        if (drops_all || layer->latest <= shadow->simulated[layer->thread]) {
+        if (drops_all || layer->latest <= shadow->writers[layer->thread].simulated) {
             *link = layer->next;
             free_layer(shadow, layer);
         } else {
@@ -101,6 +124,8 @@ struct layer *shadow_layer(struct shadow *shadow, uint32_t space, uint64_t addre
         shadow->size += sizeof *layer;
         describe_page(entry, entry->page);
     }
+    entry->page->filter_index = (uint32_t)filter_index(filter_salt(space), address);
+    shadow->filter[entry->page->filter_index] |= shadow->writers[thread].bit;
     if (!is_weak && layer->cells && !entry->page->is_shared) {
         entry->thread = thread;
         entry->layer = layer;
@@ -133,7 +158,9 @@ uint64_t layer_read(const struct layer *layer, size_t first, size_t last) {
 }
 
 struct sync_word *shadow_sync_word(struct shadow *shadow, uint32_t space, uint64_t address) {
-    struct shadow_page *page = entry_with_page(shadow, space, address)->page;
+    struct page_entry *entry = entry_with_page(shadow, space, address);
+    struct shadow_page *page = entry->page;
+    entry->has_sync_words = true;
     if (!page->words) {
         page->words = allocate(1, WORDS_SIZE);
         shadow->size += WORDS_SIZE;
@@ -190,13 +217,31 @@ static void sweep(struct shadow *shadow, bool drops_all) {
     shadow->size_after_sweep = shadow->size;
 }
 
-void shadow_sweep(struct shadow *shadow) {
+static void rebuild_filter(struct shadow *shadow) {
+    memset(shadow->filter, 0, sizeof shadow->filter);
+    for (const struct int_slot *slot = shadow->pages.slots;
+         slot < shadow->pages.slots + shadow->pages.capacity; slot++) {
+        const struct shadow_page *page = (struct shadow_page *)slot->value;
+        for (const struct layer *layer = page ? page->layers : NULL; layer; layer = layer->next)
+            if (layer->latest > shadow->writers[layer->thread].simulated)
+                shadow->filter[page->filter_index] |= shadow->writers[layer->thread].bit;
+    }
+    for (size_t i = 0; i < hmlenu(shadow->maps.spaces); i++)
+        ranges_visit(&shadow->maps.spaces[i].value, filter_shared,
+                     &(struct shared_space){shadow, shadow->maps.spaces[i].key});
+    forget_entries(shadow); /* so that each next write sets its bit again */
+    shadow->filter_age = 0;
+}
+
+void shadow_tidy(struct shadow *shadow) {
     if (shadow->size > shadow->size_after_sweep + shadow->size_after_sweep / 2 + SMALLEST_SWEEP)
         sweep(shadow, false);
+    if (++shadow->filter_age > YOUNGEST_FILTER + shadow->pages.count / PAGES_PER_AGE)
+        rebuild_filter(shadow);
 }
 
 void shadow_free(struct shadow *shadow) {
     sweep(shadow, true);
     shared_maps_free(&shadow->maps);
-    arrfree(shadow->simulated);
+    arrfree(shadow->writers);
 }

@@ -18,14 +18,14 @@ struct sync_word {
     uint32_t users;  /* threads that hold a pointer to it */
     bool was_used;   /* since the last sweep */
     bool is_lock;    /* see atomics.c for these */
-    bool is_counter;
+    bool is_counter, is_taken_back;
     bool is_taken_by_subtracting;
     uint8_t streak, owner_trials;
-    uint32_t latest_thread;                    /* whose streak it is */
-    const struct memtick_instruction *attempt; /* with which that thread has taken it; or NULL */
-    struct analysed_thread **holders;          /* an stb_ds array */
-    int64_t wakes;                             /* of futex waiters that have not returned yet */
-    uint32_t wakers;                           /* threads that are in a call to wake some */
+    uint32_t latest_thread;           /* whose streak it is */
+    uint64_t attempt_pc;              /* with which that thread has taken it; or 0 */
+    struct analysed_thread **holders; /* an stb_ds array */
+    int64_t wakes;                    /* of futex waiters that have not returned yet */
+    uint32_t wakers;                  /* threads that are in a call to wake some */
 };
 
 /* One thread's writes to a page. Weak ones are those that commute with each other: see atomics.c. */
@@ -40,36 +40,60 @@ struct layer {
 struct shadow_page {
     struct layer *layers;
     struct sync_word **words; /* by word; or NULL */
-    bool is_shared;           /* between address spaces */
+    uint32_t filter_index;
+    bool is_shared; /* between address spaces */
 };
-
-#define SEVERAL_WRITERS UINT32_MAX
 
 /* What was last found of a virtual page. */
 struct page_entry {
     uint64_t key;
-    uint32_t sole_writer; /* 0 if there is none */
-    uint32_t thread;      /* whose strong layer this is, with cells; or 0 */
-    struct layer *layer;
     struct shadow_page *page; /* or NULL */
+    struct layer *layer;      /* a strong one with cells, if `thread` is set */
+    uint32_t thread;          /* whose it is; or 0 */
+    bool has_sync_words;
 };
 
-enum { PAGE_ENTRY_BITS = 13 };
+enum { PAGE_ENTRY_BITS = 13, FILTER_SIZE = 1 << 17 };
+
+/* Threads share this bit of the filter when there are no others left. */
+#define COMMON_BIT (UINT32_C(1) << 31)
+
+/* What the shadow knows of a thread. */
+struct writer {
+    uint64_t simulated; /* the position that the scheduler has reached */
+    uint32_t bit;       /* in the filter */
+};
 
 struct shadow {
     struct shared_maps maps;
-    uint64_t *simulated; /* an stb_ds array: by thread, the position that the scheduler has reached */
+    struct writer *writers; /* an stb_ds array, by thread */
+    uint32_t used_bits;
     struct int_map pages;
     size_t size, size_after_sweep; /* in bytes, roughly */
+    size_t filter_age;             /* in calls of shadow_tidy */
     uint64_t word_count;
     struct page_entry entries[1 << PAGE_ENTRY_BITS];
+    /* By a hash of the virtual page: who may have written there. Most loads need nothing more. */
+    uint32_t filter[FILTER_SIZE];
 };
 
 void shadow_init(struct shadow *shadow);
 void shadow_free(struct shadow *shadow);
 
-/* Frees what is of no use any more, if it has grown enough since the last time. */
-void shadow_sweep(struct shadow *shadow);
+/* Call now and then. Frees what is of no use any more, once that is worth the time. */
+void shadow_tidy(struct shadow *shadow);
+
+/* The second is for once the thread has been simulated to its end. */
+void shadow_add_writer(struct shadow *shadow, uint32_t thread);
+void shadow_remove_writer(struct shadow *shadow, uint32_t thread);
+
+static inline uint32_t filter_salt(uint32_t space) {
+    return space * 0x9e3779b1U;
+}
+
+static inline size_t filter_index(uint32_t salt, uint64_t address) {
+    return ((uint32_t)(address >> SHADOW_PAGE_BITS) + salt) % FILTER_SIZE;
+}
 
 static inline uint64_t page_key(uint32_t space, uint64_t address) {
     enum { NUMBER_BITS = 48 - SHADOW_PAGE_BITS };

@@ -53,7 +53,7 @@ static bool advance_solo(struct scheduler *scheduler) {
     if (batch->event)
         return !analyse_solo_event(scheduler, batch->event);
     if (batch->step_count)
-        run_steps(scheduler, thread, UINT64_MAX, UINT64_MAX);
+        run_steps(scheduler, thread, &NO_STEP_LIMITS);
     return true;
 }
 

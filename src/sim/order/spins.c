@@ -19,40 +19,75 @@ enum {
 static bool polls_anything(const struct analysed_thread *thread, struct path_facts *facts,
                            const uint64_t *addresses, uint64_t since) {
     for (const struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
-        if (!is_on_stack(thread, addresses[load->site]) || thread->spins.stack_store_at <= since)
+        if (!is_near_stack(thread->stack_pointer, addresses[load->site]) ||
+            thread->spins.stack_store_at <= since)
             return true;
     return false;
+}
+
+static void add_spin(struct analysed_thread *thread, struct spin spin) {
+    struct spin *last = arrlenu(thread->plan.spins) ? &arrlast(thread->plan.spins) : NULL;
+    if (last && spin.from <= last->to)
+        last->to = spin.to;
+    else
+        arrput(thread->plan.spins, spin);
+    thread->spins.last_end = spin.to;
+}
+
+static uint64_t latest_work(const struct spins *spins) {
+    return spins->busy_at > spins->stored_at ? spins->busy_at : spins->stored_at;
 }
 
 static void add_round(struct analysed_thread *thread, struct path_facts *facts, const uint64_t *addresses,
                       struct spin round) {
     struct spins *spins = &thread->spins;
-    struct spin *last = arrlenu(thread->plan.spins) ? &arrlast(thread->plan.spins) : NULL;
-    if (spins->last_end <= spins->busy_at)
+    if (spins->last_end <= latest_work(spins))
         memset(spins->polled, 0, sizeof spins->polled);
     for (const struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
         spins->polled[(facts->path->first_site + load->site) % POLLED_LIMIT] = addresses[load->site];
-    if (last && round.from <= last->to)
-        last->to = round.to;
-    else
-        arrput(thread->plan.spins, round);
-    spins->last_end = round.to;
+    add_spin(thread, round);
+}
+
+static uint64_t sum_of_loads(struct path_facts *facts, const uint64_t *addresses) {
+    uint64_t sum = 0;
+    for (const struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
+        sum += addresses[load->site];
+    return sum;
+}
+
+bool extend_spin(struct analysed_thread *thread, const struct memtick_batch *batch) {
+    struct path_facts *facts = thread->latest_path;
+    struct recent_step *recent = &thread->spins.recent[facts->path->number % RECENT_STEP_LIMIT];
+    size_t width = facts->address_count, count = batch->step_count;
+    if (thread->spins.last_end + facts->references != thread->position || batch->steps->path != facts->path ||
+        !is_spinning(thread) || !facts->is_plain || facts->store_count || recent->facts != facts ||
+        recent->address_sum != sum_of_loads(facts, batch->addresses) ||
+        !(facts->pauses || begins_stateless_loop(facts, facts->references)) ||
+        memcmp(batch->steps, batch->steps + 1, (count - 1) * sizeof *batch->steps) != 0 ||
+        memcmp(batch->addresses, batch->addresses + width, (count - 1) * width * sizeof *batch->addresses) !=
+            0)
+        return false;
+    recent->position = thread->position + (count - 1) * facts->references;
+    add_spin(thread, (struct spin){thread->spins.last_end, recent->position});
+    return true;
 }
 
 void watch_for_spin(struct analysed_thread *thread, struct path_facts *facts, const uint64_t *addresses,
                     uint64_t position) {
     struct spins *spins = &thread->spins;
+    spins->pauses += facts->pauses;
+    spins->stack_store_at = facts->store_count && facts->is_plain ? position + 1 : spins->stack_store_at;
+    if (!facts->load_count)
+        return;
     struct recent_step *recent = &spins->recent[facts->path->number % RECENT_STEP_LIMIT], before = *recent;
-    uint64_t sum = 0;
-    for (const struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
-        sum += addresses[load->site];
+    uint64_t sum = sum_of_loads(facts, addresses);
     *recent = (struct recent_step){facts, sum, position, spins->pauses};
     if (before.facts != facts || before.address_sum != sum) {
         spins->busy_at = position;
         return;
     }
     uint64_t length = position - before.position, pauses = spins->pauses - before.pauses;
-    if (before.position >= spins->busy_at && polls_anything(thread, facts, addresses, before.position) &&
+    if (before.position >= latest_work(spins) && polls_anything(thread, facts, addresses, before.position) &&
         (pauses ? length <= ROUND_REFERENCES + pauses * REFERENCES_PER_PAUSE
                 : begins_stateless_loop(facts, length)))
         add_round(thread, facts, addresses, (struct spin){before.position, position});
@@ -60,7 +95,7 @@ void watch_for_spin(struct analysed_thread *thread, struct path_facts *facts, co
 
 bool is_spinning(const struct analysed_thread *thread) {
     const struct spins *spins = &thread->spins;
-    return spins->busy_at < spins->last_end && spins->last_end + LONGEST_ROUND > thread->position;
+    return latest_work(spins) < spins->last_end && spins->last_end + LONGEST_ROUND > thread->position;
 }
 
 bool has_spin_ended(struct analysis *analysis, const struct analysed_thread *thread) {

@@ -27,7 +27,7 @@ static void poll_until(struct scheduler *scheduler, struct scheduled_thread *thr
     runner_select(runner, &thread->simulated);
     runner_run_steps(runner,
                      &(struct steps){&poll->step, &poll->step + 1, poll->addresses, thread->simulated.space},
-                     UINT64_MAX, UINT64_MAX);
+                     &NO_STEP_LIMITS);
     uint64_t more = count - 1;
     runner_add_work(runner,
                     &(struct work){more * path->instruction_count, more * path->reads, more * path->writes});
