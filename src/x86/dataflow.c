@@ -453,21 +453,20 @@ struct value_use x86_follow_value(const struct instruction_window *window) {
     uint64_t watched = SUBJECT;
     bool is_atomic = false;
     start_flow(&flow);
-    for (size_t i = 0; i < window->count && (i <= window->subject + SOON || live_sources(&flow) & watched);
-         i++) {
+    for (size_t i = 0; i < window->count; i++) {
         struct decoded decoded;
         if (!decode(window->instructions[i], &decoded))
             return (struct value_use){.decides = true, .escapes = true};
         flow.next_pc = window->instructions[i]->address + window->instructions[i]->length;
         flow.is_at_subject = i == window->subject;
         flow.is_at_store_back = i >= window->subject && window->instructions[i] == window->store_back;
-        if (i > window->subject && i <= window->subject + SOON &&
-            decoded.instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK &&
-            is_subjects_place(&flow, &decoded.operands[0].mem))
-            *(decoded.instruction.mnemonic == ZYDIS_MNEMONIC_CMPXCHG ? &use.precedes_swap
-                                                                     : &use.precedes_update) = true;
+        bool is_locked = decoded.instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK;
+        use.precedes_update |= i > window->subject && is_locked;
+        use.precedes_swap |= i > window->subject && i <= window->subject + SOON && is_locked &&
+                             decoded.instruction.mnemonic == ZYDIS_MNEMONIC_CMPXCHG &&
+                             is_subjects_place(&flow, &decoded.operands[0].mem);
+        is_atomic |= flow.is_at_subject && is_locked;
         enum atomic_operation operation = follow(&flow, &decoded, &watched);
-        is_atomic |= flow.is_at_subject && decoded.instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK;
         use.operation = flow.is_at_subject ? operation : use.operation;
     }
     use.decides = flow.decided & watched;

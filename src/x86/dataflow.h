@@ -28,12 +28,13 @@ enum atomic_operation {
 /* Of a compare-and-swap, this concerns the value that it expects. */
 struct value_use {
     enum atomic_operation operation;
-    bool decides;                        /* a branch */
-    bool tests_equality;                 /* by such a branch */
-    bool tests_zero;                     /* likewise, and with the value unchanged */
-    bool escapes;                        /* it becomes an address, or is returned or stored elsewhere */
-    bool feeds_swap;                     /* a compare-and-swap expects it */
-    bool precedes_swap, precedes_update; /* such an instruction, or another atomic, soon uses its word */
+    bool decides;         /* a branch */
+    bool tests_equality;  /* by such a branch */
+    bool tests_zero;      /* likewise, and with the value unchanged */
+    bool escapes;         /* it becomes an address, or is returned or stored elsewhere */
+    bool feeds_swap;      /* a compare-and-swap expects it */
+    bool precedes_swap;   /* of its word, soon after */
+    bool precedes_update; /* by any atomic instruction */
     bool is_stored_back;
     bool survives; /* the window's end */
 };

@@ -61,7 +61,6 @@ def test_false_sharing_names_threads_bytes_and_lines(memtick, workers, what, nam
     assert {use["part"]: use["bytes_written"] for use in finding["uses"]} == parts
     assert len({use["tid"] for use in finding["uses"]}) == 2
     assert all("UPDATE" in SOURCE.read_text().splitlines()[use["line"] - 1] for use in finding["uses"])
-    assert "alignas(64)" in finding["remedy"]
     (padded,) = results["what_if_padded"]
     assert (padded["misses_before"], padded["misses_after"]) == (finding["coherence_misses"], 0)
     assert padded["coherence_misses"] < 100

@@ -8,8 +8,6 @@ enum { PAGE_SIZE = 1 << SHADOW_PAGE_BITS };
 /* Most code stores something soon. Only after so many positions without that is a wait loop looked for. */
 enum { QUIET_REFERENCES = 24 };
 
-enum { SHORT_SECTION_STEPS = 16 };
-
 static uint64_t left_in_page(struct bytes bytes) {
     uint64_t room = PAGE_SIZE - bytes.address % PAGE_SIZE;
     return bytes.size < room ? bytes.size : room;
@@ -17,8 +15,11 @@ static uint64_t left_in_page(struct bytes bytes) {
 
 static void write_words(struct analysis *analysis, const struct analysed_thread *thread, struct bytes part,
                         uint64_t position, bool is_weak) {
-    struct layer *layer = shadow_layer(&analysis->shadow, thread->identity.space, part.address,
-                                       thread->identity.number, is_weak);
+    uint32_t space = thread->identity.space, number = thread->identity.number;
+    const struct page_entry *entry = shadow_entry(&analysis->shadow, space, part.address);
+    struct layer *layer = entry->thread == number && !is_weak
+                              ? entry->layer
+                              : shadow_layer(&analysis->shadow, space, part.address, number, is_weak);
     layer_write(&analysis->shadow, layer, word_index(part.address), word_index(part.address + part.size - 1),
                 position);
 }
@@ -29,37 +30,28 @@ void note_write(struct analysis *analysis, struct analysed_thread *thread, struc
         write_words(analysis, thread, (struct bytes){bytes.address, size}, position, is_weak);
 }
 
+/* Within one page that is eager. */
+__attribute__((noinline)) static void store_now(struct analysis *analysis, struct analysed_thread *thread,
+                                                struct bytes part, uint64_t position) {
+    const struct page_entry *entry = shadow_entry(&analysis->shadow, thread->identity.space, part.address);
+    struct sync_word *const *words = entry->page->words;
+    size_t first = word_index(part.address), last = word_index(part.address + part.size - 1);
+    bool is_weak = false;
+    for (size_t i = first; words && i <= last; i++)
+        if (words[i])
+            is_weak =
+                overwrite_sync_word(analysis, thread, words[i], position) && part.size <= sizeof(uint64_t);
+    write_words(analysis, thread, part, position, is_weak);
+}
+
 __attribute__((noinline)) static void note_any_store(struct analysis *analysis,
                                                      struct analysed_thread *thread, struct bytes bytes,
                                                      uint64_t position) {
-    for (uint64_t size; (size = left_in_page(bytes)); bytes.address += size, bytes.size -= size) {
-        const struct shadow_page *page =
-            shadow_entry(&analysis->shadow, thread->identity.space, bytes.address)->page;
-        size_t first = word_index(bytes.address), last = word_index(bytes.address + size - 1);
-        bool is_weak = false;
-        for (size_t i = first; page && page->words && i <= last; i++)
-            if (page->words[i])
-                is_weak = overwrite_sync_word(analysis, thread, page->words[i], position) &&
-                          size <= sizeof(uint64_t);
-        write_words(analysis, thread, (struct bytes){bytes.address, size}, position, is_weak);
-    }
-}
-
-static inline void note_store(struct analysis *analysis, struct analysed_thread *thread,
-                              struct memtick_thread identity, struct bytes bytes, uint64_t position) {
-    const struct page_entry *entry = shadow_entry(&analysis->shadow, identity.space, bytes.address);
-    size_t offset = bytes.address % PAGE_SIZE, first = offset >> WORD_BITS,
-           last = (offset + bytes.size - 1) >> WORD_BITS;
-    if (__builtin_expect(entry->thread != identity.number || last >= PAGE_WORDS, 0) ||
-        (entry->has_sync_words &&
-         (last - first > 1 || entry->page->words[first] || entry->page->words[last])))
-        return note_any_store(analysis, thread, bytes, position);
-    struct layer *layer = entry->layer;
-    uint32_t *cells = layer->cells, cell = cell_for(position);
-    layer->latest = position;
-    cells[first] = cells[last] = cell;
-    while (__builtin_expect(++first < last, 0))
-        cells[first] = cell;
+    struct shadow *shadow = &analysis->shadow;
+    for (uint64_t size; (size = left_in_page(bytes)); bytes.address += size, bytes.size -= size)
+        if (!defer_write(shadow->filter, &shadow->writers[thread->identity.number], bytes.address, size,
+                         position))
+            store_now(analysis, thread, (struct bytes){bytes.address, size}, position);
 }
 
 /* All that an operand of the first step covers. */
@@ -111,7 +103,7 @@ static uint64_t count_references(struct analysis *analysis, struct steps steps) 
 }
 
 static uint64_t note_steps(struct analysis *analysis, struct analysed_thread *thread, struct steps steps) {
-    struct memtick_thread identity = thread->identity;
+    struct writer *writer = &analysis->shadow.writers[thread->identity.number];
     struct path_facts *previous = thread->latest_path;
     uint64_t position = thread->position, stored_at = thread->spins.stored_at, stack = thread->stack_pointer;
     for (; steps.next < steps.end; steps.next++) {
@@ -126,7 +118,10 @@ static uint64_t note_steps(struct analysis *analysis, struct analysed_thread *th
             for (const struct site_facts *store = facts->operands, *end = loads_of(facts); store < end;
                  store++) {
                 uint64_t address = steps.addresses[store->site];
-                note_store(analysis, thread, identity, (struct bytes){address, store->size}, after);
+                if (__builtin_expect(address % PAGE_SIZE + store->size > PAGE_SIZE, 0))
+                    note_any_store(analysis, thread, (struct bytes){address, store->size}, after);
+                else if (!defer_write(analysis->shadow.filter, writer, address, store->size, after))
+                    store_now(analysis, thread, (struct bytes){address, store->size}, after);
                 stored_at = is_near_stack(stack, address) ? stored_at : after;
             }
         }
@@ -149,7 +144,8 @@ void note_stores(struct analysis *analysis, struct analysed_thread *thread) {
     thread->stack_pointer = cursor_stack_pointer(thread->cursor);
     thread->atomics.read = READS_ALL_WRITES;
     thread->unchecked = steps;
-    if (!thread->has_company && !shared_maps_has_any(&analysis->shadow.maps, steps.space)) {
+    if (!thread->has_company && !arrlenu(thread->calls.creations) &&
+        !shared_maps_has_any(&analysis->shadow.maps, steps.space)) {
         thread->open_end = thread->position + count_references(analysis, steps);
         thread->unchecked.end = steps.next;
         return;
@@ -160,8 +156,8 @@ void note_stores(struct analysis *analysis, struct analysed_thread *thread) {
         return;
     }
     thread->open_end = note_steps(analysis, thread, steps);
-    if (thread->atomics.seeks_owner_field && batch->instruction_count)
-        look_for_owner_field(thread);
+    if (thread->atomics.seeks_fields && batch->instruction_count)
+        look_for_lock_fields(analysis, thread);
 }
 
 /* The position up to which the other thread's writes need no wait. */
@@ -184,7 +180,7 @@ static uint64_t unseen_write(const struct analysis *analysis, const struct analy
 
 bool has_unseen_write(struct analysis *analysis, const struct analysed_thread *thread, uint64_t address) {
     const struct shadow_page *page = shadow_entry(&analysis->shadow, thread->identity.space, address)->page;
-    for (const struct layer *layer = page ? page->layers : NULL; layer; layer = layer->next)
+    for (const struct layer *layer = page->layers; layer; layer = layer->next)
         if (unseen_write(analysis, thread, layer, (struct bytes){address, 1}))
             return true;
     return false;
@@ -198,42 +194,20 @@ struct read {
     const struct steps *steps;
 };
 
-/* Whether a short critical section has set the bytes, without looking at them, before this load. A stamp may
- * cut such a section in two, so the answer is then the one that the load last had. */
-static bool reads_own_store(const struct analysed_thread *thread, const struct steps *at,
-                            struct site_facts *load) {
-    struct steps steps = steps_of(thread->open);
-    if (!thread->atomics.held_count || at->next - steps.next > SHORT_SECTION_STEPS || is_spinning(thread))
-        return false;
-    for (; steps.next <= at->next; steps_advance(&steps)) {
-        const struct memtick_path *path = steps.next->path;
-        for (uint32_t i = 0; i < (steps.next < at->next ? path->site_count : load->site); i++)
-            if (steps.addresses[i] == at->addresses[load->site])
-                return load->follows_own_store =
-                           !(path->sites[i].flags & MEMTICK_SITE_READS) && path->sites[i].size >= load->size;
-    }
-    return load->follows_own_store && thread->atomics.latest_position < thread->position;
-}
-
 static enum atomic_read scope_of(struct analysed_thread *thread, const struct read *read,
                                  const struct shadow_page *page, uint64_t address) {
     if (!read->load)
         return read->scope;
     enum load_kind kind =
         read->load->kind ?: classify_load(read->steps->next->path->user, read->load, read->steps);
-    struct sync_word *word = sync_word_in(page, address);
-    if (kind == LOAD_NEUTRAL || (word && word->lock) || reads_own_store(thread, read->steps, read->load))
-        return READS_NOTHING;
-    return ignores_weak_writes(thread, kind, word, address) ? READS_STRONG_WRITES : READS_ALL_WRITES;
+    return kind == LOAD_NEUTRAL ? READS_NOTHING : scope_of_load(thread, kind, page, address);
 }
 
 /* Whether the thread itself writes all of the bytes after the position, in its open batch. */
 static bool overwrites(const struct analysed_thread *thread, const struct shadow_page *page,
                        struct bytes part, uint64_t position) {
     size_t first = word_index(part.address), last = word_index(part.address + part.size - 1);
-    const struct layer *own = page->layers;
-    while (own && (own->thread != thread->identity.number || own->is_weak))
-        own = own->next;
+    const struct layer *own = own_layer(page, thread->identity.number);
     return own && last - first <= 1 && layer_read(own, first, first) > position &&
            layer_read(own, last, last) > position;
 }
@@ -255,7 +229,7 @@ static void check_in_page(struct analysis *analysis, struct analysed_thread *thr
     struct page_entry *entry = shadow_entry(&analysis->shadow, thread->identity.space, part.address);
     bool has_stale_layer = false;
     unsigned waits = 0;
-    for (const struct layer *layer = entry->page ? entry->page->layers : NULL; layer; layer = layer->next) {
+    for (const struct layer *layer = entry->page->layers; layer; layer = layer->next) {
         has_stale_layer |= layer->latest <= analysis->shadow.writers[layer->thread].simulated;
         if (layer->is_weak && read->scope != READS_ALL_WRITES)
             continue;
@@ -326,7 +300,7 @@ static uint32_t filter_batch(const uint32_t *filter, uint32_t salt, const struct
 void check_loads(struct analysis *analysis, struct analysed_thread *thread) {
     const uint32_t *filter = analysis->shadow.filter;
     uint32_t salt = filter_salt(thread->identity.space);
-    uint32_t others = ~analysis->shadow.writers[thread->identity.number].bit | COMMON_BIT;
+    uint32_t others = ~(analysis->shadow.writers[thread->identity.number].bit | EAGER_BIT) | COMMON_BIT;
     uint64_t position = thread->position;
     struct steps steps = thread->unchecked;
     if (steps.end - steps.next > 1 && !thread->atomics.attempted &&

@@ -197,6 +197,7 @@ static void close_batch(struct analysis *analysis, struct analysed_thread *threa
     thread->instructions_alone += thread->open->instruction_count;
     analysis->budget -= (int64_t)thread->open->step_count + BATCH_COST;
     thread->open = NULL;
+    thread->spins.has_ended = false;
     if (thread->instructions - thread->checkpoint_instructions >= CHECKPOINT_INTERVAL) {
         arrput(thread->plan.checkpoints, ((struct checkpoint){thread->position, thread->instructions}));
         thread->checkpoint_instructions = thread->instructions;
@@ -231,7 +232,7 @@ static void advance(struct analysis *analysis, struct analysed_thread *thread) {
     } else if (!thread->has_started) {
         thread->has_started = true;
         arrput(analysis->present, thread);
-        shadow_add_writer(&analysis->shadow, thread->identity.number);
+        shadow_add_writer(&analysis->shadow, thread->identity.number, thread->identity.space);
         note_birth(analysis, thread);
         analysis->budget -= BIRTH_COST;
     } else if (thread->cursor && !cursor_is_done(thread->cursor)) {

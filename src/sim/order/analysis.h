@@ -49,8 +49,9 @@ struct atomics {
     bool was_weak;
     enum atomic_read read;
     struct sync_word *attempted; /* the lock; or NULL */
-    /* For finding a lock's owner field. */
-    bool seeks_owner_field;
+    uint64_t taken_at;           /* the position at which it last took a lock */
+    /* For finding a lock's own fields. */
+    bool seeks_fields;
     uint64_t lock, lock_address, field_address, field_position;
 };
 
@@ -61,6 +62,7 @@ struct spins {
     uint64_t stored_at;      /* the position after the latest step that wrote outside the stack */
     uint64_t stack_store_at; /* the position after the latest step that wrote to the stack */
     uint64_t pauses;         /* so far; a yield counts as many */
+    bool has_ended;          /* something that it polls has changed, and it has not run since */
     uint64_t last_end;       /* of the latest spin */
     struct recent_step {
         const struct path_facts *facts;
@@ -231,12 +233,12 @@ void end_atomic(struct analysed_thread *thread, uint64_t position);
 bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thread, struct sync_word *word,
                          uint64_t position_after);
 
-/* Whether a plain load of the word need not wait for weak writes. */
-bool ignores_weak_writes(struct analysed_thread *thread, enum load_kind kind, const struct sync_word *word,
-                         uint64_t address);
+/* Which writes a plain load that is not neutral must wait for. */
+enum atomic_read scope_of_load(struct analysed_thread *thread, enum load_kind kind,
+                               const struct shadow_page *page, uint64_t address);
 
-/* For the first batch of a critical section, while `seeks_owner_field` is set. */
-void look_for_owner_field(struct analysed_thread *thread);
+/* For the first batch of a critical section, while `seeks_fields` is set. */
+void look_for_lock_fields(struct analysis *analysis, struct analysed_thread *thread);
 
 /* If it holds the word. */
 void release_lock(struct analysed_thread *thread, struct sync_word *word, uint64_t position);
@@ -260,7 +262,7 @@ static inline bool is_near_stack(uint64_t stack_pointer, uint64_t address) {
 bool is_spinning(const struct analysed_thread *thread);
 
 /* Whether something that a spinning thread polls has changed. */
-bool has_spin_ended(struct analysis *analysis, const struct analysed_thread *thread);
+bool has_spin_ended(struct analysis *analysis, struct analysed_thread *thread);
 
 /* ---- calls.c ---- */
 

@@ -21,8 +21,8 @@ enum {
     COUNTER_STREAK = 4,
     RETRY_REFERENCES = 64,
     OWNER_TRIALS = 4,
-    OWNER_DISTANCE = 16, /* bytes from the lock word */
-    OWNER_STEPS = 3,     /* after the lock was taken */
+    FIELD_DISTANCE = 16, /* bytes from the lock word */
+    FIELD_STEPS = 4,     /* after the lock was taken */
 };
 
 static bool holds(const struct analysed_thread *thread, const struct sync_word *word) {
@@ -62,40 +62,53 @@ static void start_streak(struct sync_word *word, uint32_t thread) {
     word->attempt_pc = 0;
 }
 
-/* A mutex that notes its owner tests that field once it has the lock, sets it, and clears it again at the
- * end. Every critical section finds it clear, so it orders none of them. */
-void look_for_owner_field(struct analysed_thread *thread) {
+/*
+ * A lock may have fields of its own, which order no critical sections. A mutex that notes its owner tests
+ * that field once it has the lock, sets it, and clears it again at the end. A recursive one sets its depth at
+ * once, and tests that at the end.
+ */
+void look_for_lock_fields(struct analysis *analysis, struct analysed_thread *thread) {
     struct atomics *atomics = &thread->atomics;
     struct steps steps = steps_of(thread->open);
-    uint64_t tested = 0, position = thread->position;
-    atomics->seeks_owner_field = false;
-    for (unsigned i = 0; i < OWNER_STEPS && steps.next < steps.end; i++, steps_advance(&steps)) {
+    uint64_t position = thread->position, first = atomics->lock_address - FIELD_DISTANCE;
+    uint32_t read = 0, tested = 0; /* a bit for each word from `first` on */
+    atomics->seeks_fields = false;
+    for (unsigned i = 0; i < FIELD_STEPS && steps.next < steps.end; i++, steps_advance(&steps)) {
         const struct memtick_path *path = steps.next->path;
         struct work work = step_work(&steps);
         position += work_references(&work);
         for (uint32_t j = 0; j < path->site_count; j++) {
             uint64_t address = steps.addresses[j];
-            if (!(path->sites[j].flags & MEMTICK_SITE_WRITES)) {
-                tested = !tested && address - atomics->lock_address - 1 < OWNER_DISTANCE ? address : tested;
-            } else if (tested && address == tested) {
+            if (address - first > UINT64_C(2) * FIELD_DISTANCE || address == atomics->lock_address)
+                continue;
+            uint32_t bit = UINT32_C(1) << ((address - first) >> WORD_BITS);
+            if (path->sites[j].flags & MEMTICK_SITE_READS) {
+                tested |= !(read & bit) && only_tests_zero(&steps, (uint16_t)j) ? bit : 0;
+                read |= bit;
+            } else if (!(read & bit)) {
+                shadow_sync_word(&analysis->shadow, steps.space, address)->is_set_by_holders = true;
+            } else if (tested & bit && !atomics->field_address) {
                 atomics->field_address = address;
                 atomics->field_position = position;
-                return;
             }
         }
     }
+}
+
+static uint64_t own_write(const struct analysed_thread *thread, const struct shadow_page *page,
+                          uint64_t address) {
+    const struct layer *layer = own_layer(page, thread->identity.number);
+    return layer ? layer_read(layer, word_index(address), word_index(address)) : 0;
 }
 
 static void confirm_owner_field(struct analysis *analysis, struct analysed_thread *thread) {
     struct shadow *shadow = &analysis->shadow;
     uint32_t space = thread->identity.space;
     uint64_t address = thread->atomics.field_address;
-    const struct shadow_page *page = shadow_entry(shadow, space, address)->page;
     thread->atomics.field_address = 0;
-    for (const struct layer *layer = page ? page->layers : NULL; layer; layer = layer->next)
-        if (layer->thread == thread->identity.number &&
-            layer_read(layer, word_index(address), word_index(address)) > thread->atomics.field_position)
-            shadow_sync_word(shadow, space, address)->lock = thread->atomics.lock;
+    if (own_write(thread, shadow_entry(shadow, space, address)->page, address) >
+        thread->atomics.field_position)
+        shadow_sync_word(shadow, space, address)->lock = thread->atomics.lock;
 }
 
 /* Returns whether it is a weak write. */
@@ -106,7 +119,7 @@ static bool release(struct analysis *analysis, struct analysed_thread *thread, s
         confirm_owner_field(analysis, thread);
     end_all_holds(thread, word, position);
     word->attempt_pc = 0;
-    if (!word->is_lock && ++word->streak >= LOCK_STREAK) {
+    if (!word->is_lock && !word->is_counter && ++word->streak >= LOCK_STREAK) {
         word->is_lock = true;
         word->owner_trials = 0;
     }
@@ -119,9 +132,9 @@ static bool has_taken(const struct analysed_thread *thread, const struct sync_wo
 
 bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thread, struct sync_word *word,
                          uint64_t position_after) {
+    word->was_used = true;
     if (word->lock) {
         /* An owner field is written only under its lock. */
-        word->was_used = true;
         word->lock = thread->atomics.held_count || thread->atomics.lock == word->lock ? word->lock : 0;
         return false;
     }
@@ -143,8 +156,8 @@ static bool attempt(struct analysed_thread *thread, struct sync_word *word, uint
     atomics->lock = word->number;
     atomics->lock_address = address;
     atomics->field_address = 0;
-    atomics->seeks_owner_field = word->owner_trials < OWNER_TRIALS;
-    word->owner_trials += atomics->seeks_owner_field;
+    atomics->seeks_fields = word->owner_trials < OWNER_TRIALS;
+    word->owner_trials += atomics->seeks_fields;
     if (!word->is_lock || atomics->held_count == HELD_LIMIT)
         return false;
     atomics->attempted = word;
@@ -161,6 +174,7 @@ void end_atomic(struct analysed_thread *thread, uint64_t position) {
     word->users--;
     if (holds(thread, word))
         return;
+    atomics->taken_at = position;
     atomics->held[atomics->held_count++] = word;
     arrput(word->holders, thread);
     add_constraint(thread, (struct constraint){position, word->number, .kind = CONSTRAINT_LOCK});
@@ -170,37 +184,51 @@ static struct balance *balance_at(struct analysed_thread *thread, uint64_t addre
     return &thread->atomics.balances[address * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (BALANCE_LIMIT - 1)];
 }
 
-/* A thread may look at a reference count before it drops its own reference. */
-bool ignores_weak_writes(struct analysed_thread *thread, enum load_kind kind, const struct sync_word *word,
-                         uint64_t address) {
+enum atomic_read scope_of_load(struct analysed_thread *thread, enum load_kind kind,
+                               const struct shadow_page *page, uint64_t address) {
+    const struct sync_word *word = sync_word_in(page, address);
+    if (!word)
+        return kind == LOAD_FOR_SWAP ? READS_STRONG_WRITES : READS_ALL_WRITES;
+    if (word->lock || (word->is_set_by_holders && thread->atomics.held_count && !is_spinning(thread) &&
+                       own_write(thread, page, address) > thread->atomics.taken_at))
+        return READS_NOTHING;
+    /* A thread may look at a reference count before it drops its own reference. */
     const struct balance *balance = balance_at(thread, address);
-    return kind == LOAD_FOR_SWAP || (word && word->is_lock) ||
-           (kind == LOAD_FOR_UPDATE && word && word->is_taken_back && balance->address == address &&
-            balance->count > 0);
+    bool has_reference = word->is_taken_back && balance->address == address && balance->count > 0;
+    return kind == LOAD_FOR_SWAP || word->is_lock || (kind == LOAD_FOR_UPDATE && has_reference)
+               ? READS_STRONG_WRITES
+               : READS_ALL_WRITES;
 }
 
-/* Returns whether the thread takes back what it had added. */
+/* Returns whether the thread undoes what it did before. */
 static bool change_balance(struct analysed_thread *thread, uint64_t address,
                            enum atomic_operation operation) {
     struct balance *balance = balance_at(thread, address);
     if (balance->address != address)
         *balance = (struct balance){address};
+    bool undoes = operation == ATOMIC_ADD ? balance->count < 0 : balance->count > 0;
     balance->count += operation == ATOMIC_ADD ? 1 : -1;
-    return operation == ATOMIC_SUBTRACT && balance->count >= 0;
+    return undoes;
 }
 
-/* Returns whether it is weak. */
-static bool count(struct sync_word *word, const struct value_use *use, bool takes_back) {
+/* Returns whether it is weak. To add what one has subtracted is to release a semaphore or a write lock. */
+static bool count(struct sync_word *word, const struct value_use *use, bool undoes) {
+    word->attempt_pc = 0;
+    if (word->is_lock) { /* it was a write lock, and now has readers */
+        word->is_lock = false;
+        word->streak = 0;
+        return false;
+    }
     if (use->tests_zero)
         return false;
     if (use->operation == ATOMIC_SUBTRACT) {
-        word->is_counter |= takes_back;
-        word->is_taken_back |= takes_back;
-        return takes_back;
+        word->is_counter |= undoes;
+        word->is_taken_back |= undoes;
+        return undoes;
     }
     if (!use->tests_equality && !(use->feeds_swap && use->decides) && ++word->streak >= COUNTER_STREAK)
         word->is_counter = true;
-    return word->is_counter;
+    return word->is_counter && !undoes;
 }
 
 static bool is_release(const struct analysed_thread *thread, const struct sync_word *word,
@@ -221,8 +249,15 @@ static bool is_retry(const struct atomics *atomics, const struct value_use *use,
 }
 
 struct meaning {
-    bool is_weak, is_attempt, is_read;
+    bool is_weak, is_attempt;
+    enum atomic_read read;
 };
+
+static struct meaning meaning_of(bool is_weak, bool is_read) {
+    return (struct meaning){is_weak, .read = !is_read  ? READS_NOTHING
+                                             : is_weak ? READS_STRONG_WRITES
+                                                       : READS_ALL_WRITES};
+}
 
 static struct meaning interpret(struct analysis *analysis, struct analysed_thread *thread,
                                 const struct value_use *use, uint64_t address, uint64_t position_after) {
@@ -237,20 +272,24 @@ static struct meaning interpret(struct analysis *analysis, struct analysed_threa
     if (word && word->latest_thread != thread->identity.number)
         start_streak(word, thread->identity.number);
     if (word && is_release(thread, word, use))
-        return (struct meaning){release(analysis, thread, word, position_after), .is_read = is_read};
-    bool takes_back = is_sum && change_balance(thread, address, operation);
-    if (matters && (operation == ATOMIC_SET || operation == ATOMIC_EXCHANGE ||
-                    (operation == ATOMIC_SUBTRACT && !takes_back && !use->feeds_swap)))
-        return (struct meaning){attempt(thread, word, address, operation), true, true};
-    if (is_sum && is_read) {
-        word->attempt_pc = 0;
-        return (struct meaning){count(word, use, takes_back), .is_read = true};
+        return meaning_of(release(analysis, thread, word, position_after), is_read);
+    bool undoes = is_sum && change_balance(thread, address, operation);
+    bool only_subtracts = operation == ATOMIC_SUBTRACT && !undoes && !use->feeds_swap;
+    /* The last reference follows all others, but none need follow one that was not the last. */
+    if (matters && only_subtracts && word->is_taken_back)
+        return (struct meaning){.is_weak = true, .read = READS_ALL_WRITES};
+    if (matters && (operation == ATOMIC_SET || operation == ATOMIC_EXCHANGE || only_subtracts)) {
+        struct meaning meaning = meaning_of(attempt(thread, word, address, operation), true);
+        meaning.is_attempt = true;
+        return meaning;
     }
+    if (is_sum && is_read)
+        return meaning_of(count(word, use, undoes), true);
     if (word && !is_sum) {
         release_lock(thread, word, thread->position);
         start_streak(word, thread->identity.number);
     }
-    return (struct meaning){is_sum, .is_read = is_read};
+    return meaning_of(is_sum && !(undoes && operation == ATOMIC_ADD), is_read);
 }
 
 bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, struct path_facts *facts,
@@ -258,7 +297,7 @@ bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, str
     struct atomics *atomics = &thread->atomics;
     const struct value_use *use = classify_atomic(facts, site);
     uint64_t pc = facts->path->sites[site->site].instruction;
-    struct meaning meaning = {atomics->was_weak, .is_read = true};
+    struct meaning meaning = meaning_of(atomics->was_weak, true);
     end_atomic(thread, thread->position); /* only another tool's trace has two in a batch */
     bool retries = is_retry(atomics, use, pc, address, position_after);
     atomics->latest_pc = pc;
@@ -269,9 +308,7 @@ bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, str
     else if (!retries)
         meaning = interpret(analysis, thread, use, address, position_after);
     atomics->was_weak = meaning.is_weak;
-    atomics->read = !meaning.is_read  ? READS_NOTHING
-                    : meaning.is_weak ? READS_STRONG_WRITES
-                                      : READS_ALL_WRITES;
+    atomics->read = meaning.read;
     note_write(analysis, thread, (struct bytes){address, site->size}, position_after, meaning.is_weak);
     return meaning.is_attempt;
 }

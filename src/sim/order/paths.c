@@ -114,6 +114,18 @@ enum load_kind classify_load(struct path_facts *facts, struct site_facts *load, 
     return load->kind = is_neutral ? LOAD_NEUTRAL : use.precedes_update ? LOAD_FOR_UPDATE : LOAD_DEPENDENT;
 }
 
+bool only_tests_zero(const struct steps *steps, uint16_t site) {
+    uint32_t index;
+    const struct site_facts load = {.site = site};
+    const struct path_facts *home = home_of(steps->next->path->user, &load, &index);
+    struct instruction_window window = {.store_back = sequel_of(&load, *steps).store_back};
+    if (!home)
+        return false;
+    add_later(&window, home, index);
+    struct value_use use = x86_follow_value(&window);
+    return use.tests_zero && !use.is_stored_back;
+}
+
 const struct value_use *classify_atomic(struct path_facts *facts, const struct site_facts *operand) {
     uint32_t index;
     if (facts->knows_atomic)

@@ -7,7 +7,7 @@ enum load_kind {
     LOAD_UNKNOWN,
     LOAD_DEPENDENT,  /* what the thread goes on to do may depend on the value */
     LOAD_FOR_SWAP,   /* the same, and a compare-and-swap then expects it */
-    LOAD_FOR_UPDATE, /* the same, and another atomic instruction then changes it */
+    LOAD_FOR_UPDATE, /* the same, and another atomic instruction follows */
     LOAD_NEUTRAL,    /* the value is only updated, added up or dropped */
 };
 
@@ -15,8 +15,7 @@ struct site_facts {
     uint32_t size;
     uint16_t site;
     uint8_t kind; /* of a load */
-    bool is_atomic : 1;
-    bool follows_own_store : 1; /* it has been seen to, in a critical section */
+    bool is_atomic;
 };
 
 enum loop_kind { LOOP_UNKNOWN, LOOP_WITH_STATE, LOOP_STATELESS };
@@ -48,4 +47,5 @@ static inline struct site_facts *loads_of(struct path_facts *facts) {
 struct steps;
 enum load_kind classify_load(struct path_facts *facts, struct site_facts *load, const struct steps *steps);
 const struct value_use *classify_atomic(struct path_facts *facts, const struct site_facts *operand);
+bool only_tests_zero(const struct steps *steps, uint16_t site);
 bool begins_stateless_loop(struct path_facts *facts, uint64_t round_references);

@@ -1,15 +1,19 @@
 #include "sim/order/shadow.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
 
-#include <stb_ds.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* In bytes. Below this, a working set is kept rather than made again and again. */
 enum { SMALLEST_SWEEP = 16 << 20 };
 
 enum { YOUNGEST_FILTER = 32, PAGES_PER_AGE = 64 };
+
+enum {
+    DEFERRED_LIMIT = 1 << 21, /* for each thread */
+    SEARCHES_PER_WRITE = 4,   /* more cost as much as carrying all out */
+};
 
 enum { CELLS_SIZE = PAGE_WORDS * sizeof(uint32_t), WORDS_SIZE = PAGE_WORDS * sizeof(struct sync_word *) };
 
@@ -38,13 +42,17 @@ static void note_remap(void *shadow, uint32_t space, uint64_t start, uint64_t en
     forget_entries(shadow);
 }
 
-void shadow_add_writer(struct shadow *shadow, uint32_t thread) {
-    uint32_t free_bits = ~shadow->used_bits | COMMON_BIT;
-    shadow->used_bits |= shadow->writers[thread].bit = free_bits & -free_bits;
+void shadow_add_writer(struct shadow *shadow, uint32_t thread, uint32_t space) {
+    uint32_t free_bits = ~(shadow->used_bits | EAGER_BIT) | COMMON_BIT, bit = free_bits & -free_bits;
+    shadow->writers[thread] = (struct writer){.bit = bit, space};
+    shadow->used_bits |= bit;
+    if (bit != COMMON_BIT)
+        shadow->bit_owners[__builtin_ctz(bit)] = thread;
 }
 
 void shadow_remove_writer(struct shadow *shadow, uint32_t thread) {
     shadow->used_bits &= ~shadow->writers[thread].bit;
+    arrfree(shadow->writers[thread].deferred);
     shadow->writers[thread] = (struct writer){UINT64_MAX};
 }
 
@@ -70,15 +78,7 @@ static struct shadow_page *add_page(struct shadow *shadow, uint64_t key) {
 }
 
 static void describe_page(struct page_entry *entry, struct shadow_page *page) {
-    *entry = (struct page_entry){entry->key, page, .has_sync_words = page && page->words};
-}
-
-void shadow_fill_entry(struct shadow *shadow, struct page_entry *entry, uint32_t space, uint64_t address) {
-    uint64_t key = real_key(shadow, space, address);
-    struct shadow_page *page = (struct shadow_page *)int_map_get(&shadow->pages, key);
-    entry->key = page_key(space, address);
-    /* A shared page has an entry for each view, and no entry hears of changes through the others. */
-    describe_page(entry, !page && key & SHARED_KEY ? add_page(shadow, key) : page);
+    *entry = (struct page_entry){entry->key, page};
 }
 
 static void free_layer(struct shadow *shadow, struct layer *layer) {
@@ -103,33 +103,81 @@ void shadow_prune(struct shadow *shadow, struct page_entry *entry) {
     describe_page(entry, entry->page);
 }
 
-static struct page_entry *entry_with_page(struct shadow *shadow, uint32_t space, uint64_t address) {
-    struct page_entry *entry = shadow_entry(shadow, space, address);
-    if (!entry->page)
-        entry->page = add_page(shadow, real_key(shadow, space, address));
-    return entry;
+static struct layer *layer_in(struct shadow *shadow, struct shadow_page *page, uint32_t thread,
+                              bool is_weak) {
+    struct layer *layer = page->layers;
+    while (layer && (layer->thread != thread || layer->is_weak != is_weak))
+        layer = layer->next;
+    if (layer)
+        return layer;
+    prune_layers(shadow, page, false);
+    layer = allocate(1, sizeof *layer);
+    *layer = (struct layer){page->layers, thread, is_weak};
+    shadow->size += sizeof *layer;
+    return page->layers = layer;
+}
+
+static size_t filter_index_of(const struct writer *writer, const struct deferred_write *write) {
+    return filter_index(filter_salt(writer->space), write->place);
+}
+
+static void carry_out(struct shadow *shadow, uint32_t thread, struct deferred_write *write) {
+    const struct writer *writer = &shadow->writers[thread];
+    uint64_t key = page_key(writer->space, write->place) & ~SHARED_KEY,
+             size = write->place >> DEFERRED_SIZE_SHIFT;
+    if (!size)
+        return;
+    struct shadow_page *page =
+        (struct shadow_page *)int_map_get(&shadow->pages, key) ?: add_page(shadow, key);
+    page->filter_index = (uint32_t)filter_index_of(writer, write);
+    layer_write(shadow, layer_in(shadow, page, thread, false), word_index(write->place),
+                word_index(write->place + size - 1), write->position);
+    write->place = 0;
+}
+
+static void carry_out_first(struct shadow *shadow, uint32_t thread, size_t count) {
+    struct writer *writer = &shadow->writers[thread];
+    for (size_t end = writer->first_deferred + count; writer->first_deferred < end; writer->first_deferred++)
+        carry_out(shadow, thread, &writer->deferred[writer->first_deferred]);
+}
+
+static void make_eager(struct shadow *shadow, size_t index) {
+    uint32_t bits = shadow->filter[index];
+    shadow->filter[index] |= EAGER_BIT;
+    for (bits = bits & EAGER_BIT ? 0 : bits & shadow->used_bits & ~COMMON_BIT; bits; bits &= bits - 1) {
+        uint32_t thread = shadow->bit_owners[__builtin_ctz(bits)];
+        struct writer *writer = &shadow->writers[thread];
+        size_t count = arrlenu(writer->deferred) - writer->first_deferred;
+        if ((writer->search_debt += (int64_t)count) > SEARCHES_PER_WRITE * (int64_t)count) {
+            carry_out_first(shadow, thread, count);
+            writer->search_debt = 0;
+        }
+        for (size_t i = writer->first_deferred; i < arrlenu(writer->deferred); i++)
+            if (filter_index_of(writer, &writer->deferred[i]) == index)
+                carry_out(shadow, thread, &writer->deferred[i]);
+    }
+}
+
+void shadow_fill_entry(struct shadow *shadow, struct page_entry *entry, uint32_t space, uint64_t address) {
+    size_t index = filter_index(filter_salt(space), address);
+    make_eager(shadow, index);
+    uint64_t key = real_key(shadow, space, address);
+    struct shadow_page *page =
+        (struct shadow_page *)int_map_get(&shadow->pages, key) ?: add_page(shadow, key);
+    page->is_eager = true;
+    page->filter_index = (uint32_t)index;
+    entry->key = page_key(space, address);
+    describe_page(entry, page);
 }
 
 struct layer *shadow_layer(struct shadow *shadow, uint32_t space, uint64_t address, uint32_t thread,
                            bool is_weak) {
-    struct page_entry *entry = entry_with_page(shadow, space, address);
-    struct layer *layer = entry->page->layers;
-    while (layer && (layer->thread != thread || layer->is_weak != is_weak))
-        layer = layer->next;
-    if (!layer) {
-        prune_layers(shadow, entry->page, false);
-        layer = allocate(1, sizeof *layer);
-        *layer = (struct layer){entry->page->layers, thread, is_weak};
-        entry->page->layers = layer;
-        shadow->size += sizeof *layer;
-        describe_page(entry, entry->page);
-    }
-    entry->page->filter_index = (uint32_t)filter_index(filter_salt(space), address);
-    shadow->filter[entry->page->filter_index] |= shadow->writers[thread].bit;
-    if (!is_weak && layer->cells && !entry->page->is_shared) {
-        entry->thread = thread;
-        entry->layer = layer;
-    }
+    struct page_entry *entry = shadow_entry(shadow, space, address);
+    struct layer *layer = layer_in(shadow, entry->page, thread, is_weak);
+    shadow->filter[filter_index(filter_salt(space), address)] |= shadow->writers[thread].bit;
+    /* A shared page has an entry for each view, and no entry hears of changes through the others. */
+    entry->thread = !is_weak && layer->cells && !entry->page->is_shared ? thread : 0;
+    entry->layer = layer;
     return layer;
 }
 
@@ -158,9 +206,8 @@ uint64_t layer_read(const struct layer *layer, size_t first, size_t last) {
 }
 
 struct sync_word *shadow_sync_word(struct shadow *shadow, uint32_t space, uint64_t address) {
-    struct page_entry *entry = entry_with_page(shadow, space, address);
+    struct page_entry *entry = shadow_entry(shadow, space, address);
     struct shadow_page *page = entry->page;
-    entry->has_sync_words = true;
     if (!page->words) {
         page->words = allocate(1, WORDS_SIZE);
         shadow->size += WORDS_SIZE;
@@ -222,9 +269,16 @@ static void rebuild_filter(struct shadow *shadow) {
     for (const struct int_slot *slot = shadow->pages.slots;
          slot < shadow->pages.slots + shadow->pages.capacity; slot++) {
         const struct shadow_page *page = (struct shadow_page *)slot->value;
+        if (page && page->is_eager)
+            shadow->filter[page->filter_index] |= EAGER_BIT;
         for (const struct layer *layer = page ? page->layers : NULL; layer; layer = layer->next)
             if (layer->latest > shadow->writers[layer->thread].simulated)
                 shadow->filter[page->filter_index] |= shadow->writers[layer->thread].bit;
+    }
+    for (uint32_t bits = shadow->used_bits & ~COMMON_BIT; bits; bits &= bits - 1) {
+        const struct writer *writer = &shadow->writers[shadow->bit_owners[__builtin_ctz(bits)]];
+        for (size_t i = writer->first_deferred; i < arrlenu(writer->deferred); i++)
+            shadow->filter[filter_index_of(writer, &writer->deferred[i])] |= writer->bit;
     }
     for (size_t i = 0; i < hmlenu(shadow->maps.spaces); i++)
         ranges_visit(&shadow->maps.spaces[i].value, filter_shared,
@@ -233,7 +287,24 @@ static void rebuild_filter(struct shadow *shadow) {
     shadow->filter_age = 0;
 }
 
+static void trim_deferred(struct shadow *shadow, uint32_t thread) {
+    struct writer *writer = &shadow->writers[thread];
+    size_t first = writer->first_deferred, end = arrlenu(writer->deferred);
+    for (size_t left = end - first, half; (half = left / 2, left);) {
+        bool is_simulated = writer->deferred[writer->first_deferred + half].position <= writer->simulated;
+        writer->first_deferred += is_simulated ? half + 1 : 0;
+        left = is_simulated ? left - half - 1 : half;
+    }
+    writer->search_debt -= SEARCHES_PER_WRITE * (int64_t)(writer->first_deferred - first);
+    writer->search_debt = writer->search_debt > 0 ? writer->search_debt : 0;
+    if (end - writer->first_deferred > DEFERRED_LIMIT)
+        carry_out_first(shadow, thread, end - writer->first_deferred - DEFERRED_LIMIT);
+    compact_queue(writer->deferred, writer->first_deferred);
+}
+
 void shadow_tidy(struct shadow *shadow) {
+    for (uint32_t bits = shadow->used_bits & ~COMMON_BIT; bits; bits &= bits - 1)
+        trim_deferred(shadow, shadow->bit_owners[__builtin_ctz(bits)]);
     if (shadow->size > shadow->size_after_sweep + shadow->size_after_sweep / 2 + SMALLEST_SWEEP)
         sweep(shadow, false);
     if (++shadow->filter_age > YOUNGEST_FILTER + shadow->pages.count / PAGES_PER_AGE)

@@ -1,11 +1,16 @@
 /*
  * For each word of memory, the position of each thread's last write to it. A write that has been simulated
  * constrains nothing any more, and is forgotten.
+ *
+ * Most writes get there before any other thread looks at their page. So a write is only listed, unless the
+ * page is eager: that is, it has been looked up, and the lists have been searched for it.
  */
 #pragma once
 
 #include "base/int_map.h"
 #include "sim/shared_maps.h"
+
+#include <stb_ds.h>
 
 enum { SHADOW_PAGE_BITS = 12, WORD_BITS = 2, PAGE_WORDS = 1 << (SHADOW_PAGE_BITS - WORD_BITS) };
 
@@ -19,6 +24,7 @@ struct sync_word {
     bool was_used;   /* since the last sweep */
     bool is_lock;    /* see atomics.c for these */
     bool is_counter, is_taken_back;
+    bool is_set_by_holders; /* of a lock beside it, before they look at it */
     bool is_taken_by_subtracting;
     uint8_t streak, owner_trials;
     uint32_t latest_thread;           /* whose streak it is */
@@ -41,33 +47,49 @@ struct shadow_page {
     struct layer *layers;
     struct sync_word **words; /* by word; or NULL */
     uint32_t filter_index;
+    bool is_eager;
     bool is_shared; /* between address spaces */
 };
 
 /* What was last found of a virtual page. */
 struct page_entry {
     uint64_t key;
-    struct shadow_page *page; /* or NULL */
-    struct layer *layer;      /* a strong one with cells, if `thread` is set */
-    uint32_t thread;          /* whose it is; or 0 */
-    bool has_sync_words;
+    struct shadow_page *page;
+    struct layer *layer; /* a strong one with cells, if `thread` is set */
+    uint32_t thread;     /* whose it is; or 0 */
 };
 
 enum { PAGE_ENTRY_BITS = 13, FILTER_SIZE = 1 << 17 };
 
-/* Threads share this bit of the filter when there are no others left. */
+/* The filter has a bit for each writer. Those that get none of their own share the second, and defer nothing.
+ */
+#define EAGER_BIT (UINT32_C(1) << 30)
 #define COMMON_BIT (UINT32_C(1) << 31)
+
+/* Within one page. */
+struct deferred_write {
+    uint64_t place; /* the address, with the size above it; 0 once it has been carried out */
+    uint64_t position;
+};
+
+enum { DEFERRED_SIZE_SHIFT = 48 };
 
 /* What the shadow knows of a thread. */
 struct writer {
     uint64_t simulated; /* the position that the scheduler has reached */
-    uint32_t bit;       /* in the filter */
+    uint32_t bit, space;
+    struct deferred_write *deferred; /* an stb_ds array; those before `first_deferred` have been simulated */
+    size_t first_deferred;
+    int64_t search_debt; /* how many have been searched, less a multiple of those that were never needed */
 };
+
+enum { WRITER_BITS = 30 };
 
 struct shadow {
     struct shared_maps maps;
     struct writer *writers; /* an stb_ds array, by thread */
     uint32_t used_bits;
+    uint32_t bit_owners[WRITER_BITS];
     struct int_map pages;
     size_t size, size_after_sweep; /* in bytes, roughly */
     size_t filter_age;             /* in calls of shadow_tidy */
@@ -84,7 +106,7 @@ void shadow_free(struct shadow *shadow);
 void shadow_tidy(struct shadow *shadow);
 
 /* The second is for once the thread has been simulated to its end. */
-void shadow_add_writer(struct shadow *shadow, uint32_t thread);
+void shadow_add_writer(struct shadow *shadow, uint32_t thread, uint32_t space);
 void shadow_remove_writer(struct shadow *shadow, uint32_t thread);
 
 static inline uint32_t filter_salt(uint32_t space) {
@@ -93,6 +115,18 @@ static inline uint32_t filter_salt(uint32_t space) {
 
 static inline size_t filter_index(uint32_t salt, uint64_t address) {
     return ((uint32_t)(address >> SHADOW_PAGE_BITS) + salt) % FILTER_SIZE;
+}
+
+/* For a write within one page. False, with nothing done, if it must be carried out now. */
+static inline bool defer_write(uint32_t *filter, struct writer *writer, uint64_t address, uint64_t size,
+                               uint64_t position) {
+    uint32_t *bits = &filter[filter_index(filter_salt(writer->space), address)];
+    if ((*bits | writer->bit) & (EAGER_BIT | COMMON_BIT))
+        return false;
+    *bits |= writer->bit;
+    uint64_t place = address % (UINT64_C(1) << DEFERRED_SIZE_SHIFT) | size << DEFERRED_SIZE_SHIFT;
+    arrput(writer->deferred, ((struct deferred_write){place, position}));
+    return true;
 }
 
 static inline uint64_t page_key(uint32_t space, uint64_t address) {
@@ -127,11 +161,19 @@ struct layer *shadow_layer(struct shadow *shadow, uint32_t space, uint64_t addre
 void layer_write(struct shadow *shadow, struct layer *layer, size_t first, size_t last, uint64_t position);
 uint64_t layer_read(const struct layer *layer, size_t first, size_t last);
 
+/* The thread's strong one, or NULL. */
+static inline const struct layer *own_layer(const struct shadow_page *page, uint32_t thread) {
+    const struct layer *layer = page->layers;
+    while (layer && (layer->thread != thread || layer->is_weak))
+        layer = layer->next;
+    return layer;
+}
+
 /* Drops the page's layers that have been simulated. */
 void shadow_prune(struct shadow *shadow, struct page_entry *entry);
 
 /* The first gives NULL where the second would make one. */
 static inline struct sync_word *sync_word_in(const struct shadow_page *page, uint64_t address) {
-    return page && page->words ? page->words[word_index(address)] : NULL;
+    return page->words ? page->words[word_index(address)] : NULL;
 }
 struct sync_word *shadow_sync_word(struct shadow *shadow, uint32_t space, uint64_t address);

@@ -98,9 +98,9 @@ bool is_spinning(const struct analysed_thread *thread) {
     return latest_work(spins) < spins->last_end && spins->last_end + LONGEST_ROUND > thread->position;
 }
 
-bool has_spin_ended(struct analysis *analysis, const struct analysed_thread *thread) {
-    for (size_t i = 0; i < POLLED_LIMIT; i++)
-        if (thread->spins.polled[i] && has_unseen_write(analysis, thread, thread->spins.polled[i]))
-            return true;
-    return false;
+bool has_spin_ended(struct analysis *analysis, struct analysed_thread *thread) {
+    struct spins *spins = &thread->spins;
+    for (size_t i = 0; i < POLLED_LIMIT && !spins->has_ended; i++)
+        spins->has_ended = spins->polled[i] && has_unseen_write(analysis, thread, spins->polled[i]);
+    return spins->has_ended;
 }
