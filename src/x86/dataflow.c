@@ -52,8 +52,9 @@ struct flow {
     struct slot slots[SLOT_LIMIT];
     size_t slot_count;
     uint64_t flags, zero_test; /* the flags' sources, and those that were compared with zero as they are */
-    uint64_t decided, equated, zero_tested, escaped, returned, expected, stored_back; /* sources */
-    uint64_t loaded; /* sources that were read here, and not from the stack */
+    uint64_t decided, equated, zero_tested, escaped, expected, stored_back; /* sources */
+    uint64_t exchanged; /* the subject, if an atomic instruction put it in a register */
+    uint64_t loaded;    /* sources that were read here, and not from the stack */
     unsigned load_count;
     uint64_t next_pc;
     bool is_at_subject, is_at_store_back, has_place;
@@ -338,6 +339,21 @@ static struct value pop(struct flow *flow) {
     return value;
 }
 
+static uint64_t live_sources(const struct flow *flow) {
+    uint64_t sources = 0;
+    for (size_t i = 0; i < REGISTER_LIMIT; i++)
+        sources |= flow->registers[i].sources;
+    for (size_t i = 0; i < flow->slot_count; i++)
+        sources |= flow->slots[i].value.sources;
+    return sources;
+}
+
+/* Other code may come next another time, as in an interpreter. But an update's result is often just left in a
+ * register. */
+static void pass_on(struct flow *flow, uint64_t sources) {
+    flow->escaped |= sources & (~flow->stored_back | flow->exchanged);
+}
+
 /* False if the instruction is of another kind. */
 static bool follow_control(struct flow *flow, const struct decoded *decoded) {
     const ZydisDecodedOperand *first = decoded->operands;
@@ -350,11 +366,12 @@ static bool follow_control(struct flow *flow, const struct decoded *decoded) {
         /* fall through */
     case ZYDIS_CATEGORY_UNCOND_BR:
         flow->escaped |= read_operand(flow, first).sources;
+        pass_on(flow, first->type == ZYDIS_OPERAND_TYPE_IMMEDIATE ? 0 : live_sources(flow));
         return true;
     case ZYDIS_CATEGORY_RET:
         move_stack(flow, 8);
-        flow->returned |=
-            flow->registers[RAX].sources | flow->registers[RDX].sources | flow->registers[XMM0].sources;
+        pass_on(flow,
+                flow->registers[RAX].sources | flow->registers[RDX].sources | flow->registers[XMM0].sources);
         return true;
     case ZYDIS_CATEGORY_PUSH:
         push(flow, read_operand(flow, first));
@@ -431,15 +448,6 @@ static enum atomic_operation follow(struct flow *flow, const struct decoded *dec
     }
 }
 
-static uint64_t live_sources(const struct flow *flow) {
-    uint64_t sources = flow->flags;
-    for (size_t i = 0; i < REGISTER_LIMIT; i++)
-        sources |= flow->registers[i].sources;
-    for (size_t i = 0; i < flow->slot_count; i++)
-        sources |= flow->slots[i].value.sources;
-    return sources;
-}
-
 static void start_flow(struct flow *flow) {
     *flow = (struct flow){0};
     for (unsigned i = 0; i < GENERAL_COUNT; i++)
@@ -451,7 +459,6 @@ struct value_use x86_follow_value(const struct instruction_window *window) {
     struct flow flow;
     struct value_use use = {0};
     uint64_t watched = SUBJECT;
-    bool is_atomic = false;
     start_flow(&flow);
     for (size_t i = 0; i < window->count; i++) {
         struct decoded decoded;
@@ -465,7 +472,9 @@ struct value_use x86_follow_value(const struct instruction_window *window) {
         use.precedes_swap |= i > window->subject && i <= window->subject + SOON && is_locked &&
                              decoded.instruction.mnemonic == ZYDIS_MNEMONIC_CMPXCHG &&
                              is_subjects_place(&flow, &decoded.operands[0].mem);
-        is_atomic |= flow.is_at_subject && is_locked;
+        flow.exchanged |=
+            flow.is_at_subject && (is_locked || decoded.instruction.mnemonic == ZYDIS_MNEMONIC_XCHG) ? SUBJECT
+                                                                                                     : 0;
         enum atomic_operation operation = follow(&flow, &decoded, &watched);
         use.operation = flow.is_at_subject ? operation : use.operation;
     }
@@ -474,10 +483,8 @@ struct value_use x86_follow_value(const struct instruction_window *window) {
     use.tests_zero = flow.zero_tested & watched;
     use.feeds_swap = flow.expected & watched;
     use.is_stored_back = flow.stored_back & watched;
-    use.survives = live_sources(&flow) & watched;
-    /* A plain update's result is often left in a register that returns values. */
-    bool is_update = use.is_stored_back && (!is_atomic || use.feeds_swap);
-    use.escapes = (flow.escaped | (is_update ? 0 : flow.returned)) & watched;
+    use.survives = (live_sources(&flow) | flow.flags) & watched;
+    use.escapes = flow.escaped & watched;
     return use;
 }
 

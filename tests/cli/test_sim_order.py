@@ -40,7 +40,7 @@ def check_library(memtick, cpus, program, apart, together):
             misses[name[0]] = row["true_sharing"] + row["false_sharing"]
     kept_apart = {name: count for name, count in misses.items() if name.startswith("apart")}
     assert len(kept_apart) == apart and max(kept_apart.values()) <= 18, misses
-    assert all(misses[f"together_{name}"] >= 2500 for name in together), misses
+    assert all(misses[f"together_{name}"] >= 2500 for name in together), str(misses)
 
 
 @pytest.mark.unsanitized

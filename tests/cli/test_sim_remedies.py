@@ -18,7 +18,7 @@ FAULTS = {
     "one_sum": ("True sharing", "sums", "keep a copy per thread"),
     "one_lock": ("True sharing", "guards", "give each thread its own data and lock"),
     "progress": ("True sharing", "sums", "Hand it over less often"),
-    "random_numbers": ("Contention in libc.so.6", "", "keep their state in each thread"),
+    "locale": ("Contention in libc.so.6", "", "on its own data: call it less often"),
     "allocations": ("Contention in malloc", "", "Threads contend in malloc: reuse blocks"),
 }
 

@@ -178,10 +178,10 @@ void analysis_take_event(struct analysis *analysis, struct analysed_thread *thre
         begin_call(analysis, thread, event);
     else if (event->kind == MEMTICK_EVENT_SYSCALL_END)
         end_call(analysis, thread, event);
-    else if (event->kind == MEMTICK_EVENT_SIGNAL || (event->kind == MEMTICK_EVENT_WINDOW && event->values[0]))
+    else if (event->kind == MEMTICK_EVENT_SIGNAL)
         add_fence(analysis, thread);
     else if (event->kind == MEMTICK_EVENT_WINDOW)
-        begin_unlogged_time(thread);
+        pass_window_edge(analysis, thread, event);
     else
         shared_maps_take_event(&analysis->shadow.maps, thread->identity.space, event);
     thread->position++;

@@ -273,8 +273,8 @@ void end_call(struct analysis *analysis, struct analysed_thread *thread, const s
 /* A thread that runs code is in no call, whatever was logged. */
 void leave_call(struct analysed_thread *thread);
 
-/* A window has closed, so the thread will be silent. */
-void begin_unlogged_time(struct analysed_thread *thread);
+void pass_window_edge(const struct analysis *analysis, struct analysed_thread *thread,
+                      const struct memtick_event *event);
 
 void note_birth(struct analysis *analysis, struct analysed_thread *thread);
 void note_exit(struct analysis *analysis, struct analysed_thread *thread);

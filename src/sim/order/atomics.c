@@ -226,8 +226,9 @@ static bool count(struct sync_word *word, const struct value_use *use, bool undo
         word->is_taken_back |= undoes;
         return undoes;
     }
-    if (!use->tests_equality && !(use->feeds_swap && use->decides) && ++word->streak >= COUNTER_STREAK)
-        word->is_counter = true;
+    if (use->tests_equality || (use->feeds_swap && use->decides))
+        return word->is_taken_back && !undoes;
+    word->is_counter |= ++word->streak >= COUNTER_STREAK;
     return word->is_counter && !undoes;
 }
 

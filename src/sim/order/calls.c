@@ -146,7 +146,14 @@ void leave_call(struct analysed_thread *thread) {
     calls->role = CALL_NONE;
 }
 
-void begin_unlogged_time(struct analysed_thread *thread) {
+/* What a thread waited for outside a window is unknown, unless it had only just started. */
+void pass_window_edge(const struct analysis *analysis, struct analysed_thread *thread,
+                      const struct memtick_event *event) {
+    if (event->values[0]) {
+        if (thread->instructions || event->tsc - (thread->calls.tsc ?: thread->start_tsc) > BLOCKING_TIME)
+            add_fence(analysis, thread);
+        return leave_call(thread);
+    }
     release_all_locks(thread);
     leave_call(thread);
     thread->calls.role = CALL_SLEEPS;

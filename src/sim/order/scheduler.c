@@ -103,6 +103,8 @@ struct quantum {
 
 static void heed_alarm(struct scheduler *scheduler) {
     struct runner *runner = scheduler->runner;
+    if (!runner->alarm->is_raised)
+        return;
     runner->alarm->is_raised = false;
     runner->encoder.by_site[runner->alarm->site]->is_contended = true;
     scheduler->calm_since = scheduler->now > scheduler->calm_since ? scheduler->now : scheduler->calm_since;
@@ -110,8 +112,7 @@ static void heed_alarm(struct scheduler *scheduler) {
 
 static struct quantum next_quantum(struct scheduler *scheduler, const struct scheduled_thread *thread) {
     uint64_t now = scheduler->now, second = agenda_second_tsc(&scheduler->ready);
-    if (scheduler->runner->alarm->is_raised)
-        heed_alarm(scheduler);
+    heed_alarm(scheduler);
     scheduler->runner->alarm->time = now;
     if (second == UINT64_MAX && !arrlenu(scheduler->pollers))
         return (struct quantum){UINT64_MAX, UINT64_MAX, true};
@@ -203,8 +204,10 @@ static void follow_plans(struct scheduler *scheduler) {
             return;
         struct scheduled_thread *thread = scheduler->ready.items[0].subject;
         scheduler->now = thread->clock > scheduler->now ? thread->clock : scheduler->now;
-        if (arrlenu(scheduler->pollers) && scheduler->now >= scheduler->next_poll)
+        if (arrlenu(scheduler->pollers) && scheduler->now >= scheduler->next_poll) {
+            heed_alarm(scheduler);
             run_pollers(scheduler);
+        }
         needs_plans =
             end_quantum(scheduler, thread, run_quantum(scheduler, thread, next_quantum(scheduler, thread)));
     }

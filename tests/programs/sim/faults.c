@@ -1,4 +1,5 @@
 /* Usage: faults KIND. Two threads contend in the way that KIND names. With -DFIXED, its remedy is applied. */
+#include <locale.h>
 #include <omp.h>
 #include <pthread.h>
 #include <sched.h>
@@ -105,9 +106,11 @@ static void progress(int me) {
     sums[1].value = sum;
 }
 
-static void random_numbers(int me) {
-    unsigned seed = me;
-    REPEAT seed += EITHER(rand(), rand_r(&seed));
+/* Each call fills in one structure of the C library's. */
+static void locale(int me) {
+    const struct lconv *volatile conventions = localeconv();
+    REPEAT conventions = EITHER(localeconv(), conventions);
+    (void)me;
 }
 
 /* Each block is freed by the other thread, and is too large for a thread's cache. */
@@ -138,9 +141,9 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*work)(int me);
-    } kinds[] = {KIND(members),  KIND(variables),   KIND(elements),      KIND(schedule),      KIND(ranges),
-                 KIND(one_sum),  KIND(structures),  KIND(in_one_block),  KIND(in_two_blocks), KIND(one_lock),
-                 KIND(progress), KIND(allocations), KIND(random_numbers)};
+    } kinds[] = {KIND(members),  KIND(variables),   KIND(elements),     KIND(schedule),      KIND(ranges),
+                 KIND(one_sum),  KIND(structures),  KIND(in_one_block), KIND(in_two_blocks), KIND(one_lock),
+                 KIND(progress), KIND(allocations), KIND(locale)};
     make_blocks();
     for (size_t i = 0; argc == 2 && i < sizeof kinds / sizeof *kinds; i++) {
         if (strcmp(argv[1], kinds[i].name) == 0) {
