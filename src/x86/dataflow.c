@@ -233,7 +233,9 @@ static void follow_masking(struct flow *flow, const struct decoded *decoded, enu
     struct value one = read_operand(flow, &operands[0]), other = read_operand(flow, &operands[1]);
     struct value result = {one.sources | other.sources};
     const struct value *varying = one.form == FORM_CONSTANT ? &other : &one;
-    if (varying->form == FORM_SUM)
+    if (other.form == FORM_CONSTANT && other.constant == (form == FORM_SET ? -1 : 0))
+        result = other;
+    else if (varying->form == FORM_SUM)
         result = (struct value){result.sources, FORM_SUM, varying->constant};
     else if (varying->form == FORM_COPY && (one.form == FORM_CONSTANT || other.form == FORM_CONSTANT))
         result.form = form;

@@ -113,6 +113,7 @@ static uint64_t note_steps(struct analysis *analysis, struct analysed_thread *th
         facts->predecessor = previous;
         if (__builtin_expect(!facts->is_plain, 0)) {
             after = position + references_of(&steps);
+            thread->spins.stored_at = stored_at;
             stored_at = note_unusual_stores(analysis, thread, steps, after) ? stored_at : after;
         } else {
             for (const struct site_facts *store = facts->operands, *end = loads_of(facts); store < end;

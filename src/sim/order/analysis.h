@@ -32,7 +32,7 @@ struct seen {
     uint64_t position;
 };
 
-enum { HELD_LIMIT = 16, BALANCE_LIMIT = 32 };
+enum { HELD_LIMIT = 16, BALANCE_LIMIT = 16 };
 
 enum atomic_read { READS_NOTHING, READS_STRONG_WRITES, READS_ALL_WRITES };
 
@@ -43,10 +43,11 @@ struct atomics {
     struct balance {
         uint64_t address;
         int64_t count;
+        bool has_set; /* the word, so that its next sum only releases that */
     } balances[BALANCE_LIMIT];
     /* Of its latest atomic instruction. */
     uint64_t latest_pc, latest_address, latest_position;
-    bool was_weak;
+    bool was_weak, was_attempt;
     enum atomic_read read;
     struct sync_word *attempted; /* the lock; or NULL */
     uint64_t taken_at;           /* the position at which it last took a lock */

@@ -19,7 +19,7 @@ enum {
     LOCK_STREAK = 2,
     /* A barrier lets a thread arrive twice in a row, but no more. */
     COUNTER_STREAK = 4,
-    RETRY_REFERENCES = 64,
+    RETRY_REFERENCES = 128,
     OWNER_TRIALS = 4,
     FIELD_DISTANCE = 16, /* bytes from the lock word */
     FIELD_STEPS = 4,     /* after the lock was taken */
@@ -180,8 +180,17 @@ void end_atomic(struct analysed_thread *thread, uint64_t position) {
     add_constraint(thread, (struct constraint){position, word->number, .kind = CONSTRAINT_LOCK});
 }
 
+/* Brings the word's entry to the front. A new one replaces the last that is even, or else the last. */
 static struct balance *balance_at(struct analysed_thread *thread, uint64_t address) {
-    return &thread->atomics.balances[address * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (BALANCE_LIMIT - 1)];
+    struct balance *all = thread->atomics.balances;
+    size_t at = 0, spare = BALANCE_LIMIT - 1;
+    for (; at < BALANCE_LIMIT && all[at].address != address; at++)
+        spare = all[at].count || all[at].has_set ? spare : at;
+    struct balance found = at < BALANCE_LIMIT ? all[at] : (struct balance){address};
+    for (at = at < BALANCE_LIMIT ? at : spare; at; at--)
+        all[at] = all[at - 1];
+    all[0] = found;
+    return all;
 }
 
 enum atomic_read scope_of_load(struct analysed_thread *thread, enum load_kind kind,
@@ -193,19 +202,13 @@ enum atomic_read scope_of_load(struct analysed_thread *thread, enum load_kind ki
                        own_write(thread, page, address) > thread->atomics.taken_at))
         return READS_NOTHING;
     /* A thread may look at a reference count before it drops its own reference. */
-    const struct balance *balance = balance_at(thread, address);
-    bool has_reference = word->is_taken_back && balance->address == address && balance->count > 0;
-    return kind == LOAD_FOR_SWAP || word->is_lock || (kind == LOAD_FOR_UPDATE && has_reference)
-               ? READS_STRONG_WRITES
-               : READS_ALL_WRITES;
+    bool has_reference =
+        kind == LOAD_FOR_UPDATE && word->is_taken_back && balance_at(thread, address)->count > 0;
+    return kind == LOAD_FOR_SWAP || word->is_lock || has_reference ? READS_STRONG_WRITES : READS_ALL_WRITES;
 }
 
 /* Returns whether the thread undoes what it did before. */
-static bool change_balance(struct analysed_thread *thread, uint64_t address,
-                           enum atomic_operation operation) {
-    struct balance *balance = balance_at(thread, address);
-    if (balance->address != address)
-        *balance = (struct balance){address};
+static bool change_balance(struct balance *balance, enum atomic_operation operation) {
     bool undoes = operation == ATOMIC_ADD ? balance->count < 0 : balance->count > 0;
     balance->count += operation == ATOMIC_ADD ? 1 : -1;
     return undoes;
@@ -242,11 +245,13 @@ static bool is_release(const struct analysed_thread *thread, const struct sync_w
            (!use->feeds_swap && (use->operation == ATOMIC_ADD || use->operation == ATOMIC_SUBTRACT));
 }
 
-/* A compare-and-swap that failed is tried again at once, and means what it did the first time. */
-static bool is_retry(const struct atomics *atomics, const struct value_use *use, uint64_t pc,
-                     uint64_t address, uint64_t position) {
-    return use->feeds_swap && use->operation == ATOMIC_SUBTRACT && atomics->latest_pc == pc &&
-           atomics->latest_address == address && position - atomics->latest_position < RETRY_REFERENCES;
+/* A compare-and-swap that failed is tried again at once. */
+static bool is_retry(const struct analysed_thread *thread, const struct value_use *use, uint64_t address,
+                     uint64_t position) {
+    const struct atomics *atomics = &thread->atomics;
+    return use->feeds_swap && atomics->latest_address == address &&
+           thread->spins.stored_at <= atomics->latest_position &&
+           position - atomics->latest_position < RETRY_REFERENCES;
 }
 
 struct meaning {
@@ -272,9 +277,15 @@ static struct meaning interpret(struct analysis *analysis, struct analysed_threa
                                      : sync_word_in(shadow_entry(shadow, space, address)->page, address);
     if (word && word->latest_thread != thread->identity.number)
         start_streak(word, thread->identity.number);
+    struct balance *balance = balance_at(thread, address);
+    bool had_set = balance->has_set;
+    balance->has_set = !is_sum && is_read && operation != ATOMIC_CLEAR;
+    balance->count = is_sum ? balance->count : 0;
     if (word && is_release(thread, word, use))
         return meaning_of(release(analysis, thread, word, position_after), is_read);
-    bool undoes = is_sum && change_balance(thread, address, operation);
+    if (had_set && operation == ATOMIC_SUBTRACT && !use->feeds_swap)
+        return meaning_of(false, is_read);
+    bool undoes = is_sum && change_balance(balance, operation);
     bool only_subtracts = operation == ATOMIC_SUBTRACT && !undoes && !use->feeds_swap;
     /* The last reference follows all others, but none need follow one that was not the last. */
     if (matters && only_subtracts && word->is_taken_back)
@@ -296,19 +307,24 @@ static struct meaning interpret(struct analysis *analysis, struct analysed_threa
 bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, struct path_facts *facts,
                   const struct site_facts *site, uint64_t address, uint64_t position_after) {
     struct atomics *atomics = &thread->atomics;
-    const struct value_use *use = classify_atomic(facts, site);
+    struct value_use use = *classify_atomic(facts, site);
     uint64_t pc = facts->path->sites[site->site].instruction;
     struct meaning meaning = meaning_of(atomics->was_weak, true);
     end_atomic(thread, thread->position); /* only another tool's trace has two in a batch */
-    bool retries = is_retry(atomics, use, pc, address, position_after);
+    bool retries = is_retry(thread, &use, address, position_after);
+    bool subtracts_again = retries && use.operation == ATOMIC_SUBTRACT && atomics->latest_pc == pc;
+    /* The constants of a loop may have been set long before it. */
+    if (retries && use.operation == ATOMIC_OTHER && atomics->was_attempt)
+        use = (struct value_use){ATOMIC_SET, .decides = true};
     atomics->latest_pc = pc;
     atomics->latest_address = address;
     atomics->latest_position = position_after;
-    if (use->operation == ATOMIC_ADD_REAL)
+    if (use.operation == ATOMIC_ADD_REAL)
         meaning = (struct meaning){.is_weak = true};
-    else if (!retries)
-        meaning = interpret(analysis, thread, use, address, position_after);
+    else if (!subtracts_again)
+        meaning = interpret(analysis, thread, &use, address, position_after);
     atomics->was_weak = meaning.is_weak;
+    atomics->was_attempt = meaning.is_attempt;
     atomics->read = meaning.read;
     note_write(analysis, thread, (struct bytes){address, site->size}, position_after, meaning.is_weak);
     return meaning.is_attempt;
