@@ -2,8 +2,6 @@
  * On an express machine, the way of a line that no other core comes near. Nothing below the first level can
  * then affect the core, so the request only leaves an outcome that is `pending`. Those go on in bulk (see
  * descend.c), before anything else looks at the second level or the directory.
- *
- * sim/probe_misses.c generates code for the two refills too, and must be kept like them.
  */
 #pragma once
 

@@ -34,8 +34,3 @@ void emit_fetches(struct probes *probes, struct emitters *out, const struct leg 
 /* ---- probe_keys.c ---- */
 
 void emit_key_checks(struct outlet *outlet, struct emitters *out, const struct access_run *run);
-
-/* ---- probe_misses.c ---- */
-
-/* Returns a routine to call in place of the compiled one. It serves for any core of the same geometry. */
-const uint8_t *emit_data_misses(struct emitter *out, const struct core *core, const uint8_t *compiled_way);

@@ -78,7 +78,6 @@ static void emit_transfer(struct outlet *outlet, struct emitters *emitters, enum
     x64_do(out, WIDE | LOAD_ADDRESS, HINT_BITS, in_memory(CORE, WRITE_KEY_BASE));
     for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++)
         probes->exits[kind] = emit_exit(&emitters->stubs, probe_function_for(probes->core, kind));
-    probes->exits[PROBE_DATA] = emit_data_misses(&emitters->stubs, probes->core, probes->exits[PROBE_DATA]);
     probes->vector_exit = emit_exit(&emitters->stubs, take_vector);
 }
 

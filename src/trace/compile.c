@@ -97,7 +97,7 @@ static void emit_stamp_passing(struct compiler *compiler, const struct tap *tap)
     x64_do(out, WIDE | STORE, RCX, FIELD(now));
     /* A live log is in the cache of the core that wrote it. */
     for (int32_t ahead = 2 * STAMP_DISTANCE; ahead < 3 * STAMP_DISTANCE; ahead += CACHE_LINE)
-        x64_prefetch(out, FOR_READING, in_memory(LOG, ahead));
+        x64_prefetch(out, in_memory(LOG, ahead));
     if (tap->emit_at_stamp)
         tap->emit_at_stamp(tap, out);
     x64_do(out, WIDE | LOAD_ADDRESS, LOG, in_memory(LOG, 1 + sizeof(uint64_t)));

@@ -31,26 +31,13 @@ static void put_operand(struct emitter *out, unsigned field, struct operand oper
     put_bytes(out, &operand.offset, mode == 2 ? 4 : mode);
 }
 
-void x64_vector(struct emitter *out, enum vector_opcode opcode, unsigned first, unsigned second,
-                struct operand operand) {
-    put(out, 0xc4);
-    put(out, (~first & 8) << 4 | (~operand.index & 8) << 3 | (~operand.base & 8) << 2 | (opcode >> 8 & 3));
-    put(out, (~second & 15) << 3 | (opcode & UINT8_MAX));
-    put(out, opcode >> 16);
-    put_operand(out, first & 7, operand.is_vector ? in_register(operand.base) : operand);
-}
-
+/* vmovd or vmovq. */
 static void put_vector_move(struct emitter *out, unsigned opcode, enum host name, unsigned number) {
-    unsigned move = ((opcode & ~(unsigned)WIDE) == LOAD ? 0x7e0101 : 0x6e0101) | (opcode & WIDE ? 0x80 : 0);
-    x64_vector(out, (enum vector_opcode)move, number, 0, in_register(name));
-}
-
-void x64_immediate_byte(struct emitter *out, uint8_t byte) {
-    put(out, byte);
-}
-
-void x64_clear_upper_halves(struct emitter *out) {
-    put_bytes(out, (uint8_t[]){0xc5, 0xf8, 0x77}, 3);
+    put(out, 0xc4);
+    put(out, (~number & 8) << 4 | (~name & 8) << 2 | 0x41);
+    put(out, opcode & WIDE ? 0xf9 : 0x79);
+    put(out, (opcode & ~(unsigned)WIDE) == LOAD ? 0x7e : 0x6e);
+    put_operand(out, number & 7, in_register(name));
 }
 
 void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand operand) {
@@ -63,8 +50,6 @@ void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand
     }
     unsigned rex =
         (opcode & WIDE ? REX_WIDE : 0) | (name & 8) >> 1 | (operand.index & 8) >> 2 | (operand.base & 8) >> 3;
-    if (opcode >> 20)
-        put(out, opcode >> 20);
     if (rex)
         put(out, REX | rex);
     if (opcode & 0xff00)
@@ -100,17 +85,8 @@ void x64_compare(struct emitter *out, enum host name, int32_t value) {
     put_with_immediate(out, 7, in_register(name), value);
 }
 
-void x64_multiply_32(struct emitter *out, enum host name, uint32_t factor) {
-    x64_do(out, 0x69, name, in_register(name));
-    put_bytes(out, &factor, sizeof factor);
-}
-
 void x64_increment_32(struct emitter *out, struct operand target) {
     x64_do(out, 0xff, 0, target);
-}
-
-void x64_decrement_32(struct emitter *out, struct operand target) {
-    x64_do(out, 0xff, 1, target);
 }
 
 static void put_distance(struct emitter *out, const uint8_t *target) {
@@ -144,8 +120,8 @@ void x64_test_byte(struct emitter *out, struct operand operand, uint8_t bits) {
     put(out, bits);
 }
 
-void x64_prefetch(struct emitter *out, enum purpose purpose, struct operand place) {
-    x64_do(out, purpose, 1, place);
+void x64_prefetch(struct emitter *out, struct operand place) {
+    x64_do(out, 0x0f18, 1, place);
 }
 
 static void put_with_register(struct emitter *out, unsigned opcode, enum host name) {

@@ -19,38 +19,18 @@ struct operand {
 /* Named for how they treat their register and their operand; WIDE makes them work on 64 bits. */
 enum opcode {
     ADD_TO_REGISTER = 0x03,
-    OR_TO_REGISTER = 0x0b,
     AND_TO_REGISTER = 0x23,
     SUBTRACT_FROM_REGISTER = 0x2b,
-    XOR_TO_REGISTER = 0x33,
     COMPARE = 0x3b,
     LOAD_SIGNED = 0x63, /* of 32 bits */
     STORE = 0x89,
     LOAD = 0x8b,
     LOAD_ADDRESS = 0x8d,
-    LOAD_IF = 0x0f40, /* plus a condition */
     LOWEST_BIT = 0x0fbc,
     LOAD_BYTE = 0x0fb6,
     LOAD_HALF = 0x0fb7,
     WIDE = 0x10000,
-    STORE_HALF = 0x66 << 20 | STORE, /* these have a prefix */
-    TRAILING_ZEROS = 0xf3 << 20 | LOWEST_BIT,
 };
-
-/* Of AVX2: the opcode, then its map, then its prefix and length as VEX has them. */
-enum vector_opcode {
-    BROADCAST_HALF = 0x5a0205, /* from 16 bytes of memory */
-    BROADCAST_64 = 0x590205,
-    LOWER_OF_32 = 0x3b0205,
-    SHUFFLE_32 = 0x700105, /* an immediate byte follows */
-    EQUAL_32 = 0x760105,
-    EQUAL_64 = 0x290205,
-    SIGNS_OF_32 = 0x500104,
-    SIGNS_OF_64 = 0x500105,
-    STORE_LOW_64 = 0xd60101,
-};
-
-enum purpose { FOR_READING = 0x0f18, FOR_WRITING = 0x0f0d };
 
 enum shift { SHIFT_LEFT = 4, SHIFT_RIGHT = 5, SHIFT_SIGNED = 7 };
 enum condition { IF_BELOW = 2, IF_NOT_BELOW = 3, IF_EQUAL = 4, IF_UNEQUAL = 5, IF_ABOVE = 7, ALWAYS = 16 };
@@ -80,9 +60,7 @@ void x64_constant(struct emitter *out, enum host name, uint64_t value);
 void x64_add(struct emitter *out, struct operand target, int32_t amount);
 void x64_and(struct emitter *out, enum host name, int32_t bits);
 void x64_compare(struct emitter *out, enum host name, int32_t value);
-void x64_multiply_32(struct emitter *out, enum host name, uint32_t factor);
 void x64_increment_32(struct emitter *out, struct operand target);
-void x64_decrement_32(struct emitter *out, struct operand target);
 void x64_code_address(struct emitter *out, enum host name, const void *nearby);
 
 /* bextr, of the first eight registers' low halves. `control` holds the first bit, and the count above it. */
@@ -90,19 +68,13 @@ void x64_extract_bits(struct emitter *out, enum host result, enum host source, e
 void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count);
 void x64_compare_byte(struct emitter *out, struct operand operand, uint8_t value);
 void x64_test_byte(struct emitter *out, struct operand operand, uint8_t bits);
-void x64_prefetch(struct emitter *out, enum purpose purpose, struct operand place);
+void x64_prefetch(struct emitter *out, struct operand place);
 void x64_push(struct emitter *out, enum host name);
 void x64_pop(struct emitter *out, enum host name);
 void x64_call(struct emitter *out, const uint8_t *target);
 void x64_call_through(struct emitter *out, struct operand target);
 void x64_return(struct emitter *out);
 void x64_jump_through(struct emitter *out, struct operand target);
-
-/* `first` and `second` are registers' numbers. The second is 0 for an instruction that has none. */
-void x64_vector(struct emitter *out, enum vector_opcode opcode, unsigned first, unsigned second,
-                struct operand operand);
-void x64_immediate_byte(struct emitter *out, uint8_t byte);
-void x64_clear_upper_halves(struct emitter *out);
 
 /* Returns the jump's end, by which it can be aimed elsewhere. */
 uint8_t *x64_jump(struct emitter *out, enum condition condition, const uint8_t *target);

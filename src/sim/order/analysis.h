@@ -5,8 +5,9 @@
  * Only a batch's first and last times are known. So its stores count from its beginning, and its loads at its
  * end: a load is then never taken to precede a store that it may have read.
  *
- *   analysis.c  merges the threads        accesses.c  loads and stores     atomics.c  locks and counters
- *   calls.c     system calls              spins.c     wait loops           shadow.c   who wrote what
+ *   analysis.c  merges the threads        stores.c  notes writes         atomics.c  locks and counters
+ *   calls.c     system calls              loads.c   waits for them       spins.c    wait loops
+ *   shadow.c    who wrote what            paths.c   what the code does
  */
 #pragma once
 
@@ -58,7 +59,12 @@ struct atomics {
 
 enum { RECENT_STEP_LIMIT = 64, POLLED_LIMIT = 64 };
 
+/* Wait loops are looked for only for so many positions after code that may be part of one, and once in a
+ * while besides. */
+enum { WATCHED_REFERENCES = 1 << 10, UNWATCHED_REFERENCES = 1 << 15 };
+
 struct spins {
+    uint64_t watch_end;
     uint64_t busy_at;        /* no round of a wait loop begins before this position */
     uint64_t stored_at;      /* the position after the latest step that wrote outside the stack */
     uint64_t stack_store_at; /* the position after the latest step that wrote to the stack */
@@ -138,6 +144,14 @@ struct unmapping {
     uint64_t start, end, position;
 };
 
+enum { CLEAN_LIMIT = 256 };
+
+/* Where the batch whose loads are being checked has found nothing to wait for. */
+struct clean_places {
+    uint64_t tag; /* tells this batch's entries from older ones */
+    uint64_t addresses[CLEAN_LIMIT], pages[CLEAN_LIMIT];
+};
+
 struct analysis {
     struct memtick_reader *reader;
     struct deputy *deputy;
@@ -154,6 +168,7 @@ struct analysis {
     struct analysed_thread **ending; /* during a fetch */
     struct unmapping *unmappings;
     struct path_facts *no_path; /* what each thread has run before its first step */
+    struct clean_places clean;
     struct shadow shadow;
 };
 
@@ -200,7 +215,7 @@ void add_wait(const struct analysis *analysis, struct analysed_thread *thread, u
 /* Keeps the observed order here: the thread goes on after all that others have done so far. */
 void add_fence(const struct analysis *analysis, struct analysed_thread *thread);
 
-/* ---- accesses.c ---- */
+/* ---- stores.c and loads.c ---- */
 
 /* For the open batch. The first sets `open_end`. */
 void note_stores(struct analysis *analysis, struct analysed_thread *thread);
@@ -209,6 +224,27 @@ void check_loads(struct analysis *analysis, struct analysed_thread *thread);
 struct bytes {
     uint64_t address, size;
 };
+
+static inline uint64_t left_in_page(struct bytes bytes) {
+    uint64_t room = SHADOW_PAGE_SIZE - bytes.address % SHADOW_PAGE_SIZE;
+    return bytes.size < room ? bytes.size : room;
+}
+
+/* All that an operand of the first step covers. */
+static inline struct bytes bytes_of(const struct steps *steps, const struct site_facts *operand) {
+    const struct memtick_path *path = steps->next->path;
+    uint64_t address = steps->addresses[operand->site];
+    if (!path->repeats)
+        return (struct bytes){address, operand->size};
+    uint64_t count = steps->addresses[path->site_count];
+    bool descends = (int64_t)steps->addresses[path->site_count + 1] < 0;
+    return (struct bytes){descends ? address - (count - 1) * operand->size : address, count * operand->size};
+}
+
+static inline uint64_t references_of(const struct steps *steps) {
+    struct work work = step_work(steps);
+    return work_references(&work);
+}
 
 /* `position` is the one after the write. */
 void note_write(struct analysis *analysis, struct analysed_thread *thread, struct bytes bytes,
@@ -260,6 +296,7 @@ static inline bool is_near_stack(uint64_t stack_pointer, uint64_t address) {
     return address - stack_pointer + REACH < UINT64_C(2) * REACH;
 }
 
+void note_yield(struct analysed_thread *thread);
 bool is_spinning(const struct analysed_thread *thread);
 
 /* Whether something that a spinning thread polls has changed. */

@@ -20,7 +20,6 @@ enum {
         1024,         /* the part of a thread's descriptor, at its thread pointer, that a join reads */
     PIPE_ROOM = 4096, /* a pipe holds at least so many bytes */
     UNREAD_WRITE_LIMIT = 1 << 16,
-    YIELD_PAUSES = 16,
 };
 
 static bool is_among(uint64_t number, const short *numbers, size_t count) {
@@ -328,7 +327,7 @@ void begin_call(struct analysis *analysis, struct analysed_thread *thread,
     calls->role = role_of(calls);
     calls->may_block = calls->role == CALL_MAY_BLOCK;
     if (calls->role == CALL_YIELD)
-        thread->spins.pauses += YIELD_PAUSES;
+        note_yield(thread);
     else
         thread->spins.busy_at = thread->position + 1;
     if (calls->role == CALL_FUTEX_WAIT || calls->role == CALL_FUTEX_WAKE)

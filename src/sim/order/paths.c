@@ -8,6 +8,8 @@
 /* How many steps are looked at, since some have no instructions. */
 enum { STEP_LIMIT = 256, NEARBY_STEPS = 16 };
 
+enum { WAIT_TRIALS = 32 };
+
 static uint16_t list_operands(const struct memtick_path *path, enum memtick_site_flags flag,
                               struct site_facts *operands) {
     uint16_t count = 0;
@@ -23,8 +25,8 @@ static uint16_t list_operands(const struct memtick_path *path, enum memtick_site
 }
 
 struct path_facts *path_facts_create(struct memtick_path *path, struct path_facts ***all) {
-    struct path_facts *facts =
-        allocate(1, sizeof *facts + (path->reads + path->writes) * sizeof(struct site_facts));
+    struct path_facts *facts = allocate(1, sizeof *facts + (path->reads + path->writes + PADDED_OPERANDS) *
+                                                               sizeof(struct site_facts));
     facts->path = path;
     facts->references = path->instruction_count + path->reads + path->writes;
     facts->address_count = path->address_count;
@@ -35,6 +37,7 @@ struct path_facts *path_facts_create(struct memtick_path *path, struct path_fact
         facts->is_plain &= !(path->sites[i].flags & MEMTICK_SITE_ATOMIC);
     for (uint32_t i = 0; i < path->instruction_count; i++)
         facts->pauses += x86_is_pause(&path->instructions[i]);
+    facts->trials = facts->pauses ? 0 : WAIT_TRIALS;
     arrput(*all, facts);
     return path->user = facts;
 }
@@ -115,15 +118,18 @@ enum load_kind classify_load(struct path_facts *facts, struct site_facts *load, 
 }
 
 bool only_tests_zero(const struct steps *steps, uint16_t site) {
+    struct path_facts *facts = steps->next->path->user;
+    struct site_facts *load = loads_of(facts), *end = load + facts->load_count;
+    while (load < end && load->site != site)
+        load++;
     uint32_t index;
-    const struct site_facts load = {.site = site};
-    const struct path_facts *home = home_of(steps->next->path->user, &load, &index);
-    struct instruction_window window = {.store_back = sequel_of(&load, *steps).store_back};
-    if (!home)
-        return false;
-    add_later(&window, home, index);
+    const struct path_facts *home = load < end ? home_of(facts, load, &index) : NULL;
+    if (!home || load->knows_zero_test)
+        return home && load->is_zero_test;
+    struct instruction_window window = {.store_back = sequel_of(load, *steps).store_back};
+    load->knows_zero_test = add_later(&window, home, index);
     struct value_use use = x86_follow_value(&window);
-    return use.tests_zero && !use.is_stored_back;
+    return load->is_zero_test = use.tests_zero && !use.is_stored_back;
 }
 
 const struct value_use *classify_atomic(struct path_facts *facts, const struct site_facts *operand) {

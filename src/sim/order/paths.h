@@ -15,8 +15,11 @@ struct site_facts {
     uint32_t size;
     uint16_t site;
     uint8_t kind; /* of a load */
-    bool is_atomic;
+    bool is_atomic : 1, knows_zero_test : 1, is_zero_test : 1;
 };
+
+/* So many operands can always be read, whatever the path has. */
+enum { PADDED_OPERANDS = 2 };
 
 enum loop_kind { LOOP_UNKNOWN, LOOP_WITH_STATE, LOOP_STATELESS };
 
@@ -27,6 +30,9 @@ struct path_facts {
     uint16_t pauses;
     bool is_plain; /* it has no string and no atomic */
     bool knows_atomic;
+    bool is_work;   /* it has run many times, and never as part of a wait loop */
+    bool is_quick;  /* that, and plain */
+    uint8_t trials; /* runs left until it counts as work; 0 if it never will */
     enum loop_kind loop;
     uint32_t loop_references;                   /* of a round of the stateless loop that it begins */
     struct path_facts *successor, *predecessor; /* the latest; or NULL */
@@ -40,6 +46,18 @@ struct path_facts *path_facts_create(struct memtick_path *path, struct path_fact
 
 static inline struct site_facts *loads_of(struct path_facts *facts) {
     return facts->operands + facts->store_count;
+}
+
+static inline void count_trial(struct path_facts *facts) {
+    if (facts->trials && !--facts->trials) {
+        facts->is_work = true;
+        facts->is_quick = facts->is_plain;
+    }
+}
+
+static inline void mark_as_waiting(struct path_facts *facts) {
+    facts->trials = 0;
+    facts->is_work = facts->is_quick = false;
 }
 
 /* Each of these looks at the code that ran around the path last time, and remembers the answer once it is

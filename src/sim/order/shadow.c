@@ -117,6 +117,22 @@ static struct layer *layer_in(struct shadow *shadow, struct shadow_page *page, u
     return page->layers = layer;
 }
 
+size_t defer_writes(const uint32_t *filter, struct writer *writer, const struct deferred_write *writes,
+                    size_t count) {
+    uint32_t salt = filter_salt(writer->space), bit = writer->bit;
+    size_t taken = 0;
+    if (bit == COMMON_BIT)
+        return 0;
+    while (taken < count &&
+           (filter[filter_index(salt, writes[taken].place)] & (bit | EAGER_BIT | COMMON_BIT)) == bit &&
+           writes[taken].place % SHADOW_PAGE_SIZE + (writes[taken].place >> DEFERRED_SIZE_SHIFT) <=
+               SHADOW_PAGE_SIZE)
+        taken++;
+    if (taken)
+        memcpy(arraddnptr(writer->deferred, taken), writes, taken * sizeof *writes);
+    return taken;
+}
+
 static size_t filter_index_of(const struct writer *writer, const struct deferred_write *write) {
     return filter_index(filter_salt(writer->space), write->place);
 }

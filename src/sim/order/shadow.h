@@ -12,7 +12,8 @@
 
 #include <stb_ds.h>
 
-enum { SHADOW_PAGE_BITS = 12, WORD_BITS = 2, PAGE_WORDS = 1 << (SHADOW_PAGE_BITS - WORD_BITS) };
+enum { SHADOW_PAGE_BITS = 12, SHADOW_PAGE_SIZE = 1 << SHADOW_PAGE_BITS };
+enum { WORD_BITS = 2, PAGE_WORDS = 1 << (SHADOW_PAGE_BITS - WORD_BITS) };
 
 struct analysed_thread;
 
@@ -117,6 +118,11 @@ static inline size_t filter_index(uint32_t salt, uint64_t address) {
     return ((uint32_t)(address >> SHADOW_PAGE_BITS) + salt) % FILTER_SIZE;
 }
 
+static inline struct deferred_write deferred_write_of(uint64_t address, uint64_t size, uint64_t position) {
+    return (struct deferred_write){
+        address % (UINT64_C(1) << DEFERRED_SIZE_SHIFT) | size << DEFERRED_SIZE_SHIFT, position};
+}
+
 /* For a write within one page. False, with nothing done, if it must be carried out now. */
 static inline bool defer_write(uint32_t *filter, struct writer *writer, uint64_t address, uint64_t size,
                                uint64_t position) {
@@ -124,10 +130,14 @@ static inline bool defer_write(uint32_t *filter, struct writer *writer, uint64_t
     if ((*bits | writer->bit) & (EAGER_BIT | COMMON_BIT))
         return false;
     *bits |= writer->bit;
-    uint64_t place = address % (UINT64_C(1) << DEFERRED_SIZE_SHIFT) | size << DEFERRED_SIZE_SHIFT;
-    arrput(writer->deferred, ((struct deferred_write){place, position}));
+    arrput(writer->deferred, deferred_write_of(address, size, position));
     return true;
 }
+
+/* Defers writes for as long as each lies within a page that is not eager, and has the writer's bit already.
+ * Returns how many it took. */
+size_t defer_writes(const uint32_t *filter, struct writer *writer, const struct deferred_write *writes,
+                    size_t count);
 
 static inline uint64_t page_key(uint32_t space, uint64_t address) {
     enum { NUMBER_BITS = 48 - SHADOW_PAGE_BITS };

@@ -11,6 +11,7 @@ enum {
     /* A longer round than this does something besides. */
     ROUND_REFERENCES = 512,
     REFERENCES_PER_PAUSE = 32,
+    YIELD_PAUSES = 16,
     /* A thread that has gone so far since its last round is not spinning any more. */
     LONGEST_ROUND = 1 << 14,
 };
@@ -45,6 +46,7 @@ static void add_round(struct analysed_thread *thread, struct path_facts *facts, 
         memset(spins->polled, 0, sizeof spins->polled);
     for (const struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
         spins->polled[(facts->path->first_site + load->site) % POLLED_LIMIT] = addresses[load->site];
+    mark_as_waiting(facts);
     add_spin(thread, round);
 }
 
@@ -91,6 +93,11 @@ void watch_for_spin(struct analysed_thread *thread, struct path_facts *facts, co
         (pauses ? length <= ROUND_REFERENCES + pauses * REFERENCES_PER_PAUSE
                 : begins_stateless_loop(facts, length)))
         add_round(thread, facts, addresses, (struct spin){before.position, position});
+}
+
+void note_yield(struct analysed_thread *thread) {
+    thread->spins.pauses += YIELD_PAUSES;
+    thread->spins.watch_end = thread->position + WATCHED_REFERENCES;
 }
 
 bool is_spinning(const struct analysed_thread *thread) {
