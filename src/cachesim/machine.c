@@ -105,12 +105,12 @@ static void add_core(struct machine *machine, uint32_t number) {
 }
 
 static void announce(struct machine *machine, const struct strand *strand) {
-    machine->strand = (struct outcome){
+    struct outcome remark = {
         .strand = {strand->thread, strand->space}, .core = strand->core, .remark = REMARK_STRAND};
-    if (machine->next_outcome > machine->page && machine->next_outcome[-1].remark == REMARK_STRAND)
-        machine->next_outcome[-1] = machine->strand;
-    else
-        add_outcome(machine, machine->strand);
+    machine->strand = remark;
+    machine->next_outcome -=
+        machine->next_outcome > machine->page && machine->next_outcome[-1].remark == REMARK_STRAND;
+    add_outcome(machine, remark);
     machine->first_pending = machine->next_outcome;
 }
 
@@ -119,11 +119,12 @@ static void change_strand(struct machine *machine, const struct strand *strand) 
     if (!machine->cores[strand->core])
         add_core(machine, strand->core);
     struct core *core = machine->core = machine->cores[strand->core];
-    if (core->space != strand->space)
+    if (core->space != strand->space || !core->first_line) {
         drop_all_keys(core);
-    core->space = strand->space;
-    core->first_line = space_number(strand->space) << machine->lower.directory.space_shift;
-    core->user_salt = user_salt((uint32_t)space_number(strand->space));
+        core->space = strand->space;
+        core->first_line = space_number(strand->space) << machine->lower.directory.space_shift;
+        core->user_salt = user_salt((uint32_t)space_number(strand->space));
+    }
     announce(machine, strand);
 }
 

@@ -9,7 +9,6 @@ cachesim_lib = static_library(
   'cachesim',
   files(
     'cache.c',
-    'coherence.c',
     'config.c',
     'config_tree.c',
     'core.c',

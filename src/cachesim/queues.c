@@ -3,7 +3,6 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct queues queues_create(const struct geometry *geometry, enum level level) {
     size_t slots = cache_slot_count(geometry, level);
@@ -32,23 +31,4 @@ void recall_number(struct tag_numbers *numbers, uint64_t high_bits) {
     if (!number)
         int_map_put(&numbers->all, high_bits, number = (numbers->all.count + 1) << PLAIN_TAG_BITS);
     numbers->recent[high_bits % RECENT_NUMBERS] = (struct int_slot){high_bits, number};
-}
-
-static uint32_t place_of(struct queues queues, uint64_t line) {
-    return place_in_queue(queue_of(queues, line), queues.stride,
-                          short_tag(queues.numbers, long_tag(queues, line)));
-}
-
-bool queues_hold(const struct queues *queues, uint64_t line) {
-    return queues->tags && place_of(*queues, line) < queues->ways;
-}
-
-bool queues_remove(const struct queues *queues, uint64_t line) {
-    uint32_t place = queues->tags ? place_of(*queues, line) : queues->ways;
-    if (place >= queues->ways)
-        return false;
-    uint32_t *queue = queue_of(*queues, line);
-    memmove(queue + place, queue + place + 1, (queues->ways - place - 1) * sizeof *queue);
-    queue[queues->ways - 1] = EMPTY_TAG;
-    return true;
 }

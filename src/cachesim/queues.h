@@ -27,10 +27,6 @@ struct queues {
 struct queues queues_create(const struct geometry *geometry, enum level level);
 void queues_free(struct queues queues);
 
-/* Both return whether the line was there. */
-bool queues_hold(const struct queues *queues, uint64_t line);
-bool queues_remove(const struct queues *queues, uint64_t line);
-
 /* Makes it a recent one. */
 void recall_number(struct tag_numbers *numbers, uint64_t high_bits);
 
@@ -96,4 +92,32 @@ static inline __attribute__((always_inline)) uint32_t move_to_front(uint32_t *qu
 static inline __attribute__((always_inline)) bool queues_hit(struct queues queues, uint64_t line) {
     uint32_t tag = short_tag(queues.numbers, long_tag(queues, line));
     return move_to_front(queue_of(queues, line), queues.stride, tag) < queues.ways;
+}
+
+/* Or a place beyond the ways. The queues may be absent. */
+static inline uint32_t place_of_line(const struct queues *queues, uint64_t line) {
+    if (!queues->tags)
+        return queues->ways;
+    return place_in_queue(queue_of(*queues, line), queues->stride,
+                          short_tag(queues->numbers, long_tag(*queues, line)));
+}
+
+static inline bool queues_hold(const struct queues *queues, uint64_t line) {
+    return place_of_line(queues, line) < queues->ways;
+}
+
+/* Returns whether the line was there. It stores whole groups, which the next look-up can load at once. */
+static inline bool queues_remove(const struct queues *queues, uint64_t line) {
+    uint32_t place = place_of_line(queues, line);
+    if (place >= queues->ways)
+        return false;
+    uint32_t *queue = queue_of(*queues, line);
+    tag_group places = {0, 1, 2, 3, 4, 5, 6, 7};
+    for (uint32_t start = 0; start < queues->stride; start += WAY_GROUP, places += WAY_GROUP) {
+        tag_group *group = (tag_group *)(queue + start), stays = places < (int32_t)place;
+        tag_group after = start + WAY_GROUP < queues->stride ? group[1] : (tag_group){EMPTY_TAG};
+        tag_group moved = __builtin_shufflevector(*group, after, 1, 2, 3, 4, 5, 6, 7, 8);
+        *group = (*group & stays) | (moved & ~stays & (places < (int32_t)queues->ways - 1));
+    }
+    return true;
 }

@@ -63,17 +63,26 @@ static bool hits(struct cache *cache, uint64_t tag, uint32_t clock) {
     return found != NO_SLOT;
 }
 
-INLINE void visit_tlb(struct outer *outer, const struct lists *lists, struct queues queues) {
-    uint64_t first_page = outer->first_line >> (outer->page_bits - outer->line_bits);
-    unsigned page_bits = outer->page_bits;
-    for (size_t i = 0, count = lists->tlb_count; i < count; i++) {
-        uint64_t page = first_page + (request_address(lists->for_tlb[i]->part) >> page_bits);
-        if (unlikely(
-                !(queues.tags ? queues_hit(queues, page) : hits(&outer->tlb->other, page, ++outer->clock)))) {
-            lists->for_tlb[i]->missed |= 1 << LEVEL_L2TLB;
-            outer->tlb_misses++;
-        }
+INLINE void look_up_page(struct outer *outer, struct outcome *outcome, struct queues queues) {
+    uint64_t page = (outer->first_line >> (outer->page_bits - outer->line_bits)) +
+                    (request_address(outcome->part) >> outer->page_bits);
+    if (unlikely(
+            !(queues.tags ? queues_hit(queues, page) : hits(&outer->tlb->other, page, ++outer->clock)))) {
+        outcome->missed |= 1 << LEVEL_L2TLB;
+        outer->tlb_misses++;
     }
+}
+
+INLINE void look_up_line(struct outer *outer, struct outcome *outcome, struct queues last) {
+    if (!queues_hit(last, real_line_of(outcome, outer->first_line))) {
+        outcome->missed |= 1 << LEVEL_LL;
+        outer->last_misses[outcome->flags & OUTCOME_UNTOUCHED ? CAUSE_COLD : CAUSE_CAPACITY]++;
+    }
+}
+
+INLINE void visit_tlb(struct outer *outer, const struct lists *lists, struct queues queues) {
+    for (size_t i = 0, count = lists->tlb_count; i < count; i++)
+        look_up_page(outer, lists->for_tlb[i], queues);
 }
 
 INLINE void fetch_sets(const struct outer *outer, const struct lists *lists) {
@@ -82,15 +91,11 @@ INLINE void fetch_sets(const struct outer *outer, const struct lists *lists) {
 }
 
 INLINE void visit_last(struct outer *outer, const struct lists *lists, struct queues last) {
-    uint64_t first_line = outer->first_line;
     for (size_t i = 0, count = lists->last_count; i < count; i++) {
-        struct outcome *outcome = lists->for_last[i];
         if (i + SETS_AHEAD < count)
-            __builtin_prefetch(queue_of(last, real_line_of(lists->for_last[i + SETS_AHEAD], first_line)));
-        if (!queues_hit(last, real_line_of(outcome, first_line))) {
-            outcome->missed |= 1 << LEVEL_LL;
-            outer->last_misses[outcome->flags & OUTCOME_UNTOUCHED ? CAUSE_COLD : CAUSE_CAPACITY]++;
-        }
+            __builtin_prefetch(
+                queue_of(last, real_line_of(lists->for_last[i + SETS_AHEAD], outer->first_line)));
+        look_up_line(outer, lists->for_last[i], last);
     }
 }
 
@@ -101,31 +106,49 @@ static void heed(struct machine *machine, const struct outcome *remark) {
         directory_forget(&machine->lower.directory, remark->strand.space);
 }
 
+/* A contended outcome is seldom far from the next remark, so lists would not repay themselves. It is never
+ * pending. */
+INLINE void settle_alone(struct outer *outer, struct outcome *outcome) {
+    if (outcome->missed & TLB_MISSES && outer->geometry.levels[LEVEL_L2TLB].size)
+        look_up_page(outer, outcome, outer->tlb->lru);
+    if (outcome->flags & OUTCOME_LEAVES_CORE)
+        look_up_line(outer, outcome, outer->queues);
+}
+
+/* Returns the first outcome that it leaves. */
+__attribute__((noinline)) static struct outcome *
+settle_in_bulk(struct machine *machine, struct outcome *first, const struct outcome *end) {
+    struct outer *outer = machine->outer;
+    struct lists lists;
+    struct outcome *next =
+        first_with(first, end - first > STRETCH ? first + STRETCH : end, FATE(0, 0, 0, UINT8_MAX));
+    for (const struct outcome *each = first; each < next; each += OUTCOMES_PER_LINE)
+        __builtin_prefetch(each + OUTCOMES_AHEAD);
+    if (outer->lent_core)
+        machine->descend(outer->lent_core, outer->first_line, first, next);
+    list_outcomes(first, next, &lists);
+    fetch_sets(outer, &lists);
+    if (lists.tlb_count && queues_are_like(&outer->tlb->lru, WAY_GROUP))
+        visit_tlb(outer, &lists, queues_like(&outer->tlb->lru, WAY_GROUP));
+    else if (lists.tlb_count && outer->geometry.levels[LEVEL_L2TLB].size)
+        visit_tlb(outer, &lists, outer->tlb->lru);
+    if (queues_are_like(&outer->queues, 2 * WAY_GROUP))
+        visit_last(outer, &lists, queues_like(&outer->queues, 2 * WAY_GROUP));
+    else
+        visit_last(outer, &lists, outer->queues);
+    return next;
+}
+
 void SETTLE(struct machine *machine, struct outcome *outcomes, size_t count) {
     struct outer *outer = machine->outer;
-    struct core *lent = outer->lent_core;
     outer_wind(outer, count);
     for (struct outcome *next = outcomes, *end = outcomes + count; next < end;) {
-        if (next->remark) {
+        __builtin_prefetch(next + OUTCOMES_AHEAD);
+        if (next->remark)
             heed(machine, next++);
-            continue;
-        }
-        struct outcome *first = next;
-        struct lists lists;
-        next = first_with(first, end - first > STRETCH ? first + STRETCH : end, FATE(0, 0, 0, UINT8_MAX));
-        for (const struct outcome *each = first; each < next; each += OUTCOMES_PER_LINE)
-            __builtin_prefetch(each + OUTCOMES_AHEAD);
-        if (lent)
-            machine->descend(lent, outer->first_line, first, next);
-        list_outcomes(first, next, &lists);
-        fetch_sets(outer, &lists);
-        if (lists.tlb_count && queues_are_like(&outer->tlb->lru, WAY_GROUP))
-            visit_tlb(outer, &lists, queues_like(&outer->tlb->lru, WAY_GROUP));
-        else if (lists.tlb_count && outer->geometry.levels[LEVEL_L2TLB].size)
-            visit_tlb(outer, &lists, outer->tlb->lru);
-        if (queues_are_like(&outer->queues, 2 * WAY_GROUP))
-            visit_last(outer, &lists, queues_like(&outer->queues, 2 * WAY_GROUP));
+        else if (next->flags & OUTCOME_CONTENDED)
+            settle_alone(outer, next++);
         else
-            visit_last(outer, &lists, outer->queues);
+            next = settle_in_bulk(machine, next, end);
     }
 }

@@ -228,6 +228,8 @@ INLINE void add_remark(struct machine *machine, enum remark remark, uint64_t val
 INLINE void report(struct visit *visit, uint32_t site, uint64_t virtual_line, uint64_t line) {
     struct machine *machine = visit->machine;
     struct shared_line *contended = visit->contended;
+    bool none_is_pending =
+        machine->first_pending == machine->next_outcome && !(visit->flags & OUTCOME_PENDING);
     if (contended && !contended->number && is_sharing(visit->cause))
         contended->number = ++machine->contended_lines;
     if (contended && contended->number) {
@@ -238,8 +240,11 @@ INLINE void report(struct visit *visit, uint32_t site, uint64_t virtual_line, ui
         visit->flags |= OUTCOME_RELOCATED;
         add_remark(machine, REMARK_REAL_LINE, line);
     }
-    if (visit->missed | visit->flags) /* with ||, gcc would keep the visit in memory, to load both at once */
-        add_outcome(
-            machine,
-            (struct outcome){.part = visit->part, .site = site, visit->missed, visit->cause, visit->flags});
+    if (!(visit->missed |
+          visit->flags)) /* with ||, gcc would keep the visit in memory, to load both at once */
+        return;
+    if (none_is_pending)
+        machine->first_pending = machine->next_outcome + 1;
+    add_outcome(machine, (struct outcome){
+                             .part = visit->part, .site = site, visit->missed, visit->cause, visit->flags});
 }

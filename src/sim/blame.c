@@ -70,7 +70,7 @@ struct suspect {
     uint32_t salt;  /* keeps threads' recent places apart */
 };
 
-static struct suspect latest_suspect(struct blame *blame) {
+static inline struct suspect latest_suspect(struct blame *blame) {
     uint32_t thread = blame->strand.strand.thread, space = blame->strand.strand.space;
     extend_to(blame->threads, thread);
     return (struct suspect){thread, space, &blame->threads[thread].misses,
@@ -212,7 +212,7 @@ static inline void blame_miss(struct blame *blame, struct suspect suspect, const
             count_field(object, address - place->start, request_size(outcome->part));
         start = start > place->start + FIELD_BYTES ? start : place->start + FIELD_BYTES;
     }
-    if (start < end)
+    if (start < end && !is_sharing(outcome->cause))
         open_tab(blame, suspect,
                  (struct tab){start, end - start, .stamp_bits = FOR_DATA, .site = site, place->object});
     if (blame->timeline && outcome->missed & 1 << LEVEL_L1D)
@@ -227,7 +227,8 @@ static void blame_contention(struct blame *blame, struct suspect suspect, const 
     contention_add(&blame->contention, outcome, blame->line_number, &culprit);
 }
 
-enum { LINES_AHEAD = 8 };
+/* What is kept of so few contended lines stays in the real cache. */
+enum { CACHED_LINES = 256, LINES_AHEAD = 8 };
 
 /* The contended line that this outcome or the next one names, or 0. */
 static uint64_t line_near(const struct outcome *outcome) {
@@ -235,23 +236,31 @@ static uint64_t line_near(const struct outcome *outcome) {
     return outcome->remark == REMARK_CONTENDED ? outcome->line_number : 0;
 }
 
+static void take_remark(struct blame *blame, struct suspect *suspect, const struct outcome *remark,
+                        const struct outcome *end) {
+    if (remark->remark == REMARK_STRAND) {
+        blame->strand = *remark;
+        *suspect = latest_suspect(blame);
+    } else if (remark->remark == REMARK_CONTENDED) {
+        blame->line_number = remark->line_number;
+        if (arrlenu(blame->contention.lines) > CACHED_LINES && end - remark > 2 * LINES_AHEAD + 1)
+            contention_expect(&blame->contention, line_near(remark + LINES_AHEAD),
+                              line_near(remark + 2 * LINES_AHEAD));
+    }
+}
+
 void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count) {
     struct suspect suspect = latest_suspect(blame);
-    for (const struct outcome *outcome = outcomes, *end = outcomes + count;
-         (outcome = add_to_tabs(blame->tabs, suspect.salt, suspect.stamp, outcome, end)) < end; outcome++) {
+    for (const struct outcome *outcome = outcomes, *end = outcomes + count; outcome < end; outcome++) {
+        if (!(fate_of(outcome) & FATE(0, 0, OUTCOME_CONTENDED, UINT8_MAX)) &&
+            (outcome = add_to_tabs(blame->tabs, suspect.salt, suspect.stamp, outcome, end)) == end)
+            break;
+        if (outcome->remark)
+            take_remark(blame, &suspect, outcome, end);
         if (outcome->missed)
             blame_miss(blame, suspect, outcome);
-        if (outcome->flags & OUTCOME_CONTENDED) {
+        if (outcome->flags & OUTCOME_CONTENDED)
             blame_contention(blame, suspect, outcome);
-        } else if (outcome->remark == REMARK_CONTENDED) {
-            blame->line_number = outcome->line_number;
-            if (end - outcome > 2 * LINES_AHEAD + 1)
-                contention_expect(&blame->contention, line_near(outcome + LINES_AHEAD),
-                                  line_near(outcome + 2 * LINES_AHEAD));
-        } else if (outcome->remark == REMARK_STRAND) {
-            blame->strand = *outcome;
-            suspect = latest_suspect(blame);
-        }
     }
 }
 

@@ -163,7 +163,10 @@ static inline __attribute__((always_inline)) void put_quickly(const struct patte
     const four_words *from = (const four_words *)addresses, *operands = (const four_words *)pattern->operands;
     four_words *to = (four_words *)(requests + pattern->fetch_count);
     size_t operand_count = pattern->operand_count;
-    *(four_words *)requests = (*(const four_words *)pattern->fetches + bias);
+    const four_words *fetches = (const four_words *)pattern->fetches;
+    *(four_words *)requests = fetches[0] + bias;
+    for (size_t i = 1; __builtin_expect(4 * i < pattern->fetch_count, 0); i++)
+        ((four_words *)requests)[i] = fetches[i] + bias;
     to[0] = (from[0] & REQUEST_ADDRESS_MASK) ^ operands[0];
     to[1] = (from[1] & REQUEST_ADDRESS_MASK) ^ operands[1];
     for (size_t i = 2; __builtin_expect(4 * i < operand_count, 0); i += 2) {
@@ -213,16 +216,16 @@ static inline __attribute__((always_inline)) bool put_quick_steps(struct encoder
     return needs_more;
 }
 
-__attribute__((target_clones("avx2", "default"))) struct timed_work
-encode_steps(struct encoder *encoder, struct steps *steps, const struct step_limits *limits) {
-    struct timed_work done = {0};
-    while (put_quick_steps(encoder, steps, *limits, &done) &&
-           is_within(limits, encoder_pattern(encoder, steps->next->path), work_references(&done.work),
-                     done.duration)) {
+__attribute__((target_clones("avx2", "default"))) void encode_steps(struct encoder *encoder,
+                                                                    struct steps *steps,
+                                                                    const struct step_limits *limits,
+                                                                    struct timed_work *done) {
+    while (put_quick_steps(encoder, steps, *limits, done) &&
+           is_within(limits, encoder_pattern(encoder, steps->next->path), work_references(&done->work),
+                     done->duration)) {
         if (steps->next->path->user)
             encoder_flush(encoder);
         else
-            put_step(encoder, steps, &done);
+            put_step(encoder, steps, done);
     }
-    return done;
 }

@@ -7,7 +7,7 @@
 #include "sim/work.h"
 
 /* Fetches are cut where the smallest common line ends, so that few of them straddle lines. */
-enum { FETCH_SIZE = 64, QUICK_FETCHES = 4 };
+enum { FETCH_SIZE = 64, QUICK_FETCHES = 12 };
 
 /* The encoder writes whole vectors, which may reach into the slack. */
 enum { BUFFERED_REQUESTS = 1 << 14, BUFFER_SLACK = 256 };
@@ -81,9 +81,9 @@ struct step_limits {
 
 #define NO_STEP_LIMITS ((struct step_limits){UINT64_MAX, UINT64_MAX, UINT64_MAX})
 
-/* Buffers the requests of steps. Whenever the buffer fills, the client runs it. */
-struct timed_work encode_steps(struct encoder *encoder, struct steps *steps,
-                               const struct step_limits *limits);
+/* Buffers the requests of steps. Whenever the buffer fills, the client runs it. `done` starts at zero. */
+void encode_steps(struct encoder *encoder, struct steps *steps, const struct step_limits *limits,
+                  struct timed_work *done);
 
 static inline void encoder_flush(struct encoder *encoder) {
     encoder->client.run(encoder->client.context, encoder->requests, encoder->sites, encoder->count);

@@ -39,7 +39,8 @@ sim_lib = static_library(
     'timeline.c',
     '../x86/dataflow.c',
   ),
-  c_args: strict,
+  # gcc would load counts in pairs just after it has stored them singly, which stalls.
+  c_args: [strict, cc.get_supported_arguments('-fno-tree-slp-vectorize')],
   dependencies: [cachesim_dep, names_dep, threads, zydis],
 )
 sim_dep = declare_dependency(link_with: sim_lib, dependencies: [cachesim_dep, names_dep, threads, trace_dep, zydis])

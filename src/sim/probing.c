@@ -3,7 +3,8 @@
 static void take_steps(struct tap *tap, const struct memtick_batch *batch) {
     struct probing *probing = (struct probing *)tap;
     struct steps steps = steps_of(batch);
-    struct timed_work done = encode_steps(probing->encoder, &steps, &NO_STEP_LIMITS);
+    struct timed_work done = {0};
+    encode_steps(probing->encoder, &steps, &NO_STEP_LIMITS, &done);
     encoder_flush(probing->encoder);
     work_add(&probing->interpreted, &done.work);
     /* The tap counts only instructions, and so do marks. */

@@ -94,7 +94,8 @@ void runner_run_requests(struct runner *runner, const request *requests, const u
 static inline struct timed_work runner_run_steps(struct runner *runner, struct steps *steps,
                                                  const struct step_limits *limits) {
     struct encoder *encoder = &runner->encoder;
-    struct timed_work done = encode_steps(encoder, steps, limits);
+    struct timed_work done = {0};
+    encode_steps(encoder, steps, limits, &done);
     runner_run_requests(runner, encoder->requests, encoder->sites, encoder->count);
     encoder->count = 0;
     runner_add_work(runner, &done.work);

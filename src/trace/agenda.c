@@ -19,7 +19,8 @@ void agenda_add(struct agenda *agenda, struct appointment appointment) {
     agenda->items[at] = appointment;
 }
 
-static void sink_from_top(struct agenda *agenda, struct appointment appointment) {
+static inline __attribute__((always_inline)) void sink_from_top(struct agenda *agenda,
+                                                                struct appointment appointment) {
     struct appointment *items = agenda->items;
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < agenda->count; at = child) {
@@ -37,13 +38,5 @@ void agenda_remove_first(struct agenda *agenda) {
 }
 
 void agenda_postpone_first(struct agenda *agenda, uint64_t tsc) {
-    agenda->items[0].tsc = tsc;
-    if (agenda->count > 1)
-        sink_from_top(agenda, agenda->items[0]);
-}
-
-uint64_t agenda_second_tsc(const struct agenda *agenda) {
-    uint64_t left = agenda->count > 1 ? agenda->items[1].tsc : UINT64_MAX;
-    uint64_t right = agenda->count > 2 ? agenda->items[2].tsc : UINT64_MAX;
-    return left < right ? left : right;
+    sink_from_top(agenda, (struct appointment){tsc, agenda->items[0].rank, agenda->items[0].subject});
 }

@@ -22,4 +22,9 @@ void agenda_postpone_first(struct agenda *agenda, uint64_t tsc);
 static inline uint64_t agenda_first_tsc(const struct agenda *agenda) {
     return agenda->count ? agenda->items[0].tsc : UINT64_MAX;
 }
-uint64_t agenda_second_tsc(const struct agenda *agenda);
+
+static inline uint64_t agenda_second_tsc(const struct agenda *agenda) {
+    uint64_t left = agenda->count > 1 ? agenda->items[1].tsc : UINT64_MAX;
+    uint64_t right = agenda->count > 2 ? agenda->items[2].tsc : UINT64_MAX;
+    return left < right ? left : right;
+}

@@ -28,15 +28,15 @@ enum atomic_operation {
 /* Of a compare-and-swap, this concerns the value that it expects. */
 struct value_use {
     enum atomic_operation operation;
-    bool decides;         /* a branch */
-    bool tests_equality;  /* by such a branch */
-    bool tests_zero;      /* likewise, and with the value unchanged */
-    bool escapes;         /* it becomes an address, or is returned or stored elsewhere */
-    bool feeds_swap;      /* a compare-and-swap expects it */
-    bool precedes_swap;   /* of its word, soon after */
-    bool precedes_update; /* by any atomic instruction */
-    bool is_stored_back;
-    bool survives; /* the window's end */
+    bool decides : 1;         /* a branch */
+    bool tests_equality : 1;  /* by such a branch */
+    bool tests_zero : 1;      /* likewise, and with the value unchanged */
+    bool escapes : 1;         /* it becomes an address, or is returned or stored elsewhere */
+    bool feeds_swap : 1;      /* a compare-and-swap expects it */
+    bool precedes_swap : 1;   /* of its word, soon after */
+    bool precedes_update : 1; /* by any atomic instruction */
+    bool is_stored_back : 1;
+    bool survives : 1; /* the window's end */
 };
 
 struct value_use x86_follow_value(const struct instruction_window *window);

@@ -140,9 +140,12 @@ static uint64_t coherence_misses(enum order order, uint32_t cores) {
     return count;
 }
 
+/* Until a line has gone back and forth once, the threads take turns of up to two shortest quanta. */
+enum { EARLY_STORES = 1024 };
+
 static void expect_overlap(void) {
     end_run();
-    assert_in_range(coherence_misses(ORDER_PARALLEL, 0), 2 * N * 99 / 100, 2 * N);
+    assert_in_range(coherence_misses(ORDER_PARALLEL, 0), 2 * N - EARLY_STORES, 2 * N);
     assert_in_range(coherence_misses(ORDER_OBSERVED, 0), 0, 4);
 }
 

@@ -121,7 +121,8 @@ static void take_batch(struct merge *merge, const struct memtick_batch *batch) {
     thread->next = thread->head = thread->tail = 0;
     runner_select(runner, &thread->simulated);
     runner_set_time(runner, thread->begin / TICK_PARTS);
-    struct timed_work done = encode_steps(encoder, &steps, &NO_STEP_LIMITS);
+    struct timed_work done = {0};
+    encode_steps(encoder, &steps, &NO_STEP_LIMITS, &done);
     runner_add_work(runner, &done.work);
     arrsetlen(thread->requests, encoder->count);
     arrsetlen(thread->sites, encoder->count);

@@ -25,18 +25,19 @@ static uint16_t list_operands(const struct memtick_path *path, enum memtick_site
 }
 
 struct path_facts *path_facts_create(struct memtick_path *path, struct path_facts ***all) {
-    struct path_facts *facts = allocate(1, sizeof *facts + (path->reads + path->writes + PADDED_OPERANDS) *
-                                                               sizeof(struct site_facts));
+    struct path_facts *facts = allocate_aligned(
+        1, sizeof *facts + (path->reads + path->writes + PADDED_OPERANDS) * sizeof(struct site_facts));
     facts->path = path;
     facts->references = path->instruction_count + path->reads + path->writes;
-    facts->address_count = path->address_count;
+    facts->address_count = (uint16_t)path->address_count;
     facts->store_count = list_operands(path, MEMTICK_SITE_WRITES, facts->operands);
     facts->load_count = list_operands(path, MEMTICK_SITE_READS, loads_of(facts));
     facts->is_plain = !path->repeats;
     for (uint32_t i = 0; i < path->site_count; i++)
         facts->is_plain &= !(path->sites[i].flags & MEMTICK_SITE_ATOMIC);
     for (uint32_t i = 0; i < path->instruction_count; i++)
-        facts->pauses += x86_is_pause(&path->instructions[i]);
+        if (facts->pauses < UINT8_MAX && x86_is_pause(&path->instructions[i]))
+            facts->pauses++;
     facts->trials = facts->pauses ? 0 : WAIT_TRIALS;
     arrput(*all, facts);
     return path->user = facts;
@@ -168,6 +169,6 @@ static enum loop_kind find_loop(struct path_facts *facts) {
 
 bool begins_stateless_loop(struct path_facts *facts, uint64_t round_references) {
     if (facts->loop == LOOP_UNKNOWN)
-        facts->loop = find_loop(facts);
+        facts->loop = (uint8_t)find_loop(facts);
     return facts->loop == LOOP_STATELESS && facts->loop_references == round_references;
 }

@@ -23,20 +23,20 @@ enum { PADDED_OPERANDS = 2 };
 
 enum loop_kind { LOOP_UNKNOWN, LOOP_WITH_STATE, LOOP_STATELESS };
 
+/* What each step needs lies within the first cache line. */
 struct path_facts {
-    uint32_t references; /* unless it repeats */
-    uint32_t address_count;
-    uint16_t store_count, load_count;
-    uint16_t pauses;
-    bool is_plain; /* it has no string and no atomic */
-    bool knows_atomic;
-    bool is_work;   /* it has run many times, and never as part of a wait loop */
-    bool is_quick;  /* that, and plain */
-    uint8_t trials; /* runs left until it counts as work; 0 if it never will */
-    enum loop_kind loop;
-    uint32_t loop_references;                   /* of a round of the stateless loop that it begins */
     struct path_facts *successor, *predecessor; /* the latest; or NULL */
     const struct memtick_path *path;
+    uint32_t references;      /* unless it repeats */
+    uint32_t loop_references; /* of a round of the stateless loop that it begins */
+    uint16_t address_count, store_count, load_count;
+    uint8_t pauses;
+    uint8_t trials; /* runs left until it counts as work; 0 if it never will */
+    uint8_t loop;   /* an enum loop_kind */
+    bool is_plain;  /* it has no string and no atomic */
+    bool is_work;   /* it has run many times, and never as part of a wait loop */
+    bool is_quick;  /* both */
+    bool knows_atomic;
     struct value_use atomic;
     struct site_facts operands[]; /* the stores, then the loads */
 };
