@@ -28,7 +28,7 @@ unit_tests = {
   'sim_contention': [sim_dep],
   'sim_fused': [random_run_dep],
   'sim_order': [sim_dep, trace_kit_dep],
-  'sim_scouts': [random_run_dep],
+  'sim_speculation': [random_run_dep],
   'sim_shared_maps': [sim_dep],
   'trace_compile': [trace_kit_dep],
   'trace_decode': [trace_kit_dep],

@@ -55,24 +55,24 @@ static size_t room_for_uses(const struct contention *contention, const struct co
     return contention->use_count < FREE_USES || earned > USE_LIMIT ? USE_LIMIT : earned;
 }
 
-static bool is_use_by(const struct line_use *use, const struct culprit *culprit) {
-    return use->thread == culprit->thread && use->code == culprit->code &&
-           use->object == culprit->place.object;
+static bool is_use_by(const struct line_use *use, const struct accessor *accessor) {
+    return use->thread == accessor->thread && use->code == accessor->code &&
+           use->object == accessor->place.object;
 }
 
 static struct line_use *use_by(struct contention *contention, struct contended_line *line,
-                               const struct culprit *culprit, uint64_t address) {
+                               const struct accessor *accessor, uint64_t address) {
     uint64_t mixed =
-        (address + ((uint64_t)culprit->code << 20 ^ (uint64_t)culprit->thread << 44)) * 0x9e3779b97f4a7c15;
+        (address + ((uint64_t)accessor->code << 20 ^ (uint64_t)accessor->thread << 44)) * 0x9e3779b97f4a7c15;
     uint16_t *guess = &contention->guesses[mixed >> (64 - GUESS_BITS)], count = (uint16_t)arrlenu(line->uses);
-    if (*guess < count && is_use_by(&line->uses[*guess], culprit))
+    if (*guess < count && is_use_by(&line->uses[*guess], accessor))
         return &line->uses[*guess];
     struct line_use *rest = NULL;
     for (*guess = 0; *guess < count; ++*guess) {
         struct line_use *use = &line->uses[*guess];
-        if (is_use_by(use, culprit))
+        if (is_use_by(use, accessor))
             return use;
-        if (!use->code && (use->object == culprit->place.object || *guess == USE_LIMIT))
+        if (!use->code && (use->object == accessor->place.object || *guess == USE_LIMIT))
             rest = use;
     }
     if (count >= FIRST_FOLDING && count >= line->next_folding && contention->has_ended && !rest) {
@@ -84,8 +84,8 @@ static struct line_use *use_by(struct contention *contention, struct contended_l
         return rest;
     contention->use_count++;
     arrput(line->uses,
-           ((struct line_use){fits ? culprit->thread : 0, fits ? culprit->code : 0, culprit->place.object,
-                              culprit->owner, address - culprit->place.start, culprit->place.size}));
+           ((struct line_use){fits ? accessor->thread : 0, fits ? accessor->code : 0, accessor->place.object,
+                              accessor->owner, address - accessor->place.start, accessor->place.size}));
     return &arrlast(line->uses);
 }
 
@@ -107,14 +107,14 @@ static bool needs_transfer(struct contended_line *line, uint32_t core, uint64_t 
 }
 
 void contention_add(struct contention *contention, const struct outcome *outcome, uint64_t number,
-                    const struct culprit *culprit) {
+                    const struct accessor *accessor) {
     uint64_t address = request_address(outcome->part) >> contention->line_bits << contention->line_bits;
     if (number > arrlenu(contention->lines)) {
         arrput(contention->lines, (struct contended_line){.address = address});
         arrsetcap(arrlast(contention->lines).stale, 2);
     }
     struct contended_line *line = &contention->lines[number - 1];
-    struct line_use *use = use_by(contention, line, culprit, address);
+    struct line_use *use = use_by(contention, line, accessor, address);
     uint64_t mask = line_mask(outcome->part, contention->line_bits);
     bool writes = request_kind(outcome->part) == REQUEST_WRITE;
     bool reads = !writes || request_reads(outcome->part);
@@ -126,7 +126,7 @@ void contention_add(struct contention *contention, const struct outcome *outcome
     use->true_misses += outcome->cause == CAUSE_TRUE_SHARING;
     use->false_misses += outcome->cause == CAUSE_FALSE_SHARING;
     use->transfers +=
-        needs_transfer(line, culprit->core, mask, writes) || outcome->cause == CAUSE_TRUE_SHARING;
+        needs_transfer(line, accessor->core, mask, writes) || outcome->cause == CAUSE_TRUE_SHARING;
 }
 
 void contention_expect(const struct contention *contention, uint64_t soon, uint64_t later) {

@@ -48,7 +48,7 @@ struct contention {
     uint16_t guesses[1 << GUESS_BITS]; /* indices of uses, by a hash of line, thread and code */
 };
 
-struct culprit {
+struct accessor {
     uint32_t thread, core;
     code_handle code;
     struct data_place place;
@@ -57,7 +57,7 @@ struct culprit {
 
 /* For a contended outcome, with the number that the machine gave its line. */
 void contention_add(struct contention *contention, const struct outcome *outcome, uint64_t number,
-                    const struct culprit *culprit);
+                    const struct accessor *accessor);
 
 /* Fetches what is kept of the lines with these numbers, which may be 0. */
 void contention_expect(const struct contention *contention, uint64_t soon, uint64_t later);

@@ -8,7 +8,7 @@
 /* So many bits count the reads, and the writes are above them. It is enough for a piece of log. */
 enum { READ_COUNT_BITS = 25 };
 
-/* How far a turn had got at a stamp. */
+/* How far a run of the generated code had got at a stamp. */
 struct mark {
     uint64_t instructions;
     uint32_t tick; /* the next */

@@ -11,11 +11,11 @@
 #define TIME_LIMIT (UINT64_C(1) << 50)
 
 static struct outcome *turn_page(void *runner, size_t count) {
-    return ledger_turn_page(((struct runner *)runner)->ledger, count);
+    return outcome_queue_turn_page(((struct runner *)runner)->queue, count);
 }
 
 static void await_settling(void *runner) {
-    relay_await_reader(&((struct runner *)runner)->ledger->relay);
+    page_ring_await_reader(&((struct runner *)runner)->queue->ring);
 }
 
 static bool locate(void *runner, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset) {
@@ -35,7 +35,7 @@ static void forget_backing(void *context, uint32_t backing) {
 }
 
 static void define_path(void *runner, const struct path_definition *definition) {
-    ledger_add_path(((struct runner *)runner)->ledger, definition);
+    outcome_queue_add_path(((struct runner *)runner)->queue, definition);
 }
 
 static void run_buffer(void *runner, const request *requests, const uint32_t *sites, size_t count) {
@@ -58,7 +58,7 @@ void runner_init(struct runner *runner, const struct geometry *geometries, size_
         runner->machines[i] = machine_create(&geometries[i], &observer);
         runner->cores[i].limit = geometries[i].cores ?: CORE_LIMIT;
     }
-    struct machine *first = runner->ledger->machine = runner->machines[0];
+    struct machine *first = runner->queue->machine = runner->machines[0];
     runner->may_fuse = options.allows_fusing && count == 1 && !runner->timeline;
     runner->probing = allocate(1, sizeof *runner->probing);
     probing_init(runner->probing, first, &runner->encoder, options.counts_runs);
@@ -71,7 +71,7 @@ static void end_warm_up(struct runner *runner) {
     for (size_t i = 0; i < arrlenu(runner->encoder.patterns); i++)
         runner->encoder.patterns[i]->runs = 0;
     reuse_restart(runner->reuse);
-    ledger_add_restart(runner->ledger);
+    outcome_queue_add_restart(runner->queue);
     for (size_t i = 0; i < runner->machine_count; i++)
         machine_restart_counts(runner->machines[i]);
     for (size_t i = 0; i < arrlenu(runner->work); i++)
@@ -81,7 +81,7 @@ static void end_warm_up(struct runner *runner) {
 void runner_finish(struct runner *runner) {
     if (!runner->is_counting)
         end_warm_up(runner);
-    ledger_end(runner->ledger);
+    outcome_queue_end(runner->queue);
 }
 
 void runner_free(struct runner *runner) {
@@ -193,7 +193,7 @@ void runner_take_event(struct runner *runner, const struct simulated_thread *thr
     if (event->kind < EVENT_FRAMES && event->kind != MEMTICK_EVENT_SYSCALL &&
         event->kind != MEMTICK_EVENT_SYSCALL_END)
         return;
-    ledger_add_event(runner->ledger, thread->number, event);
+    outcome_queue_add_event(runner->queue, thread->number, event);
     shared_maps_take_event(&runner->shared_maps, thread->space, event);
     if (runner->timeline && runner->live_heap_bytes)
         timeline_set_heap(runner->timeline, *runner->live_heap_bytes);
@@ -217,7 +217,7 @@ void runner_take_record(struct runner *runner, struct memtick_record *record) {
     for (size_t i = 0; record->kind == MEMTICK_SPACE_END && i < runner->machine_count; i++)
         machine_forget(runner->machines[i], record->space);
     shared_maps_take_record(&runner->shared_maps, record);
-    ledger_add_record(runner->ledger, record);
+    outcome_queue_add_record(runner->queue, record);
 }
 
 struct work runner_work(const struct runner *runner, uint32_t thread) {

@@ -1,8 +1,8 @@
-/* Runs threads' work on the machines, in the order of its calls, and tells the ledger what concerns names. */
+/* Runs threads' work on the machines, in the order of its calls, and tells the queue what concerns names. */
 #pragma once
 
 #include "cachesim/config.h"
-#include "sim/ledger.h"
+#include "sim/outcome_queue.h"
 #include "sim/shared_maps.h"
 
 enum { GEOMETRY_LIMIT = 16 };
@@ -21,9 +21,9 @@ struct core_pool {
 
 struct runner {
     /* The caller sets these before runner_init. */
-    struct ledger *ledger;
+    struct outcome_queue *queue;
     struct reuse *reuse;
-    struct timeline *timeline;       /* or NULL; with one, the ledger must be read at once */
+    struct timeline *timeline;       /* or NULL; with one, the queue must be read at once */
     const uint64_t *live_heap_bytes; /* for it; or NULL */
     struct extent extent;
 

@@ -1,7 +1,7 @@
 /*
  * Simulates a run, stored or live, on one or more machines, and holds what was counted.
  *
- *   reader -> order/ -> runner.c -> machines  ==ledger==>  blame.c
+ *   reader -> order/ -> runner.c -> machines  ==outcome_queue.c==>  attribution.c
  *
  * One thread puts the run in order and runs the machines. Another owns the names, and attributes the misses.
  */
@@ -12,7 +12,7 @@
 enum reuse_mode { REUSE_SAMPLED, REUSE_EXACT };
 
 struct simulation_options {
-    struct geometry geometries[GEOMETRY_LIMIT]; /* misses are blamed for the first alone */
+    struct geometry geometries[GEOMETRY_LIMIT]; /* misses are attributed for the first alone */
     size_t geometry_count;
     enum order order;
     struct extent extent;
@@ -30,11 +30,11 @@ struct simulation {
     struct reuse *reuse;
     struct timeline *timeline; /* or NULL */
     struct spinning spinning;
-    struct scouts *scouts;
+    struct worker_pool *pool;
     /* These are written by different threads. */
     _Alignas(64) struct runner runner;
-    _Alignas(64) struct ledger ledger;
-    _Alignas(64) struct blame blame;
+    _Alignas(64) struct outcome_queue queue;
+    _Alignas(64) struct attribution attribution;
 };
 
 /* The names stay the caller's. */

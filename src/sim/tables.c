@@ -25,8 +25,8 @@ uint64_t misses_weight(const struct misses *misses) {
 bool costs_most(const struct simulation *simulation, uint64_t coherence_misses) {
     uint64_t each =
         misses_weight(&(struct misses){{[LEVEL_L1D] = 1, [LEVEL_L2] = 1}, {[CAUSE_TRUE_SHARING] = 1}});
-    for (size_t i = 0; i < arrlenu(simulation->blame.objects); i++) {
-        const struct misses *misses = &simulation->blame.objects[i].misses;
+    for (size_t i = 0; i < arrlenu(simulation->attribution.objects); i++) {
+        const struct misses *misses = &simulation->attribution.objects[i].misses;
         uint64_t shared = misses->by[CAUSE_TRUE_SHARING] + misses->by[CAUSE_FALSE_SHARING];
         if (misses_weight(misses) > each * (shared + coherence_misses))
             return false;
@@ -36,7 +36,7 @@ bool costs_most(const struct simulation *simulation, uint64_t coherence_misses) 
 
 #define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
 
-/* The order of code handles depends on which scout met what first. */
+/* The order of code handles depends on which worker met what first. */
 static int compare_places(const void *left, const void *right, void *names) {
     const struct row *rows[] = {left, right};
     const struct code_name *one = names_describe_code(names, rows[0]->item),
@@ -83,15 +83,16 @@ static struct work *work_of(struct work **by_code, code_handle code) {
 }
 
 static struct work *work_by_code(const struct simulation *simulation) {
-    const struct blame *blame = &simulation->blame;
+    const struct attribution *attribution = &simulation->attribution;
     struct work *by_code = NULL;
-    for (size_t i = 0; i < arrlenu(blame->paths); i++) {
-        const struct traced_path *traced = &blame->paths[i];
+    for (size_t i = 0; i < arrlenu(attribution->paths); i++) {
+        const struct traced_path *traced = &attribution->paths[i];
         uint64_t runs = simulation->runner.encoder.patterns[i]->runs;
         for (uint32_t j = 0; j < traced->path->instruction_count; j++)
-            work_of(&by_code, blame->instruction_codes[traced->first_instruction + j])->instructions += runs;
+            work_of(&by_code, attribution->instruction_codes[traced->first_instruction + j])->instructions +=
+                runs;
         for (uint32_t j = 0; j < traced->path->site_count; j++) {
-            struct work *work = work_of(&by_code, blame->site_codes[traced->first_operand + j]);
+            struct work *work = work_of(&by_code, attribution->site_codes[traced->first_operand + j]);
             work->reads += traced->path->sites[j].flags & MEMTICK_SITE_READS ? runs : 0;
             work->writes += traced->path->sites[j].flags & MEMTICK_SITE_WRITES ? runs : 0;
         }
@@ -100,7 +101,7 @@ static struct work *work_by_code(const struct simulation *simulation) {
 }
 
 struct row *tabulate_instructions(const struct simulation *simulation, bool with_work) {
-    struct misses *const *tallies = simulation->blame.codes;
+    struct misses *const *tallies = simulation->attribution.codes;
     struct work *work = with_work ? work_by_code(simulation) : NULL;
     struct row *rows = NULL;
     for (code_handle code = 1; code < arrlenu(work) || code < arrlenu(tallies); code++) {
@@ -139,7 +140,7 @@ void tabulate_code(const struct simulation *simulation, bool with_work, struct r
 }
 
 struct row *tabulate_objects(const struct simulation *simulation) {
-    const struct object_tally *objects = simulation->blame.objects;
+    const struct object_tally *objects = simulation->attribution.objects;
     struct row *rows = NULL;
     for (object_handle object = 0; object < arrlenu(objects); object++)
         if (objects[object].misses.at[LEVEL_L1D] || objects[object].misses.at[LEVEL_DTLB])
@@ -148,7 +149,7 @@ struct row *tabulate_objects(const struct simulation *simulation) {
 }
 
 struct row *tabulate_threads(const struct simulation *simulation) {
-    const struct thread_tally *threads = simulation->blame.threads;
+    const struct thread_tally *threads = simulation->attribution.threads;
     struct table table = {0};
     for (uint32_t i = 0; i < arrlenu(threads); i++)
         if (threads[i].counted_as)

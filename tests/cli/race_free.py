@@ -13,7 +13,7 @@ SWAPPING_LOCKS = ["mutex", "recursive", "trylock", "spinlock", "exchange", "test
 LOCKS = SWAPPING_LOCKS + ["write_lock", "semaphore", "ticket", "sequence", "benaphore"]
 HANDOVERS = (
     "flag plain_flag yielding sleeping count token letter ring locked_flag "
-    "condition post futex pipe socket event"
+    "condition post futex pipe socket event fifo file"
 ).split()
 BARRIERS = ["at_barrier", "counting_up", "without_reset"]
 NO_ORDER = ["nothing", "statistic", "index", "real_statistic", "reference", "read_lock", "own_lock"]

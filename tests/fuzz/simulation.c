@@ -1,13 +1,13 @@
-/* Whatever threads log, both orders simulate it to its end, and every miss is blamed on some thread. */
+/* Whatever threads log, both orders simulate it to its end, and every miss is attributed to some thread. */
 #include "sim/findings.h"
-#include "sim/scouts.h"
+#include "sim/speculation/pool.h"
 #include "sim/tables.h"
 #include "unit/trace_kit.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
 
-enum { THREADS = 3, WORD = 0x5000, RAW_BYTES = 31, SORTIE_LENGTH = 64 };
+enum { THREADS = 3, WORD = 0x5000, RAW_BYTES = 31, SLICE_LENGTH = 64 };
 
 static void show_nothing(void *context) {}
 
@@ -57,21 +57,21 @@ static uint64_t simulate(enum order order, bool is_fused, bool *was_whole) {
     struct simulation *simulation = simulation_create(&options, names);
     compile_after(reader, 2);
     simulation->reuse->sampling_bits = is_fused ? SAMPLING_BITS_LIMIT : 0;
-    simulation->scouts->first_rest = 0;
-    simulation->scouts->length = SORTIE_LENGTH;
+    simulation->pool->first_backoff = 0;
+    simulation->pool->length = SLICE_LENGTH;
     if (!simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error))
         abort();
-    uint64_t writes = total_work(simulation).writes, unblamed = 0;
+    uint64_t writes = total_work(simulation).writes, unattributed = 0;
     for (enum cause cause = 0; cause < CAUSE_COUNT; cause++)
-        unblamed += machine_counts(simulation->runner.machines[0]).misses[LEVEL_LL][cause];
+        unattributed += machine_counts(simulation->runner.machines[0]).misses[LEVEL_LL][cause];
     struct row *threads = tabulate_threads(simulation);
     for (size_t i = 0; i < arrlenu(threads); i++)
-        unblamed -= threads[i].misses.at[LEVEL_LL];
-    if (unblamed)
+        unattributed -= threads[i].misses.at[LEVEL_LL];
+    if (unattributed)
         abort();
     arrfree(threads);
     *was_whole = !memtick_summary(reader)->lost_logs;
-    struct findings findings = findings_of(&simulation->blame.contention);
+    struct findings findings = findings_of(&simulation->attribution.contention);
     findings_free(&findings);
     simulation_destroy(simulation);
     names_destroy(names);

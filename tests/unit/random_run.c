@@ -3,7 +3,7 @@
 #include "unit.h"
 
 #include "base/memory.h"
-#include "sim/scouts.h"
+#include "sim/speculation/pool.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
@@ -226,15 +226,15 @@ static void take_result(struct simulation *simulation, struct result *result) {
     arrfree(result->objects);
     *result = (struct result){machine_counts(simulation->runner.machines[0]), total_work(simulation),
                               tabulate_instructions(simulation, true), tabulate_objects(simulation)};
-    result->sorties = simulation->scouts->played_count;
+    result->slices = simulation->pool->committed_count;
     for (size_t bucket = FIRST_SHARP; bucket < DISTANCE_BUCKETS; bucket++)
         result->distances[bucket] = reuse->distances[bucket];
     for (size_t window = 0; window < reuse->window_count; window++)
         result->working_sets[window] = reuse_working_set(reuse, window);
 }
 
-/* A run this short would otherwise end before fused simulation or scouts start, or the clock is rewound. */
-void simulate(struct simulation_options options, uint64_t sortie_length, struct result *result) {
+/* A run this short would otherwise end before fused simulation or workers start, or the clock is rewound. */
+void simulate(struct simulation_options options, uint64_t slice_length, struct result *result) {
     options.geometry_count = options.geometry_count ?: 1;
     options.order = ORDER_PARALLEL;
     struct memtick_reader *reader = read_scratch((struct memtick_options){.detail = MEMTICK_DETAIL_BATCHES});
@@ -245,8 +245,8 @@ void simulate(struct simulation_options options, uint64_t sortie_length, struct 
     compile_after(reader, 3);
     simulation->reuse->sampling_bits = SAMPLING_BITS_LIMIT;
     machine->clock = UINT32_MAX - TICKS_PER_RUN - 30000;
-    simulation->scouts->first_rest = 0;
-    simulation->scouts->length = sortie_length;
+    simulation->pool->first_backoff = 0;
+    simulation->pool->length = slice_length;
     assert_true(simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error));
     bool was_fused = has_compiled_for_tap(reader);
     assert_true(machine->has_rewound);

@@ -43,12 +43,12 @@ struct result {
     struct work work;
     struct row *instructions, *objects;
     uint64_t distances[DISTANCE_BUCKETS], working_sets[WINDOW_LIMIT];
-    uint64_t lost_logs, sorties;
+    uint64_t lost_logs, slices;
     bool was_fused;
 };
 
 /* The options need no order, nor a count for one geometry. The result replaces an earlier one, or zeros. */
-void simulate(struct simulation_options options, uint64_t sortie_length, struct result *result);
+void simulate(struct simulation_options options, uint64_t slice_length, struct result *result);
 
 /* Fails the test unless all counts are the same. */
 void expect_equal_results(const struct result *one, const struct result *other, unsigned seed);

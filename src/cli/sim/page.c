@@ -65,13 +65,13 @@ static json_t *heat_json(const struct simulation *simulation) {
 }
 
 static json_t *lanes_json(const struct simulation *simulation) {
-    size_t threads = arrlenu(simulation->blame.threads), windows = simulation->reuse->window_count;
+    size_t threads = arrlenu(simulation->attribution.threads), windows = simulation->reuse->window_count;
     json_t *lanes = json_array();
     for (size_t i = 1; i < threads && i <= THREAD_ROW_LIMIT; i++) {
         const struct thread_row *row = &simulation->timeline->threads[i % THREAD_ROW_LIMIT];
         json_t *lane = append_object(lanes);
         put_value(lane, "tid",
-                  i < THREAD_ROW_LIMIT ? json_count(simulation->blame.threads[i].tid) : json_null());
+                  i < THREAD_ROW_LIMIT ? json_count(simulation->attribution.threads[i].tid) : json_null());
         put_value(lane, "instructions", series(row->instructions, windows));
         put_value(lane, "misses", series(row->misses, windows));
         put_value(lane, "coherence_misses", series(row->coherence_misses, windows));

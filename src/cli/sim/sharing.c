@@ -27,7 +27,7 @@ static json_t *ranges_json(uint64_t mask, uint32_t line_size) {
 
 static void add_use(json_t *object, const struct simulation *simulation, const struct line_use *use) {
     uint32_t line_size = simulation->options.geometries[0].line_size;
-    put_count(object, "tid", simulation->blame.threads[use->thread].tid);
+    put_count(object, "tid", simulation->attribution.threads[use->thread].tid);
     put_text(object, "part", name_of_part(simulation->names, use, line_size));
     put_frame(object, names_describe_code(simulation->names, use->code)->frames, "line");
     put_count(object, "reads", use->reads);
@@ -126,7 +126,7 @@ bool is_own_false_sharing(const json_t *finding) {
 }
 
 void add_sharing(json_t *results, struct simulation *simulation, const char **padded, size_t limit) {
-    struct findings findings = findings_of(&simulation->blame.contention);
+    struct findings findings = findings_of(&simulation->attribution.contention);
     json_t *list = put_value(results, "sharing", json_array());
     uint64_t found = 0;
     for (const struct finding *each = findings.all; each < findings.all + arrlenu(findings.all); each++) {

@@ -10,8 +10,8 @@ typedef void row_namer(json_t *object, const struct simulation *simulation, uint
 
 static void name_thread(json_t *object, const struct simulation *simulation, uint32_t number) {
     put_count(object, "number", number);
-    put_count(object, "pid", simulation->blame.threads[number].pid);
-    put_count(object, "tid", simulation->blame.threads[number].tid);
+    put_count(object, "pid", simulation->attribution.threads[number].pid);
+    put_count(object, "tid", simulation->attribution.threads[number].tid);
 }
 
 static void name_function(json_t *object, const struct simulation *simulation, code_handle code) {
@@ -71,7 +71,7 @@ static json_t *fields_json(struct names *names, object_handle object, const stru
 static void name_object(json_t *object, const struct simulation *simulation, object_handle handle) {
     static const char *const kinds[] = {"unknown", "global", "section", "heap", "stack", "tls", "mapping"};
     const struct object_name *name = names_describe_object(simulation->names, handle);
-    const struct object_tally *tally = &simulation->blame.objects[handle];
+    const struct object_tally *tally = &simulation->attribution.objects[handle];
     put_text(object, "object", name->name);
     put_text(object, "kind", kinds[name->kind]);
     put_text(object, "module", name->module);

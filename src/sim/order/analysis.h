@@ -107,6 +107,7 @@ struct calls {
     struct sync_word *futex;    /* of that call; or NULL */
     struct creation *creations; /* an stb_ds array */
     struct descriptors *descriptors;
+    uint64_t changed_files_at;   /* the position after its latest call that may have */
     uint64_t debt, instructions; /* ticks spent in calls, less instructions run since; and at the last call */
 };
 

@@ -210,6 +210,34 @@ static void end_pipe_read(const struct analysis *analysis, struct analysed_threa
     }
 }
 
+/* ---- Files, FIFOs and the kernel's other objects, which are not told apart ---- */
+
+static bool only_writes(uint64_t number) {
+    static const short writes[] = {SYS_write,    SYS_writev, SYS_pwrite64, SYS_pwritev,
+                                   SYS_pwritev2, SYS_sendto, SYS_sendmsg};
+    return is_among(number, writes, COUNT_OF(writes));
+}
+
+/* Whoever reads from any other kind of descriptor keeps the observed order anyway. */
+static bool may_change_files(const struct calls *calls) {
+    static const short looks[] = {
+        SYS_read,      SYS_readv,      SYS_pread64,  SYS_preadv,     SYS_preadv2,   SYS_lseek,
+        SYS_stat,      SYS_lstat,      SYS_fstat,    SYS_newfstatat, SYS_statx,     SYS_access,
+        SYS_faccessat, SYS_faccessat2, SYS_readlink, SYS_readlinkat, SYS_getdents64};
+    const uint64_t *values = calls->values;
+    if (values[0] == SYS_open || values[0] == SYS_openat)
+        return values[values[0] == SYS_open ? 2 : 3] & (O_CREAT | O_TRUNC);
+    return only_writes(values[0]) ? descriptor_in(calls).is_file
+                                  : !is_among(values[0], looks, COUNT_OF(looks));
+}
+
+static void follow_file_changes(const struct analysis *analysis, struct analysed_thread *thread) {
+    for (size_t i = 0; i < arrlenu(analysis->present); i++) {
+        const struct analysed_thread *other = analysis->present[i];
+        add_wait(analysis, thread, thread->position, other->identity.number, other->calls.changed_files_at);
+    }
+}
+
 /* ---- Addresses that one thread unmapped and another was given ---- */
 
 static void follow_mappings(struct analysis *analysis, struct analysed_thread *thread, uint64_t start,
@@ -330,7 +358,9 @@ void begin_call(struct analysis *analysis, struct analysed_thread *thread,
         note_yield(thread);
     else
         thread->spins.busy_at = thread->position + 1;
-    if (calls->role == CALL_FUTEX_WAIT || calls->role == CALL_FUTEX_WAKE)
+    if (calls->role == CALL_MAY_BLOCK && may_change_files(calls))
+        calls->changed_files_at = thread->position + 1;
+    else if (calls->role == CALL_FUTEX_WAIT || calls->role == CALL_FUTEX_WAKE)
         begin_futex(analysis, thread);
     else if (calls->role == CALL_PIPE_WRITE)
         begin_pipe_write(thread);
@@ -370,6 +400,8 @@ void end_call(struct analysis *analysis, struct analysed_thread *thread, const s
         add_fence(analysis, thread);
     else if (role == CALL_BRIEF || role == CALL_MAY_BLOCK)
         charge_for_call(thread, event->tsc - calls->tsc);
+    if (role == CALL_MAY_BLOCK && !only_writes(calls->values[0]))
+        follow_file_changes(analysis, thread);
     if (target && (uint64_t)result != calls->values[3])
         lose_track(target);
     if (role && result > 0 && (calls->values[0] == SYS_mmap || calls->values[0] == SYS_mremap))

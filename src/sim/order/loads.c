@@ -160,41 +160,42 @@ static void remember_waits(const struct analysis *analysis, struct analysed_thre
 }
 
 /* Tells which addresses another thread may have written to. */
-struct screen {
-    const uint32_t *filter;
+struct load_filter {
+    const uint32_t *bits;
     uint32_t salt, others;
     struct clean_places *clean;
 };
 
 /* A load that reaches into another page is judged by its first. Only data that was handed over by other means
  * is read so. */
-static inline bool needs_check(struct screen screen, uint64_t address) {
-    return screen.filter[filter_index(screen.salt, address)] & screen.others &&
-           !is_clean(screen.clean, address);
+static inline bool needs_check(struct load_filter filter, uint64_t address) {
+    return filter.bits[filter_index(filter.salt, address)] & filter.others &&
+           !is_clean(filter.clean, address);
 }
 
 /* Returns the first address that needs a check, or `end`. The reader pads its addresses to whole groups. */
-static const uint64_t *find_suspect(struct screen screen, const uint64_t *address, const uint64_t *end) {
+static const uint64_t *find_unchecked(struct load_filter filter, const uint64_t *address,
+                                      const uint64_t *end) {
     enum { GROUP = 8 };
     for (; address < end; address += GROUP) {
         uint32_t bits = 0;
 #pragma GCC unroll 8
         for (size_t i = 0; i < GROUP; i++)
-            bits |= screen.filter[filter_index(screen.salt, address[i])];
-        for (size_t i = 0; bits & screen.others && i < GROUP && address + i < end; i++)
-            if (needs_check(screen, address[i]))
+            bits |= filter.bits[filter_index(filter.salt, address[i])];
+        for (size_t i = 0; bits & filter.others && i < GROUP && address + i < end; i++)
+            if (needs_check(filter, address[i]))
                 return address + i;
     }
     return end;
 }
 
-static void check_step(struct analysis *analysis, struct analysed_thread *thread, struct screen screen,
+static void check_step(struct analysis *analysis, struct analysed_thread *thread, struct load_filter filter,
                        struct steps steps, uint64_t position) {
     struct path_facts *facts = steps.next->path->user;
     if (!facts->is_plain)
         return check_unusual_loads(analysis, thread, steps, position);
     for (struct site_facts *load = loads_of(facts), *end = load + facts->load_count; load < end; load++)
-        if (load->kind != LOAD_NEUTRAL && needs_check(screen, steps.addresses[load->site]))
+        if (load->kind != LOAD_NEUTRAL && needs_check(filter, steps.addresses[load->site]))
             check_load(analysis, thread, steps, load, position);
 }
 
@@ -209,8 +210,8 @@ static inline uint64_t pass_step(struct steps *steps) {
 
 void check_loads(struct analysis *analysis, struct analysed_thread *thread) {
     uint32_t own = analysis->shadow.writers[thread->identity.number].bit;
-    struct screen screen = {analysis->shadow.filter, filter_salt(thread->identity.space),
-                            ~(own | EAGER_BIT) | COMMON_BIT, &analysis->clean};
+    struct load_filter filter = {analysis->shadow.filter, filter_salt(thread->identity.space),
+                                 ~(own | EAGER_BIT) | COMMON_BIT, &analysis->clean};
     struct steps steps = thread->unchecked;
     size_t count =
         steps.end - steps.next == 1 ? steps.next->path->address_count : thread->open->address_count;
@@ -218,13 +219,13 @@ void check_loads(struct analysis *analysis, struct analysed_thread *thread) {
     forget_clean_places(&analysis->clean);
     for (uint64_t position = thread->position; steps.next < steps.end; position += pass_step(&steps)) {
         if (!thread->atomics.attempted) {
-            const uint64_t *suspect = find_suspect(screen, steps.addresses, end);
-            if (suspect == end)
+            const uint64_t *unchecked = find_unchecked(filter, steps.addresses, end);
+            if (unchecked == end)
                 break;
-            while (steps.addresses + steps.next->path->address_count <= suspect)
+            while (steps.addresses + steps.next->path->address_count <= unchecked)
                 position += pass_step(&steps);
         }
-        check_step(analysis, thread, screen, steps, position);
+        check_step(analysis, thread, filter, steps, position);
     }
     remember_waits(analysis, thread);
 }

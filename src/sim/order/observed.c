@@ -55,7 +55,7 @@ static size_t count_before(const struct observed_thread *thread, uint64_t time) 
 }
 
 /* Runs the earliest thread until another's turn, or until `limit`. On a tie it then goes last. */
-static void take_turn(struct merge *merge, uint64_t limit) {
+static void run_code(struct merge *merge, uint64_t limit) {
     struct observed_thread *thread = merge->unfinished.items[0].subject;
     uint64_t second = agenda_second_tsc(&merge->unfinished);
     size_t first = thread->next, due = count_before(thread, second < limit ? second : limit);
@@ -73,9 +73,9 @@ static void take_turn(struct merge *merge, uint64_t limit) {
 static void catch_up(struct merge *merge, uint32_t number, uint64_t time) {
     const struct observed_thread *own = number < arrlenu(merge->threads) ? merge->threads[number] : NULL;
     while (agenda_first_tsc(&merge->unfinished) < time)
-        take_turn(merge, time);
+        run_code(merge, time);
     while (own && own->next < arrlenu(own->requests))
-        take_turn(merge, own->end + UINT64_C(2) * AFTER_THE_STAMP);
+        run_code(merge, own->end + UINT64_C(2) * AFTER_THE_STAMP);
 }
 
 static uint64_t time_at(const struct merge *merge, uint64_t tsc) {

@@ -3,7 +3,7 @@
 
 #include "sim/runner.h"
 
-struct scouts;
+struct worker_pool;
 
 enum order { ORDER_PARALLEL, ORDER_OBSERVED };
 
@@ -24,6 +24,6 @@ struct spinning {
 /* The reader must have been opened with MEMTICK_DETAIL_BATCHES. */
 void order_as_observed(struct memtick_reader *reader, struct runner *runner, struct progress progress);
 
-/* If there are scouts, the run is analysed on another core too. */
-struct spinning order_in_parallel(struct memtick_reader *reader, struct runner *runner, struct scouts *scouts,
-                                  struct progress progress);
+/* If the pool may have workers, the run is analysed on another core too. */
+struct spinning order_in_parallel(struct memtick_reader *reader, struct runner *runner,
+                                  struct worker_pool *pool, struct progress progress);

@@ -43,7 +43,7 @@ static void *help(void *context) {
     struct rounds *rounds = context;
     pthread_setname_np(pthread_self(), "memtick-order");
     pthread_mutex_lock(&rounds->lock);
-    while (!rounds->is_dismissed) {
+    while (!rounds->is_stopping) {
         if (!rounds->is_running) {
             pthread_cond_wait(&rounds->changed, &rounds->lock);
             continue;
@@ -192,7 +192,7 @@ bool plan_further(struct scheduler *scheduler) {
 void planning_begin(struct scheduler *scheduler) {
     /* The first round takes only the first thread's start. */
     scheduler->rounds = (struct rounds){analysis_create(scheduler->reader), .size = 1,
-                                        .may_have_helper = scheduler->scouts->limit,
+                                        .may_have_helper = scheduler->pool->limit,
                                         .lock = PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     reader_listen(scheduler->reader, keep_piece, scheduler);
 }
@@ -201,7 +201,7 @@ void planning_end(struct scheduler *scheduler) {
     struct rounds *rounds = &scheduler->rounds;
     reader_listen(scheduler->reader, NULL, NULL);
     pthread_mutex_lock(&rounds->lock);
-    rounds->is_dismissed = true;
+    rounds->is_stopping = true;
     pthread_mutex_unlock(&rounds->lock);
     pthread_cond_signal(&rounds->changed);
     if (rounds->has_helper)

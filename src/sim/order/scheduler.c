@@ -215,9 +215,9 @@ static void follow_plans(struct scheduler *scheduler) {
     scheduler->now = first->clock > scheduler->now ? first->clock : scheduler->now;
 }
 
-struct spinning order_in_parallel(struct memtick_reader *reader, struct runner *runner, struct scouts *scouts,
-                                  struct progress progress) {
-    struct scheduler scheduler = {reader, runner, scouts, progress};
+struct spinning order_in_parallel(struct memtick_reader *reader, struct runner *runner,
+                                  struct worker_pool *pool, struct progress progress) {
+    struct scheduler scheduler = {reader, runner, pool, progress};
     planning_begin(&scheduler);
     while (plan_further(&scheduler)) {
         do {
@@ -229,7 +229,7 @@ struct spinning order_in_parallel(struct memtick_reader *reader, struct runner *
         progress.show(progress.context);
     }
     planning_end(&scheduler);
-    scouts_dismiss(scouts);
+    pool_stop(pool);
     end_processes(&scheduler);
     free(scheduler.ready.items);
     arrfree(scheduler.threads);

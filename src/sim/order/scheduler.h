@@ -5,13 +5,14 @@
  * quantum. Its plan, which comes from the analysis (analysis.h), says where it must wait for another.
  *
  *   scheduler.c  quanta                  waits.c     constraints and wait loops    planning.c  gets plans
- *   records.c    threads and processes   solo.c      one thread by itself          scouting.c  its helpers
+ *   records.c    threads and processes   solo.c      one thread by itself
+ *   speculation.c  its time slices, on other cores
  */
 #pragma once
 
 #include "sim/order/analysis.h"
 #include "sim/order/order.h"
-#include "sim/scouts.h"
+#include "sim/speculation/pool.h"
 
 #include <pthread.h>
 
@@ -83,13 +84,13 @@ struct rounds {
     pthread_t helper;
     pthread_mutex_t lock; /* for what follows */
     pthread_cond_t changed;
-    bool is_running, is_dismissed;
+    bool is_running, is_stopping;
 };
 
 struct scheduler {
     struct memtick_reader *reader;
     struct runner *runner;
-    struct scouts *scouts;
+    struct worker_pool *pool;
     struct progress progress;
     uint64_t now;
     uint64_t calm_since; /* the latest time at which a thread went on after a wait, or a line was contended */
@@ -99,7 +100,7 @@ struct scheduler {
     struct held_lock *locks;
     uint64_t next_poll, block_count;
     struct scheduled_thread *solo; /* it goes on without the analysis from its plan's end; or NULL */
-    uint64_t scouted_position;     /* the `log_before` of the latest piece that scouts were told of */
+    uint64_t offered_position;     /* the `log_before` of the latest piece that workers were told of */
     struct spinning spinning;
     struct {
         uint32_t key;
@@ -196,8 +197,8 @@ void run_solo(struct scheduler *scheduler);
 /* For an event that the solo thread has just passed. Returns whether it may have set another going. */
 bool analyse_solo_event(struct scheduler *scheduler, const struct memtick_event *event);
 
-/* ---- scouting.c ---- */
+/* ---- speculation.c ---- */
 
-/* While the solo thread is between pieces. Sends scouts ahead, and commits what one has found of the next
- * pieces. Returns whether it did the latter. */
-bool use_scouts(struct scheduler *scheduler);
+/* While the solo thread is between pieces. Gives out slices, and commits the one that begins here, if any.
+ * Returns whether it committed one. */
+bool speculate(struct scheduler *scheduler);

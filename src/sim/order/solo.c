@@ -45,7 +45,7 @@ static bool advance_solo(struct scheduler *scheduler) {
         return false;
     if (state == MEMTICK_THREAD_IDLE || (tsc >= horizon && horizon != UINT64_MAX))
         return fetch_more(scheduler);
-    if (lane_is_between_pieces(scheduler->reader, thread->simulated.number) && use_scouts(scheduler))
+    if (lane_is_between_pieces(scheduler->reader, thread->simulated.number) && speculate(scheduler))
         return true;
     if (run_fused(scheduler, thread, UINT64_MAX, due < horizon ? due : horizon))
         return true;
@@ -62,7 +62,7 @@ void run_solo(struct scheduler *scheduler) {
     for (uint64_t count = 1; advance_solo(scheduler); count++)
         if (count % BATCHES_PER_PROGRESS == 0)
             scheduler->progress.show(scheduler->progress.context);
-    scouts_recall(scheduler->scouts, &scheduler->runner->encoder);
+    pool_cancel_slices(scheduler->pool, &scheduler->runner->encoder);
     analysis_resume(scheduler->rounds.analysis, analysed_solo(scheduler));
     scheduler->solo = NULL;
     scheduler->now = scheduler->calm_since = thread->clock;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
@@ -16,6 +17,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -33,7 +35,7 @@ struct mailbox {
     OWN_LINE volatile long ring[RING_SIZE];
     OWN_LINE _Atomic(void *) letter;
     OWN_LINE pthread_spinlock_t own_lock;
-    int pipe[2], sockets[2], event;
+    int pipe[2], sockets[2], event, fifo;
 };
 
 struct phase {
@@ -50,6 +52,7 @@ struct phase {
     OWN_LINE atomic_long count;
     OWN_LINE _Atomic double sum;
     OWN_LINE volatile int turn;
+    OWN_LINE int file;
     struct mailbox boxes[WORKER_LIMIT];
 };
 
@@ -215,6 +218,8 @@ HANDOVER(futex, sleep_on_word(p, turn), wake_word(p, turn))
 HANDOVER(pipe, receive(box->pipe[0]), transmit(box->pipe[1]))
 HANDOVER(socket, poll_and_receive(box->sockets[0]), transmit(box->sockets[1]))
 HANDOVER(event, receive(box->event), transmit(box->event))
+HANDOVER(fifo, receive(box->fifo), transmit(box->fifo))
+HANDOVER(file, while (lseek(p->file, 0, SEEK_END) / 8 != turn) sched_yield(), transmit(p->file))
 
 /* ---- Barriers ---- */
 
@@ -262,7 +267,9 @@ static void prepare(struct phase *p) {
         pthread_spin_init(&box->own_lock, PTHREAD_PROCESS_SHARED);
         need(!pipe(box->pipe) && !socketpair(AF_UNIX, SOCK_STREAM, 0, box->sockets));
         box->event = eventfd(0, 0);
+        need(!mkfifo("fifo", 0600) && (box->fifo = open("fifo", O_RDWR)) >= 0 && !unlink("fifo"));
     }
+    need((p->file = open("file", O_RDWR | O_CREAT | O_EXCL | O_APPEND, 0600)) >= 0 && !unlink("file"));
 }
 
 static inline int run_workers(int count, int phases, bool as_processes, void *(*work)(void *me)) {

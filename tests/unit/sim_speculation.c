@@ -1,31 +1,31 @@
-/* Scouts against one thread's doing it all, on random runs, and on those that they must give back. */
+/* Speculative workers against one thread's doing it all: on random runs, and where their slices must fail. */
 #include "random_run.h"
 #include "unit.h"
 
 #include "abi/heap_events.h"
-#include "sim/scouts.h"
+#include "sim/speculation/pool.h"
 
 #include <string.h>
 #include <sys/syscall.h>
 
 enum { DATA = THREAD_SPAN, OTHER_DATA = 2 * THREAD_SPAN, SEEDS_PER_UPSET = 4 };
 
-static struct result judge, scouted;
+static struct result judge, speculative;
 
 static void send_walks(uint32_t thread, uint64_t origin, int count) {
     while (count--)
         send_walk(thread, origin, true);
 }
 
-/* Sorties are short, so that some sets never fill. */
-static void expect_same_results(unsigned seed, unsigned scouts) {
+/* Slices are short, so that some sets never fill. */
+static void expect_same_results(unsigned seed, unsigned workers) {
     struct geometry geometry = any_express_geometry();
     geometry.levels[LEVEL_LL].inclusive = false;
     simulate((struct simulation_options){{geometry}}, 0, &judge);
-    simulate((struct simulation_options){{geometry}, .spare_cores = scouts}, WALK_SIZE, &scouted);
-    expect_equal_results(&judge, &scouted, seed);
-    assert_int_equal(judge.sorties, 0);
-    assert_true(scouted.sorties > 0);
+    simulate((struct simulation_options){{geometry}, .spare_cores = workers}, WALK_SIZE, &speculative);
+    expect_equal_results(&judge, &speculative, seed);
+    assert_int_equal(judge.slices, 0);
+    assert_true(speculative.slices > 0);
 }
 
 static void a_lone_thread_counts_alike(void **state) {
@@ -36,12 +36,12 @@ static void a_lone_thread_counts_alike(void **state) {
             send_bytes(1, BLOB(FILL(DATA + 64 * i, DATA + (512 << 2 * i))));
         }
         end_run(1);
-        expect_same_results(seed, 1 + seed % SCOUT_LIMIT);
+        expect_same_results(seed, 1 + seed % WORKER_LIMIT);
         assert_int_equal(judge.lost_logs, 0);
     }
 }
 
-/* It comes amid the first sorties, which are sent at once, and so whatever the threads' speeds. */
+/* It comes amid the first slices, which are sent at once, and so whatever the threads' speeds. */
 static void check_upset(void (*upset)(struct sink *sink), uint32_t threads_at_end) {
     for (unsigned seed = 1; seed <= SEEDS_PER_UPSET; seed++) {
         struct sink *sink = begin_run(seed, 1);
@@ -49,7 +49,7 @@ static void check_upset(void (*upset)(struct sink *sink), uint32_t threads_at_en
         upset(sink);
         send_walks(1, DATA, 8);
         end_run(threads_at_end);
-        expect_same_results(seed, SCOUT_LIMIT);
+        expect_same_results(seed, WORKER_LIMIT);
     }
 }
 
@@ -57,7 +57,7 @@ static void start_second_thread(struct sink *sink) {
     send_bytes(1, BLOB(EVENT(MEMTICK_EVENT_SYSCALL, SYS_clone),
                        LONG_EVENT(MEMTICK_EVENT_SYSCALL_END, SYS_clone, 102, 0, 0)));
     uint64_t start = next_time();
-    send_walks(1, DATA, 24); /* so that scouts have gone on before it is announced */
+    send_walks(1, DATA, 24); /* so that workers have gone on before it is announced */
     SEND(sink, RECORD_THREAD_START, start,
          .thread = {.thread = 2, .space = 1, .pid = 101, .tid = 102, .creator = 1});
     send_walks(2, DATA, 4);
@@ -65,7 +65,7 @@ static void start_second_thread(struct sink *sink) {
 
 static void a_second_thread_is_not_overtaken(void **state) {
     check_upset(start_second_thread, 2);
-    assert_true(sharing_misses(&scouted) > 0);
+    assert_true(sharing_misses(&speculative) > 0);
 }
 
 static void use_two_views_of_a_file(struct sink *sink) {
@@ -86,13 +86,13 @@ static void shared_mappings_keep_their_lines(void **state) {
     check_upset(move_a_view_onto_the_data, 1);
 }
 
-static void miss_too_often_for_a_sortie(struct sink *sink) {
-    send_bytes(1, BLOB(FILL(DATA, DATA + 65 * (uint64_t)SORTIE_OUTCOME_LIMIT)));
+static void miss_too_often_for_a_slice(struct sink *sink) {
+    send_bytes(1, BLOB(FILL(DATA, DATA + 65 * (uint64_t)SLICE_OUTCOME_LIMIT)));
 }
 
 static void no_miss_is_lost_for_want_of_room(void **state) {
-    check_upset(miss_too_often_for_a_sortie, 1);
-    assert_true(all_misses(&scouted, LEVEL_L1D) > SORTIE_OUTCOME_LIMIT);
+    check_upset(miss_too_often_for_a_slice, 1);
+    assert_true(all_misses(&speculative, LEVEL_L1D) > SLICE_OUTCOME_LIMIT);
 }
 
 static void enter_unbound_code(struct sink *sink) {
@@ -101,7 +101,7 @@ static void enter_unbound_code(struct sink *sink) {
 
 static void damage_is_reported(void **state) {
     check_upset(enter_unbound_code, 1);
-    assert_int_equal(scouted.lost_logs, 1);
+    assert_int_equal(speculative.lost_logs, 1);
 }
 
 int main(void) {

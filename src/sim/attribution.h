@@ -22,7 +22,7 @@ struct recent_place {
 enum { RECENT_PLACES = 4096 };
 
 /* A site's plain misses in one object are added up here, and charged together. */
-struct tab {
+struct subtotal {
     uint64_t start, size;       /* it takes these addresses */
     uint64_t stamp, stamp_bits; /* for as long as these bits of the stamp hold; the low half is its thread */
     uint64_t counts;            /* a field for each level */
@@ -57,7 +57,7 @@ struct traced_path {
 };
 
 /* All arrays are stb_ds's. */
-struct blame {
+struct attribution {
     struct names *names;
     const struct data_epochs *epochs;
 
@@ -73,17 +73,17 @@ struct blame {
     uint64_t line_number;
     struct contention contention;
     struct recent_place recent[RECENT_PLACES];
-    struct tab tabs[RECENT_PLACES];
+    struct subtotal subtotals[RECENT_PLACES];
 };
 
-void blame_define_path(struct blame *blame, const struct path_definition *definition);
-void blame_start_thread(struct blame *blame, const struct memtick_record *start);
+void attribution_define_path(struct attribution *attribution, const struct path_definition *definition);
+void attribution_start_thread(struct attribution *attribution, const struct memtick_record *start);
 
 /* They have been settled. */
-void blame_outcomes(struct blame *blame, const struct outcome *outcomes, size_t count);
+void attribute_outcomes(struct attribution *attribution, const struct outcome *outcomes, size_t count);
 
 /* Before the tallies are read. */
-void blame_close_tabs(struct blame *blame);
+void attribution_close_subtotals(struct attribution *attribution);
 
-void blame_restart(struct blame *blame);
-void blame_free(struct blame *blame);
+void attribution_restart(struct attribution *attribution);
+void attribution_free(struct attribution *attribution);
