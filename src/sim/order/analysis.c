@@ -148,6 +148,9 @@ void analysis_take_horizon(struct analysis *analysis, uint64_t tsc, bool is_last
 }
 
 void add_constraint(struct analysed_thread *thread, struct constraint constraint) {
+    struct constraint *last = arrlenu(thread->plan.constraints) ? &arrlast(thread->plan.constraints) : NULL;
+    if (last && merge_waits(last, &constraint))
+        return;
     struct constraint *at = arraddnptr(thread->plan.constraints, 1);
     for (; at > thread->plan.constraints && at[-1].position > constraint.position; at--)
         at[0] = at[-1];
@@ -156,12 +159,7 @@ void add_constraint(struct analysed_thread *thread, struct constraint constraint
 
 void add_wait(const struct analysis *analysis, struct analysed_thread *thread, uint64_t position,
               uint32_t other, uint64_t other_position) {
-    if (other == thread->identity.number || other_position <= analysis->shadow.writers[other].simulated)
-        return;
-    struct constraint *last = arrlenu(thread->plan.constraints) ? &arrlast(thread->plan.constraints) : NULL;
-    if (last && last->kind == CONSTRAINT_WAIT && last->position == position && last->thread == other)
-        last->value = other_position > last->value ? other_position : last->value;
-    else
+    if (other != thread->identity.number && other_position > analysis->shadow.writers[other].simulated)
         add_constraint(thread, (struct constraint){position, other_position, other, CONSTRAINT_WAIT});
 }
 

@@ -92,7 +92,7 @@ static void forget_clean_places(struct clean_places *clean) {
 static void check_in_page(struct analysis *analysis, struct analysed_thread *thread, struct bytes part,
                           const struct read *read) {
     struct page_entry *entry = shadow_entry(&analysis->shadow, thread->identity.space, part.address);
-    bool has_stale_layer = false, is_page_clean = true, is_part_clean = true;
+    bool has_stale_layer = false, is_page_clean = true, is_part_clean = true, is_update = false;
     unsigned waits = 0;
     for (const struct layer *layer = entry->page->layers; layer; layer = layer->next) {
         has_stale_layer |= layer->latest <= analysis->shadow.writers[layer->thread].simulated;
@@ -104,15 +104,18 @@ static void check_in_page(struct analysis *analysis, struct analysed_thread *thr
         if (!written || (layer->is_weak && read->scope != READS_ALL_WRITES))
             continue;
         enum atomic_read scope = scope_of(thread, read, entry->page, part.address);
-        if (scope == READS_ALL_WRITES || (scope == READS_STRONG_WRITES && !layer->is_weak))
-            add_wait(analysis, thread, read->position, layer->thread, written);
+        if (scope == READS_NOTHING || (scope == READS_STRONG_WRITES && layer->is_weak))
+            continue;
+        is_update = overwrites(thread, entry->page, part, read->position);
+        add_constraint(thread, (struct constraint){read->position, written, layer->thread,
+                                                   is_update ? CONSTRAINT_UPDATE : CONSTRAINT_WAIT});
         waits += scope == READS_ALL_WRITES;
     }
     struct clean_places *clean = &analysis->clean;
     uint64_t key = is_page_clean ? part.address >> SHADOW_PAGE_BITS : part.address;
     if (is_part_clean)
         *clean_entry(is_page_clean ? clean->pages : clean->addresses, key) = key ^ clean->tag;
-    if (waits > 1 && overwrites(thread, entry->page, part, read->position))
+    if (waits > 1 && is_update)
         drop_superseded(analysis, thread, entry->page, part);
     if (has_stale_layer)
         shadow_prune(&analysis->shadow, entry);
@@ -146,14 +149,13 @@ __attribute__((noinline)) static void check_load(struct analysis *analysis, stru
                (struct read){position, READS_ALL_WRITES, load, &steps});
 }
 
-/* The scheduler may have to drop a wait for a batch that ran at the same time. So within a batch each load
- * has its own, and only writes of closed batches come to count as seen. */
+/* The scheduler may have to postpone a wait for a batch that ran at the same time. So within a batch each
+ * load has its own, and only writes of closed batches come to count as seen. */
 static void remember_waits(const struct analysis *analysis, struct analysed_thread *thread) {
     const struct constraint *first = thread->plan.constraints;
     for (const struct constraint *each = first + arrlenu(first);
          each > first && each[-1].position >= thread->position;) {
-        const struct analysed_thread *other =
-            (--each)->kind == CONSTRAINT_WAIT ? analysis->threads[each->thread] : NULL;
+        const struct analysed_thread *other = is_wait(--each) ? analysis->threads[each->thread] : NULL;
         if (other && each->value <= other->position && each->value > known_of(analysis, thread, each->thread))
             thread->seen[each->thread % SEEN_LIMIT] = (struct seen){each->thread, each->value};
     }

@@ -11,6 +11,8 @@
 
 enum constraint_kind {
     CONSTRAINT_WAIT,   /* until `thread` has reached the position `value` */
+    CONSTRAINT_UPDATE, /* the same, for a word that it then overwrites: that may be a race, and no hand-over
+                        */
     CONSTRAINT_LOCK,   /* take the lock with the number `value` */
     CONSTRAINT_UNLOCK, /* release it */
     CONSTRAINT_DELAY,  /* by `value` ticks, if another thread is computing */
@@ -22,6 +24,19 @@ struct constraint {
     uint32_t thread;
     enum constraint_kind kind;
 };
+
+static inline bool is_wait(const struct constraint *constraint) {
+    return constraint->kind == CONSTRAINT_WAIT || constraint->kind == CONSTRAINT_UPDATE;
+}
+
+/* Returns whether the first now stands for both. */
+static inline bool merge_waits(struct constraint *kept, const struct constraint *other) {
+    if (!is_wait(other) || kept->kind != other->kind || kept->position != other->position ||
+        kept->thread != other->thread)
+        return false;
+    kept->value = other->value > kept->value ? other->value : kept->value;
+    return true;
+}
 
 /* Whole rounds of a wait loop. The first step is the one that polls. */
 struct spin {

@@ -153,9 +153,7 @@ static void hand_over(struct scheduler *scheduler, struct analysed_thread *analy
     /* Its open batch may yet add some before these. */
     while (constraints && from->constraints[constraints - 1].position > analysed->position)
         constraints--;
-    while (thread->next_checkpoint < arrlenu(to->checkpoints) &&
-           to->checkpoints[thread->next_checkpoint].position <= thread->position)
-        thread->next_checkpoint++;
+    next_checkpoint(thread);
     move_elements(to->constraints, thread->next_constraint, from->constraints, constraints);
     move_elements(to->spins, thread->next_spin, from->spins, spins);
     move_elements(to->checkpoints, thread->next_checkpoint, from->checkpoints, checkpoints);

@@ -78,9 +78,7 @@ static uint64_t unattended_instructions(const struct scheduler *scheduler, struc
     const struct checkpoint *all = thread->plan.checkpoints;
     uint64_t count = 0;
     update_attention(scheduler, thread);
-    while (thread->next_checkpoint < arrlenu(all) &&
-           all[thread->next_checkpoint].position <= thread->position)
-        thread->next_checkpoint++;
+    next_checkpoint(thread);
     for (size_t i = thread->next_checkpoint;
          i < arrlenu(all) && all[i].position <= thread->attention && count < wanted; i++)
         count = all[i].instructions > thread->instructions ? all[i].instructions - thread->instructions : 0;

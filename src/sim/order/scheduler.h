@@ -115,6 +115,14 @@ static inline void count_work(struct scheduled_thread *thread, const struct time
     thread->instructions += done->work.instructions;
 }
 
+/* The first after its position; or NULL. */
+static inline const struct checkpoint *next_checkpoint(struct scheduled_thread *thread) {
+    for (; thread->next_checkpoint < arrlenu(thread->plan.checkpoints); thread->next_checkpoint++)
+        if (thread->plan.checkpoints[thread->next_checkpoint].position > thread->position)
+            return &thread->plan.checkpoints[thread->next_checkpoint];
+    return NULL;
+}
+
 /* ---- scheduler.c ---- */
 
 void take_event(struct scheduler *scheduler, struct scheduled_thread *thread,

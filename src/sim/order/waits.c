@@ -206,22 +206,51 @@ static void unlock(struct scheduler *scheduler, struct scheduled_thread *thread,
         pass_lock(scheduler, lock, NULL, thread->clock);
 }
 
+/* ---- Circles ---- */
+
+/* Moves the wait that blocks the thread to the end of its batch, or of one soon after. */
+static void postpone_wait(struct scheduled_thread *thread) {
+    const struct checkpoint *checkpoint = next_checkpoint(thread);
+    struct constraint *at = &thread->plan.constraints[thread->next_constraint], wait = *at;
+    const struct constraint *last = &arrlast(thread->plan.constraints);
+    wait.position = checkpoint ? checkpoint->position : thread->plan.end;
+    thread->next_constraint++;
+    if (wait.position <= thread->position || wait.position == UINT64_MAX)
+        return;
+    size_t count = 0;
+    for (; at + count < last && at[count + 1].position <= wait.position; count++)
+        if (merge_waits(&at[count + 1], &wait))
+            return;
+    memmove(at, at + 1, count * sizeof *at);
+    at[count] = wait;
+    thread->next_constraint--;
+}
+
+/* Whether its wait is the likelier to be false. */
+static bool yields_before(const struct scheduled_thread *one, const struct scheduled_thread *other) {
+    if (one->awaited_lock || other->awaited_lock)
+        return !other->awaited_lock;
+    bool one_updates = one->plan.constraints[one->next_constraint].kind == CONSTRAINT_UPDATE,
+         other_updates = other->plan.constraints[other->next_constraint].kind == CONSTRAINT_UPDATE;
+    return one_updates != other_updates ? one_updates : one->blocked_number < other->blocked_number;
+}
+
 /*
  * Threads can wait for each other in a circle in two ways. One has taken a lock out of the observed order,
  * and needs what another did under it before: it then lends the lock. Or their batches ran at the same time,
- * and a load was taken to follow a store that it preceded: the longest wait then ends, so that they take
- * turns.
+ * and a load was taken to follow a store that it preceded. One wait is then postponed: that of an update, or
+ * else the longest, so that they take turns.
  */
 static void break_circle(struct scheduler *scheduler, struct scheduled_thread *thread) {
     struct scheduled_thread *each = thread, *chosen = thread;
     do {
         if (each->state != THREAD_BLOCKED)
             return;
-        if (!chosen->awaited_lock && (each->awaited_lock || each->blocked_number < chosen->blocked_number))
-            chosen = each;
+        chosen = yields_before(each, chosen) ? each : chosen;
     } while ((each = each->awaited) != thread);
     if (chosen->awaited_lock)
         return lend_lock(scheduler, find_lock(scheduler, chosen->awaited_lock), chosen);
+    postpone_wait(chosen);
     remove_value(chosen->awaited->waiters, chosen);
     unblock(scheduler, chosen, thread->clock);
 }
@@ -250,7 +279,7 @@ void note_finished(struct scheduler *scheduler, struct scheduled_thread *thread)
 /* ---- Following a plan ---- */
 
 static bool is_over(const struct scheduler *scheduler, const struct constraint *constraint) {
-    if (constraint->kind != CONSTRAINT_WAIT)
+    if (!is_wait(constraint))
         return false;
     const struct scheduled_thread *other = scheduler->threads[constraint->thread];
     return !other || other->position >= constraint->value;
@@ -298,6 +327,7 @@ static bool follow(struct scheduler *scheduler, struct scheduled_thread *thread,
                    struct constraint constraint) {
     switch (constraint.kind) {
     case CONSTRAINT_WAIT:
+    case CONSTRAINT_UPDATE:
         block(thread, scheduler->threads[constraint.thread], 0, constraint.value);
         return false;
     case CONSTRAINT_LOCK:
@@ -318,7 +348,7 @@ enum course attend(struct scheduler *scheduler, struct scheduled_thread *thread)
             wake_waiters(scheduler, thread);
         const struct constraint *constraint = next_constraint(scheduler, thread);
         if (constraint && constraint->position <= thread->position) {
-            thread->next_constraint++;
+            thread->next_constraint += !is_wait(constraint); /* a wait stays until it is over */
             if (!follow(scheduler, thread, *constraint))
                 return COURSE_BLOCKS;
             continue;
