@@ -461,6 +461,7 @@ struct value_use x86_follow_value(const struct instruction_window *window) {
     struct flow flow;
     struct value_use use = {0};
     uint64_t watched = SUBJECT;
+    bool has_branched = false;
     start_flow(&flow);
     for (size_t i = 0; i < window->count; i++) {
         struct decoded decoded;
@@ -479,6 +480,9 @@ struct value_use x86_follow_value(const struct instruction_window *window) {
                                                                                                      : 0;
         enum atomic_operation operation = follow(&flow, &decoded, &watched);
         use.operation = flow.is_at_subject ? operation : use.operation;
+        use.is_always_stored_back |= !has_branched && flow.stored_back & watched;
+        has_branched |=
+            i >= window->subject && decoded.instruction.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE;
     }
     use.decides = flow.decided & watched;
     use.tests_equality = flow.equated & watched;

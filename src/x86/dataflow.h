@@ -36,7 +36,8 @@ struct value_use {
     bool precedes_swap : 1;   /* of its word, soon after */
     bool precedes_update : 1; /* by any atomic instruction */
     bool is_stored_back : 1;
-    bool survives : 1; /* the window's end */
+    bool is_always_stored_back : 1; /* before any branch */
+    bool survives : 1;              /* the window's end */
 };
 
 struct value_use x86_follow_value(const struct instruction_window *window);

@@ -16,7 +16,7 @@ HANDOVERS = (
     "condition post futex pipe socket event fifo file"
 ).split()
 BARRIERS = ["at_barrier", "counting_up", "without_reset"]
-NO_ORDER = ["nothing", "statistic", "index", "real_statistic", "reference", "read_lock", "own_lock"]
+NO_ORDER = "nothing racy_count statistic index real_statistic reference read_lock own_lock".split()
 
 
 @dataclass

@@ -50,8 +50,8 @@ struct atomics {
     uint64_t latest_pc, latest_address, latest_position;
     bool was_weak, was_attempt;
     enum atomic_read read;
-    struct sync_word *attempted; /* the lock; or NULL */
-    uint64_t taken_at;           /* the position at which it last took a lock */
+    struct sync_word *attempted;    /* the lock; or NULL */
+    uint64_t taken_at, released_at; /* the positions at which it last did so to a lock */
     /* For finding a lock's own fields. */
     bool seeks_fields;
     uint64_t lock, lock_address, field_address, field_position;

@@ -37,6 +37,7 @@ void release_lock(struct analysed_thread *thread, struct sync_word *word, uint64
     for (size_t i = 0; i < atomics->held_count; i++) {
         if (atomics->held[i] == word) {
             atomics->held[i] = atomics->held[--atomics->held_count];
+            atomics->released_at = position;
             remove_value(word->holders, thread);
             add_constraint(thread, (struct constraint){position, word->number, .kind = CONSTRAINT_UNLOCK});
             return;

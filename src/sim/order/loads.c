@@ -47,7 +47,12 @@ static enum atomic_read scope_of(struct analysed_thread *thread, const struct re
         return read->scope;
     enum load_kind kind =
         read->load->kind ?: classify_load(read->steps->next->path->user, read->load, read->steps);
-    return kind == LOAD_NEUTRAL ? READS_NOTHING : scope_of_load(thread, kind, page, address);
+    /* Outside a lock, such an update is a race, or is ordered by other means. A JIT's profile counters are
+     * so. */
+    bool is_in_lock = thread->atomics.held_count || thread->atomics.released_at > read->position;
+    if (kind == LOAD_NEUTRAL || (kind == LOAD_OF_COUNTER && !is_in_lock))
+        return READS_NOTHING;
+    return scope_of_load(thread, kind, page, address);
 }
 
 /* Whether the thread itself writes all of the bytes after the position, in its open batch. */

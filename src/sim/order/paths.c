@@ -115,6 +115,8 @@ enum load_kind classify_load(struct path_facts *facts, struct site_facts *load, 
     if (!is_whole && use.survives)
         return LOAD_DEPENDENT;
     bool is_neutral = !use.decides && !use.escapes && (!use.survives || use.is_stored_back || sequel.rereads);
+    if (!is_neutral && use.is_always_stored_back && !use.escapes)
+        return load->kind = LOAD_OF_COUNTER;
     return load->kind = is_neutral ? LOAD_NEUTRAL : use.precedes_update ? LOAD_FOR_UPDATE : LOAD_DEPENDENT;
 }
 

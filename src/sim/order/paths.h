@@ -8,6 +8,7 @@ enum load_kind {
     LOAD_DEPENDENT,  /* what the thread goes on to do may depend on the value */
     LOAD_FOR_SWAP,   /* the same, and a compare-and-swap then expects it */
     LOAD_FOR_UPDATE, /* the same, and another atomic instruction follows */
+    LOAD_OF_COUNTER, /* the value decides a branch, but only after it has been updated */
     LOAD_NEUTRAL,    /* the value is only updated, added up or dropped */
 };
 

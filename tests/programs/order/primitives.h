@@ -52,6 +52,7 @@ struct phase {
     OWN_LINE atomic_long count;
     OWN_LINE _Atomic double sum;
     OWN_LINE volatile int turn;
+    OWN_LINE volatile long racy_count;
     OWN_LINE int file;
     struct mailbox boxes[WORKER_LIMIT];
 };
@@ -130,6 +131,7 @@ LOCK(benaphore, take_benaphore(p), give_benaphore(p))
 
 /* These keep nobody out. */
 LOCK(nothing, (void)p, (void)p)
+LOCK(racy_count, need(++p->racy_count != -1), (void)p)
 LOCK(statistic, p->count++, (void)p)
 LOCK(index, p->boxes[me].ring[p->count++ % RING_SIZE] = 1, (void)p)
 LOCK(real_statistic, add_double(p), (void)p)
