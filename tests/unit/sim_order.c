@@ -221,6 +221,23 @@ static void nor_a_waker_against_the_thread_that_it_wakes(void **state) {
     expect_overlap();
 }
 
+/* It was pre-empted on its way into the call, so the wake finds nobody. */
+static void a_waiter_that_never_slept_is_not_left_behind(void **state) {
+    enum { MANY = 20 * N };
+    create(MAIN, ONE);
+    call(ONE, SYS_futex, FUTEX, FUTEX_WAIT);
+    call(MAIN, SYS_futex, FUTEX, FUTEX_WAKE);
+    returns(MAIN, SYS_futex, 0);
+    for (int i = 0; i < MANY; i += N)
+        store(MAIN, WORD, N);
+    returns(ONE, SYS_futex, -EAGAIN);
+    for (int i = 0; i < MANY; i += N)
+        store(ONE, OTHER_WORD, N);
+    finish(ONE);
+    end_run();
+    assert_in_range(coherence_misses(ORDER_PARALLEL, 0), 2 * MANY - EARLY_STORES, 2 * MANY);
+}
+
 static void a_long_stall_is_taken_out(void **state) {
     create(MAIN, ONE);
     store(ONE, WORD, N / 2);
@@ -394,6 +411,7 @@ int main(void) {
         story(pre_emption_is_taken_out),
         story(a_creator_is_not_charged_against_a_thread_that_has_yet_to_run),
         story(nor_a_waker_against_the_thread_that_it_wakes),
+        story(a_waiter_that_never_slept_is_not_left_behind),
         story(a_long_stall_is_taken_out),
         story(children_may_be_announced_out_of_order),
         story(a_join_that_did_not_wait_is_kept),

@@ -169,6 +169,13 @@ static void end_futex_wait(struct analysis *analysis, struct analysed_thread *th
         add_fence(analysis, thread);
 }
 
+/* If it woke fewer than it could, any earlier waiter was not asleep yet, and will find the word changed. */
+static void end_futex_wake(const struct calls *calls, int64_t woken) {
+    calls->futex->wakes += woken;
+    if ((calls->values[2] & (uint32_t)FUTEX_CMD_MASK) == FUTEX_WAKE && woken < (int32_t)calls->values[3])
+        calls->futex->emptied_tsc = calls->tsc;
+}
+
 /* ---- Pipes: a read follows the writes of its bytes ---- */
 
 static struct descriptor descriptor_in(const struct calls *calls) {
@@ -390,8 +397,8 @@ void end_call(struct analysis *analysis, struct analysed_thread *thread, const s
     struct pipe *target = role == CALL_PIPE_WRITE ? descriptor_in(calls).to : NULL;
     if (role == CALL_FUTEX_WAIT)
         end_futex_wait(analysis, thread, result);
-    else if (role == CALL_FUTEX_WAKE && result > 0 && result <= INT32_MAX)
-        calls->futex->wakes += result;
+    else if (role == CALL_FUTEX_WAKE && result >= 0 && result <= INT32_MAX)
+        end_futex_wake(calls, result);
     else if (role == CALL_PIPE_READ)
         end_pipe_read(analysis, thread, result);
     else if (role == CALL_CLONE)
@@ -415,7 +422,7 @@ void end_call(struct analysis *analysis, struct analysed_thread *thread, const s
 /* Which of a futex's waiters was woken is not known until one returns. */
 static bool may_be_woken(const struct calls *calls) {
     if (calls->role == CALL_FUTEX_WAIT)
-        return calls->futex->wakes > 0;
+        return calls->futex->wakes > 0 || calls->futex->emptied_tsc > calls->tsc;
     const struct pipe *pipe = calls->role == CALL_PIPE_READ ? descriptor_in(calls).from : NULL;
     return pipe && !pipe->is_lost && pipe->written > pipe->read;
 }
@@ -443,8 +450,10 @@ bool is_asleep(const struct analysis *analysis, struct analysed_thread *thread) 
         return analysis->now - thread->heard_tsc >= patience_with(calls);
     if (analysis->now - calls->woken_tsc < PREEMPTION_TIME)
         return false;
-    if (calls->futex)
+    if (calls->futex) {
         calls->futex->wakes = 0;
+        calls->futex->emptied_tsc = 0;
+    }
     return true;
 }
 

@@ -32,6 +32,7 @@ struct sync_word {
     uint64_t attempt_pc;              /* with which that thread has taken it; or 0 */
     struct analysed_thread **holders; /* an stb_ds array */
     int64_t wakes;                    /* of futex waiters that have not returned yet */
+    uint64_t emptied_tsc;             /* of the latest wake that left no waiter asleep */
     uint32_t wakers;                  /* threads that are in a call to wake some */
 };
 
