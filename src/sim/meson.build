@@ -10,6 +10,7 @@ sim_lib = static_library(
     'order/atomics.c',
     'order/calls.c',
     'order/descriptors.c',
+    'order/listing.c',
     'order/loads.c',
     'order/observed.c',
     'order/paths.c',

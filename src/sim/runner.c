@@ -59,6 +59,7 @@ void runner_init(struct runner *runner, const struct geometry *geometries, size_
         runner->cores[i].limit = geometries[i].cores ?: CORE_LIMIT;
     }
     struct machine *first = runner->queue->machine = runner->machines[0];
+    runner->allows_fusing = options.allows_fusing;
     runner->may_fuse = options.allows_fusing && count == 1 && !runner->timeline;
     runner->probing = allocate(1, sizeof *runner->probing);
     probing_init(runner->probing, first, &runner->encoder, options.counts_runs);

@@ -32,12 +32,12 @@ struct runner {
     struct simulated_thread *thread; /* whose requests the encoder has */
     struct contention_alarm *alarm;  /* of the first machine */
     uint64_t time, window_end;
-    bool feeds_reuse; /* the first machine does, and else the runner */
-    bool may_fuse;
-    uint64_t references; /* seen so far */
-    bool is_counting;    /* the warm-up is over */
-    struct work *work;   /* an stb_ds array, by thread */
-    char *command;       /* NULL if the input does not say */
+    bool feeds_reuse;             /* the first machine does, and else the runner */
+    bool allows_fusing, may_fuse; /* by the options; and by the machines and the input too */
+    uint64_t references;          /* seen so far */
+    bool is_counting;             /* the warm-up is over */
+    struct work *work;            /* an stb_ds array, by thread */
+    char *command;                /* NULL if the input does not say */
     struct shared_maps shared_maps;
     struct probing *probing;
     struct core_pool cores[GEOMETRY_LIMIT];

@@ -19,7 +19,7 @@ struct simulation_options {
     enum reuse_mode reuse;
     bool wants_timeline;
     bool skips_work_by_code;         /* instructions and accesses are wanted only by thread */
-    bool only_batches;               /* no fused simulation: see probing.h */
+    bool only_batches;               /* no code is generated into decoders: see probing.h and listing.h */
     unsigned spare_cores;            /* they change no count */
     const uint64_t *live_heap_bytes; /* kept by an observer of the names; or NULL */
 };

@@ -15,17 +15,30 @@ static void emit_transfer(struct outlet *outlet, struct emitters *out, enum opco
     x64_do(&out->main, WIDE | direction, ADDRESS, FIELD(address));
 }
 
+enum host emit_address_of(struct emitter *out, const struct access_run *run, uint32_t index) {
+    struct operand place = run->place;
+    place.offset = run->offsets[index];
+    if (place.index == NO_HOST && !place.offset)
+        return place.base;
+    x64_do(out, WIDE | LOAD_ADDRESS, RAX, place);
+    return RAX;
+}
+
+void emit_charge_for_sites(struct emitter *out, const struct leg *leg) {
+    int32_t unpaid =
+        ((int32_t)leg->path.site_count + SITES_PER_BYTE - 1) / SITES_PER_BYTE - 1 - (int32_t)leg->log_size;
+    x64_add(out, FIELD(log_limit), unpaid > 0 ? -unpaid : 0);
+}
+
+ptrdiff_t log_room_for(ptrdiff_t sites) {
+    return (sites - UNCHECKED_LEGS * LEG_SITE_LIMIT) / SITES_PER_BYTE - LOG_DEBT_LIMIT;
+}
+
 static void emit_accesses(struct outlet *outlet, struct emitters *out, const struct access_run *run) {
     (void)outlet;
-    for (uint32_t i = 0; i < run->count; i++) {
-        struct operand place = run->place;
-        place.offset = run->offsets[i];
-        bool is_ready = place.index == NO_HOST && !place.offset;
-        if (!is_ready)
-            x64_do(&out->main, WIDE | LOAD_ADDRESS, RAX, place);
-        x64_do(&out->main, WIDE | STORE, is_ready ? place.base : RAX,
+    for (uint32_t i = 0; i < run->count; i++)
+        x64_do(&out->main, WIDE | STORE, emit_address_of(&out->main, run, i),
                in_memory(ADDRESS, out->debts.of[ADDRESS_COUNTER] + 8 * (int32_t)(run->first_site + i)));
-    }
 }
 
 /* It uses RCX. */
@@ -39,13 +52,10 @@ static void emit_step(struct emitters *emitters, const struct memtick_path *path
 
 static void emit_step_end(struct outlet *outlet, struct emitters *emitters, const struct leg *leg) {
     (void)outlet;
-    struct emitter *out = &emitters->main;
-    int32_t sites = (int32_t)leg->path.site_count;
-    int32_t unpaid = (sites + SITES_PER_BYTE - 1) / SITES_PER_BYTE - 1 - (int32_t)leg->log_size;
-    x64_add(out, FIELD(log_limit), unpaid > 0 ? -unpaid : 0);
+    emit_charge_for_sites(&emitters->main, leg);
     emit_step(emitters, &leg->path);
     emitters->debts.of[STEP_COUNTER] += (int32_t)sizeof(struct memtick_step);
-    emitters->debts.of[ADDRESS_COUNTER] += 8 * sites;
+    emitters->debts.of[ADDRESS_COUNTER] += 8 * (int32_t)leg->path.site_count;
 }
 
 static void emit_elements(struct outlet *outlet, struct emitters *emitters, const struct elements *elements) {
@@ -77,8 +87,7 @@ struct outlet batch_outlet = {
 };
 
 ptrdiff_t batch_room(const struct decoder *decoder) {
-    ptrdiff_t for_steps = decoder->steps_end - decoder->step - UNCHECKED_STEPS;
-    ptrdiff_t for_addresses =
-        (decoder->addresses_end - decoder->address - UNCHECKED_LEGS * LEG_SITE_LIMIT) / SITES_PER_BYTE;
-    return (for_steps < for_addresses ? for_steps : for_addresses) - LOG_DEBT_LIMIT;
+    ptrdiff_t for_steps = decoder->steps_end - decoder->step - UNCHECKED_STEPS - LOG_DEBT_LIMIT;
+    ptrdiff_t for_addresses = log_room_for(decoder->addresses_end - decoder->address);
+    return for_steps < for_addresses ? for_steps : for_addresses;
 }

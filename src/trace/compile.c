@@ -354,13 +354,18 @@ __attribute__((no_sanitize("undefined"))) bool run_compiled(struct decoder *deco
     if (!compiler || !compiler->memory || decoder->end - decoder->at < (ptrdiff_t)sizeof(uint32_t))
         return true;
     const uint8_t *code = way_in(compiler, decoder);
-    ptrdiff_t room = !code ? 0 : decoder->tap ? LOG_PIECE_LIMIT : batch_room(decoder);
+    const struct tap *tap = decoder->tap;
+    if (code)
+        decoder_empty_into_tap(decoder);
+    ptrdiff_t room = !code           ? 0
+                     : !tap          ? batch_room(decoder)
+                     : tap->log_room ? tap->log_room(tap)
+                                     : LOG_PIECE_LIMIT;
     if (room <= 0)
         return true;
     if (!decoder->is_in_tail && decoder->end - decoder->at <= UNCHECKED_LOG)
         move_to_tail(decoder);
     ptrdiff_t left = decoder->end - decoder->at - (decoder->is_in_tail ? 0 : UNCHECKED_LOG);
-    decoder_empty_into_tap(decoder);
     decoder->log_limit = decoder->at + (left < room ? left : room);
     compiler->enter(decoder, code, compiler->shortcuts);
     return decoder->at <= decoder->end;

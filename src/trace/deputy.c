@@ -35,6 +35,7 @@ struct cursor {
     struct own_entries *entries;
     uint64_t log_before; /* the piece that it is in */
     uint8_t *bytes;      /* for a piece that came without any */
+    struct decoder marked;
 };
 
 struct deputy *deputy_create(struct memtick_reader *reader) {
@@ -150,6 +151,23 @@ uint64_t cursor_stack_pointer(const struct cursor *cursor) {
 bool cursor_peek(const struct cursor *cursor, struct tap_view *view) {
     *view = decoder_view(&cursor->decoder, cursor->log_before);
     return decoder_is_at_code(&cursor->decoder);
+}
+
+void cursor_mark(struct cursor *cursor) {
+    cursor->marked = cursor->decoder;
+}
+
+/* Its buffers may have moved since. */
+void cursor_rewind(struct cursor *cursor) {
+    struct decoder *decoder = &cursor->decoder;
+    const struct decoder *marked = &cursor->marked;
+    memcpy(decoder->registers, marked->registers, sizeof decoder->registers);
+    decoder->at = marked->at;
+    decoder->end = marked->end;
+    decoder->is_in_tail = marked->is_in_tail;
+    decoder->block = marked->block;
+    decoder->leg = marked->leg;
+    decoder->now = marked->now;
 }
 
 const struct memtick_batch *cursor_read(struct cursor *cursor, struct tap *tap) {

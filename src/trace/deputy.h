@@ -61,5 +61,9 @@ uint64_t cursor_stack_pointer(const struct cursor *cursor);
 /* As tap_peek. */
 bool cursor_peek(const struct cursor *cursor, struct tap_view *view);
 
+/* The second takes it back to the place of the first, in the same piece. */
+void cursor_mark(struct cursor *cursor);
+void cursor_rewind(struct cursor *cursor);
+
 /* As tap_read; or, if `tap` is NULL, as memtick_thread_read. It must not be done. */
 const struct memtick_batch *cursor_read(struct cursor *cursor, struct tap *tap);

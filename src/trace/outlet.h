@@ -72,3 +72,11 @@ struct outlet {
 /* Fills the decoder's batch. The second tells how many bytes of log the batch surely has room for. */
 extern struct outlet batch_outlet;
 ptrdiff_t batch_room(const struct decoder *decoder);
+
+/* Returns the register that has it: RAX, unless another has already. */
+enum host emit_address_of(struct emitter *out, const struct access_run *run, uint32_t index);
+
+/* For any outlet that keeps each access. With the first in each leg, it has room for as many bytes of log as
+ * the second says. */
+void emit_charge_for_sites(struct emitter *out, const struct leg *leg);
+ptrdiff_t log_room_for(ptrdiff_t sites);

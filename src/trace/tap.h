@@ -13,6 +13,8 @@ struct tap {
     /* Generates what it does at each stamp that it runs through, with RAX and RCX but not the flags. Or NULL.
      */
     void (*emit_at_stamp)(const struct tap *tap, struct emitter *out);
+    /* For one that keeps each access: how many more bytes of log generated code may read. Or NULL. */
+    ptrdiff_t (*log_room)(const struct tap *tap);
     /* Generated code runs on through stamps, until one finds either limit reached. The first may be lowered
      * while it runs. */
     uint64_t instruction_limit, tsc_limit;

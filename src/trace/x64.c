@@ -89,6 +89,12 @@ void x64_increment_32(struct emitter *out, struct operand target) {
     x64_do(out, 0xff, 0, target);
 }
 
+void x64_store_half(struct emitter *out, struct operand target, uint16_t value) {
+    put(out, 0x66);
+    x64_do(out, 0xc7, 0, target);
+    put_bytes(out, &value, sizeof value);
+}
+
 static void put_distance(struct emitter *out, const uint8_t *target) {
     out->at += 4;
     x64_aim_jump(out->at, target);

@@ -61,6 +61,7 @@ void x64_add(struct emitter *out, struct operand target, int32_t amount);
 void x64_and(struct emitter *out, enum host name, int32_t bits);
 void x64_compare(struct emitter *out, enum host name, int32_t value);
 void x64_increment_32(struct emitter *out, struct operand target);
+void x64_store_half(struct emitter *out, struct operand target, uint16_t value);
 void x64_code_address(struct emitter *out, enum host name, const void *nearby);
 
 /* bextr, of the first eight registers' low halves. `control` holds the first bit, and the count above it. */

@@ -223,7 +223,7 @@ static void nor_a_waker_against_the_thread_that_it_wakes(void **state) {
 
 /* It was pre-empted on its way into the call, so the wake finds nobody. */
 static void a_waiter_that_never_slept_is_not_left_behind(void **state) {
-    enum { MANY = 20 * N };
+    enum { MANY = 150 * N };
     create(MAIN, ONE);
     call(ONE, SYS_futex, FUTEX, FUTEX_WAIT);
     call(MAIN, SYS_futex, FUTEX, FUTEX_WAKE);

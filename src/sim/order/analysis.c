@@ -8,17 +8,21 @@
 
 enum {
     CHECKPOINT_INTERVAL = 256, /* instructions */
+    INSTRUCTIONS_PER_STEP = 4, /* roughly */
     BATCH_COST = 8,            /* against the budget, in steps */
-    BIRTH_COST = 1 << 13,      /* so that few threads' writes await simulation at once */
+    BIRTH_COST = 1 << 16,      /* so that few threads' writes await simulation at once */
+    LONGEST_BACKOFF = 63,      /* batches */
 };
 
-struct analysis *analysis_create(struct memtick_reader *reader) {
+struct analysis *analysis_create(struct memtick_reader *reader, bool may_list) {
     struct analysis *analysis = allocate_aligned(1, sizeof *analysis);
     analysis->reader = reader;
     analysis->deputy = deputy_create(reader);
     static const struct memtick_path nothing;
     analysis->no_path = allocate(1, sizeof *analysis->no_path);
     analysis->no_path->path = &nothing;
+    analysis->may_list = may_list;
+    listing_init(&analysis->listing);
     shadow_init(&analysis->shadow);
     return analysis;
 }
@@ -30,6 +34,8 @@ static void drop_pieces(struct analysed_thread *thread) {
     thread->next_piece = 0;
     cursor_destroy(thread->cursor);
     thread->cursor = NULL;
+    free(thread->loads);
+    thread->loads = NULL;
 }
 
 void analysis_forget(struct analysis *analysis, struct analysed_thread *thread) {
@@ -188,12 +194,58 @@ void analysis_take_event(struct analysis *analysis, struct analysed_thread *thre
     thread->spins.busy_at = is_part_of_waiting ? thread->spins.busy_at : thread->position;
 }
 
+static void give_up_listing(struct analysed_thread *thread) {
+    cursor_rewind(thread->cursor);
+    thread->loads_end = NULL;
+    thread->batches_until_listing = thread->listing_backoff;
+    thread->listing_backoff = (2 * thread->listing_backoff + 1) & LONGEST_BACKOFF;
+}
+
+/* Returns whether it has opened the next batch. */
+static bool try_listing(struct analysis *analysis, struct analysed_thread *thread) {
+    struct listing *listing = &analysis->listing;
+    struct tap_view view;
+    if (!analysis->may_list || thread->position < thread->spins.watch_end || thread->atomics.seeks_fields ||
+        !cursor_peek(thread->cursor, &view))
+        return false;
+    if (thread->batches_until_listing) {
+        thread->batches_until_listing--;
+        return false;
+    }
+    thread->loads =
+        thread->loads ?: reallocate(NULL, LISTED_LOAD_LIMIT + LISTED_LOAD_PADDING, sizeof *thread->loads);
+    cursor_mark(thread->cursor);
+    const struct memtick_batch *batch = list_batch(listing, thread->cursor, thread->position, thread->loads);
+    thread->loads_end = listing->next_load;
+    memset(thread->loads_end, 0, LISTED_LOAD_PADDING * sizeof *thread->loads);
+    if (deputy_met_damage(analysis->deputy) || !listing->is_whole || !batch->instruction_count ||
+        !note_listed_stores(analysis, thread)) {
+        give_up_listing(thread);
+        return false;
+    }
+    leave_call(thread);
+    thread->open = batch;
+    return true;
+}
+
 static void close_batch(struct analysis *analysis, struct analysed_thread *thread) {
-    check_loads(analysis, thread);
+    if (!thread->loads_end) {
+        check_loads(analysis, thread);
+    } else if (check_listed_loads(analysis, thread)) {
+        thread->loads_end = NULL;
+        thread->listing_backoff /= 2;
+    } else {
+        give_up_listing(thread);
+        thread->unchecked = steps_of(thread->open = cursor_read(thread->cursor, NULL));
+        check_loads(analysis, thread);
+    }
     thread->position = thread->open_end;
     thread->instructions += thread->open->instruction_count;
     thread->instructions_alone += thread->open->instruction_count;
-    analysis->budget -= (int64_t)thread->open->step_count + BATCH_COST;
+    analysis->budget -=
+        (int64_t)(thread->open->instruction_count ? thread->open->instruction_count / INSTRUCTIONS_PER_STEP
+                                                  : thread->open->step_count) +
+        BATCH_COST;
     thread->open = NULL;
     thread->spins.has_ended = false;
     if (thread->instructions - thread->checkpoint_instructions >= CHECKPOINT_INTERVAL) {
@@ -203,6 +255,8 @@ static void close_batch(struct analysis *analysis, struct analysed_thread *threa
 }
 
 static void read_batch(struct analysis *analysis, struct analysed_thread *thread) {
+    if (try_listing(analysis, thread))
+        return;
     const struct memtick_batch *batch = cursor_read(thread->cursor, NULL);
     if (batch->event) {
         analysis_take_event(analysis, thread, batch->event);

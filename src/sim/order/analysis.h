@@ -7,12 +7,13 @@
  *
  *   analysis.c  merges the threads        stores.c  notes writes         atomics.c  locks and counters
  *   calls.c     system calls              loads.c   waits for them       spins.c    wait loops
- *   shadow.c    who wrote what            paths.c   what the code does
+ *   shadow.c    who wrote what            paths.c   what the code does   listing.c  plain work
  */
 #pragma once
 
 #include "sim/encoder.h"
 #include "sim/order/descriptors.h"
+#include "sim/order/listing.h"
 #include "sim/order/paths.h"
 #include "sim/order/plan.h"
 #include "sim/order/shadow.h"
@@ -126,6 +127,8 @@ struct analysed_thread {
     const struct memtick_batch *open; /* its stores have been noted, but not its loads; or NULL */
     uint64_t position, instructions;  /* before that */
     struct steps unchecked;           /* those of its steps whose loads matter */
+    uint64_t *loads, *loads_end;      /* if it was listed, the second is not NULL */
+    uint32_t listing_backoff, batches_until_listing;
     uint64_t open_end;                /* the position after it */
     uint64_t heard_tsc;               /* since when it has been silent, and the scheduler waiting for it */
     uint64_t checkpoint_instructions; /* at the latest one */
@@ -171,11 +174,13 @@ struct analysis {
     struct path_facts *no_path; /* what each thread has run before its first step */
     struct clean_places clean;
     struct shadow shadow;
+    bool may_list;
+    struct listing listing;
 };
 
 /* ---- analysis.c ---- */
 
-struct analysis *analysis_create(struct memtick_reader *reader);
+struct analysis *analysis_create(struct memtick_reader *reader, bool may_list);
 void analysis_destroy(struct analysis *analysis);
 
 /* These take what has been fetched. The records come first, then the pieces, then the horizon. */
@@ -222,9 +227,9 @@ void add_fence(const struct analysis *analysis, struct analysed_thread *thread);
 void note_stores(struct analysis *analysis, struct analysed_thread *thread);
 void check_loads(struct analysis *analysis, struct analysed_thread *thread);
 
-struct bytes {
-    uint64_t address, size;
-};
+/* The same for one that has just been listed. Each does nothing, and gives false, if it needs the steps. */
+bool note_listed_stores(struct analysis *analysis, struct analysed_thread *thread);
+bool check_listed_loads(struct analysis *analysis, struct analysed_thread *thread);
 
 static inline uint64_t left_in_page(struct bytes bytes) {
     uint64_t room = SHADOW_PAGE_SIZE - bytes.address % SHADOW_PAGE_SIZE;
@@ -296,6 +301,9 @@ static inline bool is_near_stack(uint64_t stack_pointer, uint64_t address) {
     enum { REACH = 4096 };
     return address - stack_pointer + REACH < UINT64_C(2) * REACH;
 }
+
+/* Whether these loads, the last of a batch, go round and round. */
+bool may_end_in_spin(const uint64_t *loads, const uint64_t *end);
 
 void note_yield(struct analysed_thread *thread);
 bool is_spinning(const struct analysed_thread *thread);

@@ -83,8 +83,8 @@ static uint64_t *clean_entry(uint64_t *entries, uint64_t key) {
 _Static_assert(CLEAN_LIMIT == 1 << (64 - 56), "clean_entry");
 
 /* An address that a batch loads again is taken to be loaded with the same size. */
-static bool is_clean(struct clean_places *clean, uint64_t address) {
-    uint64_t page = address >> SHADOW_PAGE_BITS;
+static bool is_clean(struct clean_places *clean, uint64_t place) {
+    uint64_t address = bytes_at(place).address, page = address >> SHADOW_PAGE_BITS;
     return (*clean_entry(clean->pages, page) == (page ^ clean->tag)) |
            (*clean_entry(clean->addresses, address) == (address ^ clean->tag));
 }
@@ -215,15 +215,33 @@ static inline uint64_t pass_step(struct steps *steps) {
     return references;
 }
 
-void check_loads(struct analysis *analysis, struct analysed_thread *thread) {
+static struct load_filter begin_checks(struct analysis *analysis, const struct analysed_thread *thread) {
     uint32_t own = analysis->shadow.writers[thread->identity.number].bit;
-    struct load_filter filter = {analysis->shadow.filter, filter_salt(thread->identity.space),
-                                 ~(own | EAGER_BIT) | COMMON_BIT, &analysis->clean};
+    forget_clean_places(&analysis->clean);
+    return (struct load_filter){analysis->shadow.filter, filter_salt(thread->identity.space),
+                                ~(own | EAGER_BIT) | COMMON_BIT, &analysis->clean};
+}
+
+bool check_listed_loads(struct analysis *analysis, struct analysed_thread *thread) {
+    struct load_filter filter = begin_checks(analysis, thread);
+    const uint64_t *load = thread->loads, *end = thread->loads_end;
+    for (; (load = find_unchecked(filter, load, end)) < end; load++) {
+        struct bytes bytes = bytes_at(*load);
+        if (!bytes.size || left_in_page(bytes) < bytes.size)
+            return false;
+        check_in_page(analysis, thread, bytes, &(struct read){.scope = READS_NOTHING});
+        if (!is_clean(filter.clean, bytes.address))
+            return false;
+    }
+    return true;
+}
+
+void check_loads(struct analysis *analysis, struct analysed_thread *thread) {
+    struct load_filter filter = begin_checks(analysis, thread);
     struct steps steps = thread->unchecked;
     size_t count =
         steps.end - steps.next == 1 ? steps.next->path->address_count : thread->open->address_count;
     const uint64_t *end = steps.addresses + count;
-    forget_clean_places(&analysis->clean);
     for (uint64_t position = thread->position; steps.next < steps.end; position += pass_step(&steps)) {
         if (!thread->atomics.attempted) {
             const uint64_t *unchecked = find_unchecked(filter, steps.addresses, end);

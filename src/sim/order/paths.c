@@ -25,8 +25,8 @@ static uint16_t list_operands(const struct memtick_path *path, enum memtick_site
 }
 
 struct path_facts *path_facts_create(struct memtick_path *path, struct path_facts ***all) {
-    struct path_facts *facts = allocate_aligned(
-        1, sizeof *facts + (path->reads + path->writes + PADDED_OPERANDS) * sizeof(struct site_facts));
+    struct path_facts *facts =
+        allocate_aligned(1, sizeof *facts + (path->reads + path->writes) * sizeof(struct site_facts));
     facts->path = path;
     facts->references = path->instruction_count + path->reads + path->writes;
     facts->address_count = (uint16_t)path->address_count;

@@ -19,9 +19,6 @@ struct site_facts {
     bool is_atomic : 1, knows_zero_test : 1, is_zero_test : 1;
 };
 
-/* So many operands can always be read, whatever the path has. */
-enum { PADDED_OPERANDS = 2 };
-
 enum loop_kind { LOOP_UNKNOWN, LOOP_WITH_STATE, LOOP_STATELESS };
 
 /* What each step needs lies within the first cache line. */

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 enum {
-    ROUND_STEPS = 1 << 17,
+    ROUND_STEPS = 1 << 20,       /* longer than the helper may have to wait for a CPU */
     SOLO_INSTRUCTIONS = 1 << 20, /* fewer would not repay suspending the analysis */
 };
 
@@ -189,8 +189,8 @@ bool plan_further(struct scheduler *scheduler) {
 
 void planning_begin(struct scheduler *scheduler) {
     /* The first round takes only the first thread's start. */
-    scheduler->rounds = (struct rounds){analysis_create(scheduler->reader), .size = 1,
-                                        .may_have_helper = scheduler->pool->limit,
+    scheduler->rounds = (struct rounds){analysis_create(scheduler->reader, scheduler->runner->allows_fusing),
+                                        .size = 1, .may_have_helper = scheduler->pool->limit,
                                         .lock = PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     reader_listen(scheduler->reader, keep_piece, scheduler);
 }

@@ -8,7 +8,7 @@
 /* In bytes. Below this, a working set is kept rather than made again and again. */
 enum { SMALLEST_SWEEP = 16 << 20 };
 
-enum { YOUNGEST_FILTER = 32, PAGES_PER_AGE = 64 };
+enum { YOUNGEST_FILTER = 4, PAGES_PER_AGE = 512 };
 
 enum {
     DEFERRED_LIMIT = 1 << 21, /* for each thread */
@@ -125,7 +125,7 @@ size_t defer_writes(const uint32_t *filter, struct writer *writer, const struct 
         return 0;
     while (taken < count &&
            (filter[filter_index(salt, writes[taken].place)] & (bit | EAGER_BIT | COMMON_BIT)) == bit &&
-           writes[taken].place % SHADOW_PAGE_SIZE + (writes[taken].place >> DEFERRED_SIZE_SHIFT) <=
+           writes[taken].place % SHADOW_PAGE_SIZE + (writes[taken].place >> PLACE_SIZE_SHIFT) <=
                SHADOW_PAGE_SIZE)
         taken++;
     if (taken)
@@ -140,7 +140,7 @@ static size_t filter_index_of(const struct writer *writer, const struct deferred
 static void carry_out(struct shadow *shadow, uint32_t thread, struct deferred_write *write) {
     const struct writer *writer = &shadow->writers[thread];
     uint64_t key = page_key(writer->space, write->place) & ~SHARED_KEY,
-             size = write->place >> DEFERRED_SIZE_SHIFT;
+             size = write->place >> PLACE_SIZE_SHIFT;
     if (!size)
         return;
     struct shadow_page *page =

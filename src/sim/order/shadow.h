@@ -68,13 +68,25 @@ enum { PAGE_ENTRY_BITS = 13, FILTER_SIZE = 1 << 17 };
 #define EAGER_BIT (UINT32_C(1) << 30)
 #define COMMON_BIT (UINT32_C(1) << 31)
 
-/* Within one page. */
-struct deferred_write {
-    uint64_t place; /* the address, with the size above it; 0 once it has been carried out */
-    uint64_t position;
+struct bytes {
+    uint64_t address, size;
 };
 
-enum { DEFERRED_SIZE_SHIFT = 48 };
+enum { PLACE_SIZE_SHIFT = 48 };
+
+/* The address, with the size above it. */
+static inline uint64_t place_of(uint64_t address, uint64_t size) {
+    return address % (UINT64_C(1) << PLACE_SIZE_SHIFT) | size << PLACE_SIZE_SHIFT;
+}
+
+static inline struct bytes bytes_at(uint64_t place) {
+    return (struct bytes){place % (UINT64_C(1) << PLACE_SIZE_SHIFT), place >> PLACE_SIZE_SHIFT};
+}
+
+struct deferred_write {
+    uint64_t place; /* within one page; 0 once it has been carried out */
+    uint64_t position;
+};
 
 /* What the shadow knows of a thread. */
 struct writer {
@@ -119,11 +131,6 @@ static inline size_t filter_index(uint32_t salt, uint64_t address) {
     return ((uint32_t)(address >> SHADOW_PAGE_BITS) + salt) % FILTER_SIZE;
 }
 
-static inline struct deferred_write deferred_write_of(uint64_t address, uint64_t size, uint64_t position) {
-    return (struct deferred_write){
-        address % (UINT64_C(1) << DEFERRED_SIZE_SHIFT) | size << DEFERRED_SIZE_SHIFT, position};
-}
-
 /* For a write within one page. False, with nothing done, if it must be carried out now. */
 static inline bool defer_write(uint32_t *filter, struct writer *writer, uint64_t address, uint64_t size,
                                uint64_t position) {
@@ -131,7 +138,7 @@ static inline bool defer_write(uint32_t *filter, struct writer *writer, uint64_t
     if ((*bits | writer->bit) & (EAGER_BIT | COMMON_BIT))
         return false;
     *bits |= writer->bit;
-    arrput(writer->deferred, deferred_write_of(address, size, position));
+    arrput(writer->deferred, ((struct deferred_write){place_of(address, size), position}));
     return true;
 }
 

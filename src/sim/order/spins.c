@@ -95,6 +95,15 @@ void watch_for_spin(struct analysed_thread *thread, struct path_facts *facts, co
         add_round(thread, facts, addresses, (struct spin){before.position, position});
 }
 
+bool may_end_in_spin(const uint64_t *loads, const uint64_t *end) {
+    enum { LONGEST_PERIOD = 8, REPEATED = 32 };
+    for (ptrdiff_t period = 1; end - loads >= REPEATED + LONGEST_PERIOD && period <= LONGEST_PERIOD; period++)
+        if (end[-1] == end[-1 - period] &&
+            memcmp(end - REPEATED, end - REPEATED - period, REPEATED * sizeof *end) == 0)
+            return true;
+    return false;
+}
+
 void note_yield(struct analysed_thread *thread) {
     thread->spins.pauses += YIELD_PAUSES;
     thread->spins.watch_end = thread->position + WATCHED_REFERENCES;

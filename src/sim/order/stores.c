@@ -6,18 +6,6 @@
 /* Most code stores something soon. Only after so many positions without that is a wait loop looked for. */
 enum { QUIET_REFERENCES = 24 };
 
-enum { LISTED_STORES = 256 };
-
-struct store_list {
-    size_t count;
-    struct deferred_write writes[LISTED_STORES + PADDED_OPERANDS];
-};
-
-static struct bytes bytes_written(const struct deferred_write *write) {
-    return (struct bytes){write->place % (UINT64_C(1) << DEFERRED_SIZE_SHIFT),
-                          write->place >> DEFERRED_SIZE_SHIFT};
-}
-
 static void write_words(struct analysis *analysis, const struct analysed_thread *thread, struct bytes part,
                         uint64_t position, bool is_weak) {
     uint32_t space = thread->identity.space, number = thread->identity.number;
@@ -90,19 +78,15 @@ static uint64_t count_references(struct analysis *analysis, struct steps steps) 
     return count;
 }
 
-static inline void follow_with(struct path_facts **latest, struct path_facts *facts) {
-    (*latest)->successor = facts;
-    facts->predecessor = *latest;
-    *latest = facts;
-}
-
-/* Takes any one step. Returns the position after it. */
-static uint64_t note_step(struct analysis *analysis, struct analysed_thread *thread, struct steps *steps,
-                          uint64_t position) {
+/* Returns the position after it. */
+static inline uint64_t note_step(struct analysis *analysis, struct analysed_thread *thread,
+                                 struct steps *steps, uint64_t position) {
     struct spins *spins = &thread->spins;
     struct path_facts *facts = facts_of(analysis, steps->next);
     uint64_t after = position + (facts->is_plain ? facts->references : references_of(steps));
-    follow_with(&thread->latest_path, facts);
+    thread->latest_path->successor = facts;
+    facts->predecessor = thread->latest_path == analysis->no_path ? facts->predecessor : thread->latest_path;
+    thread->latest_path = facts;
     if (!facts->is_plain && !note_unusual_stores(analysis, thread, *steps, after))
         spins->stored_at = after;
     for (const struct site_facts *store = facts->operands; facts->is_plain && store < loads_of(facts);
@@ -123,67 +107,51 @@ static uint64_t note_step(struct analysis *analysis, struct analysed_thread *thr
     return after;
 }
 
-static inline struct deferred_write listed(const struct site_facts *store, const uint64_t *addresses,
-                                           uint64_t position) {
-    return deferred_write_of(addresses[store->site], store->size, position);
-}
-
-/* Lists the stores of quick steps, while there is room. It lists two for each step and keeps those that are
- * real, since their number cannot be predicted. Returns the position that it has reached. */
-static uint64_t list_stores(struct analysed_thread *thread, struct steps *steps, uint64_t position,
-                            struct store_list *list) {
-    struct steps at = *steps;
-    struct path_facts *latest = thread->latest_path;
-    struct deferred_write *next = list->writes;
-    for (struct path_facts *facts; at.next < at.end && (facts = at.next->path->user) && facts->is_quick;
-         at.next++) {
-        size_t count = facts->store_count;
-        if (next + count > list->writes + LISTED_STORES)
-            break;
-        position += facts->references;
-        follow_with(&latest, facts);
-        for (size_t i = 0; i < PADDED_OPERANDS; i++)
-            next[i] = listed(&facts->operands[i], at.addresses, position);
-        for (size_t i = PADDED_OPERANDS; __builtin_expect(i < count, 0); i++)
-            next[i] = listed(&facts->operands[i], at.addresses, position);
-        next += count;
-        at.addresses += facts->address_count;
-    }
-    list->count = (size_t)(next - list->writes);
-    thread->latest_path = latest;
-    *steps = at;
-    return position;
-}
-
-static void note_listed_stores(struct analysis *analysis, struct analysed_thread *thread,
-                               const struct store_list *list) {
-    struct writer *writer = &analysis->shadow.writers[thread->identity.number];
-    const struct deferred_write *write = list->writes, *end = write + list->count;
-    while ((write += defer_writes(analysis->shadow.filter, writer, write, (size_t)(end - write))) < end) {
-        note_store(analysis, thread, bytes_written(write), write->position);
-        write++;
-    }
-    while (write > list->writes && is_near_stack(thread->stack_pointer, bytes_written(write - 1).address))
-        write--;
-    thread->spins.stored_at = write > list->writes ? write[-1].position : thread->spins.stored_at;
-}
-
 static uint64_t note_steps(struct analysis *analysis, struct analysed_thread *thread, struct steps steps) {
-    struct spins *spins = &thread->spins;
     uint64_t position = thread->position;
-    if (position >= spins->watch_end + UNWATCHED_REFERENCES)
-        spins->watch_end = position + WATCHED_REFERENCES;
-    while (steps.next < steps.end) {
-        const struct path_facts *facts = steps.next->path->user;
-        if (position < spins->watch_end || !facts || !facts->is_quick || facts->store_count > LISTED_STORES) {
-            position = note_step(analysis, thread, &steps, position);
-        } else {
-            struct store_list list;
-            spins->busy_at = position = list_stores(thread, &steps, position, &list);
-            note_listed_stores(analysis, thread, &list);
-        }
-    }
+    if (position >= thread->spins.watch_end + UNWATCHED_REFERENCES)
+        thread->spins.watch_end = position + WATCHED_REFERENCES;
+    while (steps.next < steps.end)
+        position = note_step(analysis, thread, &steps, position);
     return position;
+}
+
+static bool is_alone(struct analysis *analysis, const struct analysed_thread *thread) {
+    return !thread->has_company && !arrlenu(thread->calls.creations) &&
+           !shared_maps_has_any(&analysis->shadow.maps, thread->identity.space);
+}
+
+/* The position after the last of the batch's stores that lies outside the stack. */
+static uint64_t last_listed_store(const struct listing *listing, const struct analysed_thread *thread) {
+    const struct deferred_write *end = listing->next_store;
+    while (end > listing->stores && is_near_stack(thread->stack_pointer, bytes_at(end[-1].place).address))
+        end--;
+    return end > listing->stores ? end[-1].position : thread->spins.stored_at;
+}
+
+bool note_listed_stores(struct analysis *analysis, struct analysed_thread *thread) {
+    const struct listing *listing = &analysis->listing;
+    thread->stack_pointer = cursor_stack_pointer(thread->cursor);
+    thread->open_end = listing->position;
+    if (is_alone(analysis, thread)) {
+        thread->loads_end = thread->loads;
+        return true;
+    }
+    uint64_t stored_at = last_listed_store(listing, thread);
+    if (listing->position >= stored_at + QUIET_REFERENCES &&
+        may_end_in_spin(thread->loads, thread->loads_end)) {
+        thread->spins.watch_end = listing->position;
+        return false;
+    }
+    struct writer *writer = &analysis->shadow.writers[thread->identity.number];
+    const struct deferred_write *write = listing->stores, *end = listing->next_store;
+    for (; (write += defer_writes(analysis->shadow.filter, writer, write, (size_t)(end - write))) < end;
+         write++)
+        note_store(analysis, thread, bytes_at(write->place), write->position);
+    thread->spins.stored_at = stored_at;
+    thread->spins.busy_at = listing->position;
+    thread->latest_path = analysis->no_path;
+    return true;
 }
 
 void note_stores(struct analysis *analysis, struct analysed_thread *thread) {
@@ -192,8 +160,7 @@ void note_stores(struct analysis *analysis, struct analysed_thread *thread) {
     thread->stack_pointer = cursor_stack_pointer(thread->cursor);
     thread->atomics.read = READS_ALL_WRITES;
     thread->unchecked = steps;
-    if (!thread->has_company && !arrlenu(thread->calls.creations) &&
-        !shared_maps_has_any(&analysis->shadow.maps, steps.space)) {
+    if (is_alone(analysis, thread)) {
         thread->open_end = thread->position + count_references(analysis, steps);
         thread->unchecked.end = steps.next;
         return;
