@@ -235,7 +235,7 @@ static void a_waiter_that_never_slept_is_not_left_behind(void **state) {
         store(ONE, OTHER_WORD, N);
     finish(ONE);
     end_run();
-    assert_in_range(coherence_misses(ORDER_PARALLEL, 0), 2 * MANY - EARLY_STORES, 2 * MANY);
+    assert_in_range(coherence_misses(ORDER_PARALLEL, 0), 2 * MANY - N, 2 * MANY);
 }
 
 static void a_long_stall_is_taken_out(void **state) {

@@ -26,7 +26,7 @@ static uint64_t unseen_write(const struct analysis *analysis, const struct analy
 
 bool has_unseen_write(struct analysis *analysis, const struct analysed_thread *thread, uint64_t address) {
     const struct shadow_page *page = shadow_entry(&analysis->shadow, thread->identity.space, address)->page;
-    for (const struct layer *layer = page->layers; layer; layer = layer->next)
+    for (const struct layer *layer = page->layers, *end = layers_end(page); layer < end; layer++)
         if (has_unseen_writes(analysis, thread, layer) &&
             unseen_write(analysis, thread, layer, (struct bytes){address, 1}))
             return true;
@@ -68,7 +68,7 @@ static bool overwrites(const struct analysed_thread *thread, const struct shadow
  * that update one word would wait for all the others. */
 static void drop_superseded(const struct analysis *analysis, const struct analysed_thread *thread,
                             struct shadow_page *page, struct bytes part) {
-    for (struct layer *layer = page->layers; layer; layer = layer->next) {
+    for (struct layer *layer = page->layers, *end = layers_end(page); layer < end; layer++) {
         const struct analysed_thread *writer = analysis->threads[layer->thread];
         if (layer->cells && writer && writer != thread && !writer->open)
             layer->cells[word_index(part.address)] = layer->cells[word_index(part.address + part.size - 1)] =
@@ -99,7 +99,8 @@ static void check_in_page(struct analysis *analysis, struct analysed_thread *thr
     struct page_entry *entry = shadow_entry(&analysis->shadow, thread->identity.space, part.address);
     bool has_stale_layer = false, is_page_clean = true, is_part_clean = true, is_update = false;
     unsigned waits = 0;
-    for (const struct layer *layer = entry->page->layers; layer; layer = layer->next) {
+    for (const struct layer *layer = entry->page->layers, *end = layers_end(entry->page); layer < end;
+         layer++) {
         has_stale_layer |= layer->latest <= analysis->shadow.writers[layer->thread].simulated;
         if (!has_unseen_writes(analysis, thread, layer))
             continue;
@@ -247,7 +248,8 @@ void check_loads(struct analysis *analysis, struct analysed_thread *thread) {
             const uint64_t *unchecked = find_unchecked(filter, steps.addresses, end);
             if (unchecked == end)
                 break;
-            while (steps.addresses + steps.next->path->address_count <= unchecked)
+            while (steps.addresses + ((const struct path_facts *)steps.next->path->user)->address_count <=
+                   unchecked)
                 position += pass_step(&steps);
         }
         check_step(analysis, thread, filter, steps, position);

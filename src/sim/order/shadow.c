@@ -81,21 +81,20 @@ static void describe_page(struct page_entry *entry, struct shadow_page *page) {
     *entry = (struct page_entry){entry->key, page};
 }
 
-static void free_layer(struct shadow *shadow, struct layer *layer) {
-    shadow->size -= sizeof *layer + (layer->cells ? CELLS_SIZE : 0);
-    free(layer->cells);
-    free(layer);
-}
-
 static void prune_layers(struct shadow *shadow, struct shadow_page *page, bool drops_all) {
-    for (struct layer **link = &page->layers, *layer; (layer = *link);) {
+    size_t kept = 0;
+    for (const struct layer *layer = page->layers; layer < layers_end(page); layer++) {
         if (drops_all || layer->latest <= shadow->writers[layer->thread].simulated) {
-            *link = layer->next;
-            free_layer(shadow, layer);
+            shadow->size -= sizeof *layer + (layer->cells ? CELLS_SIZE : 0);
+            free(layer->cells);
         } else {
-            link = &layer->next;
+            page->layers[kept++] = *layer;
         }
     }
+    if (kept)
+        arrsetlen(page->layers, kept);
+    else
+        arrfree(page->layers);
 }
 
 void shadow_prune(struct shadow *shadow, struct page_entry *entry) {
@@ -105,16 +104,13 @@ void shadow_prune(struct shadow *shadow, struct page_entry *entry) {
 
 static struct layer *layer_in(struct shadow *shadow, struct shadow_page *page, uint32_t thread,
                               bool is_weak) {
-    struct layer *layer = page->layers;
-    while (layer && (layer->thread != thread || layer->is_weak != is_weak))
-        layer = layer->next;
-    if (layer)
-        return layer;
+    for (struct layer *layer = page->layers; layer < layers_end(page); layer++)
+        if (layer->thread == thread && layer->is_weak == is_weak)
+            return layer;
     prune_layers(shadow, page, false);
-    layer = allocate(1, sizeof *layer);
-    *layer = (struct layer){page->layers, thread, is_weak};
-    shadow->size += sizeof *layer;
-    return page->layers = layer;
+    shadow->size += sizeof *page->layers;
+    arrput(page->layers, ((struct layer){thread, is_weak}));
+    return &arrlast(page->layers);
 }
 
 size_t defer_writes(const uint32_t *filter, struct writer *writer, const struct deferred_write *writes,
@@ -287,7 +283,8 @@ static void rebuild_filter(struct shadow *shadow) {
         const struct shadow_page *page = (struct shadow_page *)slot->value;
         if (page && page->is_eager)
             shadow->filter[page->filter_index] |= EAGER_BIT;
-        for (const struct layer *layer = page ? page->layers : NULL; layer; layer = layer->next)
+        for (const struct layer *layer = page ? page->layers : NULL; page && layer < layers_end(page);
+             layer++)
             if (layer->latest > shadow->writers[layer->thread].simulated)
                 shadow->filter[page->filter_index] |= shadow->writers[layer->thread].bit;
     }

@@ -38,7 +38,6 @@ struct sync_word {
 
 /* One thread's writes to a page. Weak ones are those that commute with each other: see atomics.c. */
 struct layer {
-    struct layer *next;
     uint32_t thread;
     bool is_weak;
     uint64_t latest, whole; /* the positions of its last write, and of the last to the whole page */
@@ -46,7 +45,7 @@ struct layer {
 };
 
 struct shadow_page {
-    struct layer *layers;
+    struct layer *layers;     /* an stb_ds array */
     struct sync_word **words; /* by word; or NULL */
     uint32_t filter_index;
     bool is_eager;
@@ -179,12 +178,16 @@ struct layer *shadow_layer(struct shadow *shadow, uint32_t space, uint64_t addre
 void layer_write(struct shadow *shadow, struct layer *layer, size_t first, size_t last, uint64_t position);
 uint64_t layer_read(const struct layer *layer, size_t first, size_t last);
 
+static inline struct layer *layers_end(const struct shadow_page *page) {
+    return page->layers ? page->layers + arrlenu(page->layers) : NULL;
+}
+
 /* The thread's strong one, or NULL. */
 static inline const struct layer *own_layer(const struct shadow_page *page, uint32_t thread) {
-    const struct layer *layer = page->layers;
-    while (layer && (layer->thread != thread || layer->is_weak))
-        layer = layer->next;
-    return layer;
+    for (const struct layer *layer = page->layers; layer < layers_end(page); layer++)
+        if (layer->thread == thread && !layer->is_weak)
+            return layer;
+    return NULL;
 }
 
 /* Drops the page's layers that have been simulated. */

@@ -103,7 +103,8 @@ static inline uint64_t note_step(struct analysis *analysis, struct analysed_thre
         spins->busy_at = after;
     else if (position >= spins->stored_at + QUIET_REFERENCES)
         watch_for_spin(thread, facts, steps->addresses, position);
-    steps_advance(steps);
+    steps->next++;
+    steps->addresses += facts->address_count;
     return after;
 }
 
