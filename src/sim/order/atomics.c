@@ -255,6 +255,11 @@ static bool is_retry(const struct analysed_thread *thread, const struct value_us
            position - atomics->latest_position < RETRY_REFERENCES;
 }
 
+static bool is_others_lock(struct analysis *analysis, const struct analysed_thread *thread, uint64_t address) {
+    const struct sync_word *word = sync_word_in(shadow_entry(&analysis->shadow, thread->identity.space, address)->page, address);
+    return word && word->is_lock && !has_taken(thread, word);
+}
+
 struct meaning {
     bool is_weak, is_attempt;
     enum atomic_read read;
@@ -314,8 +319,9 @@ bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, str
     end_atomic(thread, thread->position); /* only another tool's trace has two in a batch */
     bool retries = is_retry(thread, &use, address, position_after);
     bool subtracts_again = retries && use.operation == ATOMIC_SUBTRACT && atomics->latest_pc == pc;
-    /* The constants of a loop may have been set long before it. */
-    if (retries && use.operation == ATOMIC_OTHER && atomics->was_attempt)
+    /* The constants of a loop may have been set long before it, or in code that has not been linked to it yet. */
+    if (use.operation == ATOMIC_OTHER && use.feeds_swap &&
+        (retries ? atomics->was_attempt : !facts->knows_atomic && is_others_lock(analysis, thread, address)))
         use = (struct value_use){ATOMIC_SET, .decides = true};
     atomics->latest_pc = pc;
     atomics->latest_address = address;
