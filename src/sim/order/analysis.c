@@ -344,8 +344,8 @@ void analysis_conclude_plan(struct analysis *analysis, struct analysed_thread *t
                    : spins                ? thread->spins.last_end
                                           : thread->position;
     plan->end = end > plan->end ? end : plan->end;
-    plan->is_idle = creation == UINT64_MAX &&
-                    (is_asleep(analysis, thread) || (spins && !has_spin_ended(analysis, thread)));
+    plan->is_idle =
+        creation == UINT64_MAX && (is_asleep(analysis, thread) || (spins && will_spin_on(analysis, thread)));
 }
 
 void analysis_suspend(struct analysis *analysis, struct analysed_thread *thread) {

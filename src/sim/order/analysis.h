@@ -22,6 +22,7 @@
 
 /* In ticks of a nominal 3 GHz, so that a trace gives the same order on any machine. */
 #define MICROSECONDS(count) (UINT64_C(3000) * (count))
+#define LOCK_TIME MICROSECONDS(10000)        /* a short critical section has ended by then */
 #define PREEMPTION_TIME MICROSECONDS(500000) /* a thread that could run has run by then */
 
 /* ---- A thread's state, by the file that keeps it ---- */
@@ -53,6 +54,7 @@ struct atomics {
     enum atomic_read read;
     struct sync_word *attempted;    /* the lock; or NULL */
     uint64_t taken_at, released_at; /* the positions at which it last did so to a lock */
+    uint64_t section_pc;            /* of its latest attempt, until it has released `lock`; or 0 */
     /* For finding a lock's own fields. */
     bool seeks_fields;
     uint64_t lock, lock_address, field_address, field_position;
@@ -71,7 +73,9 @@ struct spins {
     uint64_t stack_store_at; /* the position after the latest step that wrote to the stack */
     uint64_t pauses;         /* so far; a yield counts as many */
     bool has_ended;          /* something that it polls has changed, and it has not run since */
-    uint64_t last_end;       /* of the latest spin */
+    uint64_t began_tsc;
+    uint64_t second_round_end; /* by which all that it polls is known */
+    uint64_t last_end;         /* of the latest spin */
     struct recent_step {
         const struct path_facts *facts;
         uint64_t address_sum, position, pauses;
@@ -308,8 +312,8 @@ bool may_end_in_spin(const uint64_t *loads, const uint64_t *end);
 void note_yield(struct analysed_thread *thread);
 bool is_spinning(const struct analysed_thread *thread);
 
-/* Whether something that a spinning thread polls has changed. */
-bool has_spin_ended(struct analysis *analysis, struct analysed_thread *thread);
+/* Whether the others should go on without a thread that is spinning. */
+bool will_spin_on(struct analysis *analysis, struct analysed_thread *thread);
 
 /* ---- calls.c ---- */
 

@@ -4,9 +4,9 @@
  * By default a write is strong, and a read waits for all writes before it: the observed order is kept. Two
  * kinds of word are known to allow more. Their own operations are weak, and wait only for strong writes.
  *
- * - A lock: one thread has taken and released it twice in a row. It then keeps only mutual exclusion. Whether
- *   an attempt succeeded is not known, so each counts as holding the lock, until the thread sleeps on it or
- *   anyone releases it.
+ * - A lock: one thread has taken and released it twice in a row, or many have with one instruction. It then
+ * keeps only mutual exclusion. Whether an attempt succeeded is not known, so each counts as holding the lock,
+ * until the thread sleeps on it or anyone releases it.
  * - A counter: a statistic, an index, a reference count or a read lock. Adding is weak unless the thread may
  *   be looking for one particular value, as at a barrier. Subtracting is weak if the thread takes back what
  * it added; anything else may be a semaphore or the last reference.
@@ -17,6 +17,7 @@
 
 enum {
     LOCK_STREAK = 2,
+    LOCK_SECTIONS = 8,
     /* A barrier lets a thread arrive twice in a row, but no more. */
     COUNTER_STREAK = 4,
     RETRY_REFERENCES = 128,
@@ -120,6 +121,8 @@ static bool release(struct analysis *analysis, struct analysed_thread *thread, s
         confirm_owner_field(analysis, thread);
     end_all_holds(thread, word, position);
     word->attempt_pc = 0;
+    if (thread->atomics.lock == word->number)
+        thread->atomics.section_pc = 0;
     if (!word->is_lock && !word->is_counter && ++word->streak >= LOCK_STREAK) {
         word->is_lock = true;
         word->owner_trials = 0;
@@ -131,6 +134,19 @@ static bool has_taken(const struct analysed_thread *thread, const struct sync_wo
     return holds(thread, word) || (word->latest_thread == thread->identity.number && word->attempt_pc);
 }
 
+/* For a plain store. Returns whether it follows the thread's own attempt on a word that is free or taken. A
+ * spin lock that is always contended may never be taken twice in a row, but all threads take it alike. */
+static bool count_section(struct analysed_thread *thread, struct sync_word *word) {
+    struct atomics *atomics = &thread->atomics;
+    if (atomics->lock != word->number || !atomics->section_pc)
+        return false;
+    word->sections = word->section_pc == atomics->section_pc ? word->sections + 1 : 1;
+    word->section_pc = atomics->section_pc;
+    atomics->section_pc = 0;
+    word->is_lock |= word->sections >= LOCK_SECTIONS && !word->is_counter;
+    return true;
+}
+
 bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thread, struct sync_word *word,
                          uint64_t position_after) {
     word->was_used = true;
@@ -139,8 +155,15 @@ bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thre
         word->lock = thread->atomics.held_count || thread->atomics.lock == word->lock ? word->lock : 0;
         return false;
     }
+    bool was_own = count_section(thread, word);
     if (has_taken(thread, word))
         return release(analysis, thread, word, position_after);
+    if (was_own) { /* another thread's attempt came between, and failed */
+        end_all_holds(thread, word, position_after);
+        start_streak(word, thread->identity.number);
+        return word->is_lock;
+    }
+    word->sections = 0;
     end_all_holds(thread, word, position_after);
     start_streak(word, thread->identity.number);
     word->is_lock = word->is_counter = word->is_taken_back = false;
@@ -149,11 +172,12 @@ bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thre
 }
 
 static bool attempt(struct analysed_thread *thread, struct sync_word *word, uint64_t address,
-                    enum atomic_operation operation) {
+                    const struct value_use *use) {
     struct atomics *atomics = &thread->atomics;
+    atomics->section_pc = use->operation != ATOMIC_EXCHANGE || use->tests_zero ? atomics->latest_pc : 0;
     word->streak = word->attempt_pc ? 0 : word->streak;
     word->attempt_pc = atomics->latest_pc;
-    word->is_taken_by_subtracting = operation == ATOMIC_SUBTRACT;
+    word->is_taken_by_subtracting = use->operation == ATOMIC_SUBTRACT;
     atomics->lock = word->number;
     atomics->lock_address = address;
     atomics->field_address = 0;
@@ -255,8 +279,10 @@ static bool is_retry(const struct analysed_thread *thread, const struct value_us
            position - atomics->latest_position < RETRY_REFERENCES;
 }
 
-static bool is_others_lock(struct analysis *analysis, const struct analysed_thread *thread, uint64_t address) {
-    const struct sync_word *word = sync_word_in(shadow_entry(&analysis->shadow, thread->identity.space, address)->page, address);
+static bool is_others_lock(struct analysis *analysis, const struct analysed_thread *thread,
+                           uint64_t address) {
+    const struct sync_word *word =
+        sync_word_in(shadow_entry(&analysis->shadow, thread->identity.space, address)->page, address);
     return word && word->is_lock && !has_taken(thread, word);
 }
 
@@ -297,7 +323,7 @@ static struct meaning interpret(struct analysis *analysis, struct analysed_threa
     if (matters && only_subtracts && word->is_taken_back)
         return (struct meaning){.is_weak = true, .read = READS_ALL_WRITES};
     if (matters && (operation == ATOMIC_SET || operation == ATOMIC_EXCHANGE || only_subtracts)) {
-        struct meaning meaning = meaning_of(attempt(thread, word, address, operation), true);
+        struct meaning meaning = meaning_of(attempt(thread, word, address, use), true);
         meaning.is_attempt = true;
         return meaning;
     }
@@ -319,7 +345,8 @@ bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, str
     end_atomic(thread, thread->position); /* only another tool's trace has two in a batch */
     bool retries = is_retry(thread, &use, address, position_after);
     bool subtracts_again = retries && use.operation == ATOMIC_SUBTRACT && atomics->latest_pc == pc;
-    /* The constants of a loop may have been set long before it, or in code that has not been linked to it yet. */
+    /* The constants of a loop may have been set long before it, or in code that has not been linked to it
+     * yet. */
     if (use.operation == ATOMIC_OTHER && use.feeds_swap &&
         (retries ? atomics->was_attempt : !facts->knows_atomic && is_others_lock(analysis, thread, address)))
         use = (struct value_use){ATOMIC_SET, .decides = true};

@@ -11,7 +11,6 @@
 
 #define RETURN_TIME MICROSECONDS(100)    /* a call that need not wait has returned by then */
 #define BLOCKING_TIME MICROSECONDS(2000) /* one that may block, and takes longer, did */
-#define LOCK_TIME MICROSECONDS(10000)    /* a short critical section has ended by then */
 #define CALL_ALLOWANCE MICROSECONDS(20000)
 #define LONGEST_CHARGE MICROSECONDS(20)
 

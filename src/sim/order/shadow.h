@@ -30,6 +30,7 @@ struct sync_word {
     uint8_t streak, owner_trials;
     uint32_t latest_thread;           /* whose streak it is */
     uint64_t attempt_pc;              /* with which that thread has taken it; or 0 */
+    uint64_t sections, section_pc;    /* how many in a row were begun by that instruction, in any thread */
     struct analysed_thread **holders; /* an stb_ds array */
     int64_t wakes;                    /* of futex waiters that have not returned yet */
     uint64_t emptied_tsc;             /* of the latest wake that left no waiter asleep */

@@ -42,8 +42,11 @@ static uint64_t latest_work(const struct spins *spins) {
 static void add_round(struct analysed_thread *thread, struct path_facts *facts, const uint64_t *addresses,
                       struct spin round) {
     struct spins *spins = &thread->spins;
-    if (spins->last_end <= latest_work(spins))
+    if (spins->last_end <= latest_work(spins)) {
         memset(spins->polled, 0, sizeof spins->polled);
+        spins->began_tsc = thread->heard_tsc;
+        spins->second_round_end = 2 * round.to - round.from;
+    }
     for (const struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
         spins->polled[(facts->path->first_site + load->site) % POLLED_LIMIT] = addresses[load->site];
     mark_as_waiting(facts);
@@ -114,9 +117,22 @@ bool is_spinning(const struct analysed_thread *thread) {
     return latest_work(spins) < spins->last_end && spins->last_end + LONGEST_ROUND > thread->position;
 }
 
-bool has_spin_ended(struct analysis *analysis, struct analysed_thread *thread) {
+static bool is_lock_at(struct analysis *analysis, const struct analysed_thread *thread, uint64_t address) {
+    const struct sync_word *word =
+        sync_word_in(shadow_entry(&analysis->shadow, thread->identity.space, address)->page, address);
+    return word && word->is_lock;
+}
+
+/* One that waits for a lock may get it much sooner in the model, where no holder is pre-empted. */
+bool will_spin_on(struct analysis *analysis, struct analysed_thread *thread) {
     struct spins *spins = &thread->spins;
-    for (size_t i = 0; i < POLLED_LIMIT && !spins->has_ended; i++)
+    bool is_recent = analysis->now - spins->began_tsc < LOCK_TIME;
+    if (is_recent && spins->last_end < spins->second_round_end)
+        return false;
+    for (size_t i = 0; i < POLLED_LIMIT && !spins->has_ended; i++) {
+        if (spins->polled[i] && is_recent && is_lock_at(analysis, thread, spins->polled[i]))
+            return false;
         spins->has_ended = spins->polled[i] && has_unseen_write(analysis, thread, spins->polled[i]);
-    return spins->has_ended;
+    }
+    return !spins->has_ended;
 }
