@@ -161,7 +161,7 @@ bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thre
     if (was_own) { /* another thread's attempt came between, and failed */
         end_all_holds(thread, word, position_after);
         start_streak(word, thread->identity.number);
-        return word->is_lock;
+        return false;
     }
     word->sections = 0;
     end_all_holds(thread, word, position_after);

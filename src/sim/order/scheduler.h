@@ -44,8 +44,9 @@ struct scheduled_thread {
     uint64_t clock, position, instructions;
     uint64_t attention; /* the next position at which its plan or its waiters need a look */
     struct steps steps;
-    bool is_left_out; /* those steps are outside the part of the run that is simulated */
-    bool was_idle;    /* and has done nothing since */
+    uint64_t batch_end; /* the position after them, if it has been worked out */
+    bool is_left_out;   /* those steps are outside the part of the run that is simulated */
+    bool was_idle;      /* and has done nothing since */
     enum thread_state state;
     uint64_t event_clock; /* at its latest event or wait */
 

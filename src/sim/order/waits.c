@@ -208,14 +208,22 @@ static void unlock(struct scheduler *scheduler, struct scheduled_thread *thread,
 
 /* ---- Circles ---- */
 
-/* Moves the wait that blocks the thread to the end of its batch, or of one soon after. */
+/* Or just past its position, if it has yet to read the batch. */
+static uint64_t batch_end(struct scheduled_thread *thread) {
+    if (thread->batch_end <= thread->position) {
+        thread->batch_end = thread->position + (thread->steps.next == thread->steps.end);
+        for (struct steps rest = thread->steps; rest.next < rest.end; steps_advance(&rest))
+            thread->batch_end += references_of(&rest);
+    }
+    return thread->batch_end;
+}
+
+/* Moves the wait that blocks the thread to the end of its batch. */
 static void postpone_wait(struct scheduled_thread *thread) {
-    const struct checkpoint *checkpoint = next_checkpoint(thread);
-    struct constraint *at = &thread->plan.constraints[thread->next_constraint], wait = *at;
+    struct constraint *at = &thread->plan.constraints[thread->next_constraint++], wait = *at;
     const struct constraint *last = &arrlast(thread->plan.constraints);
-    wait.position = checkpoint ? checkpoint->position : thread->plan.end;
-    thread->next_constraint++;
-    if (wait.position <= thread->position || wait.position == UINT64_MAX)
+    wait.position = earlier(batch_end(thread), thread->plan.end);
+    if (wait.position <= thread->position)
         return;
     size_t count = 0;
     for (; at + count < last && at[count + 1].position <= wait.position; count++)
