@@ -6,6 +6,7 @@
 #include "cli/terminal.h"
 #include "host/run.h"
 #include "trace/claim.h"
+#include "trace/fresh_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -53,7 +54,7 @@ static bool lock_trace(void) {
     if (trace_lock >= 0)
         close(trace_lock);
     bool is_plain = stat(trace, &status) != 0 || S_ISREG(status.st_mode);
-    trace_lock = is_plain ? open(trace, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : -1;
+    trace_lock = is_plain ? open(trace, O_WRONLY | O_CREAT | O_CLOEXEC, TRACE_MODE) : -1;
     return trace_lock < 0 || claim_trace(trace_lock, attachment.pid);
 }
 

@@ -1,6 +1,7 @@
 /* memtick check: runs a program and reports its heap errors. */
 #include "cli/commands.h"
 
+#include "base/memory.h"
 #include "check/json.h"
 #include "cli/check_flags.h"
 #include "cli/output.h"
@@ -35,6 +36,10 @@ static bool open_json(struct output *json, const char *path, struct error *error
 static bool check(struct check_request *request, struct run *run, struct checker *checker, int *wait_status,
                   struct error *error) {
     struct output json = {0};
+    const char *outputs[] = {request->json, request->options.text.pattern, request->options.xml.pattern};
+    for (size_t i = 0; i < COUNT_OF(outputs); i++)
+        if (is_program_file(outputs[i], request->options.program))
+            return fail(error, "an output would replace the program; name another file");
     if (!report_prepare(&request->options, error) ||
         (request->json && !open_json(&json, request->json, error)))
         return false;

@@ -80,8 +80,7 @@ static void check_request(const struct request *request, struct argp_state *stat
         argp_error(state, "--pool is for a running program; for a trace, give it to `memtick record`");
     for (size_t i = 0; i < FORMATS; i++) {
         const char *path = request->paths[i];
-        if (path && input->path && is_same_file(path, input->path))
-            argp_error(state, "an output would replace the input; give it another name");
+        input_protect(input, path, state);
         for (size_t other = 0; path && other < i; other++)
             if (request->paths[other] && strcmp(path, request->paths[other]) == 0)
                 argp_error(state, "two outputs have one name; give each its own");

@@ -1,4 +1,5 @@
 #include "cli/input.h"
+#include "cli/output.h"
 
 #include "cli/commands.h"
 #include "cli/reading.h"
@@ -26,6 +27,12 @@ const char *input_misuse(const struct input *input) {
     if (input->path && input->run.arguments)
         return "give a trace file or `-- PROGRAM`, not both";
     return input->path || input->run.arguments ? NULL : "give a trace file, or `-- PROGRAM ARGS...`";
+}
+
+void input_protect(const struct input *input, const char *output, struct argp_state *state) {
+    if (is_same_file(output, input->path) || is_program_file(output, input->run.arguments))
+        argp_error(state, "an output would replace the %s; name another file",
+                   input->path ? "input" : "program");
 }
 
 FILE *input_report_stream(const struct input *input) {

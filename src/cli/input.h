@@ -4,6 +4,7 @@
 #include "host/run.h"
 #include "memtick/memtick.h"
 
+#include <argp.h>
 #include <stdio.h>
 
 struct input {
@@ -18,6 +19,9 @@ int input_split(struct input *input, int argc, char **argv);
 
 /* For the parser's ARGP_KEY_END: what is wrong with the operands, or NULL. */
 const char *input_misuse(const struct input *input);
+
+/* For the same: refuses an output, if it is not NULL, that would replace the file or the program. */
+void input_protect(const struct input *input, const char *output, struct argp_state *state);
 
 /* Where the report goes: stdout for a file, stderr beside a running program. */
 FILE *input_report_stream(const struct input *input);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "cli/terminal.h"
+#include "host/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -99,6 +100,18 @@ bool is_same_file(const char *path, const char *other) {
     struct stat one, two;
     return path && other && stat(path, &one) == 0 && stat(other, &two) == 0 && one.st_dev == two.st_dev &&
            one.st_ino == two.st_ino;
+}
+
+bool is_program_file(const char *path, char *const *arguments) {
+    if (!path || !arguments || !*arguments || access(path, F_OK) != 0)
+        return false;
+    struct program program;
+    struct error unused;
+    int exit_code;
+    find_program(arguments, &program, &exit_code, &unused);
+    bool is_same = is_same_file(path, program.name) || is_same_file(path, program.path);
+    free_program(&program);
+    return is_same;
 }
 
 json_t *json_text(const char *text) {

@@ -92,7 +92,7 @@ static void summarise(const struct request *request, const struct trace_writer_t
 
 /* Returns whether the trace is whole. */
 static bool record(const struct request *request, struct run *run, int *wait_status, struct error *error) {
-    if (is_same_file(request->output, run_program(run)))
+    if (is_program_file(request->output, request->run.arguments))
         return fail(error, "%s is the program itself; give -o another name", request->output);
     /* Chunks come and go by the thousand. Handing their pages back each time would cost more than packing
      * them. */

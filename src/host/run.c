@@ -69,10 +69,6 @@ void run_destroy(struct run *run) {
     free(run);
 }
 
-const char *run_program(const struct run *run) {
-    return run->program.name;
-}
-
 static uint64_t read_ns(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);

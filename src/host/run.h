@@ -66,9 +66,6 @@ struct run;
  * On failure, sets `exit_code` to one of the three above. */
 struct run *run_create(const struct run_options *options, int *exit_code, struct error *error);
 
-/* The file that will be run, as found through PATH. */
-const char *run_program(const struct run *run);
-
 /* Returns when every process has ended and RECORD_RUN_END has been sent. It may be called from any thread,
  * but other threads must block all signals and start no child process meanwhile. */
 bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct error *error);

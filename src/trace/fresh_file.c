@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -22,8 +23,17 @@ static bool is_plainly_ours(const char *path, int fd, const struct stat *opened)
            fgetxattr(fd, "system.posix_acl_access", NULL, 0) < 0;
 }
 
+/* Closes the descriptor and gives -1 if another writer has the file. */
+static int lock(int fd) {
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return fd;
+    close(fd);
+    errno = EBUSY;
+    return -1;
+}
+
 static int replace(struct fresh_file *file, const char *path, int old_fd, mode_t mode) {
-    int fd = open(path, OPEN_FLAGS | O_EXCL, mode), failure = errno;
+    int fd = lock(open(path, OPEN_FLAGS | O_EXCL, mode)), failure = errno;
     if (fd >= 0)
         fchmod(fd, mode); /* whatever the umask */
     file->old_fd = old_fd;
@@ -35,14 +45,20 @@ static int replace(struct fresh_file *file, const char *path, int old_fd, mode_t
 }
 
 int fresh_file_open(struct fresh_file *file, const char *path) {
-    int fd = open(path, OPEN_FLAGS, 0666);
-    struct stat status = {0};
-    if (fd < 0 || (fstat(fd, &status) == 0 && (!S_ISREG(status.st_mode) || !status.st_size)))
+    int fd = open(path, OPEN_FLAGS, TRACE_MODE);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
         return fd;
+    if (lock(fd) < 0)
+        return -1;
     if (status.st_size >= WORTH_REPLACING && is_plainly_ours(path, fd, &status) && unlink(path) == 0)
         return replace(file, path, fd, status.st_mode & 0777);
+    if (ftruncate(fd, 0) == 0)
+        return fd;
+    int failure = errno;
     close(fd);
-    return open(path, OPEN_FLAGS | O_TRUNC, 0666);
+    errno = failure;
+    return -1;
 }
 
 void fresh_file_wait(struct fresh_file *file) {

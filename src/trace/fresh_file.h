@@ -8,12 +8,15 @@
 #include <pthread.h>
 #include <stdbool.h>
 
+/* A trace holds the program's arguments, which may be secret. */
+enum { TRACE_MODE = 0600 };
+
 struct fresh_file {
     int old_fd;
     pthread_t disposer;
     bool is_disposing;
 };
 
-/* Returns the descriptor, or -1 and sets errno. */
+/* Returns the descriptor, or -1 and sets errno: to EBUSY if it is being written already. */
 int fresh_file_open(struct fresh_file *file, const char *path);
 void fresh_file_wait(struct fresh_file *file);

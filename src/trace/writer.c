@@ -135,7 +135,8 @@ struct trace_writer *trace_writer_open(const char *path, const struct trace_writ
     struct trace_writer *writer = allocate(1, sizeof *writer);
     int fd = fresh_file_open(&writer->fresh, path);
     if (fd < 0) {
-        fail(error, "cannot write %s: %s; choose another place with -o", path, strerror(errno));
+        fail(error, "cannot write %s: %s; choose another place with -o", path,
+             errno == EBUSY ? "another memtick is writing it" : strerror(errno));
         free_writer(writer);
         return NULL;
     }

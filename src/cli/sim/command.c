@@ -57,9 +57,8 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
             argp_error(state, "--fail-on-false-sharing takes a number of misses, such as 1000");
         return 0;
     case ARGP_KEY_END:
-        if (is_same_file(command->json, command->settings.input.path) ||
-            is_same_file(command->callgrind, command->settings.input.path))
-            argp_error(state, "an output would replace the trace; name another file");
+        input_protect(&command->settings.input, command->json, state);
+        input_protect(&command->settings.input, command->callgrind, state);
         if (command->json && command->callgrind && strcmp(command->json, command->callgrind) == 0)
             argp_error(state, "two outputs have one name; give each its own");
         return 0;

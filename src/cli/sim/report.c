@@ -25,8 +25,8 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         state->child_inputs[0] = &command->settings;
     else if (key == 'o')
         command->output = value;
-    else if (key == ARGP_KEY_END && is_same_file(command->output, command->settings.input.path))
-        argp_error(state, "the page would replace the trace; name another file with -o");
+    else if (key == ARGP_KEY_END)
+        input_protect(&command->settings.input, command->output, state);
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
