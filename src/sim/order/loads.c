@@ -85,7 +85,7 @@ _Static_assert(CLEAN_LIMIT == 1 << (64 - 56), "clean_entry");
 /* An address that a batch loads again is taken to be loaded with the same size. */
 static bool is_clean(struct clean_places *clean, uint64_t place) {
     uint64_t address = bytes_at(place).address, page = address >> SHADOW_PAGE_BITS;
-    return (*clean_entry(clean->pages, page) == (page ^ clean->tag)) |
+    return (*clean_entry(clean->pages, page) == (page ^ clean->tag)) ||
            (*clean_entry(clean->addresses, address) == (address ^ clean->tag));
 }
 
