@@ -216,10 +216,11 @@ static inline __attribute__((always_inline)) bool put_quick_steps(struct encoder
     return needs_more;
 }
 
-__attribute__((target_clones("avx2", "default"))) void encode_steps(struct encoder *encoder,
-                                                                    struct steps *steps,
-                                                                    const struct step_limits *limits,
-                                                                    struct timed_work *done) {
+/* clang cannot export a function that has clones. */
+__attribute__((target_clones("avx2", "default"))) static void put_steps(struct encoder *encoder,
+                                                                        struct steps *steps,
+                                                                        const struct step_limits *limits,
+                                                                        struct timed_work *done) {
     while (put_quick_steps(encoder, steps, *limits, done) &&
            is_within(limits, encoder_pattern(encoder, steps->next->path), work_references(&done->work),
                      done->duration)) {
@@ -228,4 +229,9 @@ __attribute__((target_clones("avx2", "default"))) void encode_steps(struct encod
         else
             put_step(encoder, steps, done);
     }
+}
+
+void encode_steps(struct encoder *encoder, struct steps *steps, const struct step_limits *limits,
+                  struct timed_work *done) {
+    put_steps(encoder, steps, limits, done);
 }
