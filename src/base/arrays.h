@@ -4,6 +4,9 @@
 #include <stb_ds.h>
 #include <string.h>
 
+/* An empty array may be NULL, to which not even 0 can be added. */
+#define array_end(array) ((array) ? (array) + arrlenu(array) : NULL)
+
 /* Keeps the array's memory. */
 #define empty_array(array) ((array) ? stbds_header(array)->length = 0 : 0)
 

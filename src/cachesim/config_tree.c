@@ -1,5 +1,7 @@
 #include "cachesim/config_tree.h"
 
+#include "base/arrays.h"
+
 #include <stb_ds.h>
 #include <strings.h>
 
@@ -84,7 +86,7 @@ bool adopt_caches(struct parser *parser) {
                 return fail(parser->error, "core %u's %s is not like core 0's; make all cores alike", core,
                             level_names[level]);
     }
-    for (struct node *node = parser->nodes; node < parser->nodes + arrlenu(parser->nodes); node++) {
+    for (struct node *node = parser->nodes; node != array_end(parser->nodes); node++) {
         parser->line = node->name.line;
         if (!node->users)
             return fail(parser->error, "no core uses %s; check its core and num_cores", node->name.text);

@@ -1,5 +1,6 @@
 #include "formats/bolt_names.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
 
 #include <gelf.h>
@@ -38,7 +39,7 @@ static void copy_names(struct bolt_function *functions) {
         char *key;
         unsigned value;
     } *uses = NULL;
-    for (struct bolt_function *function = functions; function < functions + arrlen(functions); function++) {
+    for (struct bolt_function *function = functions; function != array_end(functions); function++) {
         unsigned number = shget(uses, function->name) + function->is_local;
         shput(uses, function->name, number);
         function->name = function->is_local ? format_text("%s/%u", function->name, number)

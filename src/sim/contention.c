@@ -92,7 +92,7 @@ static struct line_use *use_by(struct contention *contention, struct contended_l
 /* Keeps the line coherent byte by byte. Returns whether the core needed bytes that another had written. */
 static bool needs_transfer(struct contended_line *line, uint32_t core, uint64_t mask, bool writes) {
     bool is_known = false, needed = false;
-    for (struct stale_bytes *stale = line->stale; stale < line->stale + arrlenu(line->stale); stale++) {
+    for (struct stale_bytes *stale = line->stale; stale != array_end(line->stale); stale++) {
         if (stale->core == core) {
             is_known = true;
             needed = stale->mask & mask;

@@ -1,5 +1,7 @@
 #include "sim/findings.h"
 
+#include "base/arrays.h"
+
 #include <stb_ds.h>
 #include <stdlib.h>
 
@@ -49,7 +51,7 @@ static int compare_tenants(const void *left, const void *right) {
 /* Objects that used the same bytes cannot have been there together. Puts each with the worst that it fits
  * beside, and returns the worst object of each set. `*tenants` becomes an stb_ds hash map. */
 static object_handle *form_sets(const struct line_use *uses, struct tenant **tenants) {
-    for (const struct line_use *use = uses; use < uses + arrlenu(uses); use++) {
+    for (const struct line_use *use = uses; use != array_end(uses); use++) {
         if (hmgeti(*tenants, use->object) < 0)
             hmputs(*tenants, (struct tenant){use->object});
         struct tenant *tenant = hmgetp(*tenants, use->object);
@@ -62,7 +64,7 @@ static object_handle *form_sets(const struct line_use *uses, struct tenant **ten
     for (size_t i = 0; i < hmlenu(*tenants); i++)
         arrput(ranked, (*tenants)[i]);
     sort_array(ranked, compare_tenants);
-    for (const struct tenant *each = ranked; each < ranked + arrlenu(ranked); each++) {
+    for (const struct tenant *each = ranked; each != array_end(ranked); each++) {
         size_t set = 0;
         while (set < NEIGHBOUR_SETS && taken[set] & each->mask)
             set++;

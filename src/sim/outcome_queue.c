@@ -65,7 +65,7 @@ static void read_note(const struct outcome_queue *queue, const struct note *note
 static void read_page(const struct outcome_queue *queue, struct queue_page *page) {
     size_t done = 0;
     machine_settle(queue->machine, page->outcomes, page->outcome_count);
-    for (const struct note *note = page->notes; note < page->notes + arrlenu(page->notes); note++) {
+    for (const struct note *note = page->notes; note != array_end(page->notes); note++) {
         attribute_outcomes(queue->attribution, page->outcomes + done, note->outcomes_before - done);
         done = note->outcomes_before;
         read_note(queue, note, page->values);

@@ -1,5 +1,6 @@
 #include "sim/remedies.h"
 
+#include "base/arrays.h"
 #include "base/int_map.h"
 #include "base/memory.h"
 
@@ -49,7 +50,7 @@ static const char *library_of(const struct evidence *evidence) {
     const struct code_name *worst = NULL;
     uint64_t inside = 0, in_all = 0;
     bool allocates = false;
-    for (const struct line_use *use = evidence->uses; use < evidence->uses + arrlenu(evidence->uses); use++) {
+    for (const struct line_use *use = evidence->uses; use != array_end(evidence->uses); use++) {
         const struct code_name *code = names_describe_code(evidence->names, use->code);
         in_all += use_misses(use);
         if (is_system_library(code->module) && use_misses(use)) {
@@ -86,7 +87,7 @@ static char *for_library(const char *library) {
 static char *for_true_sharing(const struct evidence *evidence) {
     const struct line_use *uses = evidence->uses;
     uint64_t in_locks = 0, in_all = 0, writes = 0, by_others = 0;
-    for (const struct line_use *use = uses; use < uses + arrlenu(uses); use++) {
+    for (const struct line_use *use = uses; use != array_end(uses); use++) {
         const char *function = names_function(evidence->names, use->code);
         in_all += use_misses(use);
         in_locks += strstr(function, "pthread_") && strstr(function, "lock") ? use_misses(use) : 0;

@@ -15,7 +15,9 @@ static struct ranges *ranges_of(struct shared_maps *maps, uint32_t space) {
 }
 
 static void release(struct shared_maps *maps, uint32_t number) {
-    (void)hmdel(maps->file_backings, hmgetp(maps->backings, number)->file);
+    uint64_t file = hmgetp(maps->backings, number)->file;
+    if (file)
+        (void)hmdel(maps->file_backings, file);
     (void)hmdel(maps->backings, number);
     if (maps->release)
         maps->release(maps->context, number);

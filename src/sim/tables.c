@@ -1,5 +1,7 @@
 #include "sim/tables.h"
 
+#include "base/arrays.h"
+
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
@@ -124,7 +126,7 @@ void tabulate_code(const struct simulation *simulation, bool with_work, struct r
                    struct row **lines) {
     struct row *rows = tabulate_instructions(simulation, with_work);
     struct table by_function = {0}, by_line = {0};
-    for (const struct row *row = rows; row < rows + arrlenu(rows); row++) {
+    for (const struct row *row = rows; row != array_end(rows); row++) {
         const struct code_name *name = names_describe_code(simulation->names, row->item);
         const struct source_frame *innermost = name->frames,
                                   *outermost = name->frames + name->frame_count - 1;

@@ -1,5 +1,7 @@
 #include "sim/timeline.h"
 
+#include "base/arrays.h"
+
 #include <stb_ds.h>
 #include <string.h>
 
@@ -60,7 +62,7 @@ static void merge_rows(struct timeline *timeline) {
     struct heat_row *before = timeline->rows;
     timeline->rows = NULL;
     int_map_free(&timeline->row_numbers);
-    for (const struct heat_row *old = before; old < before + arrlenu(before); old++) {
+    for (const struct heat_row *old = before; old != array_end(before); old++) {
         struct heat_row *row = row_with_key(timeline, old->key / 2);
         vote(row, old->object, old->lead);
         for (size_t i = 0; i < WINDOW_LIMIT; i++) {

@@ -1,6 +1,7 @@
 /* Callgrind's profile format: what each instruction did, and missed. There are no calls. */
 #include "cli/sim/results.h"
 
+#include "base/arrays.h"
 #include "cli/terminal.h"
 
 #include <inttypes.h>
@@ -51,7 +52,7 @@ static void put_rows(struct names *names, const struct row *rows, FILE *out) {
     static const char unknown[] = "???";
     struct int_map modules = {0}, files = {0}, functions = {0};
     const char *module = NULL, *function = NULL, *home = NULL, *file = NULL;
-    for (const struct row *row = rows; row < rows + arrlenu(rows); row++) {
+    for (const struct row *row = rows; row != array_end(rows); row++) {
         const struct code_name *code = names_describe_code(names, row->item);
         const struct source_frame *outermost = &code->frames[code->frame_count - 1];
         if (code->module != module || outermost->function != function ||

@@ -1,6 +1,7 @@
 /* The results for contended data: who used which bytes, and what to change. */
 #include "cli/sim/results.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "cli/terminal.h"
 #include "sim/remedies.h"
@@ -129,7 +130,7 @@ void add_sharing(json_t *results, struct simulation *simulation, const char **pa
     struct findings findings = findings_of(&simulation->attribution.contention);
     json_t *list = put_value(results, "sharing", json_array());
     uint64_t found = 0;
-    for (const struct finding *each = findings.all; each < findings.all + arrlenu(findings.all); each++) {
+    for (const struct finding *each = findings.all; each != array_end(findings.all); each++) {
         bool fits = json_array_size(list) < limit;
         if (!fits && (!each->is_false || sharing_misses_of(&each->counts) < NOTABLE_MISSES))
             continue;

@@ -135,7 +135,8 @@ static bool has_taken(const struct analysed_thread *thread, const struct sync_wo
 }
 
 /* For a plain store. Returns whether it follows the thread's own attempt on a word that is free or taken. A
- * spin lock that is always contended may never be taken twice in a row, but all threads take it alike. */
+ * spin lock that is always contended may never be taken twice in a row, but all threads take it alike. So do
+ * those that count down at a barrier, but they then poll another word. */
 static bool count_section(struct analysed_thread *thread, struct sync_word *word) {
     struct atomics *atomics = &thread->atomics;
     if (atomics->lock != word->number || !atomics->section_pc)
@@ -143,7 +144,8 @@ static bool count_section(struct analysed_thread *thread, struct sync_word *word
     word->sections = word->section_pc == atomics->section_pc ? word->sections + 1 : 1;
     word->section_pc = atomics->section_pc;
     atomics->section_pc = 0;
-    word->is_lock |= word->sections >= LOCK_SECTIONS && !word->is_counter;
+    word->is_lock |= word->sections >= LOCK_SECTIONS && !word->is_counter &&
+                     (word->is_polled || !word->is_taken_by_subtracting);
     return true;
 }
 
@@ -220,9 +222,10 @@ static struct balance *balance_at(struct analysed_thread *thread, uint64_t addre
 
 enum atomic_read scope_of_load(struct analysed_thread *thread, enum load_kind kind,
                                const struct shadow_page *page, uint64_t address) {
-    const struct sync_word *word = sync_word_in(page, address);
+    struct sync_word *word = sync_word_in(page, address);
     if (!word)
         return kind == LOAD_FOR_SWAP ? READS_STRONG_WRITES : READS_ALL_WRITES;
+    word->is_polled |= thread->atomics.lock == word->number && thread->atomics.section_pc;
     if (word->lock || (word->is_set_by_holders && thread->atomics.held_count && !is_spinning(thread) &&
                        own_write(thread, page, address) > thread->atomics.taken_at))
         return READS_NOTHING;

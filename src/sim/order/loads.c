@@ -158,10 +158,10 @@ __attribute__((noinline)) static void check_load(struct analysis *analysis, stru
 /* The scheduler may have to postpone a wait for a batch that ran at the same time. So within a batch each
  * load has its own, and only writes of closed batches come to count as seen. */
 static void remember_waits(const struct analysis *analysis, struct analysed_thread *thread) {
-    const struct constraint *first = thread->plan.constraints;
-    for (const struct constraint *each = first + arrlenu(first);
-         each > first && each[-1].position >= thread->position;) {
-        const struct analysed_thread *other = is_wait(--each) ? analysis->threads[each->thread] : NULL;
+    const struct constraint *all = thread->plan.constraints;
+    for (size_t count = arrlenu(all); count && all[count - 1].position >= thread->position; count--) {
+        const struct constraint *each = &all[count - 1];
+        const struct analysed_thread *other = is_wait(each) ? analysis->threads[each->thread] : NULL;
         if (other && each->value <= other->position && each->value > known_of(analysis, thread, each->thread))
             thread->seen[each->thread % SEEN_LIMIT] = (struct seen){each->thread, each->value};
     }

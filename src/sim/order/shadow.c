@@ -257,7 +257,8 @@ static void prune_words(struct shadow *shadow, struct shadow_page *page, bool dr
 static void sweep(struct shadow *shadow, bool drops_all) {
     struct int_map all = shadow->pages;
     shadow->pages = (struct int_map){0};
-    for (const struct int_slot *slot = all.slots; slot < all.slots + all.capacity; slot++) {
+    for (size_t i = 0; i < all.capacity; i++) {
+        const struct int_slot *slot = &all.slots[i];
         struct shadow_page *page = (struct shadow_page *)slot->value;
         if (!page)
             continue;
@@ -278,9 +279,8 @@ static void sweep(struct shadow *shadow, bool drops_all) {
 
 static void rebuild_filter(struct shadow *shadow) {
     memset(shadow->filter, 0, sizeof shadow->filter);
-    for (const struct int_slot *slot = shadow->pages.slots;
-         slot < shadow->pages.slots + shadow->pages.capacity; slot++) {
-        const struct shadow_page *page = (struct shadow_page *)slot->value;
+    for (size_t i = 0; i < shadow->pages.capacity; i++) {
+        const struct shadow_page *page = (struct shadow_page *)shadow->pages.slots[i].value;
         if (page && page->is_eager)
             shadow->filter[page->filter_index] |= EAGER_BIT;
         for (const struct layer *layer = page ? page->layers : NULL; page && layer < layers_end(page);

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/arrays.h"
 #include "base/int_map.h"
 #include "sim/shared_maps.h"
 
@@ -27,6 +28,7 @@ struct sync_word {
     bool is_counter, is_taken_back;
     bool is_set_by_holders; /* of a lock beside it, before they look at it */
     bool is_taken_by_subtracting;
+    bool is_polled; /* by a thread whose attempt had failed */
     uint8_t streak, owner_trials;
     uint32_t latest_thread;           /* whose streak it is */
     uint64_t attempt_pc;              /* with which that thread has taken it; or 0 */
@@ -180,7 +182,7 @@ void layer_write(struct shadow *shadow, struct layer *layer, size_t first, size_
 uint64_t layer_read(const struct layer *layer, size_t first, size_t last);
 
 static inline struct layer *layers_end(const struct shadow_page *page) {
-    return page->layers ? page->layers + arrlenu(page->layers) : NULL;
+    return array_end(page->layers);
 }
 
 /* The thread's strong one, or NULL. */

@@ -2,6 +2,7 @@
 #include "sim/order/scheduler.h"
 
 #include "abi/heap_events.h"
+#include "base/arrays.h"
 
 #include <stb_ds.h>
 #include <sys/syscall.h>
@@ -67,8 +68,7 @@ static void commit_slice(struct scheduler *scheduler, struct core *core, const s
     struct splice splice;
     struct commit commit = {&core->machine->recent, slice, thread};
     splice_begin(&splice, core);
-    for (const struct segment *each = slice->segments; each < slice->segments + arrlen(slice->segments);
-         each++) {
+    for (const struct segment *each = slice->segments; each != array_end(slice->segments); each++) {
         if (each->is_event) {
             struct memtick_event event = event_from(each->event, slice->values);
             take_event(scheduler, thread, &event);
@@ -123,8 +123,7 @@ static struct core *approve(struct scheduler *scheduler, const struct slice *sli
         continue;
     if (slice->has_failed || next_interruption_tsc(scheduler) <= last_tsc)
         return NULL;
-    for (const struct segment *each = slice->segments; each < slice->segments + arrlen(slice->segments);
-         each++) {
+    for (const struct segment *each = slice->segments; each != array_end(slice->segments); each++) {
         if (!each->is_event)
             continue;
         struct memtick_event event = event_from(each->event, slice->values);

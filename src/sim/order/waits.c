@@ -3,10 +3,13 @@
 
 #include "base/arrays.h"
 
+#include <xxhash.h>
+
 enum {
     POLL_PERIOD = 8,            /* ticks, at least */
     POLL_EXIT_REFERENCES = 128, /* from a wait loop's last round to the read that ends it */
-    COMPUTING_TICKS = 10000,    /* a thread that has had no event for so long is computing */
+    JITTER_TICKS = 32,
+    COMPUTING_TICKS = 10000, /* a thread that has had no event for so long is computing */
 };
 
 static uint64_t earlier(uint64_t one, uint64_t other) {
@@ -172,8 +175,8 @@ static void lend_lock(struct scheduler *scheduler, struct held_lock *lock,
 }
 
 void lend_idle_locks(struct scheduler *scheduler) {
-    for (struct held_lock *lock = scheduler->locks; lock < scheduler->locks + arrlenu(scheduler->locks);
-         lock++) {
+    for (size_t index = 0; index < arrlenu(scheduler->locks); index++) {
+        struct held_lock *lock = &scheduler->locks[index];
         const struct scheduled_thread *holder = lock->holder;
         for (size_t i = 0; holder->state == THREAD_IDLE && i < arrlenu(holder->waiters); i++) {
             if (holder->waiters[i]->awaited_lock == lock->number) {
@@ -330,6 +333,13 @@ static bool is_another_computing(const struct scheduler *scheduler, const struct
     return false;
 }
 
+/* Threads that repeat the same work would keep whatever distance they began with, and the misses on a lock
+ * depend on it. Real ones drift. */
+static uint64_t jitter(const struct scheduled_thread *thread) {
+    return XXH3_64bits_withSeed(&thread->position, sizeof thread->position, thread->simulated.number) %
+           JITTER_TICKS;
+}
+
 /* False if the thread has to wait. */
 static bool follow(struct scheduler *scheduler, struct scheduled_thread *thread,
                    struct constraint constraint) {
@@ -343,6 +353,7 @@ static bool follow(struct scheduler *scheduler, struct scheduled_thread *thread,
         return take_locks(scheduler, thread);
     case CONSTRAINT_UNLOCK:
         unlock(scheduler, thread, constraint.value);
+        thread->clock += jitter(thread);
         return true;
     case CONSTRAINT_DELAY:
         thread->event_clock = thread->clock += is_another_computing(scheduler, thread) ? constraint.value : 0;
