@@ -273,7 +273,10 @@ bool has_unseen_write(struct analysis *analysis, const struct analysed_thread *t
 bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, struct path_facts *facts,
                   const struct site_facts *operand, uint64_t address, uint64_t position_after);
 
-/* At its end, once the read has been checked. */
+/* At its end: which writes the instruction must wait for. */
+enum atomic_read scope_of_atomic(struct analysis *analysis, struct analysed_thread *thread, uint64_t address);
+
+/* Then, once the read has been checked. */
 void end_atomic(struct analysed_thread *thread, uint64_t position);
 
 /* For a plain store. Returns whether it is weak. */

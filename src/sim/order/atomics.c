@@ -173,6 +173,15 @@ bool overwrite_sync_word(struct analysis *analysis, struct analysed_thread *thre
     return false;
 }
 
+/* False unless the word is known to be a lock. */
+static bool await_lock(struct atomics *atomics, struct sync_word *word) {
+    if (!word->is_lock || atomics->held_count == HELD_LIMIT)
+        return false;
+    atomics->attempted = word;
+    word->users++;
+    return true;
+}
+
 static bool attempt(struct analysed_thread *thread, struct sync_word *word, uint64_t address,
                     const struct value_use *use) {
     struct atomics *atomics = &thread->atomics;
@@ -185,11 +194,18 @@ static bool attempt(struct analysed_thread *thread, struct sync_word *word, uint
     atomics->field_address = 0;
     atomics->seeks_fields = word->owner_trials < OWNER_TRIALS;
     word->owner_trials += atomics->seeks_fields;
-    if (!word->is_lock || atomics->held_count == HELD_LIMIT)
-        return false;
-    atomics->attempted = word;
-    word->users++;
-    return true;
+    return await_lock(atomics, word);
+}
+
+/* The thread may have been pre-empted since its batch began, while others showed the word to be a lock. */
+enum atomic_read scope_of_atomic(struct analysis *analysis, struct analysed_thread *thread,
+                                 uint64_t address) {
+    struct atomics *atomics = &thread->atomics;
+    if (!atomics->was_attempt || atomics->was_weak)
+        return atomics->read;
+    struct sync_word *word =
+        sync_word_in(shadow_entry(&analysis->shadow, thread->identity.space, address)->page, address);
+    return word && await_lock(atomics, word) ? READS_STRONG_WRITES : atomics->read;
 }
 
 void end_atomic(struct analysed_thread *thread, uint64_t position) {

@@ -142,9 +142,12 @@ __attribute__((noinline)) static void check_unusual_loads(struct analysis *analy
                                                           struct analysed_thread *thread, struct steps steps,
                                                           uint64_t position) {
     struct path_facts *facts = steps.next->path->user;
-    for (struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)
-        check_read(analysis, thread, bytes_of(&steps, load),
-                   (struct read){position, load->is_atomic ? thread->atomics.read : READS_ALL_WRITES});
+    for (struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++) {
+        struct bytes bytes = bytes_of(&steps, load);
+        enum atomic_read scope =
+            load->is_atomic ? scope_of_atomic(analysis, thread, bytes.address) : READS_ALL_WRITES;
+        check_read(analysis, thread, bytes, (struct read){position, scope});
+    }
     end_atomic(thread, position);
 }
 
