@@ -366,8 +366,9 @@ bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, str
     bool subtracts_again = retries && use.operation == ATOMIC_SUBTRACT && atomics->latest_pc == pc;
     /* The constants of a loop may have been set long before it, or in code that has not been linked to it
      * yet. */
+    bool may_attempt = !facts->knows_atomic || (atomics->section_pc && atomics->lock_address == address);
     if (use.operation == ATOMIC_OTHER && use.feeds_swap &&
-        (retries ? atomics->was_attempt : !facts->knows_atomic && is_others_lock(analysis, thread, address)))
+        (retries ? atomics->was_attempt : may_attempt && is_others_lock(analysis, thread, address)))
         use = (struct value_use){ATOMIC_SET, .decides = true};
     atomics->latest_pc = pc;
     atomics->latest_address = address;
