@@ -5,6 +5,9 @@
 #include "runtime/log.h"
 #include "runtime/signals.h"
 
+#include <sys/time.h>
+#include <time.h>
+
 enum {
     PAGE_FAULT_TRAP = 14,
     PROTECTION_TRAP = 13,
@@ -52,12 +55,12 @@ void raise_fetch_fault(struct thread *thread, uint64_t address) {
     struct pending_signal fault = {.info = {.si_signo = SIGSEGV, .si_code = SI_KERNEL},
                                    .trap_number = PROTECTION_TRAP};
     if ((int64_t)(address << 16) >> 16 == (int64_t)address) {
-        bool is_mapped = SYSCALL(mincore, page_down(address), 1, &(uint8_t){0}) == 0;
-        fault.info.si_code = is_mapped ? SEGV_ACCERR : SEGV_MAPERR;
+        bool is_present = is_mapped(address);
+        fault.info.si_code = is_present ? SEGV_ACCERR : SEGV_MAPERR;
         fault.info.si_addr = (void *)address;
         fault.fault_address = address;
         fault.trap_number = PAGE_FAULT_TRAP;
-        fault.error_code = USER_FETCH_ERROR | (is_mapped ? PRESENT_ERROR : 0);
+        fault.error_code = USER_FETCH_ERROR | (is_present ? PRESENT_ERROR : 0);
     }
     raise_fault(thread, fault);
 }
@@ -85,6 +88,27 @@ static struct pending_signal describe(const siginfo_t *info, const struct kernel
         .fault_address = (uint64_t)registers[REG_CR2],
         .is_fault = fault,
     };
+}
+
+/* In nanoseconds; 0 unless the signal comes from a periodic timer. */
+static uint64_t period_of(const siginfo_t *info) {
+    struct itimerspec timer = {0};
+    struct itimerval old_timer = {0};
+    int number = info->si_signo;
+    if (info->si_code == SI_TIMER)
+        SYSCALL(timer_gettime, info->si_timerid, &timer);
+    else if (info->si_code == SI_KERNEL && (number == SIGALRM || number == SIGVTALRM || number == SIGPROF))
+        SYSCALL(getitimer, number == SIGALRM ? ITIMER_REAL : number == SIGPROF ? ITIMER_PROF : ITIMER_VIRTUAL, &old_timer);
+    return (uint64_t)((timer.it_interval.tv_sec + old_timer.it_interval.tv_sec) * 1000000000 +
+                      timer.it_interval.tv_nsec + old_timer.it_interval.tv_usec * 1000);
+}
+
+/* A delivery takes longer than natively, so a very fast timer would leave the program no time of its own. A
+ * tick that closely follows a handler is merged with the next, as when the kernel falls behind. */
+static bool is_overrun(const struct thread *thread, const siginfo_t *info, const greg_t *registers) {
+    enum { RESPITE_TICKS = 100000, FAST_PERIOD_NS = 50000 };
+    bool ends_call = registers[REG_RIP] == (greg_t)program_syscall_end && registers[REG_RAX] == -EINTR;
+    return read_clock() - thread->handler_tsc < RESPITE_TICKS && !ends_call && period_of(info) - 1 < FAST_PERIOD_NS;
 }
 
 static void defer(struct thread *thread, const siginfo_t *info, struct kernel_context *context) {
@@ -138,7 +162,8 @@ void on_signal(int number, siginfo_t *info, struct kernel_context *context) {
     greg_t *registers = context->machine.gregs;
     uint64_t pc = (uint64_t)registers[REG_RIP];
     if (!is_fault(number, info, pc)) {
-        defer(thread, info, context);
+        if (!is_overrun(thread, info, registers))
+            defer(thread, info, context);
     } else if (excuse_misalignment(thread, info, registers)) {
         return;
     } else if (lies_in(pc, guarded_start, guarded_end)) {

@@ -4,6 +4,7 @@
 #include "runtime/detach.h"
 #include "runtime/guarded.h"
 #include "runtime/log.h"
+#include "runtime/memory.h"
 #include "runtime/sequences.h"
 #include "runtime/signals.h"
 
@@ -12,7 +13,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
-enum { CLONE_ARGUMENTS_LIMIT = 256, CHILD_STACK_SIZE = PAGE };
+enum { CLONE_ARGUMENTS_LIMIT = PAGE, CHILD_STACK_SIZE = PAGE };
 
 long clone_thread(long number, const uint64_t arguments[6], struct thread *child);
 _Noreturn void begin_cloned_thread(struct thread *thread);
@@ -168,6 +169,7 @@ static long copy_memory(struct thread *thread, struct birth *birth) {
             other->in_use = other == thread || &other->own_group == thread->group;
             other->cache_epoch = 0;
         }
+        forget_uninherited_code();
     } else if (!is_error(result)) {
         await_child(birth);
     }

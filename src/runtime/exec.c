@@ -192,6 +192,8 @@ long emulate_exec(struct thread *thread, struct syscall *call) {
     name_program(&exec, path);
     if (names_own_executable(thread, arguments[0]))
         arguments[0] = (uint64_t)process.program_path;
+    if (exec.flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) /* AT_EXECVE_CHECK, or one that the kernel refuses */
+        return pass_on(thread, call);
     bool is_skipped = is_checking() && check_skips_program(thread, exec.name);
     enum gap gap =
         is_skipped

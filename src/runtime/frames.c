@@ -86,6 +86,7 @@ static void enter_handler(struct thread *thread, int number, const struct action
     thread->registers[RSP] = frame;
     thread->flags &= ~(uint64_t)DIRECTION_FLAG;
     thread->pc = action->handler;
+    thread->handler_tsc = read_clock();
     reset_vector_state();
     if (thread->logging) {
         log_sync(thread);
@@ -149,6 +150,7 @@ long emulate_sigreturn(struct thread *thread, struct syscall *call) {
         raise_bad_frame(thread);
         return 0;
     }
+    thread->handler_tsc = read_clock();
     if (set_program_mask(thread, context.mask) == RESTART_SYSCALL)
         return RESTART_SYSCALL;
     call->sets_registers = true;

@@ -3,12 +3,15 @@
 
 #include "abi/heap_events.h"
 #include "runtime/log.h"
+#include "runtime/ranges.h"
 
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 
 enum { PADDING = 8 };
+
+static struct range_map sealed; /* under the process's lock */
 
 static bool is_in_loader(const struct thread *thread) {
     return thread->pc >= process.interpreter.start && thread->pc < process.interpreter.end;
@@ -78,6 +81,19 @@ static void log_brk(struct thread *thread, uint64_t end) {
     old_end = end;
 }
 
+static void note_seal(uint64_t start, uint64_t size) {
+    acquire(&process.lock);
+    assign_range(&sealed, start, start + page_up(size), 1);
+    release(&process.lock);
+}
+
+static bool is_sealed(uint64_t start, uint64_t size) {
+    acquire_lightly(&process.lock);
+    bool found = first_overlap(&sealed, start, start + greater(size, 1));
+    release(&process.lock);
+    return found;
+}
+
 void log_mapping(struct thread *thread, const struct syscall *call, long result) {
     if (is_error(result))
         return;
@@ -89,11 +105,13 @@ void log_mapping(struct thread *thread, const struct syscall *call, long result)
         log_shmat(thread, (uint32_t)call->arguments[0], (uint64_t)result);
     else if (call->number == SYS_brk)
         log_brk(thread, (uint64_t)result);
+    else if (call->number == SYSCALL_mseal)
+        note_seal(call->arguments[0], call->arguments[1]);
 }
 
 void log_unmapping(struct thread *thread, const struct syscall *call) {
     uint64_t start = call->arguments[0], size = call->number == SYS_munmap ? page_up(call->arguments[1]) : 0;
-    if ((size || call->number == SYS_shmdt) && start % PAGE == 0 && !((start | size) >> 56)) {
+    if ((size || call->number == SYS_shmdt) && start % PAGE == 0 && !((start | size) >> 56) && !is_sealed(start, size)) {
         log_stamp(thread);
         LOG_WORDS(thread, EVENT_UNMAP, start, size);
     }

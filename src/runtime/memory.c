@@ -2,6 +2,7 @@
 
 #include "abi/rewritten.h"
 #include "runtime/code.h"
+#include "runtime/guarded.h"
 #include "runtime/syscalls.h"
 
 #include <sys/mman.h>
@@ -13,6 +14,8 @@ struct range_map code_map;
 /* Memory that can change without a store to it or a system call on it: through another view, or its file. */
 static struct range_map aliased;
 static bool all_is_aliased;
+static struct range lost_at_fork; /* holds all that a child does not inherit as it is */
+static uint64_t highest_break;
 
 void release_room(struct thread *thread) {
     if (thread->room.end)
@@ -34,19 +37,29 @@ uint64_t reserve_with_room(struct thread *thread, uint64_t hint, uint64_t size, 
     return thread->room.end;
 }
 
+static bool overlaps(struct range range, uint64_t start, uint64_t end) {
+    return start < range.end && end > range.start;
+}
+
+static void drop_module(struct thread *thread, struct module *module) {
+    assign_range(&code_map, module->span.start, module->span.end, 0);
+    withdraw_anonymous(module->span.start, module->span.end);
+    unload_module(thread, module);
+}
+
+/* A module goes with its last page, not with its code: a program may put a copy of that on huge pages. */
 static void forget_code(struct thread *thread, uint64_t start, uint64_t end, bool is_unmapped) {
     bool held_code = first_overlap(&code_map, start, end);
     assign_range(&code_map, start, end, 0);
     for (struct module *module = modules, *next; module; module = next) {
         next = module->next;
-        if (is_unmapped && start <= module->code.start && end >= module->code.end) {
-            for (const struct range_value *range;
-                 (range = first_overlap(&code_map, module->span.start, module->span.end));)
-                assign_range(&code_map, range->start, range->end, 0);
-            unload_module(thread, module);
-        } else if (held_code && start < module->code.end && end > module->code.start) {
+        if (!overlaps(module->span, start, end))
+            continue;
+        if (is_unmapped && end >= module->span.end &&
+            !first_overlap(&code_map, module->code.start, module->code.end))
+            drop_module(thread, module);
+        else if (held_code && overlaps(module->code, start, end))
             alter_module(module);
-        }
     }
     if (held_code)
         withdraw_anonymous(start, end);
@@ -66,6 +79,9 @@ static struct module *mapped_module(struct thread *thread, const struct mapping 
         const Elf64_Phdr *segment = &headers.segments[i];
         if (is_code_segment(segment) && page_down(segment->p_offset) == mapping->offset) {
             uint64_t bias = mapping->start - page_down(segment->p_vaddr);
+            struct module *old = module_at(mapping->start + segment->p_vaddr % PAGE);
+            if (old && !first_overlap(&code_map, old->code.start, old->code.end) && old->is_altered)
+                drop_module(thread, old);
             return load_module(thread, mapping->fd, mapping->path, &headers, bias);
         }
     }
@@ -159,17 +175,88 @@ long emulate_mmap(struct thread *thread, struct syscall *call) {
 static void forget_mapping(struct thread *thread, uint64_t start, uint64_t end) {
     forget_code(thread, start, end, true);
     assign_range(&aliased, start, end, 0);
+    /* What is left of a module may lack its unwinding tables. */
+    for (struct module *module = modules; module; module = module->next)
+        if (overlaps(module->span, start, end))
+            module->frame_index.start = NULL;
 }
 
-/* Noted beforehand, since another thread may map something there as soon as it is free. */
+/* These hold the lock over the call, since another thread may map something there as soon as it is free. */
 long emulate_munmap(struct thread *thread, struct syscall *call) {
-    uint64_t start = call->arguments[0], end = start + page_up(call->arguments[1]);
-    if (start % PAGE == 0 && end > start && !(end >> 56)) {
-        acquire(&process.lock);
+    uint64_t start = call->arguments[0];
+    acquire(&process.lock);
+    long result = SYSCALL(munmap, start, call->arguments[1]);
+    if (result == 0)
+        forget_mapping(thread, start, start + page_up(call->arguments[1]));
+    release(&process.lock);
+    return result;
+}
+
+long emulate_brk(struct thread *thread, struct syscall *call) {
+    acquire(&process.lock);
+    long result = SYSCALL(brk, call->arguments[0]);
+    uint64_t end = page_up((uint64_t)result);
+    if (!is_error(result) && end < highest_break)
+        forget_mapping(thread, end, highest_break);
+    highest_break = is_error(result) ? highest_break : end;
+    release(&process.lock);
+    return result;
+}
+
+/* The call does not say how large the segment was. */
+long emulate_shmdt(struct thread *thread, struct syscall *call) {
+    uint64_t start = call->arguments[0], end = start;
+    acquire(&process.lock);
+    long result = SYSCALL(shmdt, start);
+    const struct range_value *code = result ? NULL : first_overlap(&code_map, start, start + 1);
+    while (code && end < code->end && !is_mapped(end))
+        end += PAGE;
+    if (code)
         forget_mapping(thread, start, end);
-        release(&process.lock);
-    }
-    return SYSCALL(munmap, start, call->arguments[1]);
+    release(&process.lock);
+    return result;
+}
+
+/* The mapping stays, but its pages may hold something else. A module's come back from its file. */
+static void discard_contents(uint64_t start, uint64_t end) {
+    if (first_overlap(&code_map, start, end))
+        withdraw_anonymous(start, end);
+}
+
+static void take_advice(uint64_t start, uint64_t size, int advice) {
+    uint64_t end = start + page_up(size);
+    acquire(&process.lock);
+    if (advice == MADV_DONTFORK || advice == MADV_WIPEONFORK)
+        lost_at_fork = widened(lost_at_fork, start, end);
+    else
+        discard_contents(start, end);
+    release(&process.lock);
+}
+
+static bool may_change_contents(int advice) {
+    return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE || advice == MADV_DONTFORK ||
+           advice == MADV_WIPEONFORK || advice == MADV_DONTNEED_LOCKED || advice == MADV_GUARD_INSTALL;
+}
+
+/* A call that fails may have done part of its work. */
+long emulate_madvise(struct thread *thread, struct syscall *call) {
+    const uint64_t *arguments = call->arguments;
+    long result = pass_on(thread, call);
+    int advice = (int)arguments[call->number == SYS_madvise ? 2 : 3];
+    if (!may_change_contents(advice) || result == RESTART_SYSCALL)
+        return result;
+    if (call->number == SYS_madvise)
+        take_advice(arguments[0], arguments[1], advice);
+    uint64_t part[2];
+    for (uint64_t i = 0; call->number == SYS_process_madvise && result > 0 && i < arguments[2] &&
+                         read_program(part, arguments[1] + i * sizeof part, sizeof part);
+         i++)
+        take_advice(part[0], part[1], advice);
+    return result;
+}
+
+void forget_uninherited_code(void) {
+    discard_contents(lost_at_fork.start, lost_at_fork.end);
 }
 
 static void change_protection(struct thread *thread, uint64_t start, uint64_t end, int protection) {
@@ -191,8 +278,11 @@ static void change_protection(struct thread *thread, uint64_t start, uint64_t en
 long emulate_mprotect(struct thread *thread, struct syscall *call) {
     keep_code_readable(&call->arguments[2]);
     long result = pass_on(thread, call);
-    if (result == 0) {
-        uint64_t start = call->arguments[0], end = start + page_up(call->arguments[1]);
+    uint64_t start = call->arguments[0], end = start + page_up(call->arguments[1]);
+    if (result == -ENOMEM) /* it has changed all that lies before the first hole */
+        for (end = start; end - start < call->arguments[1] && is_mapped(end);)
+            end += PAGE;
+    if (result == 0 || (result == -ENOMEM && end - start < call->arguments[1])) {
         int protection = (int)call->arguments[2];
         acquire(&process.lock);
         /* That is how a loader makes the stack executable, down to wherever it may grow. */
@@ -219,7 +309,9 @@ long emulate_mremap(struct thread *thread, struct syscall *call) {
         uint64_t kind = module_of(range) ? CODE_ANONYMOUS : range ? range->value : 0;
         bool is_aliased = first_overlap(&aliased, start, start + 1);
         uint64_t new_start = (uint64_t)result;
-        if (!(call->arguments[3] & MREMAP_DONTUNMAP))
+        if (call->arguments[3] & MREMAP_DONTUNMAP)
+            discard_contents(start, start + size);
+        else
             forget_mapping(thread, start, start + size);
         forget_mapping(thread, new_start, new_start + new_size);
         assign_range(&aliased, new_start, new_start + new_size, is_aliased);

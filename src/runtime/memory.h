@@ -19,6 +19,9 @@ struct mapping {
 void note_mapping(struct thread *thread, const struct mapping *mapping);
 void note_vdso(struct thread *thread, uint64_t address);
 
+/* In a child, with the lock held since before the fork. */
+void forget_uninherited_code(void);
+
 /* How far the first thread's stack can grow. */
 uint64_t stack_limit(void);
 

@@ -26,6 +26,10 @@ struct range {
     uint64_t start, end;
 };
 
+static inline struct range widened(struct range hull, uint64_t start, uint64_t end) {
+    return (struct range){hull.end ? lesser(hull.start, start) : start, greater(hull.end, end)};
+}
+
 struct action {
     uint64_t handler, flags, restorer, mask; /* the kernel's struct sigaction */
 };
@@ -106,6 +110,7 @@ struct thread {
     uint64_t counted_instructions; /* of `instructions`, those already added to the session's */
 
     struct pending_signal signal;
+    uint64_t handler_tsc;                 /* when it last entered or left one */
     uint64_t blocked_faults, held_faults; /* by the program; of those, by the kernel too */
     stack_t signal_stack;                 /* the program's */
     bool is_stepping, wants_single_step, owes_alignment_flag;

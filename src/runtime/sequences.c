@@ -18,24 +18,29 @@ long emulate_rseq(struct thread *thread, struct syscall *call) {
     return result;
 }
 
-/* The kernel does not say where an area is, but answers EBUSY when the same one is registered again. The C
- * library's lies near the thread pointer. */
-void find_rseq_area(struct thread *thread) {
-    enum { AREA_SIZE = 32, USUAL_SIGNATURE = 0x53053053, FURTHEST = 16 << 10 };
-    static struct rseq probe;
-    long result = SYSCALL(rseq, &probe, AREA_SIZE, 0, USUAL_SIGNATURE);
-    if (result == 0)
-        SYSCALL(rseq, &probe, AREA_SIZE, RSEQ_FLAG_UNREGISTER, USUAL_SIGNATURE);
-    for (uint64_t step = 0; result == -EINVAL && step < FURTHEST; step += AREA_SIZE) {
+enum { FIRST_AREA_SIZE = 32, LARGEST_AREA_SIZE = 64, USUAL_SIGNATURE = 0x53053053 };
+
+/* The kernel does not say where an area is, but answers EBUSY when the same one is registered again, with the
+ * same size. The C library's lies near the thread pointer. Returns 0 if none is found. */
+static uint64_t rseq_area_of_size(const struct thread *thread, unsigned size) {
+    enum { FURTHEST = 16 << 10 };
+    for (uint64_t step = 0; step < FURTHEST; step += FIRST_AREA_SIZE) {
         const uint64_t areas[] = {thread->fs_base + step, thread->fs_base - step};
-        for (size_t i = 0; i < COUNT_OF(areas); i++) {
-            if (SYSCALL(rseq, areas[i], AREA_SIZE, 0, USUAL_SIGNATURE) == -EBUSY) {
-                thread->rseq_area = areas[i];
-                thread->rseq_signature = USUAL_SIGNATURE;
-                return;
-            }
-        }
+        for (size_t i = 0; i < COUNT_OF(areas); i++)
+            if (SYSCALL(rseq, areas[i], size, 0, USUAL_SIGNATURE) == -EBUSY)
+                return areas[i];
     }
+    return 0;
+}
+
+void find_rseq_area(struct thread *thread) {
+    static struct rseq probe;
+    long result = SYSCALL(rseq, &probe, FIRST_AREA_SIZE, 0, USUAL_SIGNATURE);
+    if (result == 0)
+        SYSCALL(rseq, &probe, FIRST_AREA_SIZE, RSEQ_FLAG_UNREGISTER, USUAL_SIGNATURE);
+    for (unsigned size = FIRST_AREA_SIZE; result == -EINVAL && !thread->rseq_area && size <= LARGEST_AREA_SIZE; size++)
+        thread->rseq_area = rseq_area_of_size(thread, size);
+    thread->rseq_signature = USUAL_SIGNATURE;
 }
 
 /* Its caller may count on no earlier sequence being under way. */

@@ -32,18 +32,33 @@ struct start {
 static struct start start;
 static char program_name[PATH_LIMIT + 32];
 
-void relocate_self(void) {
-    const Elf64_Rela *relocations = NULL;
-    size_t size = 0;
-    for (const Elf64_Dyn *entry = _DYNAMIC; entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == DT_RELA)
-            relocations = (const Elf64_Rela *)(__executable_start + entry->d_un.d_ptr);
-        else if (entry->d_tag == DT_RELASZ)
-            size = entry->d_un.d_val;
+/* An even entry is a word's offset. An odd one has a bit for each of the 63 words that come next. */
+static void apply_packed_relocations(const uint64_t *entries, size_t count) {
+    uint64_t base = (uint64_t)__executable_start, *next = (uint64_t *)base;
+    for (size_t i = 0; i < count; i++) {
+        bool is_bitmap = entries[i] & 1;
+        uint64_t *word = is_bitmap ? next : (uint64_t *)(base + entries[i]);
+        next = word + (is_bitmap ? 63 : 1);
+        for (uint64_t bits = is_bitmap ? entries[i] >> 1 : 1; bits; bits >>= 1, word++)
+            if (bits & 1)
+                *word += base;
     }
-    for (size_t i = 0; relocations && i < size / sizeof *relocations; i++)
-        *(uint64_t *)((uint64_t)__executable_start + relocations[i].r_offset) =
-            (uint64_t)(__executable_start + relocations[i].r_addend);
+}
+
+static uint64_t dynamic_value(int64_t tag) {
+    const Elf64_Dyn *entry = _DYNAMIC;
+    while (entry->d_tag != DT_NULL && entry->d_tag != tag)
+        entry++;
+    return entry->d_tag == tag ? entry->d_un.d_val : 0;
+}
+
+void relocate_self(void) {
+    uint64_t base = (uint64_t)__executable_start;
+    const Elf64_Rela *relocations = (const Elf64_Rela *)(base + dynamic_value(DT_RELA));
+    for (size_t i = 0, count = dynamic_value(DT_RELASZ) / sizeof *relocations; i < count; i++)
+        *(uint64_t *)(base + relocations[i].r_offset) = base + (uint64_t)relocations[i].r_addend;
+    apply_packed_relocations((const uint64_t *)(base + dynamic_value(DT_RELR)),
+                             dynamic_value(DT_RELRSZ) / sizeof(uint64_t));
 }
 
 static void parse_stack(uint64_t *stack) {

@@ -10,6 +10,7 @@
 #include "runtime/signals.h"
 
 #include <asm/prctl.h>
+#include <linux/io_uring.h>
 #include <sys/ptrace.h>
 
 enum { FIRST_SHADOW_STACK_REQUEST = 0x5001, LAST_SHADOW_STACK_REQUEST = 0x5005 };
@@ -59,22 +60,30 @@ static uint64_t waiting_mask(const struct syscall *call) {
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2:
         return call->arguments[4];
+    case SYS_io_uring_enter:
+        if (!(call->arguments[3] & IORING_ENTER_EXT_ARG))
+            return call->arguments[4];
+        return read_word(call->arguments[4], &address) ? address : 0;
     default:
         return call->arguments[5] && read_word(call->arguments[5], &address) ? address : 0;
     }
 }
 
-/* A handler that interrupts such a call runs under the call's mask, and returns to the earlier one. */
+/* A handler that interrupts such a call runs under the call's mask, and returns to the earlier one.
+ * io_uring_enter gives the count that it submitted even then. */
 static long wait_under_mask(struct thread *thread, struct syscall *call) {
     long result = pass_on(thread, call);
-    if (result == -EINTR && thread->signal_pending && waiting_mask(call))
-        thread->signal.interrupts_wait = read_word(waiting_mask(call), &thread->signal.call_mask);
+    struct pending_signal *signal = &thread->signal;
+    if (thread->signal_pending && (result == -EINTR || signal->mask & signal_bit(signal->info.si_signo)) &&
+        waiting_mask(call))
+        signal->interrupts_wait = read_word(waiting_mask(call), &signal->call_mask);
     return result;
 }
 
 static long (*const handlers[])(struct thread *thread, struct syscall *call) = {
     [SYS_access] = emulate_path_call,
     [SYS_arch_prctl] = emulate_arch_prctl,
+    [SYS_brk] = emulate_brk,
     [SYS_clone] = emulate_clone,
     [SYS_clone3] = emulate_clone,
     [SYS_epoll_pwait] = wait_under_mask,
@@ -83,8 +92,12 @@ static long (*const handlers[])(struct thread *thread, struct syscall *call) = {
     [SYS_execveat] = emulate_exec,
     [SYS_exit] = emulate_exit,
     [SYS_exit_group] = emulate_exit,
+    [SYS_faccessat] = emulate_path_call,
+    [SYS_faccessat2] = emulate_path_call,
     [SYS_fork] = emulate_clone,
     [SYS_io_pgetevents] = wait_under_mask,
+    [SYS_io_uring_enter] = wait_under_mask,
+    [SYS_madvise] = emulate_madvise,
     [SYS_membarrier] = emulate_membarrier,
     [SYS_mmap] = emulate_mmap,
     [SYS_mprotect] = emulate_mprotect,
@@ -97,6 +110,7 @@ static long (*const handlers[])(struct thread *thread, struct syscall *call) = {
     [SYS_pkey_mprotect] = emulate_mprotect,
     [SYS_ppoll] = wait_under_mask,
     [SYS_prctl] = emulate_seccomp,
+    [SYS_process_madvise] = emulate_madvise,
     [SYS_pselect6] = wait_under_mask,
     [SYS_ptrace] = emulate_ptrace,
     [SYS_readlink] = emulate_readlink,
@@ -109,6 +123,7 @@ static long (*const handlers[])(struct thread *thread, struct syscall *call) = {
     [SYS_seccomp] = emulate_seccomp,
     [SYS_setns] = emulate_namespace_change,
     [SYS_shmat] = emulate_shmat,
+    [SYS_shmdt] = emulate_shmdt,
     [SYS_sigaltstack] = emulate_sigaltstack,
     [SYS_stat] = emulate_path_call,
     [SYS_statx] = emulate_path_call,

@@ -27,6 +27,9 @@ extern const char program_syscall_test[], program_syscall_end[], program_syscall
 /* memory.c */
 long emulate_mmap(struct thread *thread, struct syscall *call);
 long emulate_munmap(struct thread *thread, struct syscall *call);
+long emulate_brk(struct thread *thread, struct syscall *call);
+long emulate_shmdt(struct thread *thread, struct syscall *call);
+long emulate_madvise(struct thread *thread, struct syscall *call);
 long emulate_mprotect(struct thread *thread, struct syscall *call);
 long emulate_mremap(struct thread *thread, struct syscall *call);
 long emulate_shmat(struct thread *thread, struct syscall *call);

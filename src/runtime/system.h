@@ -1,11 +1,12 @@
 /* The little that the runtime needs of a C library. */
 #pragma once
 
+#include "abi/kernel.h"
+
 #include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/syscall.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -39,6 +40,10 @@ static inline uint64_t page_down(uint64_t address) {
 
 static inline uint64_t page_up(uint64_t address) {
     return page_down(address + PAGE - 1);
+}
+
+static inline bool is_mapped(uint64_t address) {
+    return SYSCALL(mincore, page_down(address), 1, &(uint8_t){0}) != -ENOMEM;
 }
 
 static inline uint64_t lesser(uint64_t a, uint64_t b) {

@@ -82,8 +82,7 @@ void mark_range(uint64_t address, uint64_t size, bool is_allowed) {
         return;
     }
     if (!is_heap_address(address))
-        checker.marked = (struct range){checker.marked.end ? lesser(checker.marked.start, address) : address,
-                                        greater(checker.marked.end, address + size)};
+        checker.marked = widened(checker.marked, address, address + size);
     shadow_forbid(address, size);
 }
 
