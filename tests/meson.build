@@ -4,6 +4,7 @@ check_heap_dep = declare_dependency(
     '../src/runtime/check/heap.c',
     '../src/runtime/check/leaks.c',
     '../src/runtime/check/pools.c',
+    '../src/runtime/check/shadow.c',
     '../src/runtime/check/stacks.c',
   ),
   dependencies: threads,

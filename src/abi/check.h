@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/resource.h>
 
 enum { CHECK_DEPTH_LIMIT = 500, CHECK_TEXT_LIMIT = 4096 };
 
@@ -23,13 +24,27 @@ struct check_settings {
     uint8_t listed_leaks;               /* a bit for each enum leak_kind that is sent in detail */
     uint8_t heuristics;
     bool finds_leaks, allows_partial_loads, finds_mismatches;
+    uint32_t ignored_depths[2]; /* accesses that far below the stack pointer, from and to, are allowed */
     bool skips_some_programs;
+    bool suppresses_indirect; /* what a suppressed leak alone keeps lost */
+    bool zero_resize_frees, reports_zero_resize;
     bool frees_libc, frees_cxx; /* their caches, before the search for leaks */
 };
 
-/* With no limit on the stack, the kernel would map a new program where the shadow goes. So this limit holds
- * during an exec, and the runtime lifts it again. */
+/* With these, the kernel would map a new program where the shadow goes. So they are put aside during an
+ * exec, and the runtime takes them up again. */
+struct layout_choices {
+    bool has_unlimited_stack, is_legacy;
+};
+
 #define STACK_LIMIT_DURING_EXEC ((UINT64_C(1) << 40) + 4096)
+
+/* What the checker adds to a program's limits on address space and data: its reservation, and some images. */
+#define CHECKERS_ALLOWANCE ((UINT64_C(76) << 40) + (UINT64_C(256) << 20))
+
+static inline uint64_t with_allowance(uint64_t limit) {
+    return limit < RLIM_INFINITY - CHECKERS_ALLOWANCE ? limit + CHECKERS_ALLOWANCE : RLIM_INFINITY;
+}
 
 /* Functions that the checker stands in for: X(identifier, symbol). */
 #define CHECK_ALLOCATORS(X)                                            \
@@ -44,6 +59,8 @@ struct check_settings {
     X(PVALLOC, "pvalloc")                                              \
     X(USABLE_SIZE, "malloc_usable_size")                               \
     X(FREE, "free")                                                    \
+    X(FREE_SIZED, "free_sized")                                        \
+    X(FREE_ALIGNED_SIZED, "free_aligned_sized")                        \
     X(NEW, "_Znwm")                                                    \
     X(NEW_NOTHROW, "_ZnwmRKSt9nothrow_t")                              \
     X(NEW_ALIGNED, "_ZnwmSt11align_val_t")                             \
@@ -102,23 +119,36 @@ struct check_stack {
 
 enum check_message_kind {
     /* Errors. Each context is sent once, and its repeats are counted in the process. */
-    CHECK_READ,            /* address, size */
-    CHECK_WRITE,           /* address, size */
-    CHECK_BAD_FREE,        /* address */
-    CHECK_MISMATCHED_FREE, /* address */
-    CHECK_OVERLAP,         /* address is the target and `other` the source; size, if the routine takes one */
-    CHECK_SYSCALL,         /* address; text names the parameter; `other` is 1 if the kernel writes there */
-    CHECK_CLIENT,          /* address: a range that the program asked about is not addressable */
-    CHECK_BAD_POOL,        /* address */
+    CHECK_READ,                 /* address, size; after a fault, the instruction in place of the size */
+    CHECK_WRITE,                /* address, size */
+    CHECK_BAD_FREE,             /* address */
+    CHECK_MISMATCHED_FREE,      /* address; `other` is 1 if the program has operators of its own */
+    CHECK_MISMATCHED_SIZE,      /* address; size is the one given, and `other` the enum allocator_family */
+    CHECK_MISMATCHED_ALIGNMENT, /* address; size is the one given, and `other` the block's; 0 for the default
+                                 */
+    CHECK_NEGATIVE_SIZE,        /* size; text names the argument */
+    CHECK_ZERO_RESIZE,          /* address */
+    CHECK_JUMP,                 /* address */
+    CHECK_OVERLAP,  /* address is the target and `other` the source; size, if the routine takes one */
+    CHECK_SYSCALL,  /* address; text names the parameter; `other` is 1 if the kernel writes there */
+    CHECK_CLIENT,   /* address: a range that the program asked about is not addressable */
+    CHECK_BAD_POOL, /* address */
 
     CHECK_REPEATS,      /* context, count: so many more */
     CHECK_LEAK,         /* leak: `count` blocks of `size` bytes, which keep `other` bytes indirectly lost.
  The reply is 1 if it is suppressed */
     CHECK_LEAKS_END,    /* totals; `other` is 1 at the process's end. Follows the search's leaks */
-    CHECK_FATAL_SIGNAL, /* size is the signal; after a bad access, count is 1, with its address, and text
-                           holds the instruction */
-    CHECK_EXEC,         /* text is a program's path; the reply is 1 if it is to run unchecked */
-    CHECK_NOTICE,       /* text: something that the checker cannot do */
+    CHECK_FATAL_SIGNAL, /* size is the signal; `other` is 1 for a fault */
+    CHECK_END,          /* the process has sent all; `other` is 1 if it stops at an error. The reply is as to an error */
+    CHECK_EXEC, /* text is a program's path, then `count` arguments; the reply is 1 if it is to run unchecked
+                 */
+    CHECK_DEPARTURE,  /* it is about to exec the program in text unchecked; `other` is 1 if that was asked for
+                       */
+    CHECK_RETURN,     /* that has failed */
+    CHECK_NO_MALLOC,  /* so its heap is not checked */
+    CHECK_UNFOLLOWED, /* the stack is a call of an allocator that is not replaced */
+    CHECK_FAILURE,    /* text: why its errors may be missed */
+    CHECK_NOTICE,     /* text: something that the checker cannot do */
     CHECK_COUNT_ERRORS, /* the reply is the count */
 };
 
@@ -143,6 +173,8 @@ struct check_message {
     uint32_t context; /* numbers an error within its address space */
     uint32_t leak;    /* enum leak_kind */
     uint64_t address, size, other, count;
+    uint64_t below_stack; /* how far the address is below the stack pointer, or 0 */
+    uint8_t instruction[15];
     struct check_block block;
     struct check_totals totals;
     char text[CHECK_TEXT_LIMIT];

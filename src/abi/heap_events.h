@@ -19,8 +19,10 @@ enum heap_event {
     EVENT_MAP = 21,      /* struct event_map */
     EVENT_UNMAP = 22,    /* struct event_range; size 0 for the whole mapping at that address */
     EVENT_REMAP = 23,    /* struct event_remap */
-    EVENT_POOL_CLEAR = 24, /* struct event_range: frees every pool block that starts in it */
-    EVENT_JIT_BYTES = 25,  /* struct event_jit_bytes */
+    EVENT_POOL_CLEAR = 24,  /* struct event_range: frees every pool block that starts in it */
+    EVENT_JIT_BYTES = 25,   /* struct event_jit_bytes */
+    EVENT_HEAP_MEMBER = 26, /* struct event_member: the block that was just logged belongs to that heap */
+    EVENT_HEAP_END = 27,    /* struct event_heap_end */
 };
 
 /*
@@ -64,6 +66,15 @@ struct __attribute__((packed)) event_free {
 
 struct __attribute__((packed)) event_range {
     uint64_t address, size;
+};
+
+/* A heap is one of an allocator's own, such as a mi_heap_t, and is known by its address. */
+struct __attribute__((packed)) event_member {
+    uint64_t heap, address;
+};
+
+struct __attribute__((packed)) event_heap_end {
+    uint64_t heap, frees_members;
 };
 
 /* It replaces whatever was mapped there. */

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "abi/check.h"
+#include "abi/frame_rule.h"
 #include "abi/hooks.h"
 #include "abi/image.h"
 #include "abi/log.h"
@@ -74,6 +75,7 @@ enum request {
     REQUEST_REPORT_UNSTORED, /* the module's image cannot be mapped */
     REQUEST_TRANSLATE,
     REQUEST_TRANSLATE_ANONYMOUS,
+    REQUEST_FRAME_RULE, /* for code that .eh_frame does not cover */
     REQUEST_DRAIN_BINDINGS,
     REQUEST_REPORT_GAP,
     REQUEST_REPORT_CHILD,
@@ -159,6 +161,7 @@ enum gap {
     GAP_OVERWRITTEN,
     GAP_DEBUGGED,
     GAP_EARLIER_THREAD,
+    GAP_SKIPPED, /* as the user asked, so it is not reported */
     GAP_KINDS
 };
 
@@ -166,6 +169,7 @@ enum gap {
 struct handoff {
     int32_t fd; /* of the ELF file */
     bool has_foreign_pid;
+    struct layout_choices layout;
 };
 
 struct mailbox {
@@ -184,6 +188,12 @@ struct mailbox {
             uint32_t pid;
             int32_t wait_status;
         } child;
+        struct {
+            int32_t module;
+            bool is_return_address;
+            uint64_t address; /* link-time */
+            struct frame_rule rule;
+        } frame;
         uint32_t user;
         bool is_last;
         uint64_t check_reply;

@@ -19,11 +19,15 @@ static inline uint8_t *shadow_of(uint64_t address) {
 
 /* What the runtime does for a site. */
 enum site_task {
-    TASK_ACCESS,  /* `size` bytes at the sum; flags are enum access_flags */
-    TASK_STRING,  /* a repeated string instruction; flags are enum string_flags */
-    TASK_VECTOR,  /* `elements` of `size` bytes; mask and indices are left past the cursor */
-    TASK_REQUEST, /* a client request of valgrind.h */
+    TASK_ACCESS,   /* `size` bytes at the sum; flags are enum access_flags */
+    TASK_STRING,   /* a repeated string instruction; flags are enum string_flags */
+    TASK_VECTOR,   /* `elements` of `size` bytes; mask and indices are left past the cursor */
+    TASK_REQUEST,  /* a client request of valgrind.h */
+    TASK_COMPUTED, /* like TASK_ACCESS, at the address that the site's steps give */
 };
+
+enum { STACK_RED_ZONE = 128 }; /* a function may use so much below the stack pointer */
+#define NEGATED_WIDEST_STACK_REACH (-(UINT64_C(8) << 20))
 
 enum { VECTOR_MASK_AT = 128, VECTOR_INDICES_AT = 192 };
 
@@ -34,7 +38,7 @@ struct __attribute__((packed)) shadow_site {
     uint64_t size : 16;
     int32_t pc, displacement;
     uint8_t base, index; /* REGISTER_ZERO for none */
-    uint8_t shift : 2, task : 2;
+    uint8_t shift : 2, task : 3;
     uint8_t has_flags_in_rax : 1; /* and the program's rax in CONTEXT_SPILL_SCRATCH */
     uint8_t flags;
 };
@@ -42,4 +46,10 @@ struct __attribute__((packed)) shadow_site {
 /* Follows the site of a TASK_VECTOR. See OP_VECTOR in abi/log.h. */
 struct shadow_vector {
     uint8_t elements, layout, mask, index_shift;
+};
+
+/* These follow the site of a TASK_COMPUTED, up to an OP_ACCESS. See abi/log.h. */
+struct __attribute__((packed)) shadow_step {
+    uint8_t operation, is_32_bits, a, b, shift;
+    int64_t constant;
 };

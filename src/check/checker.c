@@ -1,105 +1,21 @@
-#include "check/checker.h"
+#include "check/state.h"
 
 #include "base/memory.h"
 #include "cli/terminal.h"
 #include "x86/instruction.h"
 
 #include <fnmatch.h>
+#include <signal.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-struct process {
-    uint32_t pid, threads;
-    struct report *report;  /* NULL while it is silent */
-    struct finding **leaks; /* stb_ds array: of the search under way */
-};
-
-struct thread {
-    struct process *process;
-    uint32_t space, tid, number;
-};
-
-struct checker {
-    struct sink sink;
-    const struct check_options *options;
-    struct code_map *code;
-    struct report **reports;    /* stb_ds array */
-    struct process **processes; /* stb_ds array */
-    struct thread *threads;     /* stb_ds array, by number */
-    struct int_map live_by_pid, finding_by_context;
-    struct check_totals totals;
-    bool has_failed;
-    struct error failure;
-};
-
-static struct report *report_for(struct checker *checker, uint32_t pid, uint32_t parent_pid) {
-    if (checker->reports && !reports_are_separate(checker->options))
-        return checker->reports[0];
-    struct error error;
-    unsigned sequence = (unsigned)arrlenu(checker->reports) + 1;
-    struct report *report = report_open(checker->options, pid, parent_pid, sequence, &error);
-    if (report)
-        arrput(checker->reports, report);
-    else if (!checker->has_failed)
-        checker->failure = error;
-    checker->has_failed |= !report;
-    return report;
-}
-
-static struct process *process_for(struct checker *checker, const struct record_thread *thread) {
-    struct process *process = (struct process *)int_map_get(&checker->live_by_pid, thread->pid);
-    if (process && process->pid)
-        return process;
-    const struct process *parent =
-        thread->creator < arrlenu(checker->threads) ? checker->threads[thread->creator].process : NULL;
-    process = allocate(1, sizeof *process);
-    process->pid = thread->pid;
-    if (!parent || !checker->options->silent_after_fork)
-        process->report = report_for(checker, thread->pid, parent ? parent->pid : (uint32_t)getpid());
-    arrput(checker->processes, process);
-    int_map_put(&checker->live_by_pid, thread->pid, (uintptr_t)process);
-    return process;
-}
-
-static void start_thread(struct checker *checker, const struct record_thread *record) {
-    struct process *process = process_for(checker, record);
-    if (record->continues) {
-        process->threads = 0;
-        if (!process->report)
-            process->report = report_for(checker, record->pid, 0);
-    }
-    while (arrlenu(checker->threads) <= record->thread)
-        arrput(checker->threads, (struct thread){0});
-    checker->threads[record->thread] =
-        (struct thread){process, record->space, record->tid, ++process->threads};
-}
-
-static void close_report(struct checker *checker, struct report *report) {
-    struct error error;
-    if (!report_close(report, &error) && !checker->has_failed) {
-        checker->failure = error;
-        checker->has_failed = true;
-    }
-}
-
-static void end_process(struct checker *checker, uint32_t pid) {
-    struct process *process = (struct process *)int_map_get(&checker->live_by_pid, pid);
-    if (!process)
-        return;
-    process->pid = 0; /* the number may be used again */
-    if (process->report && reports_are_separate(checker->options))
-        close_report(checker, process->report);
-}
+enum { WATERMARK_INTERVAL_US = 100000 };
 
 static void on_record(struct sink *sink, const struct record *record) {
     struct checker *checker = (struct checker *)sink;
     code_map_record(checker->code, record);
-    if (record->kind == RECORD_THREAD_START)
-        start_thread(checker, &record->thread);
-    else if (record->kind == RECORD_PROCESS_END)
-        end_process(checker, record->process_end.pid);
+    take_task_record(checker, record);
 }
 
 static enum sink_state on_piece(struct sink *sink, const struct piece *piece) {
@@ -110,10 +26,9 @@ static enum sink_state on_piece(struct sink *sink, const struct piece *piece) {
 
 static struct finding *describe(struct checker *checker, const struct thread *thread,
                                 const struct check_message *message) {
-    struct finding *finding = finding_create(message, checker->code, thread->space);
+    struct finding *finding = finding_create(message, checker->code, thread->space, thread->number);
     finding->pid = thread->process->pid;
     finding->tid = thread->tid;
-    finding->thread = thread->number;
     finding->suppressed_by = suppressions_match(checker->options->suppressions, finding);
     return finding;
 }
@@ -122,10 +37,36 @@ static uint64_t context_key(const struct thread *thread, const struct check_mess
     return (uint64_t)thread->space << 32 | message->context;
 }
 
+static struct finding *add_finding(struct process *process, struct finding *finding) {
+    uint64_t count = finding->count;
+    struct finding *kept = report_add(process->report, finding);
+    count_finding(&process->counts, kept, count, kept->count == count);
+    return kept;
+}
+
+/* The hardware gives the address, and the instruction the size. */
+static uint64_t size_of_fault(const struct check_message *message) {
+    struct instruction instruction;
+    struct step *steps = NULL;
+    uint64_t size = 1;
+    x86_decode(message->instruction, sizeof message->instruction, 0, &instruction, &steps);
+    for (size_t i = 0; i < arrlenu(steps); i++)
+        size = steps[i].operation < OP_ADD ? steps[i].size : size;
+    arrfree(steps);
+    return size;
+}
+
 static uint64_t on_error(struct checker *checker, const struct thread *thread,
-                         const struct check_message *message) {
+                         struct check_message *message) {
     const struct check_options *options = checker->options;
-    struct finding *finding = report_add(thread->process->report, describe(checker, thread, message));
+    if ((message->kind == CHECK_READ || message->kind == CHECK_WRITE) && !message->size)
+        message->size = size_of_fault(message);
+    struct finding *finding = describe(checker, thread, message);
+    if (message->kind == CHECK_MISMATCHED_FREE && message->other && !is_sure_mismatch(finding)) {
+        finding_destroy(finding);
+        return 0;
+    }
+    finding = add_finding(thread->process, finding);
     int_map_put(&checker->finding_by_context, context_key(thread, message), (uintptr_t)finding);
     return options->exits_on_first_error && !finding->suppressed_by ? (uint64_t)options->error_exit_code + 1
                                                                     : 0;
@@ -135,8 +76,10 @@ static void on_repeats(struct checker *checker, const struct thread *thread,
                        const struct check_message *message) {
     struct finding *finding =
         (struct finding *)int_map_get(&checker->finding_by_context, context_key(thread, message));
-    if (finding)
-        finding->count += message->count;
+    if (!finding)
+        return;
+    finding->count += message->count;
+    count_finding(&thread->process->counts, finding, message->count, false);
 }
 
 static bool on_leak(struct checker *checker, const struct thread *thread,
@@ -171,7 +114,8 @@ static void on_leaks_end(struct checker *checker, struct process *process,
                          const struct check_message *message) {
     struct report *report = process->report;
     size_t count = arrlenu(process->leaks);
-    bool at_exit = message->other, summarises = !at_exit || report->pid == process->pid;
+    bool at_exit = message->other,
+         summarises = !at_exit || report->pid == process->pid || checker->options->is_valgrind;
     for (size_t i = 0; i < count; i++)
         summarises |= !process->leaks[i]->suppressed_by;
     if (at_exit)
@@ -182,59 +126,107 @@ static void on_leaks_end(struct checker *checker, struct process *process,
         qsort(process->leaks, count, sizeof *process->leaks, compare_leaks);
     for (size_t i = 0; i < count; i++) {
         finding_number_leak(process->leaks[i], i + 1, count);
-        report_add(report, process->leaks[i]);
+        add_finding(process, process->leaks[i]);
     }
     arrfree(process->leaks);
     if (summarises)
         text_leak_summary(report, process->pid, &message->totals);
 }
 
-/* The hardware gives the address, and the instruction the size. */
-static void report_fault(struct checker *checker, const struct thread *thread,
-                         struct check_message *message) {
-    struct instruction instruction;
-    struct step *steps = NULL;
-    x86_decode((const uint8_t *)message->text, INSTRUCTION_LENGTH_LIMIT, 0, &instruction, &steps);
-    message->kind = message->other ? CHECK_WRITE : CHECK_READ;
-    message->size = 1;
-    for (size_t i = 0; i < arrlenu(steps); i++)
-        message->size = steps[i].operation < OP_ADD ? steps[i].size : message->size;
-    arrfree(steps);
-    report_add(thread->process->report, describe(checker, thread, message));
-}
-
+/* A child that is merely told to stop is no news. */
 static void on_fatal_signal(struct checker *checker, const struct thread *thread,
-                            struct check_message *message) {
+                            const struct check_message *message) {
+    const struct check_options *options = checker->options;
+    struct report *report = thread->process->report;
     int signal = (int)(message->size % 128);
-    if (message->count)
-        report_fault(checker, thread, message);
+    bool is_crash = message->other || (signal == SIGABRT && !options->is_valgrind);
     struct frame *stack = code_map_stack(checker->code, thread->space, &message->stack);
     char *text = format_text("Process terminating with default action of signal %d (SIG%s)", signal,
                              sigabbrev_np(signal) ? sigabbrev_np(signal) : "RT");
-    if (!checker->options->quiet || message->count)
-        text_remark(thread->process->report, thread->process->pid, text, stack);
-    xml_fatal_signal(thread->process->report, thread->number, signal, stack);
+    if (is_crash || (!options->quiet && (options->is_valgrind || report->pid == thread->process->pid)))
+        text_remark(report, thread->process->pid, text, stack);
+    if (is_crash || report->pid == thread->process->pid)
+        xml_fatal_signal(report, thread->number, signal, stack);
     free(text);
     arrfree(stack);
 }
 
-static bool is_skipped(const struct check_options *options, const char *path) {
-    char *patterns = format_text("%s", options->skipped_children), *rest = patterns;
-    bool skipped = false;
+static bool is_unsound(const struct checker *checker) {
+    bool unsound = !checker->coverages;
+    for (size_t i = 0; i < arrlenu(checker->coverages); i++) {
+        const struct coverage *each = checker->coverages[i];
+        unsound |= each->has_failed ||
+                   (each->pid == checker->coverages[0]->pid && !each->is_checked && !each->is_skipped);
+    }
+    return unsound;
+}
+
+static uint64_t on_end(struct checker *checker, struct process *process, bool is_early) {
+    const struct check_options *options = checker->options;
+    bool is_first = process == checker->processes[0];
+    if (process->coverage && is_early)
+        coverage_explain(process->coverage, format_text("it was ended at its first error"));
+    else if (process->coverage)
+        process->coverage->is_searched = options->settings.finds_leaks && process->coverage->is_checked;
+    if (options->is_valgrind && process->report)
+        text_error_summary(process->report, process->pid, process->counts);
+    conclude_process(checker, process);
+    if (!options->is_valgrind || !options->error_exit_code)
+        return 0;
+    return is_first && is_unsound(checker) ? RUNTIME_FAILURE + 1
+           : process->counts.errors        ? (uint64_t)options->error_exit_code + 1
+                                           : 0;
+}
+
+static bool matches_any(const char *patterns, const char *text) {
+    char *copy = format_text("%s", patterns ?: ""), *rest = patterns ? copy : NULL;
+    bool matches = false;
     for (const char *pattern; (pattern = strsep(&rest, ","));)
-        skipped |= fnmatch(pattern, path, 0) == 0;
-    free(patterns);
+        matches |= fnmatch(pattern, text, 0) == 0;
+    free(copy);
+    return matches;
+}
+
+static bool is_skipped(const struct check_options *options, const struct check_message *message) {
+    const char *text = message->text, *end = text + sizeof message->text;
+    bool skipped = matches_any(options->skipped_children, text);
+    for (uint64_t i = 0; i < message->count && (text += strlen(text) + 1) < end; i++)
+        skipped |= matches_any(options->skipping_arguments, text);
     return skipped;
 }
 
-uint64_t checker_receive(struct checker *checker, uint32_t number, struct check_message *message) {
-    const struct thread *thread = number < arrlenu(checker->threads) ? &checker->threads[number] : NULL;
-    if (!thread || !thread->process || !check_message_clean(message))
-        return 0;
-    if (message->kind == CHECK_EXEC)
-        return checker->options->skipped_children && is_skipped(checker->options, message->text);
-    if (!thread->process->report)
-        return 0;
+static void on_departure(struct process *process, const struct check_message *message) {
+    coverage_destroy(process->departure);
+    process->departure = NULL;
+    if (message->kind == CHECK_RETURN)
+        return;
+    process->departure = coverage_create(process->pid, message->text);
+    process->departure->is_skipped = message->other;
+    coverage_give_up(process->departure,
+                     format_text(message->other ? "--trace-children leaves it out" : "it cannot be traced"));
+}
+
+/* Takes the reason over. */
+static void on_unchecked(struct process *process, char *reason, bool is_failure) {
+    say("process %u: %s", process->pid, reason);
+    if (!process->coverage)
+        return free(reason);
+    process->coverage->has_failed |= is_failure;
+    coverage_give_up(process->coverage, reason);
+}
+
+static void on_unfollowed(struct checker *checker, const struct thread *thread,
+                          const struct check_message *message) {
+    struct frame *stack = code_map_stack(checker->code, thread->space, &message->stack);
+    on_unchecked(thread->process,
+                 format_text("its blocks from %s are not checked; build it with the C library's malloc",
+                             stack ? stack->function : "another allocator"),
+                 false);
+    arrfree(stack);
+}
+
+static uint64_t on_report(struct checker *checker, const struct thread *thread,
+                          struct check_message *message) {
     switch (message->kind) {
     case CHECK_REPEATS:
         on_repeats(checker, thread, message);
@@ -251,15 +243,46 @@ uint64_t checker_receive(struct checker *checker, uint32_t number, struct check_
         say("process %u: %s", thread->process->pid, message->text);
         return 0;
     case CHECK_COUNT_ERRORS:
-        return report_counts(thread->process->report).errors;
+        return thread->process->counts.errors;
     default:
         return on_error(checker, thread, message);
     }
 }
 
+uint64_t checker_receive(struct checker *checker, uint32_t number, struct check_message *message) {
+    const struct thread *thread = number < arrlenu(checker->threads) ? &checker->threads[number] : NULL;
+    if (!thread || !thread->process || !check_message_clean(message))
+        return 0;
+    switch (message->kind) {
+    case CHECK_END:
+        return on_end(checker, thread->process, message->other);
+    case CHECK_EXEC:
+        return is_skipped(checker->options, message);
+    case CHECK_DEPARTURE:
+    case CHECK_RETURN:
+        on_departure(thread->process, message);
+        return 0;
+    case CHECK_NO_MALLOC:
+        on_unchecked(thread->process,
+                     format_text("no malloc was found by name, so its heap was not checked; keep its "
+                                 "symbols, or link it dynamically"),
+                     false);
+        return 0;
+    case CHECK_UNFOLLOWED:
+        on_unfollowed(checker, thread, message);
+        return 0;
+    case CHECK_FAILURE:
+        on_unchecked(thread->process, format_text("%s, so errors may be missed", message->text), true);
+        return 0;
+    default:
+        return thread->process->report ? on_report(checker, thread, message) : 0;
+    }
+}
+
 struct checker *checker_create(const struct check_options *options) {
     struct checker *checker = allocate(1, sizeof *checker);
-    checker->sink = (struct sink){.record = on_record, .piece = on_piece, .watermark_interval_us = 1000000};
+    checker->sink =
+        (struct sink){.record = on_record, .piece = on_piece, .watermark_interval_us = WATERMARK_INTERVAL_US};
     checker->options = options;
     checker->code = code_map_create(&options->naming);
     return checker;
@@ -280,7 +303,11 @@ bool checker_finish(struct checker *checker, struct error *error) {
 }
 
 struct check_results checker_results(const struct checker *checker) {
-    struct check_results results = {.reports = checker->reports, .totals = checker->totals};
+    struct check_results results = {.reports = checker->reports,
+                                    .coverages = checker->coverages,
+                                    .totals = checker->totals,
+                                    .is_unsound = is_unsound(checker),
+                                    .finds_leaks = checker->options->settings.finds_leaks};
     for (size_t i = 0; i < arrlenu(checker->reports); i++) {
         struct error_counts counts = report_counts(checker->reports[i]);
         results.counts.errors += counts.errors;
@@ -299,8 +326,13 @@ void checker_destroy(struct checker *checker) {
         for (size_t leak = 0; leak < arrlenu(process->leaks); leak++)
             finding_destroy(process->leaks[leak]);
         arrfree(process->leaks);
+        coverage_destroy(process->departure);
         free(process);
     }
+    for (size_t i = 0; i < arrlenu(checker->coverages); i++)
+        coverage_destroy(checker->coverages[i]);
+    arrfree(checker->coverages);
+    free(checker->next_program);
     arrfree(checker->reports);
     arrfree(checker->processes);
     arrfree(checker->threads);

@@ -18,8 +18,11 @@ uint64_t checker_receive(struct checker *checker, uint32_t number, struct check_
 bool checker_finish(struct checker *checker, struct error *error);
 
 struct check_results {
-    struct report **reports; /* stb_ds array */
+    struct report **reports;     /* stb_ds array */
+    struct coverage **coverages; /* likewise */
     struct error_counts counts;
+    bool finds_leaks;
+    bool is_unsound; /* the program that was named was not checked, or the checker failed somewhere */
     struct check_totals totals; /* of the processes that were searched for leaks */
 };
 

@@ -115,16 +115,36 @@ static const struct residence *resident_at(struct code_map *map, uint32_t space,
     return NULL;
 }
 
+/* Takes the array over. */
+static const char *keep_aliases(struct code_map *map, const char **names, const char *short_name) {
+    char *text = format_text("%s\n", short_name ?: "");
+    for (size_t i = 0; i < arrlenu(names); i++) {
+        char *longer = format_text("%s%.*s\n", text, (int)strcspn(names[i], "@"), names[i]);
+        free(text);
+        text = longer;
+    }
+    arrfree(names);
+    return texts_take(&map->texts, text);
+}
+
 static void add_source_frames(struct code_map *map, const struct residence *module, uint64_t pc,
                               struct frame **frames) {
-    const struct code_name *code =
-        names_describe_code(map->names, names_code_at(map->names, module->file, pc - module->bias));
-    for (const struct source_frame *source = code->frames; source < code->frames + code->frame_count;
-         source++) {
-        const char *function =
-            map->options.keeps_mangled && source->symbol ? source->symbol : source->function;
-        arrput(*frames, ((struct frame){pc, function, source->symbol, module->path, source->file,
-                                        source->line, false}));
+    code_handle handle = names_code_at(map->names, module->file, pc - module->bias);
+    const struct code_name *code = names_describe_code(map->names, handle);
+    for (uint32_t i = 0; i < code->frame_count; i++) {
+        const struct source_frame *source = &code->frames[i];
+        struct frame frame = {.pc = pc,
+                              .function = map->options.keeps_mangled && source->symbol ? source->symbol
+                                                                                       : source->function,
+                              .symbol = source->symbol,
+                              .module = module->path,
+                              .file = source->file,
+                              .line = source->line,
+                              .is_inlined = i + 1 < code->frame_count};
+        if (map->options.finds_aliases)
+            frame.aliases = keep_aliases(map, frame.is_inlined ? NULL : names_aliases(map->names, handle),
+                                         source->short_name);
+        arrput(*frames, frame);
     }
 }
 

@@ -8,6 +8,7 @@
 struct code_map_options {
     uint32_t callers;
     bool shows_below_main, keeps_mangled;
+    bool finds_aliases; /* which only suppressions need */
 };
 
 struct code_map *code_map_create(const struct code_map_options *options);

@@ -2,6 +2,7 @@
  */
 #include "check/finding.h"
 
+#include "abi/heap_events.h"
 #include "base/memory.h"
 #include "check/code_map.h"
 #include "check/leak_kinds.h"
@@ -44,6 +45,28 @@ static char *overlap_headline(const struct check_message *message) {
                        routine_symbol(message->stack.routine), message->address, message->other, size);
 }
 
+static char *alignment_headline(const struct check_message *message) {
+    char given[32] = "default-aligned";
+    if (message->size)
+        snprintf(given, sizeof given, "%" PRIu64, message->size);
+    return format_text("Mismatched new and delete alignment alloc value: %" PRIu64 " dealloc value: %s",
+                       message->other, given);
+}
+
+/* As Memcheck calls it. */
+static const char *allocator_name(enum check_routine routine) {
+    return routine >= ROUTINE_NEW_ARRAY ? "__builtin_vec_new"
+           : routine >= ROUTINE_NEW     ? "__builtin_new"
+           : routine                    ? routine_symbol(routine)
+                                        : "malloc";
+}
+
+static char *parameter_of(const struct check_message *message) {
+    if (message->kind == CHECK_NEGATIVE_SIZE)
+        return format_text("%s(%s)", allocator_name(message->stack.routine), message->text);
+    return message->kind == CHECK_SYSCALL ? format_text("%s", message->text) : NULL;
+}
+
 static char *headline(const struct check_message *message) {
     switch (message->kind) {
     case CHECK_READ:
@@ -54,6 +77,21 @@ static char *headline(const struct check_message *message) {
         return format_text("Invalid free() / delete / delete[] / realloc()");
     case CHECK_MISMATCHED_FREE:
         return format_text("Mismatched free() / delete / delete []");
+    case CHECK_MISMATCHED_SIZE:
+        return format_text("Mismatched %s size value: %" PRIu64,
+                           message->other == FAMILY_NEW ? "new/delete"
+                           : message->other             ? "new[]/delete[]"
+                                                        : "malloc/free",
+                           message->size);
+    case CHECK_MISMATCHED_ALIGNMENT:
+        return alignment_headline(message);
+    case CHECK_NEGATIVE_SIZE:
+        return format_text("Argument '%s' of function %s has a fishy (possibly negative) value: %" PRId64,
+                           message->text, allocator_name(message->stack.routine), (int64_t)message->size);
+    case CHECK_ZERO_RESIZE:
+        return format_text("realloc() with size 0");
+    case CHECK_JUMP:
+        return format_text("Jump to the invalid address stated on the next line");
     case CHECK_OVERLAP:
         return overlap_headline(message);
     case CHECK_SYSCALL:
@@ -93,6 +131,12 @@ static char *place_elsewhere(uint64_t address, struct code_map *code, uint32_t s
 
 static void explain_address(struct finding *finding, const struct check_message *message,
                             struct code_map *code, uint32_t space) {
+    if (message->below_stack) {
+        finding->freed.text =
+            format_text("Address %#" PRIx64 " is on thread %u's stack", message->address, finding->thread);
+        finding->allocated.text = format_text("%" PRIu64 " bytes below stack pointer", message->below_stack);
+        return;
+    }
     if (!message->block.is_known) {
         finding->allocated.text = place_elsewhere(message->address, code, space);
         return;
@@ -105,11 +149,13 @@ static void explain_address(struct finding *finding, const struct check_message 
                         code_map_stack(code, space, &message->allocated)};
 }
 
-struct finding *finding_create(const struct check_message *message, struct code_map *code, uint32_t space) {
+struct finding *finding_create(const struct check_message *message, struct code_map *code, uint32_t space,
+                               uint32_t thread) {
     struct finding *finding = allocate(1, sizeof *finding);
     *finding = (struct finding){
         .kind = message->kind,
         .leak = message->leak,
+        .thread = thread,
         .count = 1,
         .address = message->address,
         .size = message->size,
@@ -117,13 +163,14 @@ struct finding *finding_create(const struct check_message *message, struct code_
         .is_error = true,
         .block = message->block,
         .headline = headline(message),
-        .parameter = message->kind == CHECK_SYSCALL ? format_text("%s", message->text) : NULL,
+        .parameter = parameter_of(message),
         .stack = code_map_stack(code, space, &message->stack),
     };
     if (message->kind == CHECK_LEAK) {
         finding->blocks = message->count;
         finding->indirect_bytes = message->other;
-    } else if (message->kind < CHECK_REPEATS && message->kind != CHECK_OVERLAP) {
+    } else if (message->kind < CHECK_REPEATS && message->kind != CHECK_OVERLAP &&
+               message->kind != CHECK_NEGATIVE_SIZE) {
         explain_address(finding, message, code, space);
     }
     return finding;
@@ -159,7 +206,14 @@ const char *finding_kind_name(const struct finding *finding) {
     case CHECK_BAD_POOL:
         return "invalid-free";
     case CHECK_MISMATCHED_FREE:
+    case CHECK_MISMATCHED_SIZE:
+    case CHECK_MISMATCHED_ALIGNMENT:
         return "mismatched-free";
+    case CHECK_NEGATIVE_SIZE:
+    case CHECK_ZERO_RESIZE:
+        return "invalid-size";
+    case CHECK_JUMP:
+        return "invalid-jump";
     case CHECK_OVERLAP:
         return "overlap";
     case CHECK_LEAK:
@@ -169,6 +223,27 @@ const char *finding_kind_name(const struct finding *finding) {
             return "use-after-free";
         return finding->is_write ? "invalid-write" : "invalid-read";
     }
+}
+
+/* By the outermost of the operators that the stack starts with; -1 if their caller has no debug information.
+ */
+static int family_shown(const struct frame *stack) {
+    int family = FAMILY_MALLOC;
+    for (size_t i = 0; i < arrlenu(stack); i++) {
+        const char *symbol = stack[i].symbol ?: "";
+        if (strncmp(symbol, "_Znw", 4) == 0 || strncmp(symbol, "_Zdl", 4) == 0)
+            family = FAMILY_NEW;
+        else if (strncmp(symbol, "_Zna", 4) == 0 || strncmp(symbol, "_Zda", 4) == 0)
+            family = FAMILY_NEW_ARRAY;
+        else if (i)
+            return stack[i].file || family == FAMILY_NEW_ARRAY ? family : -1;
+    }
+    return -1;
+}
+
+bool is_sure_mismatch(const struct finding *finding) {
+    int allocated = family_shown(finding->allocated.stack), freed = family_shown(finding->stack);
+    return allocated >= 0 && freed >= 0 && allocated != freed;
 }
 
 static bool same_text(const char *one, const char *other) {

@@ -10,8 +10,10 @@ struct frame {
     uint64_t pc;
     const char *function; /* for people */
     const char *symbol;   /* for suppressions: mangled; NULL if the function has no name */
+    const char *aliases;  /* its other names, each ending in a newline; or NULL */
     const char *module, *file;
     uint32_t line;
+    bool is_inlined;
     bool is_stand_in; /* the checker's own malloc, memcpy and so on */
 };
 
@@ -33,7 +35,7 @@ struct finding {
     bool is_write, is_error;
     struct check_block block;
     char *headline;
-    char *parameter; /* of a system call: "write(buf)" */
+    char *parameter; /* of a system call or an allocator: "write(buf)" */
     struct frame *stack;
     struct remark freed, allocated; /* either may lack text */
     const struct suppression *suppressed_by;
@@ -42,12 +44,16 @@ struct finding {
 struct code_map;
 
 /* The message has been through check_message_clean. A leak's headline waits for finding_number_leak. */
-struct finding *finding_create(const struct check_message *message, struct code_map *code, uint32_t space);
+struct finding *finding_create(const struct check_message *message, struct code_map *code, uint32_t space,
+                               uint32_t thread);
 void finding_number_leak(struct finding *finding, size_t record, size_t records);
 void finding_destroy(struct finding *finding);
 
 /* "invalid-read", "use-after-free" and so on. */
 const char *finding_kind_name(const struct finding *finding);
+
+/* For a program with operators of its own. Where one was inlined, only the debug information shows it. */
+bool is_sure_mismatch(const struct finding *finding);
 
 /* Whether two findings are one mistake in the source, in whichever process. */
 bool finding_repeats(const struct finding *one, const struct finding *other);

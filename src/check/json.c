@@ -54,6 +54,12 @@ static json_t *leak_summary_json(const struct check_totals *totals) {
     return summary;
 }
 
+static json_t *coverage_json(const struct coverage *coverage) {
+    return json_pack("{si so sb sb so}", "pid", (int)coverage->pid, "program", json_text(coverage->program),
+                     "checked", coverage->is_checked, "searched", coverage->is_searched, "reason",
+                     json_text(coverage->reason));
+}
+
 json_t *check_results_json(const struct check_results *results) {
     json_t *errors = json_array(), *other_leaks = json_array();
     for (size_t i = 0; i < arrlenu(results->reports); i++) {
@@ -63,7 +69,14 @@ json_t *check_results_json(const struct check_results *results) {
                 json_array_append_new(findings[j]->is_error ? errors : other_leaks,
                                       finding_json(findings[j]));
     }
-    return json_pack("{so so so so}", "errors", errors, "other_leaks", other_leaks, "suppressed",
-                     json_count(results->counts.suppressed), "leak_summary",
-                     leak_summary_json(&results->totals));
+    json_t *processes = json_array();
+    bool is_complete = !results->is_unsound;
+    for (size_t i = 0; i < arrlenu(results->coverages); i++) {
+        const struct coverage *each = results->coverages[i];
+        json_array_append_new(processes, coverage_json(each));
+        is_complete &= each->is_skipped || (each->is_checked && (each->is_searched || !results->finds_leaks));
+    }
+    return json_pack("{sb so so so so so}", "complete", is_complete, "processes", processes, "errors", errors,
+                     "other_leaks", other_leaks, "suppressed", json_count(results->counts.suppressed),
+                     "leak_summary", leak_summary_json(&results->totals));
 }

@@ -4,9 +4,11 @@ check_lib = static_library(
   files(
     'checker.c',
     'code_map.c',
+    'coverage.c',
     'finding.c',
     'json.c',
     'leak_kinds.c',
+    'processes.c',
     'report.c',
     'suppression_file.c',
     'suppressions.c',

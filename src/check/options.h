@@ -4,10 +4,12 @@
 #include "check/code_map.h"
 #include "check/suppressions.h"
 
-/* A file name, in which %p, %n, %q{VARIABLE} and %% are expanded, or else a descriptor, or else neither. */
+/* A file name, in which %p, %n, %q{VARIABLE} and %% are expanded, or else a descriptor, or else a socket, or
+ * none. */
 struct destination {
     const char *pattern;
-    int fd; /* -1 for none */
+    int fd;             /* -1 for none */
+    const char *socket; /* an address, perhaps with a port; report_prepare turns it into `fd` */
 };
 
 struct check_options {
@@ -17,11 +19,15 @@ struct check_options {
     uint8_t shown_leaks, error_leaks; /* a bit for each enum leak_kind */
     int error_exit_code;              /* 0 to end as the program did */
     bool exits_on_first_error, silent_after_fork;
-    const char *skipped_children; /* patterns between commas, or NULL */
+    const char *skipped_children, *skipping_arguments; /* patterns between commas, or NULL */
+    bool is_valgrind;                                  /* each process has its own summary and exit status */
+    uint32_t parent_pid;                               /* of the first process */
 
     struct destination text, xml;
-    bool quiet, lists_errors, writes_suppressions;
+    bool quiet, lists_errors, lists_suppressed, writes_suppressions;
     const char *begin_marker, *end_marker, *xml_comment;
+    const char
+        *path_start;      /* source files are shown from after it, if they have it; NULL for the bare name */
     char *const *program; /* with its arguments */
     char *const *flags;   /* that came before it */
     size_t flag_count;

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <netdb.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,8 +62,28 @@ static bool cannot_write(const char *name, struct error *error) {
     return fail(error, "cannot write %s: %s; choose another place for it", name, strerror(errno));
 }
 
+static bool connect_to(struct destination *destination, struct error *error) {
+    static const char usual_port[] = "1500";
+    const char *port = strchr(destination->socket, ':');
+    char *host = format_text("%.*s", (int)strcspn(destination->socket, ":"), destination->socket);
+    struct addrinfo wanted = {AI_NUMERICHOST | AI_NUMERICSERV, AF_INET, SOCK_STREAM}, *found = NULL;
+    bool is_valid = getaddrinfo(host, port ? port + 1 : usual_port, &wanted, &found) == 0;
+    free(host);
+    if (!is_valid)
+        return fail(error, "%s is no address; give one such as 127.0.0.1:1500", destination->socket);
+    destination->fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool is_connected =
+        destination->fd >= 0 && connect(destination->fd, found->ai_addr, found->ai_addrlen) == 0;
+    int cause = errno;
+    freeaddrinfo(found);
+    return is_connected || fail(error, "cannot connect to %s: %s; start the listener first",
+                                destination->socket, strerror(cause));
+}
+
 static bool prepare_destination(struct destination *destination, struct error *error) {
     int fd = destination->fd;
+    if (destination->socket)
+        return connect_to(destination, error);
     if (fd >= 0 && (destination->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)) < 0)
         return fd == STDERR_FILENO ||
                fail(error, "descriptor %d is not open; redirect it, as with %d>FILE", fd, fd);
@@ -116,7 +137,8 @@ struct report *report_open(const struct check_options *options, uint32_t pid, ui
 }
 
 bool report_close(struct report *report, struct error *error) {
-    text_end(report);
+    if (!report->options->is_valgrind)
+        text_error_summary(report, report->pid, report_counts(report));
     xml_end(report);
     bool closed = close_file(&report->text, report->text_name, error);
     return close_file(&report->xml, report->xml_name, error) && closed;
@@ -129,6 +151,7 @@ void report_destroy(struct report *report) {
     for (size_t i = 0; i < arrlenu(report->findings); i++)
         finding_destroy(report->findings[i]);
     arrfree(report->findings);
+    arrfree(report->coverages);
     int_map_free(&report->by_hash);
     free(report->text_name);
     free(report->xml_name);
@@ -141,8 +164,9 @@ static struct finding *find_earlier(struct report *report, struct finding *findi
         struct finding *earlier = (struct finding *)int_map_get(&report->by_hash, key);
         if (!earlier)
             int_map_put(&report->by_hash, key, (uintptr_t)finding);
-        if (!earlier ||
-            (earlier->suppressed_by == finding->suppressed_by && finding_repeats(earlier, finding)))
+        if (!earlier || (earlier->suppressed_by == finding->suppressed_by &&
+                         (earlier->pid == finding->pid || !report->options->is_valgrind) &&
+                         finding_repeats(earlier, finding)))
             return earlier;
     }
 }
@@ -164,15 +188,17 @@ struct finding *report_add(struct report *report, struct finding *finding) {
     return finding;
 }
 
+void count_finding(struct error_counts *counts, const struct finding *finding, uint64_t count, bool is_new) {
+    if (!finding->is_error)
+        return;
+    *(finding->suppressed_by ? &counts->suppressed : &counts->errors) += count;
+    *(finding->suppressed_by ? &counts->suppressed_contexts : &counts->contexts) += is_new;
+}
+
 struct error_counts report_counts(const struct report *report) {
     struct error_counts counts = {0};
-    for (size_t i = 0; i < arrlenu(report->findings); i++) {
-        const struct finding *finding = report->findings[i];
-        if (finding->is_error) {
-            *(finding->suppressed_by ? &counts.suppressed : &counts.errors) += finding->count;
-            *(finding->suppressed_by ? &counts.suppressed_contexts : &counts.contexts) += 1;
-        }
-    }
+    for (size_t i = 0; i < arrlenu(report->findings); i++)
+        count_finding(&counts, report->findings[i], report->findings[i]->count, true);
     return counts;
 }
 

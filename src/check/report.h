@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/int_map.h"
+#include "check/coverage.h"
 #include "check/options.h"
 
 struct report {
@@ -12,6 +13,8 @@ struct report {
     uint64_t started_ms;
     struct finding **findings; /* stb_ds array, suppressed ones too */
     struct int_map by_hash;
+    struct coverage **coverages; /* stb_ds array; the checker owns them */
+    uint32_t users;              /* processes that have not ended */
 };
 
 struct error_counts {
@@ -35,6 +38,7 @@ void report_destroy(struct report *report);
 /* Takes the finding over, and returns it or the earlier one that it repeats. */
 struct finding *report_add(struct report *report, struct finding *finding);
 
+void count_finding(struct error_counts *counts, const struct finding *finding, uint64_t count, bool is_new);
 struct error_counts report_counts(const struct report *report);
 uint64_t report_uses(const struct report *report, const struct suppression *suppression);
 
@@ -44,7 +48,7 @@ void text_finding(struct report *report, const struct finding *finding);
 void text_remark(struct report *report, uint32_t pid, const char *text, const struct frame *stack);
 void text_heap_summary(struct report *report, uint32_t pid, const struct check_totals *totals);
 void text_leak_summary(struct report *report, uint32_t pid, const struct check_totals *totals);
-void text_end(struct report *report);
+void text_error_summary(struct report *report, uint32_t pid, struct error_counts counts);
 
 /* xml.c, likewise. */
 void xml_begin(struct report *report, uint32_t parent_pid);

@@ -119,10 +119,11 @@ static bool is_one_of(const char *kind, const char *const *globs) {
 
 /* Leaves `kind` NULL for an entry that can never match. */
 static bool read_kind(struct parser *parser, struct suppression *entry) {
-    static const char *const found[] = {"Addr[1-9]*", "Free",  "Leak", "Mempool",
-                                        "Overlap",    "Param", "User", NULL};
-    static const char *const not_sought[] = {"Value[0-9]*", "Cond",     "Jump",    "CoreMem",   "FishyValue",
-                                             "ReallocZero", "BadAlign", "BadSize", "*Mismatch", NULL};
+    static const char *const found[] = {"Addr[1-9]*", "*Mismatch",   "FishyValue", "Free",
+                                        "Jump",       "Leak",        "Mempool",    "Overlap",
+                                        "Param",      "ReallocZero", "User",       NULL};
+    static const char *const not_sought[] = {"Value[0-9]*", "Cond",           "CoreMem", "BadAlign",
+                                             "BadSize",     "UnsafeZeroSize", "Fd*",     NULL};
     char *colon = next_line(parser) ? strchr(parser->line, ':') : NULL;
     /* A frame here means that the name was left out. */
     if (!colon || after_prefix(parser->line, "fun:") || after_prefix(parser->line, "obj:") ||
@@ -142,7 +143,7 @@ static bool read_extra(struct parser *parser, struct suppression *entry) {
     if (!next_line(parser))
         return true;
     const char *kinds = after_prefix(parser->line, "match-leak-kinds:");
-    if (strcasecmp(entry->kind, "Param") == 0)
+    if (strcasecmp(entry->kind, "Param") == 0 || strcasecmp(entry->kind, "FishyValue") == 0)
         entry->parameter = format_text("%s", parser->line);
     else if (!kinds)
         return true;

@@ -21,9 +21,18 @@ struct kind_text {
 
 static struct kind_text kind_of(const struct finding *finding) {
     static const char *const names[] = {
-        [CHECK_BAD_FREE] = "Free", [CHECK_MISMATCHED_FREE] = "Free", [CHECK_OVERLAP] = "Overlap",
-        [CHECK_SYSCALL] = "Param", [CHECK_CLIENT] = "User",          [CHECK_BAD_POOL] = "Mempool",
+        [CHECK_BAD_FREE] = "Free",
+        [CHECK_MISMATCHED_FREE] = "Free",
+        [CHECK_OVERLAP] = "Overlap",
+        [CHECK_SYSCALL] = "Param",
+        [CHECK_CLIENT] = "User",
+        [CHECK_BAD_POOL] = "Mempool",
         [CHECK_LEAK] = "Leak",
+        [CHECK_JUMP] = "Jump",
+        [CHECK_NEGATIVE_SIZE] = "FishyValue",
+        [CHECK_ZERO_RESIZE] = "ReallocZero",
+        [CHECK_MISMATCHED_SIZE] = "SizeMismatch",
+        [CHECK_MISMATCHED_ALIGNMENT] = "AlignMismatch",
     };
     struct kind_text kind;
     if (finding->kind == CHECK_READ || finding->kind == CHECK_WRITE)
@@ -81,7 +90,7 @@ static bool kind_matches(const struct suppression *entry, const struct finding *
         return false;
     if (finding->kind == CHECK_LEAK)
         return entry->leak_kinds & 1 << finding->leak;
-    return finding->kind != CHECK_SYSCALL || parameter_matches(entry->parameter, finding->parameter);
+    return !finding->parameter || parameter_matches(entry->parameter, finding->parameter);
 }
 
 const struct suppression *suppressions_match(const struct suppression *list, const struct finding *finding) {
@@ -107,7 +116,7 @@ char **suppression_lines(const struct finding *finding) {
     arrput(lines, format_text("Memcheck:%s", kind_of(finding).text));
     if (finding->kind == CHECK_LEAK)
         arrput(lines, format_text("match-leak-kinds: %s", leak_kind_names[finding->leak]));
-    if (finding->kind == CHECK_SYSCALL)
+    if (finding->parameter)
         arrput(lines, format_text("%s", finding->parameter));
     for (size_t i = 0; i < arrlenu(finding->stack) && i < WRITTEN_FRAME_LIMIT; i++)
         arrput(lines, frame_line(&finding->stack[i]));

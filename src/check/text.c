@@ -24,7 +24,13 @@ static void end_paragraph(FILE *out, uint32_t pid) {
     fflush(out);
 }
 
-static void put_stack(FILE *out, uint32_t pid, const struct frame *stack) {
+static const char *shown_path(const struct check_options *options, const char *path) {
+    const char *start = options->path_start ? strstr(path, options->path_start) : NULL;
+    return start ? start + strlen(options->path_start) : options->path_start ? path : basename(path);
+}
+
+static void put_stack(const struct report *report, uint32_t pid, const struct frame *stack) {
+    FILE *out = report->text;
     for (size_t i = 0; i < arrlenu(stack); i++) {
         const struct frame *frame = &stack[i];
         start_line(out, pid);
@@ -32,7 +38,7 @@ static void put_stack(FILE *out, uint32_t pid, const struct frame *stack) {
         put_safe(out, frame->function);
         if (frame->file) {
             fputs(" (", out);
-            put_safe(out, basename(frame->file));
+            put_safe(out, shown_path(report->options, frame->file));
             fprintf(out, ":%u)", frame->line);
         } else if (frame->module) {
             fputs(" (in ", out);
@@ -43,10 +49,10 @@ static void put_stack(FILE *out, uint32_t pid, const struct frame *stack) {
     }
 }
 
-static void put_remark(FILE *out, uint32_t pid, const struct remark *remark) {
+static void put_remark(const struct report *report, uint32_t pid, const struct remark *remark) {
     if (remark->text)
-        put_line(out, pid, " ", remark->text);
-    put_stack(out, pid, remark->stack);
+        put_line(report->text, pid, " ", remark->text);
+    put_stack(report, pid, remark->stack);
 }
 
 static void put_suppression(FILE *out, const struct finding *finding) {
@@ -62,10 +68,13 @@ static void put_suppression(FILE *out, const struct finding *finding) {
 /* A file may be read far from the command that made it. */
 void text_begin(struct report *report) {
     FILE *out = report->text;
-    if (!out || report->options->quiet || !report->options->text.pattern)
+    bool is_valgrind = report->options->is_valgrind;
+    if (!out || report->options->quiet || !(report->options->text.pattern || is_valgrind))
         return;
+    if (is_valgrind)
+        put_line(out, report->pid, "", "memtick, in place of Memcheck, a memory error detector");
     start_line(out, report->pid);
-    fputs("memtick check:", out);
+    fputs(is_valgrind ? "Command:" : "memtick check:", out);
     for (char *const *word = report->options->program; *word; word++) {
         fputc(' ', out);
         put_safe(out, *word);
@@ -87,9 +96,9 @@ void text_finding(struct report *report, const struct finding *finding) {
     bool stands_out = finding->is_error && wants_colour(out);
     put_line(out, pid, stands_out ? "\033[1;31m" : "", finding->headline);
     fputs(stands_out ? "\033[0m" : "", out);
-    put_stack(out, pid, finding->stack);
-    put_remark(out, pid, &finding->freed);
-    put_remark(out, pid, &finding->allocated);
+    put_stack(report, pid, finding->stack);
+    put_remark(report, pid, &finding->freed);
+    put_remark(report, pid, &finding->allocated);
     if (options->end_marker)
         put_line(out, pid, "", options->end_marker);
     end_paragraph(out, pid);
@@ -101,7 +110,7 @@ void text_remark(struct report *report, uint32_t pid, const char *text, const st
     if (!report->text)
         return;
     put_line(report->text, pid, "", text);
-    put_stack(report->text, pid, stack);
+    put_stack(report, pid, stack);
     if (stack)
         put_line(report->text, pid, "", "");
     fflush(report->text);
@@ -168,10 +177,11 @@ static void put_used_suppressions(struct report *report) {
     }
 }
 
-static void put_error_list(struct report *report) {
+static void put_error_list(struct report *report, uint32_t pid) {
     for (size_t i = 0; i < arrlenu(report->findings); i++) {
         const struct finding *finding = report->findings[i];
-        if (finding->suppressed_by || !finding->is_error)
+        if ((finding->suppressed_by && !report->options->lists_suppressed) || !finding->is_error ||
+            (report->options->is_valgrind && finding->pid != pid))
             continue;
         fprintf(report->text, "==%u== %s times: %s", finding->pid, grouped(finding->count).text,
                 finding_kind_name(finding));
@@ -181,19 +191,19 @@ static void put_error_list(struct report *report) {
     }
 }
 
-void text_end(struct report *report) {
+void text_error_summary(struct report *report, uint32_t pid, struct error_counts counts) {
     const struct check_options *options = report->options;
     if (!report->text || (options->quiet && !options->lists_errors))
         return;
-    struct error_counts counts = report_counts(report);
     if (options->lists_errors) {
-        put_error_list(report);
+        put_error_list(report, pid);
         put_used_suppressions(report);
     }
     if (counts.errors && !options->writes_suppressions)
-        put_line(report->text, report->pid, "", "To accept an error, add --gen-suppressions=all");
+        put_line(report->text, pid, "", "To accept an error, add --gen-suppressions=all");
     fprintf(report->text,
             "==%u== ERROR SUMMARY: %" PRIu64 " errors from %" PRIu64 " contexts (suppressed: %" PRIu64
             " from %" PRIu64 ")\n",
-            report->pid, counts.errors, counts.contexts, counts.suppressed, counts.suppressed_contexts);
+            pid, counts.errors, counts.contexts, counts.suppressed, counts.suppressed_contexts);
+    fflush(report->text);
 }

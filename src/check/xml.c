@@ -108,10 +108,19 @@ static const char *kind_name(const struct finding *finding) {
     static const char *const leaks[] = {"Leak_DefinitelyLost", "Leak_IndirectlyLost", "Leak_PossiblyLost",
                                         "Leak_StillReachable"};
     static const char *const errors[] = {
-        [CHECK_READ] = "InvalidRead",     [CHECK_WRITE] = "InvalidWrite",
-        [CHECK_BAD_FREE] = "InvalidFree", [CHECK_MISMATCHED_FREE] = "MismatchedFree",
-        [CHECK_OVERLAP] = "Overlap",      [CHECK_SYSCALL] = "SyscallParam",
-        [CHECK_CLIENT] = "ClientCheck",   [CHECK_BAD_POOL] = "InvalidMemPool",
+        [CHECK_READ] = "InvalidRead",
+        [CHECK_WRITE] = "InvalidWrite",
+        [CHECK_BAD_FREE] = "InvalidFree",
+        [CHECK_MISMATCHED_FREE] = "MismatchedFree",
+        [CHECK_OVERLAP] = "Overlap",
+        [CHECK_SYSCALL] = "SyscallParam",
+        [CHECK_CLIENT] = "ClientCheck",
+        [CHECK_BAD_POOL] = "InvalidMemPool",
+        [CHECK_JUMP] = "InvalidJump",
+        [CHECK_NEGATIVE_SIZE] = "FishyValue",
+        [CHECK_ZERO_RESIZE] = "ReallocSizeZero",
+        [CHECK_MISMATCHED_SIZE] = "MismatchedAllocateDeallocateSize",
+        [CHECK_MISMATCHED_ALIGNMENT] = "MismatchedAllocateDeallocateAlignment",
     };
     return finding->kind == CHECK_LEAK ? leaks[finding->leak] : errors[finding->kind];
 }
@@ -190,6 +199,17 @@ static void put_suppression_counts(struct report *report) {
     }
 }
 
+/* Not part of Valgrind's protocol, whose readers pass over what they do not know. */
+static void put_coverage(FILE *out, const struct coverage *coverage) {
+    fputs("  <process>\n", out);
+    put_number(out, 2, "pid", coverage->pid);
+    put_element(out, 2, "program", coverage->program);
+    put_element(out, 2, "checked", coverage->is_checked ? "yes" : "no");
+    put_element(out, 2, "searched", coverage->is_searched ? "yes" : "no");
+    put_element(out, 2, "reason", coverage->reason);
+    fputs("  </process>\n", out);
+}
+
 void xml_end(struct report *report) {
     FILE *out = report->xml;
     if (!out)
@@ -206,5 +226,8 @@ void xml_end(struct report *report) {
     }
     fputs("</errorcounts>\n\n<suppcounts>\n", out);
     put_suppression_counts(report);
-    fputs("</suppcounts>\n\n</valgrindoutput>\n", out);
+    fputs("</suppcounts>\n\n<processes>\n", out);
+    for (size_t i = 0; i < arrlenu(report->coverages); i++)
+        put_coverage(out, report->coverages[i]);
+    fputs("</processes>\n\n</valgrindoutput>\n", out);
 }

@@ -10,18 +10,11 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static uint64_t receive(void *checker, uint32_t thread, struct check_message *message) {
     return checker_receive(checker, thread, message);
-}
-
-static void make_room_for_shadow(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY)
-        setrlimit(RLIMIT_STACK, &(struct rlimit){STACK_LIMIT_DURING_EXEC, limit.rlim_max});
 }
 
 /* A run lets go of stdout, so JSON that is bound for it needs a copy. */
@@ -31,6 +24,17 @@ static bool open_json(struct output *json, const char *path, struct error *error
     if (json->file == stdout)
         json->file = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "w");
     return json->file || fail(error, "cannot write JSON to stdout, which is closed; name a file");
+}
+
+/* As Valgrind, each process has had its own. */
+static int judged(const struct check_options *options, const struct check_results *results, int wait_status) {
+    if (!options->error_exit_code || options->is_valgrind || !WIFEXITED(wait_status))
+        return wait_status;
+    if (results->is_unsound) {
+        say("the run was not wholly checked, so it fails under --error-exitcode");
+        return W_EXITCODE(EXIT_OWN_FAILURE, 0);
+    }
+    return results->counts.errors ? W_EXITCODE(options->error_exit_code & 0xff, 0) : wait_status;
 }
 
 static bool check(struct check_request *request, struct run *run, struct checker *checker, int *wait_status,
@@ -43,26 +47,27 @@ static bool check(struct check_request *request, struct run *run, struct checker
     if (!report_prepare(&request->options, error) ||
         (request->json && !open_json(&json, request->json, error)))
         return false;
-    make_room_for_shadow();
+    request->options.parent_pid = (uint32_t)(request->options.is_valgrind ? getppid() : getpid());
+    if (request->options.is_valgrind)
+        run_in_place(run);
     if (!run_execute(run, checker_sink(checker), wait_status, error) || !checker_finish(checker, error)) {
         output_abandon(&json);
         return false;
     }
     struct check_results results = checker_results(checker);
-    if (results.counts.errors && request->options.error_exit_code && WIFEXITED(*wait_status))
-        *wait_status = W_EXITCODE(request->options.error_exit_code & 0xff, 0);
+    *wait_status = judged(&request->options, &results, *wait_status);
     return !request->json || output_commit_json(&json, check_results_json(&results), error);
 }
 
-int command_check(int argc, char **argv) {
+static int run_checker(int argc, char **argv, bool is_valgrind) {
     struct check_request request;
-    check_parse_flags(argc, argv, &request);
+    check_parse_flags(argc, argv, is_valgrind, &request);
     struct checker *checker = checker_create(&request.options);
     struct run_options options = {
         .arguments = request.options.program,
         .tool = TOOL_CHECK,
         .warn = warn_user,
-        .check = {request.options.settings, receive, checker},
+        .check = {request.options.settings, request.allocator_soname, receive, checker},
     };
     struct error error;
     int exit_code = EXIT_OWN_FAILURE, wait_status = 0;
@@ -75,5 +80,13 @@ int command_check(int argc, char **argv) {
     if (checked)
         exit_like(wait_status);
     say("%s", error.text);
-    return exit_code;
+    return is_valgrind && exit_code == EXIT_OWN_FAILURE ? VALGRIND_FAILURE : exit_code;
+}
+
+int command_check(int argc, char **argv) {
+    return run_checker(argc, argv, false);
+}
+
+int command_valgrind(int argc, char **argv) {
+    return run_checker(argc, argv, true);
 }

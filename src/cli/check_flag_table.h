@@ -10,6 +10,7 @@ enum check_flag {
     FLAG_EXIT_ON_FIRST_ERROR,
     FLAG_TRACE_CHILDREN,
     FLAG_SKIP_CHILDREN,
+    FLAG_SKIP_BY_ARGUMENT,
     FLAG_SILENT_AFTER_FORK,
     FLAG_TOOL,
     FLAG_LEAK_CHECK,
@@ -22,6 +23,8 @@ enum check_flag {
     FLAG_CXX_FREERES,
     FLAG_LOG_FILE,
     FLAG_LOG_FD,
+    FLAG_LOG_SOCKET,
+    FLAG_XML_SOCKET,
     FLAG_XML,
     FLAG_XML_FILE,
     FLAG_XML_FD,
@@ -40,10 +43,16 @@ enum check_flag {
     FLAG_FREE_FILL,
     FLAG_PARTIAL_LOADS,
     FLAG_MISMATCHED_FREES,
+    FLAG_FULL_PATH,
+    FLAG_SYNONYMS,
+    FLAG_BELOW_STACK,
+    FLAG_ZERO_RESIZE_FREES,
+    FLAG_SHOW_ZERO_RESIZE,
+    FLAG_VERSION,
     FIRST_FOREIGN_FLAG
 };
 
-struct argp check_flag_parser(argp_parser_t parse);
+struct argp check_flag_parser(argp_parser_t parse, bool is_valgrind);
 const char *check_flag_name(int key);
 
 /* True for one of Valgrind's other flags, which it names on stderr unless the value asks for what is so

@@ -14,7 +14,13 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LOST = 1 << LEAK_DEFINITE | 1 << LEAK_INDIRECT };
+/* The latest whose flags are all taken. Test harnesses compare it. */
+#define VALGRIND_VERSION "3.27.0"
+
+enum {
+    LOST = 1 << LEAK_DEFINITE | 1 << LEAK_INDIRECT,
+    VALGRINDS_LEAKS = 1 << LEAK_DEFINITE | 1 << LEAK_POSSIBLE
+};
 enum leak_mode { LEAKS_NO, LEAKS_SUMMARY, LEAKS_FULL };
 
 struct parse {
@@ -100,6 +106,16 @@ static bool parse_leak_flag(struct parse *parse, struct check_options *options) 
     }
 }
 
+static void read_depths(const struct parse *parse, uint32_t *depths) {
+    char *end = NULL;
+    unsigned long far = strtoul(parse->value, &end, 10),
+                  near = *end == '-' ? strtoul(end + 1, &end, 10) : ULONG_MAX;
+    if (*end || near > far || far > UINT32_MAX)
+        refuse(parse, "two offsets, the larger first, such as 8192-8189");
+    depths[0] = (uint32_t)near;
+    depths[1] = (uint32_t)far;
+}
+
 static bool parse_heap_flag(const struct parse *parse, struct check_settings *settings) {
     switch (parse->key) {
     case FLAG_FREELIST_VOLUME:
@@ -107,12 +123,15 @@ static bool parse_heap_flag(const struct parse *parse, struct check_settings *se
             refuse(parse, "a size, such as 100M");
         return true;
     case FLAG_RED_ZONE:
-        settings->red_zone = (uint32_t)(number(parse, 10, 1, 4096) + 15) / 16 * 16;
+        settings->red_zone = (uint32_t)((number(parse, 10, 0, 4096) ?: 1) + 15) / 16 * 16;
         return true;
     case FLAG_ALIGNMENT:
         settings->alignment = (uint32_t)number(parse, 10, 16, 4096);
         if (__builtin_popcount(settings->alignment) != 1)
             refuse(parse, "a power of two");
+        return true;
+    case FLAG_BELOW_STACK:
+        read_depths(parse, settings->ignored_depths);
         return true;
     case FLAG_MALLOC_FILL:
         settings->allocation_fill = (int16_t)number(parse, 16, 0, UINT8_MAX);
@@ -137,7 +156,7 @@ static void set_markers(const struct parse *parse, struct check_options *options
 }
 
 static bool parse_output_flag(struct parse *parse, struct check_options *options) {
-    bool is_log = parse->key == FLAG_LOG_FILE || parse->key == FLAG_LOG_FD;
+    bool is_log = parse->key == FLAG_LOG_FILE || parse->key == FLAG_LOG_FD || parse->key == FLAG_LOG_SOCKET;
     struct destination *destination = is_log ? &options->text : &options->xml;
     parse->chose_log |= is_log;
     switch (parse->key) {
@@ -148,6 +167,17 @@ static bool parse_output_flag(struct parse *parse, struct check_options *options
     case FLAG_LOG_FD:
     case FLAG_XML_FD:
         *destination = (struct destination){NULL, number(parse, 10, -1, INT_MAX)};
+        return true;
+    case FLAG_LOG_SOCKET:
+    case FLAG_XML_SOCKET:
+        *destination = (struct destination){NULL, -1, parse->value};
+        return true;
+    case FLAG_FULL_PATH:
+        options->path_start = parse->value;
+        return true;
+    case FLAG_SHOW_ERROR_LIST:
+        options->lists_errors = choice(parse, "no|yes|all");
+        options->lists_suppressed = choice(parse, "no|yes|all") == 2;
         return true;
     case FLAG_XML_COMMENT:
         options->xml_comment = parse->value;
@@ -182,7 +212,8 @@ static bool parse_switch(struct parse *parse, struct check_options *options) {
         {FLAG_TRACE_CHILDREN, &parse->traces_children, true},
         {FLAG_SILENT_AFTER_FORK, &options->silent_after_fork, true},
         {FLAG_EXIT_ON_FIRST_ERROR, &options->exits_on_first_error, true},
-        {FLAG_SHOW_ERROR_LIST, &options->lists_errors, true},
+        {FLAG_ZERO_RESIZE_FREES, &options->settings.zero_resize_frees, true},
+        {FLAG_SHOW_ZERO_RESIZE, &options->settings.reports_zero_resize, true},
         {FLAG_SHOW_BELOW_MAIN, &options->naming.shows_below_main, true},
         {FLAG_DEMANGLE, &options->naming.keeps_mangled, false},
         {FLAG_XML, &parse->wants_xml, true},
@@ -212,10 +243,26 @@ static bool parse_run_flag(struct parse *parse, struct check_options *options) {
     case FLAG_SKIP_CHILDREN:
         options->skipped_children = parse->value;
         return true;
+    case FLAG_SKIP_BY_ARGUMENT:
+        options->skipping_arguments = parse->value;
+        return true;
+    case FLAG_SYNONYMS:
+        if (strncmp(parse->value, "somalloc=", strlen("somalloc=")) != 0)
+            refuse(parse, "somalloc= and a soname, NONE or nouserintercepts");
+        parse->request->allocator_soname = strchrnul(parse->value, '=') + 1;
+        return true;
+    case FLAG_VERSION:
+        puts(options->is_valgrind ? "valgrind-" VALGRIND_VERSION : "memtick " MEMTICK_VERSION);
+        exit(0);
+    case 'h':
+        argp_state_help(parse->state, stdout, ARGP_HELP_STD_HELP);
+        return true;
+    case 'd':
+        return true;
     case FLAG_SUPPRESSIONS:
         if (!suppressions_load(&options->suppressions, parse->value, &error)) {
             say("%s", error.text);
-            exit(EXIT_OWN_FAILURE);
+            exit(argp_err_exit_status);
         }
         return true;
     default:
@@ -225,30 +272,35 @@ static bool parse_run_flag(struct parse *parse, struct check_options *options) {
 
 static void settle_leaks(const struct parse *parse, struct check_options *options) {
     struct check_settings *settings = &options->settings;
-    if (!parse->chose_shown_leaks)
+    if (!parse->chose_shown_leaks && !options->is_valgrind)
         options->shown_leaks |= options->error_leaks;
     if (parse->leak_mode != LEAKS_FULL)
         options->shown_leaks = options->error_leaks = 0;
     settings->finds_leaks = parse->leak_mode != LEAKS_NO;
     settings->listed_leaks = options->shown_leaks | options->error_leaks;
-    /* What the libraries keep is never lost, so emptying their caches only matters to the other kinds. */
-    settings->frees_libc &= (settings->listed_leaks & ~LOST) != 0;
-    settings->frees_cxx &= (settings->listed_leaks & ~LOST) != 0;
+    /* Valgrind's summary counts suppressed blocks of every kind apart. */
+    if (options->is_valgrind && options->suppressions && !options->quiet)
+        settings->listed_leaks = ALL_LEAK_KINDS;
+    settings->frees_libc &= settings->finds_leaks;
+    settings->frees_cxx &= settings->finds_leaks;
 }
 
-static void settle(const struct parse *parse, struct check_options *options) {
-    bool has_xml = options->xml.pattern || options->xml.fd >= 0;
+static void settle(struct parse *parse, struct check_options *options) {
+    bool has_xml = options->xml.pattern || options->xml.fd >= 0 || options->xml.socket;
     if (!options->program)
         argp_error(parse->state, "name a program to check");
     if (parse->wants_xml != has_xml)
-        argp_error(parse->state, "--xml=yes and --xml-file or --xml-fd go together");
+        argp_error(parse->state, "--xml=yes goes together with --xml-file, --xml-fd or --xml-socket");
+    if (has_xml && options->is_valgrind)
+        parse->leak_mode = LEAKS_FULL;
     if (options->exits_on_first_error && !options->error_exit_code)
         argp_error(parse->state, "--exit-on-first-error=yes needs --error-exitcode");
     if (has_xml && !parse->chose_log)
         options->text.fd = -1;
     if (!parse->traces_children)
         options->skipped_children = "*";
-    options->settings.skips_some_programs = options->skipped_children;
+    options->settings.skips_some_programs = options->skipped_children || options->skipping_arguments;
+    options->naming.finds_aliases = options->suppressions || options->writes_suppressions;
     options->naming.callers = options->settings.callers;
     settle_leaks(parse, options);
 }
@@ -274,9 +326,14 @@ static error_t parse_flag(int key, char *value, struct argp_state *state) {
     return known ? 0 : ARGP_ERR_UNKNOWN;
 }
 
-void check_parse_flags(int argc, char **argv, struct check_request *request) {
+void check_parse_flags(int argc, char **argv, bool is_valgrind, struct check_request *request) {
+    uint8_t leaks = is_valgrind ? VALGRINDS_LEAKS : LOST;
     *request = (struct check_request){
-        .options = {.shown_leaks = LOST, .error_leaks = LOST, .text.fd = STDERR_FILENO, .xml.fd = -1},
+        .options = {.is_valgrind = is_valgrind,
+                    .shown_leaks = leaks,
+                    .error_leaks = leaks,
+                    .text.fd = STDERR_FILENO,
+                    .xml.fd = -1},
     };
     request->options.settings = (struct check_settings){
         .quarantine_bytes = 20000000,
@@ -288,12 +345,16 @@ void check_parse_flags(int argc, char **argv, struct check_request *request) {
         .heuristics = UINT8_MAX,
         .allows_partial_loads = true,
         .finds_mismatches = true,
+        .suppresses_indirect = !is_valgrind,
+        .zero_resize_frees = true,
         .frees_libc = true,
         .frees_cxx = true,
     };
-    struct parse parse = {.request = request, .leak_mode = LEAKS_FULL, .traces_children = true};
-    struct argp parser = check_flag_parser(parse_flag);
+    struct parse parse = {.request = request,
+                          .leak_mode = is_valgrind ? LEAKS_SUMMARY : LEAKS_FULL,
+                          .traces_children = !is_valgrind};
+    struct argp parser = check_flag_parser(parse_flag, is_valgrind);
     char **words = with_valgrind_defaults(argc, argv);
-    argp_err_exit_status = EXIT_OWN_FAILURE;
+    argp_err_exit_status = is_valgrind ? VALGRIND_FAILURE : EXIT_OWN_FAILURE;
     argp_parse(&parser, (int)arrlen(words) - 1, words, ARGP_IN_ORDER, NULL, &parse);
 }

@@ -21,3 +21,4 @@ char **attach_command(int *argc, char **argv);
 /* The one export that needs the simulator. Prints its own errors, and ends as a command does. */
 int export_callgrind(const char *trace, const char *output);
 int command_check(int argc, char **argv);
+int command_valgrind(int argc, char **argv); /* that, with Valgrind's defaults and manners */

@@ -52,7 +52,9 @@ static int command_help(int argc, char **argv) {
 
 /* Build systems run Valgrind as one word, followed by flags of their own. */
 static bool is_run_as_valgrind(int argc, char **argv) {
-    bool is_valgrind = strcmp(basename(argv[0]), "valgrind") == 0;
+    bool is_valgrind = argc && strcmp(basename(argv[0]), "valgrind") == 0;
+    if (argc > 1 && strcmp(argv[1], "--attach") == 0)
+        return false;
     for (int i = 1; i < argc && argv[i][0] == '-'; i++)
         is_valgrind |= strcmp(argv[i], "--tool=memcheck") == 0 || strncmp(argv[i], "--log-file=", 11) == 0;
     return is_valgrind;
@@ -68,6 +70,8 @@ static void occupy_standard_descriptors(void) {
 
 int main(int argc, char **argv) {
     occupy_standard_descriptors();
+    if (is_run_as_valgrind(argc, argv))
+        return command_valgrind(argc, argv);
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_BAD_USAGE;
@@ -80,8 +84,6 @@ int main(int argc, char **argv) {
     }
     if (strcmp(argv[1], "--attach") == 0)
         argv = attach_command(&argc, argv);
-    if (is_run_as_valgrind(argc, argv))
-        return command_check(argc, argv);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(argv[1], commands[i].name) == 0) {
             static char title[32];

@@ -60,7 +60,10 @@ char **with_valgrind_defaults(int argc, char **argv) {
     if (!is_same_file(home_file, ".valgrindrc"))
         add_flag_file(&words, ".valgrindrc");
     free(home_file);
-    for (int i = 1; i <= argc; i++)
+    int i = 1;
+    for (; i < argc && argv[i][0] == '-' && strcmp(argv[i], "--") != 0; i++)
+        add_flag(&words, argv[i]);
+    for (; i <= argc; i++)
         arrput(words, argv[i]);
     return words;
 }

@@ -29,7 +29,7 @@ enum table { TABLE_SECTIONS, TABLE_SYMBOL_INDEX, TABLE_FUNCTIONS, TABLE_SEEDS, T
 
 struct elf_module {
     struct bytes file;
-    bool is_mapped;
+    enum file_owner { FILE_ALLOCATED, FILE_MAPPED, FILE_BORROWED } owner;
     Elf64_Ehdr header;
     Elf64_Phdr *segments;
     struct address_range span, code;
@@ -37,10 +37,11 @@ struct elf_module {
 
     pthread_mutex_t lock;
     atomic_bool built[TABLE_COUNT];
-    struct section *sections;       /* stb_ds array */
-    struct address_range *text;     /* stb_ds array: the executable sections, or else segments */
-    struct symbol_table full_table; /* .symtab */
-    uint32_t *buckets, *chains;     /* hash index of full_table */
+    struct section *sections;        /* stb_ds array */
+    struct address_range *text;      /* stb_ds array: the executable sections, or else segments */
+    struct symbol_table full_table;  /* .symtab */
+    struct symbol_table named_table; /* that, or a debug file's, which has no say in translation */
+    uint32_t *buckets, *chains;      /* hash index of named_table */
     size_t bucket_count;
     struct address_range *functions; /* stb_ds array; sorted and disjoint */
     uint64_t *entries;               /* stb_ds array: the seeds met while listing functions */

@@ -89,10 +89,11 @@ static bool read_segments(struct elf_module *module, const char *name, struct er
     return true;
 }
 
-static struct elf_module *adopt(struct bytes file, bool is_mapped, const char *name, struct error *error) {
+static struct elf_module *adopt(struct bytes file, enum file_owner owner, const char *name,
+                                struct error *error) {
     struct elf_module *module = allocate(1, sizeof *module);
     module->file = file;
-    module->is_mapped = is_mapped;
+    module->owner = owner;
     module->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     if (read_header(module, name, error) && read_segments(module, name, error))
         return module;
@@ -108,26 +109,30 @@ struct elf_module *elf_module_open(int fd, const char *name, struct error *error
     }
     size_t size = (size_t)status.st_size;
     if (size == 0)
-        return adopt((struct bytes){0}, false, name, error);
+        return adopt((struct bytes){0}, FILE_BORROWED, name, error);
     void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (data == MAP_FAILED) {
         fail(error, "cannot read %s: %s", name, strerror(errno));
         return NULL;
     }
-    return adopt((struct bytes){data, size}, true, name, error);
+    return adopt((struct bytes){data, size}, FILE_MAPPED, name, error);
 }
 
 struct elf_module *elf_module_from_memory(const void *bytes, size_t size, const char *name,
                                           struct error *error) {
-    return adopt((struct bytes){memcpy(allocate(size, 1), bytes, size), size}, false, name, error);
+    return adopt((struct bytes){memcpy(allocate(size, 1), bytes, size), size}, FILE_ALLOCATED, name, error);
+}
+
+struct elf_module *elf_module_over_memory(const void *bytes, size_t size) {
+    return adopt((struct bytes){bytes, size}, FILE_BORROWED, "", &(struct error){""});
 }
 
 void elf_module_close(struct elf_module *module) {
     if (!module)
         return;
-    if (module->is_mapped)
+    if (module->owner == FILE_MAPPED)
         munmap((void *)module->file.data, module->file.size);
-    else
+    else if (module->owner == FILE_ALLOCATED)
         free((void *)module->file.data);
     free(module->segments);
     free(module->buckets);
@@ -191,6 +196,18 @@ const char *elf_module_interpreter(const struct elf_module *module) {
         return NULL;
     struct bytes path = bytes_slice(module->file, segment->p_offset, segment->p_filesz);
     return path.size > 1 && path.data[path.size - 1] == 0 ? (const char *)path.data : NULL;
+}
+
+const char *elf_module_soname(const struct elf_module *module) {
+    struct bytes strings = module_dynamic_table(module, DT_STRTAB, DT_STRSZ);
+    uint64_t offset = module_dynamic(module, DT_SONAME);
+    bool is_whole =
+        offset && offset < strings.size && memchr(strings.data + offset, '\0', strings.size - offset);
+    return is_whole ? (const char *)strings.data + offset : NULL;
+}
+
+bool elf_module_is_static(const struct elf_module *module) {
+    return !module_dynamic(module, DT_NEEDED) && !module_dynamic(module, DT_SONAME);
 }
 
 uint64_t module_dynamic(const struct elf_module *module, int64_t tag) {

@@ -10,13 +10,15 @@ struct address_range {
     uint64_t start, end;
 };
 
+struct Elf;
 struct elf_module;
 
 /* Quick: reads only the headers. `name` is for messages. The descriptor stays the caller's. Refuses what is
  * not a whole x86-64 executable or shared object. */
 struct elf_module *elf_module_open(int fd, const char *name, struct error *error);
 struct elf_module *elf_module_from_memory(const void *bytes, size_t size, const char *name,
-                                          struct error *error); /* copies the bytes */
+                                          struct error *error);            /* copies the bytes */
+struct elf_module *elf_module_over_memory(const void *bytes, size_t size); /* which must outlive it */
 void elf_module_close(struct elf_module *module);
 
 bool elf_module_is_fixed(const struct elf_module *module);             /* ET_EXEC */
@@ -25,6 +27,9 @@ struct address_range elf_module_code(const struct elf_module *module); /* hull o
 
 /* The path in PT_INTERP, or NULL. The module owns it. */
 const char *elf_module_interpreter(const struct elf_module *module);
+
+const char *elf_module_soname(const struct elf_module *module); /* or NULL */
+bool elf_module_is_static(const struct elf_module *module);     /* it needs no library */
 
 /* The file's bytes from `address` to the end of its segment's contents, or NULL. */
 const uint8_t *elf_module_bytes(const struct elf_module *module, uint64_t address, size_t *available);
@@ -50,10 +55,19 @@ bool elf_module_function(struct elf_module *module, uint64_t address, struct add
  */
 const uint64_t *elf_module_seeds(struct elf_module *module, struct address_range range, size_t *count);
 
+/* Where a symbol stands for an indirect function's PLT entry, gives its resolver; else 0. */
+uint64_t elf_module_resolver_behind(struct elf_module *module, uint64_t address);
+
+/* Whether it has a .symtab. If not, the searches below can use another file's, which must outlive the module.
+ */
+bool elf_module_has_symbols(struct elf_module *module);
+void elf_module_take_symbols(struct elf_module *module, struct Elf *file);
+
 /* Calls `found` for each definition of `name` in .symtab or .dynsym. Quick where only .dynsym exists. */
 struct elf_symbol {
     uint64_t address, size;
     bool is_function, is_ifunc;
+    bool is_private; /* to one source file */
 };
 void elf_module_find_symbol(struct elf_module *module, const char *name,
                             void (*found)(const struct elf_symbol *symbol, void *context), void *context);

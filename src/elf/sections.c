@@ -59,6 +59,7 @@ static void build_sections(struct elf_module *module) {
             module->full_table = (struct symbol_table){module->sections[i].contents,
                                                        module->sections[header->sh_link].contents};
     }
+    module->named_table = module->full_table;
     if (module->text)
         return;
     for (size_t i = 0; i < module->header.e_phnum; i++)
@@ -86,6 +87,48 @@ uint64_t elf_module_section(struct elf_module *module, const char *name) {
 uint64_t elf_module_section_offset(struct elf_module *module, const char *name) {
     const struct section *section = section_named(module, name);
     return section ? section->header.sh_offset : 0;
+}
+
+uint64_t elf_module_resolver_behind(struct elf_module *module, uint64_t address) {
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa}, jump[] = {0xff, 0x25};
+    uint8_t code[12];
+    int32_t distance;
+    if (!address || !bytes_element(module_bytes_at(module, address), 0, code, sizeof code))
+        return 0;
+    size_t at = memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
+    if (memcmp(code + at, jump, sizeof jump) != 0)
+        return 0;
+    memcpy(&distance, code + at + sizeof jump, sizeof distance);
+    uint64_t slot = address + at + sizeof jump + sizeof distance + (uint64_t)distance;
+    module_need_sections(module);
+    Elf64_Rela entry;
+    for (size_t i = 0; i < arrlenu(module->sections); i++)
+        for (size_t j = 0; module->sections[i].header.sh_type == SHT_RELA &&
+                           bytes_element(module->sections[i].contents, j, &entry, sizeof entry);
+             j++)
+            if (entry.r_offset == slot && ELF64_R_TYPE(entry.r_info) == R_X86_64_IRELATIVE)
+                return (uint64_t)entry.r_addend;
+    return 0;
+}
+
+bool elf_module_has_symbols(struct elf_module *module) {
+    module_need_sections(module);
+    return module->named_table.symbols.size;
+}
+
+static struct bytes contents_of(Elf_Scn *section) {
+    const Elf_Data *data = elf_getdata(section, NULL);
+    return data && data->d_buf ? (struct bytes){data->d_buf, data->d_size} : (struct bytes){0};
+}
+
+void elf_module_take_symbols(struct elf_module *module, Elf *file) {
+    module_need_sections(module);
+    for (Elf_Scn *section = NULL; file && (section = elf_nextscn(file, section));) {
+        const Elf64_Shdr *header = elf64_getshdr(section);
+        if (header && header->sh_type == SHT_SYMTAB)
+            module->named_table =
+                (struct symbol_table){contents_of(section), contents_of(elf_getscn(file, header->sh_link))};
+    }
 }
 
 const struct address_range *module_text_at(const struct elf_module *module, uint64_t address) {

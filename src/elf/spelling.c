@@ -31,6 +31,21 @@ char *source_name(const char *symbol) {
     return demangled;
 }
 
+/* Drops template arguments and ABI tags: work<int>, work::<i32> and work[abi:cxx11] all become work. */
+static void drop_arguments(char *name) {
+    char *kept = name;
+    int depth = 0;
+    for (const char *letter = name; *letter; letter++) {
+        bool opens = *letter == '[' || (*letter == '<' && letter > name);
+        kept -= opens && !depth && kept - name >= 2 && strncmp(kept - 2, "::", 2) == 0 ? 2 : 0;
+        depth += opens;
+        if (!depth)
+            *kept++ = *letter;
+        depth -= depth && (*letter == ']' || (*letter == '>' && letter[-1] != '-'));
+    }
+    *kept = '\0';
+}
+
 bool symbol_is_named(const char *symbol, const char *name) {
     if (strcmp(symbol, name) == 0)
         return true;
@@ -42,6 +57,12 @@ bool symbol_is_named(const char *symbol, const char *name) {
         return false;
     char *spelt = source_name(symbol);
     bool is_named = strcmp(spelt, name) == 0;
+    drop_arguments(spelt);
+    static const char anonymous[] = "(anonymous namespace)::";
+    const char *inner = strstr(spelt, anonymous);
+    if (inner)
+        memmove((char *)inner, inner + strlen(anonymous), strlen(inner + strlen(anonymous)) + 1);
+    is_named |= strcmp(spelt, name) == 0;
     free(spelt);
     return is_named;
 }

@@ -13,6 +13,7 @@ struct gnu_hash {
 };
 
 struct search {
+    const struct elf_module *module;
     const char *name;
     size_t size; /* with the terminator */
     bool by_source_name;
@@ -96,6 +97,18 @@ static bool has_name(const struct search *search, struct bytes strings, uint64_t
     return name.data && memcmp(name.data, search->name, search->size) == 0;
 }
 
+/* A file's own symbols follow its name. Those that the linker made local are hidden, or follow an empty
+ * name. Where the names have been stripped, only a static program is likely to have the second kind. */
+static bool is_private(const struct elf_module *module, const struct symbol_table *table, uint64_t index,
+                       Elf64_Sym symbol) {
+    if (ELF64_ST_BIND(symbol.st_info) != STB_LOCAL || ELF64_ST_VISIBILITY(symbol.st_other) != STV_DEFAULT)
+        return false;
+    while (index-- && bytes_element(table->symbols, index, &symbol, sizeof symbol))
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
+            return symbol.st_name < table->strings.size && table->strings.data[symbol.st_name];
+    return !elf_module_is_static(module);
+}
+
 static void try_symbol(struct search *search, const struct symbol_table *table, uint64_t index) {
     Elf64_Sym symbol;
     if (!read_definition(table, index, &symbol) || !has_name(search, table->strings, symbol.st_name))
@@ -105,7 +118,7 @@ static void try_symbol(struct search *search, const struct symbol_table *table, 
             return;
     unsigned type = ELF64_ST_TYPE(symbol.st_info);
     struct elf_symbol match = {symbol.st_value, symbol.st_size, type == STT_FUNC || type == STT_GNU_IFUNC,
-                               type == STT_GNU_IFUNC};
+                               type == STT_GNU_IFUNC, is_private(search->module, table, index, symbol)};
     arrput(search->matches, match);
 }
 
@@ -134,7 +147,7 @@ static size_t bucket_of(const struct elf_module *module, const char *name, size_
 
 static void build_index(struct elf_module *module) {
     module_need_sections(module);
-    const struct symbol_table *table = &module->full_table;
+    const struct symbol_table *table = &module->named_table;
     uint32_t count = (uint32_t)capacity(table);
     module->bucket_count = count / 4 + 1;
     module->buckets = allocate(module->bucket_count, sizeof *module->buckets);
@@ -160,22 +173,22 @@ static void report_matches(struct search *search,
 void elf_module_find_source_name(struct elf_module *module, const char *name,
                                  void (*found)(const struct elf_symbol *symbol, void *context),
                                  void *context) {
-    struct search search = {.name = name, .by_source_name = true};
+    struct search search = {module, name, .by_source_name = true};
     struct symbol_table dynamic = dynamic_table(module);
     module_need_sections(module);
     for (uint64_t i = 0, count = count_dynamic_symbols(module); i < count && i < capacity(&dynamic); i++)
         try_symbol(&search, &dynamic, i);
-    for (uint64_t i = 0; i < capacity(&module->full_table); i++)
-        try_symbol(&search, &module->full_table, i);
+    for (uint64_t i = 0; i < capacity(&module->named_table); i++)
+        try_symbol(&search, &module->named_table, i);
     report_matches(&search, found, context);
 }
 
 void elf_module_find_symbol(struct elf_module *module, const char *name,
                             void (*found)(const struct elf_symbol *symbol, void *context), void *context) {
-    struct search search = {.name = name, .size = strlen(name) + 1};
+    struct search search = {module, name, .size = strlen(name) + 1};
     search_dynamic(module, &search);
     module_need(module, TABLE_SYMBOL_INDEX, build_index);
     for (uint32_t i = module->buckets[bucket_of(module, name, search.size)]; i; i = module->chains[i])
-        try_symbol(&search, &module->full_table, i);
+        try_symbol(&search, &module->named_table, i);
     report_matches(&search, found, context);
 }

@@ -4,13 +4,17 @@
 #include "abi/rewritten.h"
 #include "base/memory.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <poll.h>
 #include <stb_ds.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/shm.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const struct attachment *next_attachment;
@@ -33,12 +37,48 @@ bool take_attachment(struct run *run) {
     return true;
 }
 
+static _Noreturn void become_program(struct run *run, int invitation_fd) {
+    char path[HANDOFF_PREFIX + PATH_LIMIT];
+    if (read(invitation_fd, path, 1) != 1)
+        _exit(EXIT_OWN_FAILURE); /* the host has said why */
+    prepare_handoff(run, path);
+    fcntl(run->program.fd, F_SETFD, 0);
+    execve(path, run->program.arguments, environ);
+    fprintf(stderr, "memtick: cannot start the program: %s\n", strerror(errno));
+    _exit(EXIT_CANNOT_RUN);
+}
+
+/* The host is a grandchild, so that the program never waits for it. A container's first process would adopt
+ * it all the same. */
+void run_in_place(struct run *run) {
+    static struct attachment attachment = {.is_in_place = true};
+    int ends[2];
+    attachment.pid = getpid();
+    if (run->attachment || run->program.is_privileged || attachment.pid == 1 ||
+        (attachment.pidfd = pidfd_open(attachment.pid, 0)) < 0 || pipe2(ends, O_CLOEXEC) != 0)
+        return;
+    pid_t child = fork();
+    if (child < 0)
+        return;
+    if (child > 0) {
+        close(ends[1]);
+        waitpid(child, NULL, 0);
+        become_program(run, ends[0]);
+    }
+    if (setsid() < 0 || fork() != 0)
+        _exit(0);
+    close(ends[0]);
+    attachment.reply_fd = ends[1];
+    run->attachment = &attachment;
+}
+
 void invite_program(struct run *run) {
     const struct attachment *attachment = run->attachment;
     struct invitation invitation = {.session = run->segments[0].id};
     snprintf(invitation.runtime_path, sizeof invitation.runtime_path, "%s", run->runtime);
     run->session->host_is_orphan = true;
-    attachment->on_ready();
+    if (attachment->on_ready)
+        attachment->on_ready();
     /* If this fails the process has died, which is noticed in the usual way. */
     (void)!write(attachment->reply_fd, (const char *)&invitation + 1, sizeof invitation - 1);
     close(attachment->reply_fd);
@@ -66,6 +106,8 @@ bool attached_processes_remain(struct run *run) {
                     (struct record){RECORD_GAP, read_clock(),
                                     .gap = {pid, pid, "the process could not attach, so it ran untraced"}});
     }
+    if (run->attachment->is_in_place)
+        notice_departures(run);
     for (size_t i = 0; i < arrlenu(run->processes); i++)
         if (run->processes[i]->pidfd >= 0 && !run->processes[i]->is_leaving)
             return true;

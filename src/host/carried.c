@@ -47,7 +47,7 @@ bool read_rewritten(const struct module *module, struct rewritten *header) {
     return memcmp(header->magic, REWRITTEN_MAGIC, sizeof header->magic) == 0;
 }
 
-static void write_new_file(const char *path, const uint8_t *bytes, size_t size) {
+void write_new_file(const char *path, const uint8_t *bytes, size_t size) {
     char *temporary = format_text("%s.XXXXXX", path);
     int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd >= 0) {

@@ -21,3 +21,6 @@ bool read_rewritten(const struct module *module, struct rewritten *header);
 /* Copies the module's image to `path`, if it has one of that name and the store has none. Should that fail,
  * the code is translated as it runs. */
 void unpack_carried_image(const struct module *module, const char *name, const char *path);
+
+/* All of it or nothing, and never over another. */
+void write_new_file(const char *path, const uint8_t *bytes, size_t size);

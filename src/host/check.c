@@ -1,101 +1,115 @@
 /* The host's part in TOOL_CHECK: chooses what the checker stands in for, and passes its messages on. */
 #include "host/host.h"
 
+#include "abi/heap_events.h"
 #include "abi/stand_ins.h"
 #include "base/memory.h"
+#include "host/allocator_table.h"
 
+#include <fnmatch.h>
+#include <stb_ds.h>
+#include <stdlib.h>
 #include <string.h>
 
-struct definition {
-    uint64_t address;
-    bool is_ifunc;
+struct survey {
+    struct module *module;
+    bool has_malloc, is_cxx_library;
+    bool has_extensions; /* with which it hands out blocks that stay its own */
 };
 
-static void keep_definition(const struct elf_symbol *symbol, void *context) {
-    struct definition *definition = context;
-    if (!definition->is_ifunc)
-        *definition = (struct definition){symbol->address, symbol->is_ifunc};
+static enum check_routine routine_named(const char *name) {
+    for (enum check_routine routine = ROUTINE_MALLOC; routine < FIRST_STRING_ROUTINE; routine++)
+        if (strcmp(name, routine_symbol(routine)) == 0)
+            return routine;
+    return ROUTINE_NONE;
 }
 
-static struct definition definition_of(const struct module *module, const char *name) {
-    struct definition definition = {0};
-    elf_module_find_symbol(module->elf, name, keep_definition, &definition);
-    return definition;
+static bool pairs_alike(union allocator_signature one, union allocator_signature other) {
+    return one.family == other.family && one.known_size == other.known_size &&
+           one.alignment == other.alignment;
 }
 
-static uint64_t address_of(const struct module *module, enum check_routine routine) {
-    return definition_of(module, routine_symbol(routine)).address;
+/* Where several names share an address, the first decides. */
+static void replace(struct module *module, uint64_t address, union allocator_signature signature) {
+    struct hook *hook =
+        add_module_hook(module, (struct hook){address, signature.packed, HOOK_CHECK_ALLOCATOR});
+    union allocator_signature first = {hook->argument};
+    first.is_ambiguous |= !pairs_alike(first, signature);
+    hook->argument = first.packed;
 }
 
-static void hook_routine(struct module *module, const char *name, enum check_routine routine,
-                         bool has_extensions) {
-    bool takes_block = routine == ROUTINE_FREE || routine == ROUTINE_REALLOC ||
-                       routine == ROUTINE_REALLOCARRAY || routine == ROUTINE_USABLE_SIZE ||
-                       routine >= ROUTINE_DELETE;
-    hook_function(module, name, takes_block && has_extensions ? HOOK_CHECK_SHARED_FREE : HOOK_CHECK_ALLOCATOR,
-                  routine);
+/* Forks of jemalloc under a prefix have functions of their own that would meet the checker's blocks. */
+static bool is_followed(const struct survey *survey, const char *prefix) {
+    return survey->has_malloc && (!*prefix || strcmp(prefix, "tc_") == 0 || strcmp(prefix, "mi_") == 0);
 }
 
-/* jemalloc, tcmalloc and mimalloc have more ways to allocate, whose blocks stay theirs, and more ways to
- * free, which must not meet ours. Returns whether the module is one of them. */
-static bool hook_extensions(struct module *module) {
-    static const struct {
-        const char *name;
-        enum check_routine routine;
-    } extensions[] = {
-        {"dallocx", ROUTINE_FREE},
-        {"sdallocx", ROUTINE_FREE},
-        {"rallocx", ROUTINE_REALLOC},
-        {"sallocx", ROUTINE_USABLE_SIZE},
-        {"xallocx", ROUTINE_USABLE_SIZE},
-        {"tc_free", ROUTINE_FREE},
-        {"tc_free_sized", ROUTINE_FREE},
-        {"tc_malloc_size", ROUTINE_USABLE_SIZE},
-        {"mi_free", ROUTINE_FREE},
-        {"mi_realloc", ROUTINE_REALLOC},
-        {"mi_usable_size", ROUTINE_USABLE_SIZE},
-    };
-    bool found = false;
-    for (size_t i = 0; i < COUNT_OF(extensions); i++)
-        found |= hook_function(module, extensions[i].name, HOOK_CHECK_SHARED_FREE, extensions[i].routine);
-    return found;
+static void take_function(const struct allocator_function *function, void *context) {
+    const struct survey *survey = context;
+    union allocator_signature signature = function->signature;
+    bool is_operator = !*function->prefix && signature.family != FAMILY_MALLOC;
+    signature.routine = *function->prefix ? ROUTINE_NONE : routine_named(function->name) & 0x7f;
+    signature.shares_library = survey->has_extensions;
+    signature.is_own = is_operator && !survey->has_malloc && !survey->is_cxx_library;
+    if (signature.is_own)
+        add_module_hook(survey->module, (struct hook){.kind = HOOK_NOTE_OWN_OPERATORS});
+    if (signature.action == ACTION_CHOOSE_HEAP)
+        add_module_hook(survey->module, (struct hook){function->address, signature.packed, HOOK_HEAP_CHOICE});
+    else if (is_operator || is_followed(survey, function->prefix))
+        replace(survey->module, function->address, signature);
+    else if (*function->prefix && signature.size && !signature.block)
+        add_module_hook(survey->module, (struct hook){function->address, .kind = HOOK_CHECK_UNFOLLOWED});
 }
 
-/* An allocator's or a C++ library's own operators are replaced. A program's are left to do what they do. */
-static void hook_operators(struct module *module, bool has_malloc, bool has_extensions) {
-    bool is_library = has_malloc || definition_of(module, "_ZSt15get_new_handlerv").address;
-    for (enum check_routine routine = ROUTINE_NEW; routine < FIRST_STRING_ROUTINE; routine++) {
-        if (is_library)
-            hook_routine(module, routine_symbol(routine), routine, has_extensions);
-        else if (address_of(module, routine))
-            add_module_hook(module, (struct hook){.kind = HOOK_NOTE_OWN_OPERATORS});
+static void keep_resolver(const struct elf_symbol *symbol, void *context) {
+    *(struct elf_symbol *)context =
+        ((struct elf_symbol *)context)->is_ifunc ? *(struct elf_symbol *)context : *symbol;
+}
+
+static void hook_string_routines(struct module *module) {
+    for (enum check_routine routine = FIRST_STRING_ROUTINE; routine < ROUTINE_COUNT; routine++) {
+        struct elf_symbol symbol = {0};
+        elf_module_find_symbol(module->elf, routine_symbol(routine), keep_resolver, &symbol);
+        uint64_t resolver =
+            symbol.is_ifunc ? symbol.address : elf_module_resolver_behind(module->elf, symbol.address);
+        if (resolver)
+            add_module_hook(module, (struct hook){resolver, routine, HOOK_CHECK_RESOLVER});
     }
-    uint64_t single = address_of(module, ROUTINE_DELETE), sized = address_of(module, ROUTINE_DELETE_SIZED);
-    if (is_library && single &&
-        (single == address_of(module, ROUTINE_FREE) || single == address_of(module, ROUTINE_DELETE_ARRAY) ||
-         (sized && sized == address_of(module, ROUTINE_DELETE_ARRAY_SIZED)) ||
-         address_of(module, ROUTINE_NEW) == address_of(module, ROUTINE_NEW_ARRAY)))
-        add_module_hook(module, (struct hook){.kind = HOOK_NOTE_ALIASED_FREES});
+}
+
+static bool is_chosen_allocator(const struct run *run, const struct module *module) {
+    static const char *const always[] = {"libc.so*", "libc.musl*", "libstdc++.so*", "libc++.so*",
+                                         "libc++abi.so*"};
+    const char *pattern = run->options.check.allocator_soname,
+               *soname = elf_module_soname(module->elf) ?: "NONE";
+    for (size_t i = 0; pattern && i < COUNT_OF(always); i++)
+        if (fnmatch(always[i], soname, 0) == 0)
+            return true;
+    return !pattern || fnmatch(pattern, soname, 0) == 0;
+}
+
+static void note_definition(const struct elf_symbol *symbol, void *is_defined) {
+    *(bool *)is_defined |= symbol->address != 0;
 }
 
 #define IMPORT_SYMBOL(identifier, symbol) symbol,
 
-void add_check_hooks(struct module *module) {
+void add_check_hooks(const struct run *run, struct module *module) {
     static const char *const imports[] = {STAND_IN_IMPORTS(IMPORT_SYMBOL)};
-    if (definition_of(module, "_rtld_global_ro").address) /* ld.so, whose first allocator is its own affair */
+    struct elf_module *elf = module->elf;
+    bool is_loader = false; /* whose first allocator is its own affair */
+    elf_module_find_symbol(elf, "_rtld_global_ro", note_definition, &is_loader);
+    if (is_loader || !is_chosen_allocator(run, module))
         return;
-    bool has_malloc = address_of(module, ROUTINE_MALLOC),
-         has_extensions = has_malloc && hook_extensions(module);
-    for (enum check_routine routine = ROUTINE_MALLOC; has_malloc && routine < ROUTINE_NEW; routine++)
-        hook_routine(module, routine_symbol(routine), routine, has_extensions);
-    hook_operators(module, has_malloc, has_extensions);
-    if (has_malloc)
+    struct survey survey = {module, public_function(elf, "malloc"),
+                            public_function(elf, "_ZSt15get_new_handlerv"),
+                            public_function(elf, "mallocx") || public_function(elf, "tc_malloc_size") ||
+                                public_function(elf, "mi_free")};
+    visit_allocator_functions(elf, take_function, &survey);
+    if (survey.has_malloc || public_function(elf, "__libc_start_main"))
+        add_module_hook(module, (struct hook){.kind = HOOK_NOTE_C_LIBRARY});
+    if (survey.has_malloc) {
         hook_function(module, "exit", HOOK_CHECK_EXIT, 0);
-    for (enum check_routine routine = FIRST_STRING_ROUTINE; has_malloc && routine < ROUTINE_COUNT;
-         routine++) {
-        struct definition resolver = definition_of(module, routine_symbol(routine));
-        if (resolver.is_ifunc)
-            add_module_hook(module, (struct hook){resolver.address, HOOK_CHECK_RESOLVER, routine});
+        hook_string_routines(module);
     }
     for (uint32_t i = 0; i < COUNT_OF(imports); i++)
         hook_function(module, imports[i], HOOK_NOTE_IMPORT, i);

@@ -17,6 +17,21 @@ static int open_if_same(const char *path, const struct module_request *request) 
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+static void cut_deletion_mark(char *path) {
+    static const char mark[] = " (deleted)";
+    size_t length = strlen(path);
+    if (length > strlen(mark) && strcmp(path + length - strlen(mark), mark) == 0 && access(path, F_OK) != 0)
+        path[length - strlen(mark)] = '\0';
+}
+
+static void add_to_space(struct run *run, struct space *space, int32_t number) {
+    for (size_t i = 0; i < arrlenu(space->modules); i++)
+        if (space->modules[i] == number)
+            return;
+    arrput(space->modules, number);
+    module_add_user(&run->modules, number);
+}
+
 /* Through the process's own descriptor, which works for deleted files and in a chroot; else by name. */
 static int32_t read_module(struct run *run, struct link *link, const struct module_request *request,
                            struct error *error) {
@@ -27,6 +42,7 @@ static int32_t read_module(struct run *run, struct link *link, const struct modu
     int fd = open_if_same(descriptor, request);
     if (fd >= 0 && readlink(descriptor, path, sizeof path - 1) > 0)
         name = path;
+    cut_deletion_mark(path);
     if (fd < 0 && (fd = open_if_same(name, request)) >= 0 && realpath(name, path))
         name = path;
     if (fd < 0) {
@@ -51,6 +67,8 @@ void load_module(struct run *run, struct link *link) {
         return;
     }
     struct module *module = &run->modules.all[number];
+    add_to_space(run, link->space, number);
+    module_keep_if_gone(&run->modules, module);
     struct record record = {RECORD_MODULE_LOAD, read_clock(),
                             .module = {link->space->number, request.start, request.end, request.bias,
                                        .path = module->path, .contents = size ? mailbox->bytes : NULL,
@@ -74,7 +92,7 @@ void unload_module(struct run *run, struct link *link) {
 }
 
 static void warn_unstored(struct run *run, int32_t number, const char *reason) {
-    if (number < 0 || number >= arrlen(run->modules.all) || run->modules.all[number].was_warned_of)
+    if (!module_numbered(&run->modules, number) || run->modules.all[number].was_warned_of)
         return;
     run->modules.all[number].was_warned_of = true;
     notify(run, "%s; %s is still traced, but translated again in each run", reason,
@@ -84,7 +102,7 @@ static void warn_unstored(struct run *run, int32_t number, const char *reason) {
 void report_unstored(struct run *run, struct link *link) {
     /* Once, since a process that has lost the store would otherwise name each of its libraries. */
     int32_t number = link->channel->mailbox.module.module;
-    if (number < 0 || number >= arrlen(run->modules.all) || run->modules.all[number].was_warned_of ||
+    if (!module_numbered(&run->modules, number) || run->modules.all[number].was_warned_of ||
         run->has_reported_unmapped)
         return;
     run->has_reported_unmapped = true;
@@ -99,7 +117,7 @@ void open_image(struct run *run, struct link *link) {
     struct mailbox *mailbox = &link->channel->mailbox;
     struct image_request request = mailbox->image;
     struct error error = {""};
-    bool is_valid = request.module >= 0 && request.module < arrlen(run->modules.all);
+    bool is_valid = module_numbered(&run->modules, request.module);
     request.image =
         is_valid ? module_image(&run->modules, request.module, request.flavour, request.gap, &error) : -1;
     if (request.image < 0) {
@@ -126,11 +144,10 @@ static enum translate_reply reply_for(enum translation_status status) {
 
 void translate_stored(struct run *run, struct link *link) {
     struct translate_request *request = &link->channel->mailbox.translate;
-    int32_t number = request->image;
+    const struct module_image *image = image_numbered(&run->modules, request->image);
     request->reply = REPLY_NOT_STORED;
-    if (number < 0 || number >= arrlen(run->modules.images))
+    if (!image)
         return;
-    const struct module_image *image = &run->modules.images[number];
     struct image_result result;
     struct error error;
     if (!image_provide(image->image, request->pc, &result, &error)) {
@@ -138,7 +155,7 @@ void translate_stored(struct run *run, struct link *link) {
         return;
     }
     run->blocks_translated += result.blocks_translated;
-    run->store_grew |= result.blocks_translated != 0;
+    run->modules.store_grew |= result.blocks_translated != 0;
     /* Memory may go on where the file's segment ends. */
     if (result.status != INSTRUCTION_TRUNCATED)
         request->reply = reply_for(result.status);

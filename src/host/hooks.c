@@ -14,17 +14,16 @@ struct search {
     bool found;
 };
 
-void add_module_hook(struct module *module, struct hook hook) {
+struct hook *add_module_hook(struct module *module, struct hook hook) {
     size_t place = 0;
     for (; place < arrlenu(module->hooks) && module->hooks[place].address <= hook.address; place++)
         if (module->hooks[place].address == hook.address && module->hooks[place].kind == hook.kind)
-            return; /* another name for the same function */
-    if (arrlenu(module->hooks) == MODULE_HOOK_LIMIT)
-        return;
+            return &module->hooks[place]; /* another name for the same function */
     arrput(module->hooks, hook);
     memmove(&module->hooks[place + 1], &module->hooks[place],
             (arrlenu(module->hooks) - 1 - place) * sizeof *module->hooks);
     module->hooks[place] = hook;
+    return &module->hooks[place];
 }
 
 static void add_hook(const struct elf_symbol *symbol, void *context) {
@@ -36,7 +35,7 @@ static void add_hook(const struct elf_symbol *symbol, void *context) {
     add_module_hook(search->module, search->hook);
 }
 
-bool hook_function(struct module *module, const char *name, enum hook_kind kind, uint32_t argument) {
+bool hook_function(struct module *module, const char *name, enum hook_kind kind, uint64_t argument) {
     struct search search = {module, {.kind = kind, .argument = argument}, false};
     elf_module_find_symbol(module->elf, name, add_hook, &search);
     return search.found;
@@ -61,6 +60,8 @@ void survey_module(struct run *run, struct module *module) {
     if (module->is_surveyed)
         return;
     module->is_surveyed = true;
+    if (window->only_in || run->options.pools || elf_module_is_static(module->elf))
+        use_debug_symbols(module);
     module->is_chosen =
         !window->modules || (run->attachment && read_rewritten(module, &(struct rewritten){0}));
     for (size_t i = 0; window->modules && window->modules[i]; i++)
@@ -69,9 +70,14 @@ void survey_module(struct run *run, struct module *module) {
     for (size_t i = 0; window->only_in && window->only_in[i]; i++)
         run->function_seen[i] |= hook_window(module, window->only_in[i]);
     if (run->options.tool == TOOL_CHECK)
-        add_check_hooks(module);
+        add_check_hooks(run, module);
     else
         hook_allocators(run, module);
+    if (arrlenu(module->hooks) > MODULE_HOOK_LIMIT) {
+        notify(run, "%s has over %d functions to step in at, and the rest are passed over; name fewer",
+               module->path, MODULE_HOOK_LIMIT);
+        arrsetlen(module->hooks, MODULE_HOOK_LIMIT);
+    }
 }
 
 void report_unmatched(struct run *run) {

@@ -11,6 +11,7 @@
 
 struct space {
     uint32_t number, users;
+    int32_t *modules; /* an stb_ds array: all that it has loaded */
 };
 
 struct process {
@@ -62,7 +63,7 @@ struct run {
     uint32_t busy_thread,
         shared_for; /* of the last full chunk; for how many more, others count as busy too */
     unsigned busy_core;
-    bool store_grew, has_reported_unmapped;
+    bool has_reported_unmapped;
     char **notices;                                 /* those already given */
     bool *function_seen, *pattern_seen, *pool_seen; /* for each --only-in, --module and --pool */
 
@@ -84,6 +85,9 @@ static inline uint64_t read_clock(void) {
 static inline void send_record(struct run *run, struct record record) {
     run->sink->record(run->sink, &record);
 }
+
+/* run.c. Readies the first channel for the runtime, and gives the path to run that by. */
+void prepare_handoff(struct run *run, char path[HANDOFF_PREFIX + PATH_LIMIT]);
 
 /* session.c */
 bool open_session(struct run *run, struct error *error);
@@ -114,6 +118,7 @@ void begin_thread(struct run *run, struct link *link);
 void end_thread(struct run *run, struct link *link);
 void note_wait_status(struct run *run, uint32_t pid, int wait_status);
 void notice_deaths(struct run *run);
+void notice_departures(struct run *run); /* of processes that have become an untraced program */
 void end_all_tasks(struct run *run);
 
 /* requests.c */
@@ -127,14 +132,18 @@ void report_unstored(struct run *run, struct link *link);
 void translate_stored(struct run *run, struct link *link);
 void translate_anonymous(struct run *run, struct link *link);
 
+/* debug_files.c */
+void use_debug_symbols(struct module *module); /* if it has none of its own; before any is looked for */
+void find_frame_rule(struct run *run, struct link *link);
+
 /* check.c */
-void add_check_hooks(struct module *module);
+void add_check_hooks(const struct run *run, struct module *module);
 void serve_check(struct run *run, struct link *link);
 
 /* hooks.c */
-void add_module_hook(struct module *module, struct hook hook);
+struct hook *add_module_hook(struct module *module, struct hook hook); /* or gives the one that is there */
 bool hook_function(struct module *module, const char *name, enum hook_kind kind,
-                   uint32_t argument); /* if found */
+                   uint64_t argument); /* if found */
 void survey_module(struct run *run, struct module *module);
 void report_unmatched(struct run *run);
 

@@ -1,13 +1,15 @@
-host_dependencies = [base_dep, elf_dep, store_dep, threads, translate_dep, xxhash]
+host_dependencies = [base_dep, elf_dep, names_dep, store_dep, threads, translate_dep, xxhash]
 host_lib = static_library(
   'host',
   files(
     '../store/image.c',
+    'allocator_table.c',
     'allocators.c',
     'attach.c',
     'carried.c',
     'check.c',
     'code.c',
+    'debug_files.c',
     'hooks.c',
     'modules.c',
     'notices.c',

@@ -1,16 +1,21 @@
 #include "host/modules.h"
 
 #include "abi/session.h"
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "engine_version.h"
 #include "host/carried.h"
+#include "names/binary.h"
 #include "x86/instruction.h"
 
 #include <errno.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <xxhash.h>
+
+enum { IDLE_LIMIT = 64 };
 
 bool modules_open(struct modules *modules, struct error *error) {
     char *path = store_default_path(error);
@@ -19,27 +24,81 @@ bool modules_open(struct modules *modules, struct error *error) {
     return modules->store;
 }
 
-void modules_close(struct modules *modules, bool store_grew) {
+struct module *module_numbered(const struct modules *modules, int32_t number) {
+    return number >= 0 && number < arrlen(modules->all) && modules->all[number].elf ? &modules->all[number]
+                                                                                    : NULL;
+}
+
+struct module_image *image_numbered(const struct modules *modules, int32_t number) {
+    return number >= 0 && number < arrlen(modules->images) && modules->images[number].image
+               ? &modules->images[number]
+               : NULL;
+}
+
+static void close_module(struct modules *modules, int32_t number) {
     for (size_t i = 0; i < arrlenu(modules->images); i++) {
-        image_close(modules->images[i].image);
-        int_map_free(&modules->images[i].trace_units);
+        struct module_image *image = &modules->images[i];
+        if (image->image && image->module == number) {
+            image_close(image->image);
+            int_map_free(&image->trace_units);
+            image->image = NULL;
+        }
     }
-    for (size_t i = 0; i < arrlenu(modules->all); i++) {
-        elf_module_close(modules->all[i].elf);
-        free(modules->all[i].path);
-        arrfree(modules->all[i].hooks);
-    }
+    struct module *module = &modules->all[number];
+    elf_module_close(module->elf);
+    if (module->binary)
+        binary_destroy(module->binary);
+    free(module->path);
+    arrfree(module->hooks);
+    *module = (struct module){0};
+}
+
+void modules_close(struct modules *modules) {
+    for (int32_t i = 0; i < arrlen(modules->all); i++)
+        close_module(modules, i);
     arrfree(modules->images);
     arrfree(modules->all);
+    arrfree(modules->idle);
     if (modules->store)
-        store_close(modules->store, store_grew);
+        store_close(modules->store, modules->store_grew);
+}
+
+void module_keep_if_gone(struct modules *modules, struct module *module) {
+    struct stat status;
+    if (module->is_copied || !module->status.st_ino ||
+        (stat(module->path, &status) == 0 && status.st_ino == module->status.st_ino))
+        return;
+    module->is_copied = modules->store_grew = true;
+    size_t size;
+    const uint8_t *bytes = elf_module_file(module->elf, &size);
+    char *path = store_image_path(modules->store, &module->hash, COPY_FLAVOUR, module->path);
+    if (access(path, F_OK) != 0)
+        write_new_file(path, bytes, size);
+    free(path);
+}
+
+void module_add_user(struct modules *modules, int32_t number) {
+    if (modules->all[number].users++ == 0)
+        remove_value(modules->idle, number);
+}
+
+void module_drop_user(struct modules *modules, int32_t number) {
+    if (--modules->all[number].users)
+        return;
+    module_keep_if_gone(modules, &modules->all[number]);
+    arrput(modules->idle, number);
+    if (arrlenu(modules->idle) > IDLE_LIMIT) {
+        module_keep_if_gone(modules, &modules->all[modules->idle[0]]);
+        close_module(modules, modules->idle[0]);
+        arrdel(modules->idle, 0);
+    }
 }
 
 /* By content as well, since a file can be rewritten within one tick of its timestamps. */
 static int32_t find_module(const struct modules *modules, const struct module *wanted) {
     for (int32_t i = 0; i < arrlen(modules->all); i++) {
         const struct module *module = &modules->all[i];
-        if (module->status.st_ino == wanted->status.st_ino &&
+        if (module->elf && module->status.st_ino == wanted->status.st_ino &&
             module->status.st_dev == wanted->status.st_dev &&
             memcmp(&module->hash, &wanted->hash, sizeof module->hash) == 0)
             return i;
@@ -51,8 +110,12 @@ static int32_t add_module(struct modules *modules, struct module module, const c
     if (!module.elf)
         return -1;
     module.path = format_text("%s", path);
-    arrput(modules->all, module);
-    return (int32_t)arrlen(modules->all) - 1;
+    size_t slot = 0;
+    while (slot < arrlenu(modules->all) && modules->all[slot].elf)
+        slot++;
+    extend_to(modules->all, slot);
+    modules->all[slot] = module;
+    return (int32_t)slot;
 }
 
 int32_t module_from_file(struct modules *modules, int fd, const char *path, struct error *error) {
@@ -90,7 +153,7 @@ int32_t module_image(struct modules *modules, int32_t number, uint32_t flavour, 
                      struct error *error) {
     for (int32_t i = (int32_t)arrlen(modules->images); i-- > 0;) {
         const struct module_image *known = &modules->images[i];
-        if (known->module == number && known->flavour == flavour && known->gap == gap &&
+        if (known->image && known->module == number && known->flavour == flavour && known->gap == gap &&
             image_is_in_place(known->image))
             return i;
     }
@@ -104,9 +167,13 @@ int32_t module_image(struct modules *modules, int32_t number, uint32_t flavour, 
     free(path);
     if (!image)
         return -1;
-    arrput(modules->images,
-           ((struct module_image){.image = image, .module = number, .flavour = flavour, .gap = gap}));
-    return (int32_t)arrlen(modules->images) - 1;
+    size_t slot = 0;
+    while (slot < arrlenu(modules->images) && modules->images[slot].image)
+        slot++;
+    extend_to(modules->images, slot);
+    modules->images[slot] =
+        (struct module_image){.image = image, .module = number, .flavour = flavour, .gap = gap};
+    return (int32_t)slot;
 }
 
 bool has_windows(const struct window_options *window) {

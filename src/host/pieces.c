@@ -40,9 +40,9 @@ static void drop_hold(void *owner) {
 /* The unit's number in the trace, after sending its descriptor if this is its first use. */
 static bool number_unit(struct run *run, struct binding binding, uint32_t *number) {
     *number = binding.unit;
-    if (binding.image < 0 || binding.image >= arrlen(run->modules.images))
+    struct module_image *image = image_numbered(&run->modules, binding.image);
+    if (!image)
         return binding.image < 0 && binding.unit < run->unit_count;
-    struct module_image *image = &run->modules.images[binding.image];
     uint64_t known = int_map_get(&image->trace_units, binding.unit);
     *number = known ? (uint32_t)known - 1 : run->unit_count;
     if (known)

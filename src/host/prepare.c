@@ -59,7 +59,8 @@ struct preparation *prepare_open(const struct run_options *options, struct error
 }
 
 void prepare_close(struct preparation *preparation) {
-    modules_close(&preparation->modules, true);
+    preparation->modules.store_grew = true;
+    modules_close(&preparation->modules);
     free(preparation);
 }
 

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/personality.h>
 #include <sys/platform/x86.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -55,7 +56,7 @@ struct run *run_create(const struct run_options *options, int *exit_code, struct
 
 void run_destroy(struct run *run) {
     close_session(run);
-    modules_close(&run->modules, run->store_grew);
+    modules_close(&run->modules);
     free_program(&run->program);
     for (size_t i = 0; i < arrlenu(run->notices); i++)
         free(run->notices[i]);
@@ -111,15 +112,37 @@ static pid_t spawn(const struct run *run, const char *path, char *const *argumen
     return pid;
 }
 
-static bool start_program(struct run *run, struct error *error) {
-    const struct program *program = &run->program;
+/* The counterpart of runtime/check/limits.c, for the first process. It inherits these. */
+static struct layout_choices make_room_for_checker(void) {
+    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
+    struct rlimit limit;
+    for (size_t i = 0; i < COUNT_OF(resources); i++)
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i],
+                      &(struct rlimit){with_allowance(limit.rlim_cur), with_allowance(limit.rlim_max)});
+    unsigned persona = (unsigned)personality(UINT32_MAX);
+    return (struct layout_choices){
+        getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY &&
+            setrlimit(RLIMIT_STACK, &(struct rlimit){STACK_LIMIT_DURING_EXEC, limit.rlim_max}) == 0,
+        persona != UINT32_MAX && (persona & ADDR_COMPAT_LAYOUT) &&
+            personality(persona & ~(unsigned)ADDR_COMPAT_LAYOUT) >= 0};
+}
+
+void prepare_handoff(struct run *run, char path[HANDOFF_PREFIX + PATH_LIMIT]) {
     struct mailbox *mailbox = &run->links[0]->channel->mailbox;
-    char path[HANDOFF_PREFIX + PATH_LIMIT];
-    int cause = 0;
     spell_handoff(path, run->segments[0].id, 0);
     snprintf(path + HANDOFF_PREFIX, PATH_LIMIT, "%s", run->runtime);
-    mailbox->handoff = (struct handoff){.fd = program->fd};
-    snprintf((char *)mailbox->bytes, PATH_LIMIT, "%s", program->name);
+    mailbox->handoff = (struct handoff){.fd = run->program.fd};
+    if (run->options.tool == TOOL_CHECK && !run->program.is_privileged)
+        mailbox->handoff.layout = make_room_for_checker();
+    snprintf((char *)mailbox->bytes, PATH_LIMIT, "%s", run->program.name);
+}
+
+static bool start_program(struct run *run, struct error *error) {
+    const struct program *program = &run->program;
+    char path[HANDOFF_PREFIX + PATH_LIMIT];
+    int cause = 0;
+    prepare_handoff(run, path);
     run->had_children = waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (program->is_privileged)
@@ -260,6 +283,8 @@ bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct er
         serve(run, wait_status);
         stop_signal_thread(signal_thread);
         end_all_tasks(run);
+        for (size_t i = 0; i < arrlenu(run->modules.idle); i++)
+            module_keep_if_gone(&run->modules, &run->modules.all[run->modules.idle[i]]);
         report_unmatched(run);
         send_clock(run);
         send_record(run, (struct record){RECORD_RUN_END, read_clock(), .run_end = {run->blocks_translated}});

@@ -26,6 +26,8 @@ struct window_options {
 
 struct check_receiver {
     struct check_settings settings;
+    const char
+        *allocator_soname; /* a pattern for the modules, besides libc, whose malloc is replaced; or NULL */
     /* Returns the reply. Called from the thread in run_execute, after the sink has heard of `thread`. */
     uint64_t (*receive)(void *context, uint32_t thread, struct check_message *message);
     void *context;
@@ -54,7 +56,8 @@ struct attachment {
     pid_t pid;
     int pidfd, reply_fd;
     bool is_for_library;    /* then only rewritten files are logged, unless others are chosen */
-    void (*on_ready)(void); /* called just before the process is let in */
+    bool is_in_place;       /* rather, it is the command's own: see run_in_place */
+    void (*on_ready)(void); /* called just before the process is let in; or NULL */
 };
 
 /* The next run takes that process over, and its `arguments` only describe it. Its wait status is 0. */
@@ -65,6 +68,11 @@ struct run;
 /* Checks the program and the store and starts nothing, so that outputs can be opened afterwards.
  * On failure, sets `exit_code` to one of the three above. */
 struct run *run_create(const struct run_options *options, int *exit_code, struct error *error);
+
+/* Makes this very process the program, and returns in a new one, which is to call run_execute. That then
+ * waits only for the processes that are traced, and gives a wait status of 0. Where that cannot be, it does
+ * nothing. */
+void run_in_place(struct run *run);
 
 /* Returns when every process has ended and RECORD_RUN_END has been sent. It may be called from any thread,
  * but other threads must block all signals and start no child process meanwhile. */

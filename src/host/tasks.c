@@ -12,10 +12,13 @@
 enum { UNKNOWN_STATUS = -1 };
 
 static void leave_space(struct run *run, struct space *space) {
-    if (space && --space->users == 0) {
-        send_record(run, (struct record){RECORD_SPACE_END, read_clock(), .space.space = space->number});
-        free(space);
-    }
+    if (!space || --space->users)
+        return;
+    for (size_t i = 0; i < arrlenu(space->modules); i++)
+        module_drop_user(&run->modules, space->modules[i]);
+    send_record(run, (struct record){RECORD_SPACE_END, read_clock(), .space.space = space->number});
+    arrfree(space->modules);
+    free(space);
 }
 
 static struct space *start_space(struct run *run, struct record_space record) {
@@ -40,8 +43,7 @@ static struct process *start_process(struct run *run, uint32_t pid, bool has_for
 
 void reserve_for_child(struct run *run, struct link *parent) {
     struct error error;
-    if (!arrlenu(run->free_links))
-        notice_deaths(run);
+    notice_deaths(run);
     if (parent->state != LINK_ACTIVE)
         return;
     struct link *link = reserve_link(run, &error);
@@ -64,7 +66,7 @@ void release_link(struct run *run, struct link *link) {
 static void close_thread(struct run *run, struct link *link) {
     struct channel *channel = link->channel;
     take_last_piece(run, link);
-    if (channel->untraced_exec)
+    if (channel->untraced_exec && channel->untraced_exec != GAP_SKIPPED)
         report_gap(run, link->process->pid, link->tid, channel->untraced_exec, mailbox_text(link));
     if (channel->knows_status)
         link->process->wait_status = channel->wait_status;
@@ -82,7 +84,8 @@ void end_thread(struct run *run, struct link *link) {
     /* Unmapping is slow, and can be done while the last process dies. */
     for (size_t i = 0; arrlenu(run->free_links) == arrlenu(run->links) && i < arrlenu(run->modules.images);
          i++)
-        image_drop_pages(run->modules.images[i].image);
+        if (run->modules.images[i].image)
+            image_drop_pages(run->modules.images[i].image);
 }
 
 static void end_threads(struct run *run, const struct process *process, const struct link *survivor) {
@@ -117,6 +120,10 @@ static void begin_child(struct run *run, struct link *link, const struct begin_r
                                                              .inherited_entries = request->bound_entries,
                                                              .pid = request->pid,
                                                              .program = ""});
+        for (size_t i = 0; i < arrlenu(parent->modules); i++) {
+            arrput(link->space->modules, parent->modules[i]);
+            module_add_user(&run->modules, parent->modules[i]);
+        }
         leave_space(run, parent);
     }
 }
@@ -184,6 +191,26 @@ void notice_deaths(struct run *run) {
     struct epoll_event event;
     while (epoll_wait(run->process_watch, &event, 1, 0) == 1)
         end_process(run, event.data.ptr, true);
+}
+
+static bool runs_runtime(const struct run *run, uint32_t pid) {
+    struct stat own, runtime;
+    char *path = format_text("/proc/%u/exe", pid);
+    bool is_same = stat(path, &own) == 0 && stat(run->runtime, &runtime) == 0 &&
+                   own.st_ino == runtime.st_ino && own.st_dev == runtime.st_dev;
+    free(path);
+    return is_same;
+}
+
+void notice_departures(struct run *run) {
+    for (size_t i = 0; i < arrlenu(run->links); i++) {
+        const struct link *link = run->links[i];
+        /* The second look is in case the exec has failed meanwhile, and the process has since gone on. */
+        if (link->state == LINK_ACTIVE && link->channel->untraced_exec && link->process->pidfd >= 0 &&
+            !runs_runtime(run, link->process->pid) &&
+            __atomic_load_n(&link->channel->untraced_exec, __ATOMIC_ACQUIRE))
+            end_process(run, link->process, false);
+    }
 }
 
 void end_all_tasks(struct run *run) {

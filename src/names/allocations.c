@@ -4,6 +4,8 @@
  */
 #include "names/state.h"
 
+#include "base/arrays.h"
+
 void names_observe(struct names *names, struct block_observer *observer) {
     names->observer = observer;
 }
@@ -120,6 +122,41 @@ void on_resized(struct names *names, struct thread *thread, uint64_t tsc,
     add_block(names, thread, tsc, event, old.start ? &old : NULL);
 }
 
+/* A block that was logged as belonging to a heap. It may have been freed since. */
+struct member {
+    uint64_t start, born;
+};
+
+static bool is_alive(struct space *space, struct member member) {
+    const struct block *block = blocks_find(&space->heap, member.start);
+    return block && block->start == member.start && block->born == member.born;
+}
+
+void on_heap_member(struct space *space, const struct event_member *event) {
+    const struct block *block = blocks_find(&space->heap, event->address);
+    struct member *members = (struct member *)int_map_get(&space->heap_members, event->heap);
+    if (!block)
+        return;
+    if (members && arrlenu(members) == arrcap(members)) {
+        size_t kept = 0;
+        for (size_t i = 0; i < arrlenu(members); i++)
+            if (is_alive(space, members[i]))
+                members[kept++] = members[i];
+        arrsetlen(members, kept);
+        arrsetcap(members, 2 * kept);
+    }
+    arrput(members, ((struct member){block->start, block->born}));
+    int_map_put(&space->heap_members, event->heap, (uintptr_t)members);
+}
+
+void on_heap_end(struct names *names, struct space *space, uint64_t tsc, const struct event_heap_end *event) {
+    struct member *members = (struct member *)int_map_get(&space->heap_members, event->heap);
+    for (size_t i = 0; event->frees_members && i < arrlenu(members); i++)
+        if (is_alive(space, members[i]))
+            free_block(names, space, &space->heap, members[i].start, tsc);
+    empty_array(members);
+}
+
 void inherit_blocks(struct space *child, const struct space *parent) {
     blocks_inherit(&child->heap, &parent->heap);
     blocks_inherit(&child->pool, &parent->pool);
@@ -131,6 +168,11 @@ void leak_blocks(struct names *names, struct space *space) {
     blocks_visit(&space->heap, end_block, &ending);
     blocks_free(&space->pool);
     blocks_free(&space->heap);
+    for (size_t i = 0; i < space->heap_members.capacity; i++) {
+        struct member *members = (struct member *)space->heap_members.slots[i].value;
+        arrfree(members);
+    }
+    int_map_free(&space->heap_members);
 }
 
 const struct block *names_block_at(struct names *names, uint32_t space, uint64_t address) {

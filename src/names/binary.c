@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "elf/module.h"
-#include "names/inflate.h"
+#include "store/store.h"
 
 #include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
@@ -23,11 +23,29 @@ static int open_file(const char *path) {
     return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
 
+/* The result no longer needs the descriptor. */
+static Elf *map_elf(int fd) {
+    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+    if (elf && elf_kind(elf) == ELF_K_ELF && elf_cntl(elf, ELF_C_FDREAD) == 0)
+        return elf;
+    elf_end(elf);
+    return NULL;
+}
+
+static Elf *map_file(const char *path) {
+    int fd = open_file(path);
+    Elf *elf = map_elf(fd);
+    if (fd >= 0)
+        close(fd);
+    return elf;
+}
+
 struct binary *binary_create(const struct memtick_record *module, const char *path, bool hold) {
     struct binary *binary = allocate(1, sizeof *binary);
     binary->path = path;
+    elf_version(EV_CURRENT);
     memcpy(binary->content_hash, module->content_hash, sizeof binary->content_hash);
-    binary->held_fd = hold && !module->data_size ? open_file(path) : -1;
+    binary->held = hold && !module->data_size ? map_file(path) : NULL;
     if (module->data_size) {
         binary->contents = memcpy(allocate(module->data_size, 1), module->data, module->data_size);
         binary->contents_size = module->data_size;
@@ -37,8 +55,9 @@ struct binary *binary_create(const struct memtick_record *module, const char *pa
 
 static void close_dwarf(struct binary *binary) {
     dwarf_end(binary->dwarf);
-    elf_end(binary->inflated_elf);
-    free(binary->inflated);
+    dwarf_end(binary->shared_dwarf);
+    elf_end(binary->shared_elf);
+    unpacked_elf_free(&binary->inflated);
 }
 
 void binary_destroy(struct binary *binary) {
@@ -46,6 +65,7 @@ void binary_destroy(struct binary *binary) {
     for (size_t i = 0; i < arrlenu(binary->units); i++)
         arrfree(binary->units[i].functions);
     arrfree(binary->units);
+    arrfree(binary->aliases);
     int_map_free(&binary->indexed_units);
     for (size_t i = 0; i < COUNT_OF(binary->variables); i++)
         arrfree(binary->variables[i]);
@@ -53,23 +73,16 @@ void binary_destroy(struct binary *binary) {
         arrfree(binary->symbols[i]);
     if (binary->layout)
         elf_module_close(binary->layout);
-    if (binary->held_fd >= 0)
-        close(binary->held_fd);
     close_dwarf(binary);
+    unpacked_elf_free(&binary->mini_debug);
+    elf_end(binary->held);
     elf_end(binary->debug_elf);
     elf_end(binary->elf);
     free(binary->contents);
     free(binary->problem);
+    free(binary->shortfall);
+    free(binary->debug_path);
     free(binary);
-}
-
-/* The result no longer needs the descriptor. */
-static Elf *map_elf(int fd) {
-    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
-    if (elf && elf_kind(elf) == ELF_K_ELF && elf_cntl(elf, ELF_C_FDREAD) == 0)
-        return elf;
-    elf_end(elf);
-    return NULL;
 }
 
 static bool has_hash(Elf *elf, const uint8_t *hash) {
@@ -82,35 +95,44 @@ static bool has_hash(Elf *elf, const uint8_t *hash) {
     return memcmp(found.digest, hash, sizeof found.digest) == 0;
 }
 
-static bool open_module(struct binary *binary) {
-    struct error ignored;
-    if (binary->contents) {
-        binary->elf = elf_memory(binary->contents, binary->contents_size);
-        if (binary->path[0] != '/' || has_hash(binary->elf, binary->content_hash)) {
-            binary->layout = elf_module_from_memory(binary->contents, binary->contents_size, "", &ignored);
-            return binary->elf;
-        }
-        elf_end(binary->elf);
-        binary->elf = NULL;
-        binary->problem = format_text("was replaced as it was loaded");
-        return false;
-    }
-    int fd = binary->held_fd >= 0 ? binary->held_fd : open_file(binary->path);
-    binary->held_fd = -1;
-    if (fd < 0) {
-        binary->problem = format_text("cannot be read (%s)", strerror(errno));
-        return false;
-    }
-    Elf *elf = map_elf(fd);
-    if (elf && has_hash(elf, binary->content_hash)) {
-        binary->elf = elf;
-        binary->layout = elf_module_open(fd, "", &ignored);
-    } else {
-        binary->problem = format_text("has been rebuilt or replaced since it ran");
+/* Takes it over. */
+static bool try_file(struct binary *binary, Elf *elf) {
+    bool is_vdso = binary->contents && binary->path[0] != '/';
+    if (!elf || !(is_vdso || has_hash(elf, binary->content_hash))) {
         elf_end(elf);
+        return false;
     }
-    close(fd);
+    size_t size = 0;
+    const char *bytes = elf_rawfile(elf, &size);
+    binary->elf = elf;
+    binary->layout = elf_module_over_memory(bytes, size);
+    return true;
+}
+
+static bool open_module(struct binary *binary) {
+    Elf *held = binary->held;
+    binary->held = NULL;
+    if (binary->contents && try_file(binary, elf_memory(binary->contents, binary->contents_size)))
+        return true;
+    if (try_file(binary, held) || try_file(binary, map_file(binary->path)))
+        return true;
+    struct content_hash hash;
+    memcpy(hash.bytes, binary->content_hash, sizeof hash.bytes);
+    char *copy = store_copy_path(&hash);
+    if (!copy || !try_file(binary, map_file(copy)))
+        binary->problem = access(binary->path, R_OK) == 0
+                              ? format_text("has been rebuilt or replaced since it ran")
+                              : format_text("cannot be read (%s)", strerror(errno));
+    free(copy);
     return binary->elf;
+}
+
+void binary_retry(struct binary *binary) {
+    if (!binary->problem || binary->has_reader)
+        return;
+    free(binary->problem);
+    binary->problem = NULL;
+    binary->is_opened = false;
 }
 
 static bool belongs_to(Elf *debug, Elf *module) {
@@ -138,6 +160,8 @@ static void try_debug_fd(struct binary *binary, int fd) {
 static void try_debug_path(struct binary *binary, char *path) {
     if (!binary->debug_elf && strcmp(path, binary->path) != 0)
         try_debug_fd(binary, open_file(path));
+    if (binary->debug_elf && !binary->debug_path)
+        binary->debug_path = realpath(path, NULL);
     free(path);
 }
 
@@ -186,7 +210,6 @@ bool binary_open(struct binary *binary) {
     if (binary->is_opened)
         return binary->elf;
     binary->is_opened = true;
-    elf_version(EV_CURRENT);
     if (!open_module(binary))
         return false;
     binary->tls_size = tls_size_of(binary->elf);
@@ -196,21 +219,64 @@ bool binary_open(struct binary *binary) {
     return true;
 }
 
-static void open_dwarf(struct binary *binary, Elf *elf) {
-    size_t size;
-    close_dwarf(binary);
-    binary->inflated = inflate_dwarf(elf, &size);
-    binary->inflated_elf = binary->inflated ? elf_memory(binary->inflated, size) : NULL;
-    binary->dwarf = dwarf_begin_elf(binary->inflated_elf ? binary->inflated_elf : elf, DWARF_C_READ, NULL);
+static bool has_symbol_table(Elf *elf) {
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB)
+            return true;
+    return false;
+}
+
+Elf *binary_symbol_file(struct binary *binary) {
+    if (has_symbol_table(binary->elf))
+        return binary->elf;
+    if (has_symbol_table(binary->debug_elf))
+        return binary->debug_elf;
+    if (!binary->mini_debug.bytes)
+        binary->mini_debug = inflate_mini_debug(binary->elf);
+    return binary->mini_debug.elf;
+}
+
+/* libdw finds it by build ID or an absolute path, but does not know where a mapped file lies. */
+static void open_shared_dwarf(struct binary *binary, const char *path) {
+    const char *link;
+    const void *wanted, *found;
+    ssize_t length = dwelf_dwarf_gnu_debugaltlink(binary->dwarf, &link, &wanted);
+    if (length <= 0)
+        return;
+    char *shared_path = format_text("%.*s%s", *link == '/' ? 0 : (int)(basename(path) - path), path, link);
+    binary->shared_elf = map_file(shared_path);
+    if (dwelf_elf_gnu_build_id(binary->shared_elf, &found) == length &&
+        memcmp(wanted, found, (size_t)length) == 0)
+        dwarf_setalt(binary->dwarf,
+                     binary->shared_dwarf = dwarf_begin_elf(binary->shared_elf, DWARF_C_READ, NULL));
+    if (!dwarf_getalt(binary->dwarf))
+        binary->shortfall = format_text("has part of its debug information in %s, which is missing or from "
+                                        "another build; put it back",
+                                        shared_path);
+    free(shared_path);
+}
+
+static void open_dwarf(struct binary *binary, Elf *elf, const char *path) {
+    unpacked_elf_free(&binary->inflated);
+    binary->inflated = inflate_dwarf(elf);
+    binary->dwarf = dwarf_begin_elf(binary->inflated.elf ?: elf, DWARF_C_READ, NULL);
+    if (binary->dwarf)
+        open_shared_dwarf(binary, path);
 }
 
 Dwarf *binary_dwarf(struct binary *binary) {
     if (!binary->has_dwarf && binary_open(binary)) {
         binary->has_dwarf = true;
         if (binary->debug_elf)
-            open_dwarf(binary, binary->debug_elf);
+            open_dwarf(binary, binary->debug_elf, binary->debug_path ?: binary->path);
         if (!binary->dwarf)
-            open_dwarf(binary, binary->elf);
+            open_dwarf(binary, binary->elf, binary->path);
+        if (!binary->dwarf && binary->layout && elf_module_section_offset(binary->layout, ".debug_info"))
+            binary->shortfall =
+                format_text("has debug information that cannot be read (%s), so it has no source "
+                            "lines; build it again with plain -g",
+                            dwarf_errmsg(-1));
     }
     return binary->dwarf;
 }

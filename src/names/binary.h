@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/int_map.h"
+#include "names/inflate.h"
 #include "names/names.h"
 #include "names/texts.h"
 
@@ -25,18 +26,23 @@ struct die_span {
 struct binary {
     const char *path;
     uint8_t content_hash[16];
-    int held_fd;    /* opened when it was loaded, in case it is deleted later; or -1 */
+    Elf *held;      /* mapped when it was loaded, in case it is deleted later; not yet checked */
     void *contents; /* if its record brought them */
     size_t contents_size;
     bool may_download;
 
     bool is_opened, has_symbols, has_dwarf, has_variables;
-    char *problem; /* why it cannot be used */
-    Elf *elf, *debug_elf, *inflated_elf;
-    void *inflated; /* the bytes of the last */
+    char *problem;   /* why it cannot be used */
+    char *shortfall; /* why it has no source lines, though it has debug information */
+    char *debug_path;
+    Elf *elf, *debug_elf;
+    struct unpacked_elf mini_debug, inflated; /* its .gnu_debugdata, and its DWARF */
     Dwarf *dwarf;
+    Elf *shared_elf; /* what dwz has moved to a file of its own */
+    Dwarf *shared_dwarf;
     struct elf_module *layout;
     struct symbol *symbols[SYMBOL_KINDS]; /* stb_ds arrays, sorted, like those below */
+    struct symbol *aliases;               /* the other names of functions */
     struct die_span *units;
     struct int_map indexed_units;  /* from a Dwarf_CU to the span that holds its functions */
     struct die_span *variables[2]; /* ordinary, thread-local */
@@ -55,6 +61,12 @@ void binary_destroy(struct binary *binary);
 bool binary_open(struct binary *binary);
 Dwarf *binary_dwarf(struct binary *binary);
 
+/* Of an open one: the file that has its .symtab, if any. */
+Elf *binary_symbol_file(struct binary *binary);
+
+/* Lets the next use look again for a file that was missing, as the store may have a copy by now. */
+void binary_retry(struct binary *binary);
+
 uint64_t binary_tls_size(struct binary *binary);
 
 /* read_ahead.c: waits for any reader. */
@@ -62,6 +74,8 @@ void binary_await(struct binary *binary);
 
 /* symbols.c */
 const struct symbol *binary_symbol(struct binary *binary, enum symbol_kind kind, uint64_t address);
+
+const char **binary_aliases(struct binary *binary, uint64_t address); /* of a function; an stb_ds array */
 
 /* Narrows [start, end) to the symbol around `address`, or else to the gap between two. */
 void binary_narrow(struct binary *binary, enum symbol_kind kind, uint64_t address, uint64_t *start,

@@ -81,9 +81,9 @@ static struct code_name *look_up(struct names *names, const struct code *code) {
         return plain_name(names, "[jit]", code->address,
                           jit_frame(&names->jit_symbols[code->jit_symbol - 1], code->address));
     if (code->binary) {
+        struct source_frame *frames = binary_frames(code->binary, &names->texts, code->address);
         warn_if_unusable(names, code->binary);
-        return new_name(code->binary->path, code->address,
-                        binary_frames(code->binary, &names->texts, code->address));
+        return new_name(code->binary->path, code->address, frames);
     }
     char *text = code->address > PC_TRUNCATED ? format_text("%#" PRIx64, code->address)
                                               : format_text("[%s]", code->address ? "truncated" : "unknown");
@@ -106,6 +106,11 @@ const char *names_function(struct names *names, code_handle code) {
         return texts_symbol(&names->texts, symbol->name);
     const struct code_name *name = names_describe_code(names, code);
     return name->frames[name->frame_count - 1].function;
+}
+
+const char **names_aliases(struct names *names, code_handle code) {
+    const struct code *entry = &names->codes[code];
+    return entry->binary ? binary_aliases(entry->binary, entry->address) : NULL;
 }
 
 stack_handle names_stack_push(struct names *names, stack_handle callers, code_handle code) {

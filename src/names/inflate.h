@@ -1,10 +1,21 @@
-/* libdw inflates a file's compressed DWARF with zlib, all of it, which takes most of a short run's time. */
+/* Unpacks compressed debug information. */
 #pragma once
 
 #include <stddef.h>
 
 #include <libelf.h>
 
-/* An ELF file that holds just the DWARF that names need, inflated. The caller frees it. NULL if `elf` has
- * nothing to inflate, or is damaged. */
-void *inflate_dwarf(Elf *elf, size_t *size);
+/* All NULL if there was nothing to unpack, or it is damaged. */
+struct unpacked_elf {
+    Elf *elf;
+    void *bytes;
+};
+
+/* Just the DWARF that names need. libdw would inflate all of it with zlib, which takes most of a short run's
+ * time, and cannot read zstd. */
+struct unpacked_elf inflate_dwarf(Elf *elf);
+
+/* The symbols that some distributions leave in a stripped file, as .gnu_debugdata. */
+struct unpacked_elf inflate_mini_debug(Elf *elf);
+
+void unpacked_elf_free(struct unpacked_elf *unpacked);

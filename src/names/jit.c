@@ -9,10 +9,14 @@
 #include <string.h>
 
 enum { JITDUMP_MAGIC = 0x4A695444, JITDUMP_RECORD_LIMIT = 256 << 20, PERF_MAP_LINE_LIMIT = 1 << 20 };
+/* V8 gives the addresses of lines as they will be once perf has put an ELF header before the code. */
+#define V8_PADDING 0xdeadbeef
+enum { V8_LINE_BIAS = 64 };
+
 enum { JITDUMP_LOAD = 0, JITDUMP_MOVE = 1, JITDUMP_LINES = 2 };
 
 struct __attribute__((packed)) jitdump_header {
-    uint32_t magic, version, size, machine;
+    uint32_t magic, version, size, machine, padding;
 };
 
 struct __attribute__((packed)) jitdump_record {
@@ -83,7 +87,7 @@ static void read_lines(struct names *names, struct space *space, const uint8_t *
         at++;
         if (strcmp(line->file, "\xff") != 0) /* which repeats the last name */
             file = texts_keep(&names->texts, line->file);
-        arrput(space->jit_lines, ((struct jit_line){line->address, file, line->line}));
+        arrput(space->jit_lines, ((struct jit_line){line->address - space->jit_line_bias, file, line->line}));
     }
 }
 
@@ -127,7 +131,10 @@ static size_t read_jitdump(struct names *names, struct space *space, const uint8
             return give_up(names, space, size);
         if (length > size - used)
             break;
-        if (!is_header)
+        if (is_header)
+            space->jit_line_bias =
+                length >= sizeof *header && header->padding == V8_PADDING ? V8_LINE_BIAS : 0;
+        else
             read_record(names, space, record);
         space->jitdump_stage = JITDUMP_RECORDS;
         used += length;

@@ -52,6 +52,10 @@ bool binary_next_unit(struct binary *binary, Dwarf_CU **cursor, Dwarf_Die *unit)
         return false;
     if (type == DW_UT_skeleton && split.cu)
         *unit = split;
+    else if (type == DW_UT_skeleton && !binary->shortfall)
+        binary->shortfall =
+            format_text("has split debug information, so inlined calls and variables' types are not named; "
+                        "keep its .dwo files where they were built, as a .dwp package cannot be read");
     return true;
 }
 
@@ -117,7 +121,8 @@ static struct source_frame frame_of(struct texts *texts, Dwarf_Die *function) {
     Dwarf_Attribute attribute;
     const char *linkage = dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
     if (linkage && linkage[0] == '_' && (linkage[1] == 'Z' || linkage[1] == 'R'))
-        return (struct source_frame){texts_symbol(texts, linkage), .symbol = texts_keep(texts, linkage)};
+        return (struct source_frame){texts_symbol(texts, linkage), .symbol = texts_keep(texts, linkage),
+                                     .short_name = texts_keep(texts, dwarf_diename(function))};
     const char *name = texts_keep(texts, dwarf_diename(function));
     return (struct source_frame){name ? name : texts_keep(texts, "[unnamed]"), .symbol = name};
 }

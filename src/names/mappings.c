@@ -83,7 +83,7 @@ void on_remap(struct names *names, struct thread *thread, uint64_t tsc, const st
     mapping.block.start = event->address;
     mapping.block.size = event->size;
     unmap((struct unmapping){names, space, END_RESIZED}, event->old_address, event->old_size);
-    add_mapping(names, space, mapping, old.block.size ? &old.block : NULL);
+    add_mapping(names, space, mapping, old.block.size && event->old_size ? &old.block : NULL);
 }
 
 void inherit_mappings(struct space *child, const struct space *parent) {

@@ -1,4 +1,4 @@
-names_parts = [base_dep, elf_dep, dw, elf, threads, xxhash, dependency('libdeflate')]
+names_parts = [base_dep, elf_dep, store_dep, dw, elf, threads, xxhash, zstd, dependency('liblzma'), dependency('libdeflate')]
 names_lib = static_library(
   'names',
   files(

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { HELD_FILE_LIMIT = 256 }; /* well under the usual `ulimit -n` */
+enum { HELD_FILE_LIMIT = 16384 }; /* well under the kernel's limit on mappings */
 
 struct names *names_create(const struct names_options *options) {
     struct names *names = allocate(1, sizeof *names);
@@ -32,6 +32,11 @@ void names_warn(struct names *names, char *text) {
 }
 
 void warn_if_unusable(struct names *names, struct binary *binary) {
+    binary_await(binary);
+    if (binary->shortfall)
+        names_warn(names, format_text("%s %s", binary->path, binary->shortfall));
+    free(binary->shortfall);
+    binary->shortfall = NULL;
     if (binary_open(binary) || !binary->problem)
         return;
     names_warn(names,
@@ -54,6 +59,7 @@ static void start_space(struct names *names, const struct memtick_record *record
         space->stacks = ranges_copy(&parent->stacks);
         space->tls = ranges_copy(&parent->tls);
         space->jitdump_stage = parent->jitdump_stage;
+        space->jit_line_bias = parent->jit_line_bias;
         space->executable = parent->executable;
         space->first_stack = parent->first_stack;
         space->first_tls = parent->first_tls;
@@ -65,11 +71,16 @@ static void start_space(struct names *names, const struct memtick_record *record
     int_map_put(&names->space_by_number, record->space, (uintptr_t)space);
 }
 
+static void retry_binary(const struct range *range, void *names) {
+    binary_retry(((struct names *)names)->binaries[range->item]);
+}
+
 static void end_space(struct names *names, struct space *space) {
     if (!space || space->has_ended)
         return;
     leak_blocks(names, space);
     leak_mappings(names, space);
+    ranges_visit(&space->modules, retry_binary, names);
     ranges_free(&space->modules);
     ranges_free(&space->stacks);
     ranges_free(&space->tls);
@@ -182,6 +193,8 @@ static const uint8_t smallest_payload[] = {
     [EVENT_REMAP] = sizeof(struct event_remap),
     [EVENT_POOL_CLEAR] = sizeof(struct event_range),
     [EVENT_JIT_BYTES] = sizeof(struct event_jit_bytes),
+    [EVENT_HEAP_MEMBER] = sizeof(struct event_member),
+    [EVENT_HEAP_END] = sizeof(struct event_heap_end),
 };
 
 void names_event(struct names *names, uint32_t thread, const struct memtick_event *event) {
@@ -217,6 +230,10 @@ void names_event(struct names *names, uint32_t thread, const struct memtick_even
         return on_remap(names, state, tsc, payload);
     case EVENT_POOL_CLEAR:
         return clear_pool(names, state->space, range->address, range->size);
+    case EVENT_HEAP_MEMBER:
+        return on_heap_member(state->space, payload);
+    case EVENT_HEAP_END:
+        return on_heap_end(names, state->space, tsc, payload);
     default:
         if (jit->size <= size - sizeof *jit)
             on_jit_bytes(names, state->space, jit);

@@ -36,10 +36,11 @@ const char *names_warning(const struct names *names, size_t index);
 typedef uint32_t code_handle; /* never 0; the same for one instruction of one file, in any process */
 
 struct source_frame {
-    const char *function; /* demangled, without parameters; else like "libz.so.1+0x3a10", or "0x7f00c0de" */
-    const char *file;     /* NULL if unknown */
-    uint32_t line;        /* 0 if unknown */
-    const char *symbol;   /* the function as the linker knows it; NULL if unknown */
+    const char *function;   /* demangled, without parameters; else like "libz.so.1+0x3a10", or "0x7f00c0de" */
+    const char *file;       /* NULL if unknown */
+    uint32_t line;          /* 0 if unknown */
+    const char *symbol;     /* the function as the linker knows it; NULL if unknown */
+    const char *short_name; /* without its namespace or class, where that differs; or NULL */
 };
 
 /* Equal texts are the same pointer, so they can be compared and hashed as pointers. */
@@ -59,6 +60,9 @@ void names_read_ahead(struct names *names);
 
 /* The function of the last of those frames. Much cheaper, since a symbol spares it reading DWARF. */
 const char *names_function(struct names *names, code_handle code);
+
+/* Every name that the symbol table has for that function. The caller frees the stb_ds array. */
+const char **names_aliases(struct names *names, code_handle code);
 
 /* A counter that moves whenever a pc that was looked up may have a new handle. The pointer stays valid. */
 const uint64_t *names_code_epoch(const struct names *names);

@@ -13,6 +13,7 @@ struct space {
     struct ranges tls;      /* item: a thread; origin: its thread pointer */
     struct ranges jit;      /* item: a JIT symbol */
     struct blocks heap, pool;
+    struct int_map heap_members; /* from one of an allocator's heaps to an stb_ds array */
     struct binary *executable;
     uint32_t *free_mappings; /* items that can be used again */
     struct mapping *mapping_table;
@@ -21,6 +22,7 @@ struct space {
     uint8_t *jit_unparsed[2];     /* by enum jit_format */
     enum { JITDUMP_HEADER, JITDUMP_RECORDS, JITDUMP_DAMAGED } jitdump_stage;
     struct jit_line *jit_lines; /* for the next symbol */
+    uint64_t jit_line_bias;
     bool has_ended;
 };
 
@@ -138,6 +140,8 @@ void on_resize(struct names *names, struct thread *thread, uint64_t tsc, uint64_
 void on_resized(struct names *names, struct thread *thread, uint64_t tsc, const struct event_allocate *event);
 void abandon_resizes(struct names *names, struct thread *thread);
 void clear_pool(struct names *names, struct space *space, uint64_t start, uint64_t size);
+void on_heap_member(struct space *space, const struct event_member *event);
+void on_heap_end(struct names *names, struct space *space, uint64_t tsc, const struct event_heap_end *event);
 void inherit_blocks(struct space *child, const struct space *parent);
 void leak_blocks(struct names *names, struct space *space);
 void announce_birth(struct names *names, struct block *block, const struct block *replaced);

@@ -79,13 +79,15 @@ static int compare(const void *left, const void *right) {
 }
 
 /* Sorts them, and drops aliases and whatever lies inside another symbol. */
-static void make_disjoint(struct symbol *symbols) {
+static void make_disjoint(struct symbol *symbols, struct symbol **aliases) {
     if (!symbols)
         return;
     qsort(symbols, arrlenu(symbols), sizeof *symbols, compare);
     size_t kept = 0;
     for (size_t i = 0; i < arrlenu(symbols); i++) {
         const struct symbol *last = kept ? &symbols[kept - 1] : NULL;
+        if (aliases && last && last->start == symbols[i].start)
+            arrput(*aliases, symbols[i]);
         if (last && (last->start == symbols[i].start || symbols[i].start - last->start < last->size))
             continue;
         symbols[kept++] = symbols[i];
@@ -124,11 +126,13 @@ static void size_labels(struct binary *binary) {
 
 static void load(struct binary *binary) {
     binary->has_symbols = true;
-    if (!read_table(binary, binary->elf, SHT_SYMTAB) && !read_table(binary, binary->debug_elf, SHT_SYMTAB))
+    Elf *file = binary_symbol_file(binary);
+    /* The small table leaves out what is exported. */
+    if (!read_table(binary, file, SHT_SYMTAB) || file == binary->mini_debug.elf)
         read_table(binary, binary->elf, SHT_DYNSYM);
     read_sections(binary);
     for (size_t kind = 0; kind < SYMBOL_KINDS; kind++)
-        make_disjoint(binary->symbols[kind]);
+        make_disjoint(binary->symbols[kind], kind == SYMBOL_CODE ? &binary->aliases : NULL);
     size_labels(binary);
 }
 
@@ -136,6 +140,18 @@ const struct symbol *binary_symbol(struct binary *binary, enum symbol_kind kind,
     if (!binary->has_symbols && binary_open(binary))
         load(binary);
     return find(binary->symbols[kind], address);
+}
+
+const char **binary_aliases(struct binary *binary, uint64_t address) {
+    const struct symbol *symbol = binary_symbol(binary, SYMBOL_CODE, address);
+    const char **names = NULL;
+    if (!symbol)
+        return NULL;
+    arrput(names, symbol->name);
+    for (size_t i = rank(binary->aliases, symbol->start); i && binary->aliases[i - 1].start == symbol->start;
+         i--)
+        arrput(names, binary->aliases[i - 1].name);
+    return names;
 }
 
 void binary_narrow(struct binary *binary, enum symbol_kind kind, uint64_t address, uint64_t *start,

@@ -9,11 +9,21 @@ enum { MASK_SIZE = sizeof(uint64_t), SMALLEST_SIGNAL_STACK = 2048, EXPOSES_TAG_B
     (KERNEL_SIDE_FLAGS | SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESETHAND | HAS_RESTORER | \
      EXPOSES_TAG_BITS)
 
+/* The heap checker looks for leaks before a signal ends the process. */
+static uint64_t intercepted_by_default(void) {
+    uint64_t harmless = signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) |
+                        signal_bit(SIGWINCH) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) |
+                        signal_bit(SIGTTOU);
+    return process.session->checks_heap ? ~(harmless | signal_bit(SIGKILL) | signal_bit(SIGSTOP))
+                                        : FAULT_SIGNALS;
+}
+
 void set_action(struct task_group *group, int number, struct action action) {
     struct action installed = action;
     group->actions[number] = action;
     group->intercepted &= ~signal_bit(number);
-    if (is_handler(&action) || (FAULT_SIGNALS & signal_bit(number))) {
+    uint64_t intercepted = action.handler == (uint64_t)SIG_DFL ? intercepted_by_default() : FAULT_SIGNALS;
+    if (is_handler(&action) || (intercepted & signal_bit(number))) {
         uint64_t flags = is_handler(&action) ? action.flags & KERNEL_SIDE_FLAGS : SA_RESTART;
         installed = (struct action){(uint64_t)on_signal, flags | SA_SIGINFO | SA_ONSTACK | HAS_RESTORER,
                                     (uint64_t)signal_restorer, UINT64_MAX};
@@ -24,7 +34,7 @@ void set_action(struct task_group *group, int number, struct action action) {
 
 void intercept_faults(struct task_group *group) {
     for (int number = 1; number <= SIGNALS; number++) {
-        if (FAULT_SIGNALS & signal_bit(number)) {
+        if (intercepted_by_default() & signal_bit(number)) {
             struct action action = group->actions[number];
             if (!(group->intercepted & signal_bit(number)))
                 SYSCALL(rt_sigaction, number, NULL, &action, MASK_SIZE);

@@ -7,12 +7,7 @@
 #include "runtime/guarded.h"
 #include "runtime/log.h"
 
-enum { SAVED_SIZE, SAVED_OLD_BLOCK, SAVED_RESULT_PLACE, SAVED_STACK_UPDATES };
-
-static uint64_t argument(const struct thread *thread, unsigned number) {
-    static const uint8_t registers[ARGUMENT_LIMIT] = {RDI, RSI, RDX, RCX, R8, R9};
-    return thread->registers[registers[number - 1]];
-}
+enum { SAVED_SIZE, SAVED_OLD_BLOCK, SAVED_FIRST_ARGUMENT, SAVED_STACK_UPDATES };
 
 static union allocator_signature signature_of(const struct hook_call *call) {
     return (union allocator_signature){call->hook.argument};
@@ -42,12 +37,12 @@ static void log_free(struct thread *thread, enum heap_event kind, uint64_t block
     event->address = family == FAMILY_POOL ? block | FREE_FROM_POOL : block;
 }
 
-/* A product that overflows is a size that must fail. */
-static uint64_t size_asked(const struct thread *thread, union allocator_signature signature) {
-    uint64_t size = signature.size && signature.size != SIZE_OF_TEXT ? argument(thread, signature.size)
-                                                                     : signature.fixed_size;
+uint64_t size_asked(const struct thread *thread, union allocator_signature signature) {
+    if (signature.size == SIZE_OF_TEXT)
+        return 0;
+    uint64_t size = signature.size ? argument(thread, signature.size) : signature.fixed_size;
     return signature.count && __builtin_mul_overflow(size, argument(thread, signature.count), &size)
-               ? UINT64_MAX
+               ? INT64_MAX
                : size;
 }
 
@@ -57,6 +52,14 @@ static enum hook_verdict enter_allocator(struct thread *thread, struct hook_call
     uint64_t block = signature.block ? argument(thread, signature.block) : 0;
     if (!logs_allocations())
         return HOOK_CONTINUE;
+    if (signature.action == ACTION_DESTROY_HEAP || signature.action == ACTION_MERGE_HEAP) {
+        thread->default_heap =
+            thread->default_heap == argument(thread, signature.heap) ? 0 : thread->default_heap;
+        stamp(thread);
+        LOG_WORDS(thread, EVENT_HEAP_END, argument(thread, signature.heap),
+                  signature.action == ACTION_DESTROY_HEAP);
+        return HOOK_CONTINUE;
+    }
     if (!signature.size && !signature.fixed_size) {
         if (block)
             log_free(thread, EVENT_FREE, block, signature.family);
@@ -67,7 +70,7 @@ static enum hook_verdict enter_allocator(struct thread *thread, struct hook_call
         return HOOK_CONTINUE;
     call->saved[SAVED_SIZE] = size_asked(thread, signature);
     call->saved[SAVED_OLD_BLOCK] = block;
-    call->saved[SAVED_RESULT_PLACE] = argument(thread, 1);
+    call->saved[SAVED_FIRST_ARGUMENT] = argument(thread, 1);
     update_call_stack(thread, call->return_address, false, call->stack_pointer + sizeof call->return_address);
     prefetch_stack_id(thread);
     call->saved[SAVED_STACK_UPDATES] = thread->call_stack.updates;
@@ -85,8 +88,10 @@ static uint64_t text_size(uint64_t text) {
 
 static uint64_t block_returned(const struct thread *thread, const struct hook_call *call) {
     uint64_t block = thread->registers[RAX];
+    if (signature_of(call).action == ACTION_FIT)
+        return block >= call->saved[SAVED_SIZE] ? call->saved[SAVED_OLD_BLOCK] : 0;
     if (signature_of(call).stores_result &&
-        ((int)block != 0 || !read_word(call->saved[SAVED_RESULT_PLACE], &block)))
+        ((int)block != 0 || !read_word(call->saved[SAVED_FIRST_ARGUMENT], &block)))
         return 0;
     return block;
 }
@@ -108,9 +113,26 @@ static void leave_allocator(struct thread *thread, const struct hook_call *call,
     event.stack = event.address ? log_stack(thread, sizeof event) : 0;
     enum heap_event kind = call->saved[SAVED_OLD_BLOCK] ? EVENT_RESIZED : EVENT_ALLOCATE;
     *(struct event_allocate *)log_payload(thread, kind, sizeof event) = event;
+    uint64_t heap = signature.heap ? call->saved[SAVED_FIRST_ARGUMENT] : thread->default_heap;
+    if (heap && event.address)
+        LOG_WORDS(thread, EVENT_HEAP_MEMBER, heap, event.address);
 }
 
 const struct hook_handler allocator_hook = {enter_allocator, leave_allocator};
+
+static enum hook_verdict enter_heap_choice(struct thread *thread, struct hook_call *call) {
+    call->saved[SAVED_FIRST_ARGUMENT] = argument(thread, 1);
+    return HOOK_WATCH;
+}
+
+/* The first call returns the heap that the thread began with, which is never destroyed. */
+static void leave_heap_choice(struct thread *thread, const struct hook_call *call, bool returned) {
+    uint64_t chosen = call->saved[SAVED_FIRST_ARGUMENT];
+    thread->first_heap = thread->first_heap || !returned ? thread->first_heap : thread->registers[RAX];
+    thread->default_heap = chosen == thread->first_heap ? 0 : chosen;
+}
+
+const struct hook_handler heap_choice_hook = {enter_heap_choice, leave_heap_choice};
 
 void log_pool_marker(struct thread *thread, unsigned request) {
     uint64_t address = argument(thread, 1), size = argument(thread, 2);

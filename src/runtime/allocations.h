@@ -1,11 +1,15 @@
 /* Logs what the program allocates and maps, and what it calls its generated code: see abi/heap_events.h. */
 #pragma once
 
+#include "abi/allocators.h"
 #include "runtime/hooks.h"
 #include "runtime/syscalls.h"
 
 /* allocations.c */
-extern const struct hook_handler allocator_hook;
+extern const struct hook_handler allocator_hook, heap_choice_hook;
+
+/* A product that overflows gives a size that must fail. */
+uint64_t size_asked(const struct thread *thread, union allocator_signature signature);
 bool is_in_allocator(const struct thread *thread);
 void log_pool_marker(struct thread *thread, unsigned request);
 

@@ -1,5 +1,6 @@
 #include "runtime/channel.h"
 
+#include "abi/shadow.h"
 #include "runtime/log.h"
 
 #include <linux/futex.h>
@@ -100,6 +101,8 @@ bool ask_host(struct thread *thread, enum request request) {
 
 void begin_channel(struct thread *thread, enum beginning how, bool joins_process) {
     thread->log = (struct log){0};
+    thread->first_stack_pointer = how == BY_FORK ? thread->first_stack_pointer : thread->registers[RSP];
+    thread->negated_stack_reach = NEGATED_WIDEST_STACK_REACH;
     thread->channel->mailbox.begin = (struct begin_request){
         .how = how,
         .pid = thread->pid,

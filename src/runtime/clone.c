@@ -217,7 +217,7 @@ long emulate_exit(struct thread *thread, struct syscall *call) {
     exit_thread(call->arguments[0], thread->is_freed_by_parent || thread->group == &thread->own_group);
 }
 
-/* Only its parent learns which signal killed a process. */
+/* Only its parent learns which signal killed a process, or that the runtime gave up in it. */
 long emulate_wait(struct thread *thread, struct syscall *call) {
     int status = 0;
     siginfo_t info = {0};
@@ -227,9 +227,12 @@ long emulate_wait(struct thread *thread, struct syscall *call) {
         *address = is_wait4 ? (uint64_t)&status : (uint64_t)&info;
     long result = pass_on(thread, call);
     if (is_wait4 && result > 0 && read_program(&status, *address, sizeof status))
-        info.si_pid = WIFSIGNALED(status) ? (int)result : 0;
+        info.si_pid = WIFSIGNALED(status) || status == W_EXITCODE(EXIT_OWN_FAILURE, 0) ? (int)result : 0;
     else if (!is_wait4 && result == 0 && read_program(&info, *address, sizeof info))
-        status = info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED ? info.si_status : 0;
+        status = info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED ? info.si_status
+                 : info.si_code == CLD_EXITED && info.si_status == EXIT_OWN_FAILURE
+                     ? W_EXITCODE(EXIT_OWN_FAILURE, 0)
+                     : 0;
     if (info.si_pid && status && !thread->has_foreign_pid) {
         thread->channel->mailbox.child.pid = (uint32_t)info.si_pid;
         thread->channel->mailbox.child.wait_status = status;

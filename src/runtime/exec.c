@@ -11,7 +11,6 @@
 #include "runtime/signals.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -122,14 +121,14 @@ static bool is_runtime_out_of_reach(long result) {
 
 /* Unless it was attached, the runtime is this process's own executable, which /proc still leads to when its
  * directory is closed to us. */
-static long exec_runtime(struct thread *thread, const struct exec *exec) {
+static long exec_runtime(struct thread *thread, const struct exec *exec, struct layout_choices layout) {
     struct mailbox *mailbox = &thread->channel->mailbox;
     const char *runtimes[] = {"/proc/self/exe", process.session->runtime_path};
     char path[HANDOFF_PREFIX + PATH_LIMIT];
     claim_session(thread);
     if (SYSCALL(shmctl, process.session_id, IPC_STAT, &(struct shmid_ds){0}))
         return -EACCES; /* another IPC namespace */
-    mailbox->handoff = (struct handoff){exec->fd, thread->has_foreign_pid};
+    mailbox->handoff = (struct handoff){exec->fd, thread->has_foreign_pid, layout};
     append_text((char *)mailbox->bytes, exec->name);
     spell_handoff(path, process.session_id, thread->channel_number);
     long result = -ENOENT;
@@ -151,10 +150,10 @@ static void name_program(struct exec *exec, const char *path) {
 
 static long exec_traced(struct thread *thread, struct exec *exec, enum gap *gap) {
     long result = exec->script_count ? build_script_arguments(thread, exec) : 0;
-    check_swap_stack_limit(RLIM_INFINITY, STACK_LIMIT_DURING_EXEC);
+    struct layout_choices layout = is_checking() ? check_choose_usual_layout() : (struct layout_choices){0};
     if (!result)
-        result = exec_runtime(thread, exec);
-    check_swap_stack_limit(STACK_LIMIT_DURING_EXEC, RLIM_INFINITY);
+        result = exec_runtime(thread, exec, layout);
+    check_restore_layout(layout);
     SYSCALL(close, exec->fd);
     if (is_runtime_out_of_reach(result))
         *gap = GAP_NO_RUNTIME;
@@ -163,10 +162,19 @@ static long exec_traced(struct thread *thread, struct exec *exec, enum gap *gap)
 
 static long exec_untraced(struct thread *thread, struct syscall *call, const struct exec *exec,
                           enum gap gap) {
+    bool may_succeed = is_checking() && SYSCALL(faccessat, AT_FDCWD, exec->name, X_OK) != -ENOENT;
+    if (may_succeed) {
+        check_announce_departure(thread, exec->name, gap);
+        check_withdraw_allowance(true);
+    }
     append_text((char *)thread->channel->mailbox.bytes, exec->name);
     __atomic_store_n(&thread->channel->untraced_exec, gap, __ATOMIC_RELEASE);
     long result = pass_on(thread, call);
     __atomic_store_n(&thread->channel->untraced_exec, GAP_NONE, __ATOMIC_RELEASE);
+    if (may_succeed) {
+        check_withdraw_allowance(false);
+        check_announce_departure(thread, exec->name, GAP_NONE);
+    }
     return result;
 }
 
@@ -192,18 +200,19 @@ long emulate_exec(struct thread *thread, struct syscall *call) {
     name_program(&exec, path);
     if (names_own_executable(thread, arguments[0]))
         arguments[0] = (uint64_t)process.program_path;
-    if (exec.flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) /* AT_EXECVE_CHECK, or one that the kernel refuses */
+    if (exec.flags &
+        ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) /* AT_EXECVE_CHECK, or one that the kernel refuses */
         return pass_on(thread, call);
-    bool is_skipped = is_checking() && check_skips_program(thread, exec.name);
+    bool is_skipped = is_checking() && check_skips_program(thread, exec.name, exec.arguments);
     enum gap gap =
         is_skipped
-            ? GAP_NONE
+            ? GAP_SKIPPED
             : resolve(&exec, arguments[0] == (uint64_t)process.program_path ? process.program_path : path);
     uint64_t ignored = ignored_faults(thread->group);
     restore_actions(thread->group, ignored);
     hand_back_mask(thread);
-    long result = gap || is_skipped ? 0 : exec_traced(thread, &exec, &gap);
-    if (gap || is_skipped)
+    long result = gap ? 0 : exec_traced(thread, &exec, &gap);
+    if (gap)
         result = exec_untraced(thread, call, &exec, gap);
     if (ignored)
         intercept_faults(thread->group);

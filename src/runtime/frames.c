@@ -106,11 +106,18 @@ static struct action take_action(struct thread *thread, int number) {
     return action;
 }
 
+static _Noreturn void end_by_signal(struct thread *thread, int number) {
+    if (is_checking())
+        check_fatal_signal(thread, number);
+    die_by_signal(thread, number);
+}
+
+/* The first process of a PID namespace ignores what it has no handler for. */
 static void act_without_handler(struct thread *thread, int number, const struct action *action) {
-    bool is_ignored = action->handler == (uint64_t)SIG_IGN;
-    if (thread->signal.is_fault || (!is_ignored && (FAULT_SIGNALS & signal_bit(number))))
-        die_by_signal(thread, number);
-    if (!is_ignored) /* the handler was removed after the signal came */
+    bool is_ignored = action->handler == (uint64_t)SIG_IGN || thread->pid == 1;
+    if (thread->signal.is_fault || (!is_ignored && (thread->group->intercepted & signal_bit(number))))
+        end_by_signal(thread, number);
+    if (!is_ignored) /* its handler was removed after the signal came */
         send_to_self(thread, &thread->signal.info);
     finish_delivery(thread, thread->signal.mask);
 }
@@ -120,13 +127,13 @@ void deliver_signal(struct thread *thread) {
     thread->signal.mask |= thread->blocked_faults;
     if (mask_in_force(&thread->signal) & FAULT_SIGNALS & signal_bit(number)) {
         if (thread->signal.is_fault)
-            die_by_signal(thread, number);
+            end_by_signal(thread, number);
         hold_fault_signal(thread);
         return;
     }
     struct action action = take_action(thread, number);
-    if (is_checking() && thread->signal.is_fault && !is_handler(&action))
-        check_fatal_signal(thread, number);
+    if (is_checking() && thread->signal.is_fault && is_handler(&action))
+        check_fault(thread, true);
     if (!is_handler(&action)) {
         act_without_handler(thread, number, &action);
         return;
@@ -137,7 +144,7 @@ void deliver_signal(struct thread *thread) {
     if (frame) {
         enter_handler(thread, number, &action, frame);
     } else if (number == SIGSEGV) {
-        die_by_signal(thread, SIGSEGV);
+        end_by_signal(thread, SIGSEGV);
     } else {
         finish_delivery(thread, thread->signal.mask);
         raise_bad_frame(thread);

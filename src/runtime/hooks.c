@@ -13,8 +13,9 @@ static const struct hook_handler *const handlers[HOOK_KINDS] = {
     [HOOK_WINDOW] = &window_hook,
     [HOOK_ALLOCATOR] = &allocator_hook,
     [HOOK_STDIO] = &stdio_hook,
+    [HOOK_HEAP_CHOICE] = &heap_choice_hook,
     [HOOK_CHECK_ALLOCATOR] = &check_allocator_hook,
-    [HOOK_CHECK_SHARED_FREE] = &check_allocator_hook,
+    [HOOK_CHECK_UNFOLLOWED] = &check_unfollowed_hook,
     [HOOK_CHECK_RESOLVER] = &check_resolver_hook,
     [HOOK_CHECK_EXIT] = &check_exit_hook,
 };

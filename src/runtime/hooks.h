@@ -20,6 +20,16 @@ struct hook_handler {
     void (*leave)(struct thread *thread, const struct hook_call *call, bool returned);
 };
 
+/* At a function's entry. Arguments are numbered from 1; the second gives 0 for number 0. */
+static inline uint64_t *argument_register(const struct thread *thread, unsigned number) {
+    static const uint8_t registers[] = {RDI, RSI, RDX, RCX, R8, R9};
+    return (uint64_t *)&thread->registers[registers[number - 1]];
+}
+
+static inline uint64_t argument(const struct thread *thread, unsigned number) {
+    return number ? *argument_register(thread, number) : 0;
+}
+
 /* Returns whether the pc has changed. */
 bool run_hooks(struct thread *thread, const struct hook *hooks, uint32_t count);
 

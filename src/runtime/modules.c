@@ -128,6 +128,10 @@ static struct module *add_module(const struct mailbox *mailbox, const struct elf
         .is_chosen = reply->is_chosen,
         .hook_count = reply->hook_count,
     };
+    for (const Elf64_Phdr *load = headers->segments; load < headers->segments + headers->file.e_phnum; load++)
+        if (load->p_type == PT_LOAD && (load->p_flags & PF_W))
+            module->data = widened(module->data, reply->bias + load->p_vaddr,
+                                   reply->bias + load->p_vaddr + load->p_memsz);
     memcpy(module->hooks, mailbox->bytes, hooks_size);
     modules = module;
     if (is_checking())
@@ -144,8 +148,11 @@ struct module *load_module(struct thread *thread, int fd, uint64_t path, const s
         if (module->bias == bias && module->device == status.st_dev && module->inode == status.st_ino)
             return module;
     struct range span = {headers->span.start + bias, headers->span.end + bias};
-    if (!announce(thread, fd, path, &status, span, bias))
+    if (!announce(thread, fd, path, &status, span, bias)) {
+        if (is_checking())
+            check_unread_module(thread);
         return NULL;
+    }
     struct module *module = add_module(&thread->channel->mailbox, headers);
     release_room(thread);
     if (module)

@@ -1,5 +1,6 @@
 #include "runtime/rule_cache.h"
 
+#include "runtime/channel.h"
 #include "runtime/code.h"
 #include "runtime/guarded.h"
 
@@ -34,6 +35,16 @@ static bool follows_call(uint64_t address) {
     return is_call;
 }
 
+static struct frame_rule ask_for_rule(int32_t module, uint64_t address, bool is_return_address) {
+    struct thread *thread = current_thread();
+    struct mailbox *mailbox = &thread->channel->mailbox;
+    mailbox->frame.module = module;
+    mailbox->frame.address = address;
+    mailbox->frame.is_return_address = is_return_address;
+    return ask_host(thread, REQUEST_FRAME_RULE) ? mailbox->frame.rule
+                                                : (struct frame_rule){.kind = RULE_NONE};
+}
+
 static struct frame_rule work_out_rule(uint64_t key) {
     uint64_t pc = key & IS_EXACT ? key - IS_EXACT : key - 1;
     struct frame_rule rule = {.kind = RULE_NONE};
@@ -43,11 +54,17 @@ static struct frame_rule work_out_rule(uint64_t key) {
         index_frames(module);
     if (module)
         rule = frame_rule_at(&module->frame_index, pc);
+    int32_t number = module ? module->number : -1;
+    uint64_t address = module ? (key & ~IS_EXACT) - module->bias : 0;
+    bool is_code = first_overlap(&code_map, pc, pc + 1);
     release(&process.lock);
+    if (!is_code && (key & IS_EXACT)) /* a call has just gone astray */
+        return (struct frame_rule){WORD, RULE_PLAIN, .base = DWARF_RSP, .rbp_slot = SLOT_UNSAVED,
+                                   .rbx_slot = SLOT_UNSAVED};
     if (!(key & IS_EXACT) && (rule.kind == RULE_SIGNAL || !follows_call(key)))
         return (struct frame_rule){.kind = rule.kind == RULE_SIGNAL ? RULE_SIGNAL : RULE_OUTERMOST,
                                    .flags = RULE_IS_PLANTED};
-    return rule;
+    return rule.kind == RULE_NONE && number >= 0 ? ask_for_rule(number, address, !(key & IS_EXACT)) : rule;
 }
 
 static bool resize(struct rule_cache *cache, uint32_t capacity, bool keeps_rules) {

@@ -94,6 +94,7 @@ struct thread {
     uint32_t signal_pending;
     uint32_t in_use;
     void (*shadow)(void);
+    uint64_t fs_base, negated_stack_reach;
 
     struct thread *next;
     struct task_group *group;
@@ -103,7 +104,7 @@ struct thread {
     bool has_foreign_pid, children_get_foreign_pids; /* in a PID namespace, which the host cannot watch */
     bool is_freed_by_parent;
     uint64_t birth_flags, birth_mask; /* of the clone that starts it */
-    uint64_t fs_base;
+    uint64_t first_stack_pointer;
     struct log log;
     bool logging; /* it is inside a window */
     bool in_chosen_function;
@@ -125,7 +126,8 @@ struct thread {
     uint32_t watch_count;
     struct hook_call watches[WATCH_LIMIT];
     struct found_entry recent[RECENT_ENTRIES];
-    uint64_t cache_epoch; /* of the anonymous code that it may be running; 0 in the runtime */
+    uint64_t cache_epoch;              /* of the anonymous code that it may be running; 0 in the runtime */
+    uint64_t default_heap, first_heap; /* mimalloc's; the first is 0 while it is the second */
     uint64_t last_opened_path;
     struct range room; /* kept free below a library that is being mapped */
 

@@ -193,6 +193,7 @@ static _Noreturn void load_program(struct thread *thread) {
     thread->has_foreign_pid = handoff.has_foreign_pid;
     append_text((char *)thread->channel->mailbox.bytes, process.program_path);
     begin_channel(thread, BY_EXEC, false);
+    check_restore_layout(handoff.layout);
     if (is_checking())
         check_start(thread);
 
@@ -201,6 +202,8 @@ static _Noreturn void load_program(struct thread *thread) {
     const Elf64_Phdr *interpreter = find_segment(&start.program.headers, PT_INTERP);
     if (interpreter)
         load_interpreter(thread, handoff.fd, interpreter);
+    else if (is_checking() && start.program.headers.file.e_type == ET_EXEC)
+        check_has_heap(thread);
     SYSCALL(close, handoff.fd);
     if (*auxiliary(AT_SYSINFO_EHDR))
         note_vdso(thread, *auxiliary(AT_SYSINFO_EHDR));

@@ -135,6 +135,16 @@ size_t unwind(struct thread *thread, uint64_t pc, bool is_exact, uint64_t *pcs, 
     return count;
 }
 
+uint64_t outermost_stack_pointer(struct thread *thread) {
+    struct walk walk;
+    uint64_t outermost = 0;
+    for (bool has_frame = begin_walk(thread, thread->pc, true, &walk); has_frame && walk.rsp > outermost;) {
+        outermost = walk.rsp;
+        has_frame = step(thread, &walk, rule_for(&thread->rules, walk.key));
+    }
+    return outermost;
+}
+
 /* How many outer frames would be found again by a walk that reached the innermost of them. Unlike a walk's,
  * these loads do not wait for each other. */
 static inline size_t count_unchanged(const struct call_stack *stack, struct walk *walk) {

@@ -1,4 +1,5 @@
-/* Finds a thread's call stack, by .eh_frame or else by the frame pointer. It logs nothing. */
+/* Finds a thread's call stack, by .eh_frame, by what the host makes of a module's code, or else by the frame
+ * pointer. It logs nothing. */
 #pragma once
 
 #include "runtime/rule_cache.h"
@@ -11,6 +12,9 @@ struct thread;
  * is given less one. Returns the count, innermost first. Call it without the process's lock.
  */
 size_t unwind(struct thread *thread, uint64_t pc, bool is_exact, uint64_t *pcs, size_t most);
+
+/* Where such a walk from the thread's pc ends. */
+uint64_t outermost_stack_pointer(struct thread *thread);
 
 enum { CALL_STACK_LIMIT = 128 };
 

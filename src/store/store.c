@@ -18,6 +18,8 @@
 
 #define DEFAULT_LIMIT (UINT64_C(8) << 30)
 
+#define IMAGES_FOLDER "images"
+
 static const char *setting(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
@@ -110,8 +112,8 @@ struct store *store_open(const char *path, struct error *error) {
     if (!absolute)
         return NULL;
     struct store *store = allocate(1, sizeof *store);
-    *store =
-        (struct store){.images_path = format_text("%s/images", absolute), .images_fd = -1, .hashes_fd = -1};
+    *store = (struct store){
+        .images_path = format_text("%s/" IMAGES_FOLDER, absolute), .images_fd = -1, .hashes_fd = -1};
     bool opened = read_limit(&store->limit, error) && open_images(store, absolute, error);
     free(absolute);
     if (!opened) {
@@ -173,4 +175,13 @@ char *store_image_path(struct store *store, const struct content_hash *hash, con
     struct stem stem = store_stem(hash, flavour);
     note_use(store, stem.text, flavour, source);
     return format_text("%s/%s" IMAGE_SUFFIX, store->images_path, stem.text);
+}
+
+char *store_copy_path(const struct content_hash *hash) {
+    char *store = store_default_path(&(struct error){""});
+    char *path = store ? format_text("%s/" IMAGES_FOLDER "/%s" IMAGE_SUFFIX, store,
+                                     store_stem(hash, COPY_FLAVOUR).text)
+                       : NULL;
+    free(store);
+    return path;
 }

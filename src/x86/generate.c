@@ -181,7 +181,7 @@ void generate_unit(const struct graph *graph, struct translation *translation) {
         .graph = graph,
         .translation = translation,
         .flavour = source->flavour,
-        .has_frame_pointer = (source->flavour & FLAVOUR_SHADOW) && has_frame_pointer(graph),
+        .frame = source->flavour & FLAVOUR_SHADOW ? survey_frame(graph) : (struct frame_facts){0},
         .origin = source->module ? elf_module_code(source->module).start : graph->blocks->pc,
     };
     number_entries(&generator);

@@ -12,6 +12,8 @@
 #include "translate/graph.h"
 #include "x86/assemble.h"
 
+#include <string.h>
+
 enum { CURSOR = R11 };
 
 struct placed_block {
@@ -56,6 +58,13 @@ struct shadow_detour {
     uint32_t branches_end; /* those that lead here, in `shadow_branches` */
 };
 
+struct frame_facts {
+    bool sets_pointer, has_pointer; /* rbp; the second if it has no other use */
+    bool makes_calls;
+    bool is_ordinary;      /* it is a module's code, and switches no stacks */
+    bool may_use_red_zone; /* at the instruction being emitted */
+};
+
 struct generator {
     const struct graph *graph;
     struct translation *translation;
@@ -73,13 +82,18 @@ struct generator {
     struct detour *detours;
     struct shadow_detour *shadow_detours;
     uint32_t *shadow_branches;
-    bool has_frame_pointer;
+    struct frame_facts frame;
 
     /* The block being emitted. */
     const struct block *block;
     struct block_state state;
     register_set shadowed; /* the register, if any, whose shadow address a borrowed r11 holds */
 };
+
+static inline bool is_encoded_as(const struct instruction *instruction, const char *bytes) {
+    return instruction->length == strlen(bytes) &&
+           memcmp(instruction->bytes, bytes, instruction->length) == 0;
+}
 
 static inline bool is_logging(const struct generator *generator) {
     return generator->flavour & FLAVOUR_LOGGING;
@@ -113,8 +127,9 @@ void log_edge_values(struct generator *generator, struct values values, uint32_t
 void count_instructions(struct generator *generator);
 void commit_exit(struct generator *generator, struct values edge_values);
 
-/* shadow.c: FLAVOUR_SHADOW */
-bool has_frame_pointer(const struct graph *graph);
+/* stack_frames.c and shadow.c: FLAVOUR_SHADOW */
+struct frame_facts survey_frame(const struct graph *graph);
+void clear_new_frame(struct generator *generator, const struct instruction *instruction);
 void check_shadow(struct generator *generator, const struct node *node);
 void emit_shadow_detours(struct generator *generator);
 

@@ -5,6 +5,7 @@ x86_sources = files(
   'copy.c',
   'decode.c',
   'entries.c',
+  'epilogues.c',
   'exits.c',
   'generate.c',
   'jump_tables.c',
@@ -13,6 +14,7 @@ x86_sources = files(
   'results.c',
   'sequences.c',
   'shadow.c',
+  'stack_frames.c',
   'vector.c',
 )
-x86_headers = files('assemble.h', 'decoded.h', 'generator.h', 'instruction.h')
+x86_headers = files('assemble.h', 'decoded.h', 'epilogues.h', 'generator.h', 'instruction.h')

@@ -2,6 +2,7 @@
 #include "runtime/check/shadow.h"
 #include "runtime/check/state.h"
 #include "runtime/guarded.h"
+#include "runtime/signals.h"
 
 static bool is_silenced(struct thread *thread, uint64_t address) {
     if (!checker.silenced.count)
@@ -19,6 +20,30 @@ static void report_access(struct thread *thread, unsigned flags, uint64_t addres
         report_mistake(thread, (struct mistake){.kind = CHECK_READ, .address = address, .size = size});
     if (flags & ACCESS_WRITE)
         report_mistake(thread, (struct mistake){.kind = CHECK_WRITE, .address = address, .size = size});
+}
+
+/* A coroutine's or a handler's stack may be an array on the thread's, above frames that are still in use. */
+static bool is_on_own_stack(struct thread *thread, uint64_t address) {
+    enum { FIRST_FRAME = 64 };
+    uint64_t stack_pointer = thread->registers[RSP];
+    lock_checker(thread);
+    struct range stack = stack_around(stack_pointer);
+    release(&checker.lock);
+    return stack.end && address >= stack.start && !is_on_signal_stack(thread, stack_pointer) &&
+           outermost_stack_pointer(thread) + FIRST_FRAME >= thread->first_stack_pointer;
+}
+
+/* Translated code asks about all that lies within reach below the stack pointer. Where that is other memory,
+ * the reach is cut back until the next system call. */
+bool is_below_stack(struct thread *thread, uint64_t address) {
+    uint64_t depth = thread->registers[RSP] - STACK_RED_ZONE - address;
+    if (depth - 1 >= -thread->negated_stack_reach)
+        return false;
+    if (is_on_own_stack(thread, address))
+        return depth + STACK_RED_ZONE < checker.settings->ignored_depths[0] ||
+               depth + STACK_RED_ZONE > checker.settings->ignored_depths[1];
+    thread->negated_stack_reach = -greater(depth / 2, 1);
+    return false;
 }
 
 static bool is_partly_allowed(uint64_t address, uint64_t size) {
@@ -45,7 +70,9 @@ static bool is_harmless_load(const struct thread *thread, enum check_routine rou
 }
 
 /* A stand-in's own pieces mean nothing to the user, so it is blamed for the first bad byte. */
-static void check_access(struct thread *thread, unsigned flags, uint64_t address, uint64_t size) {
+void check_access(struct thread *thread, unsigned flags, uint64_t address, uint64_t size) {
+    if (is_below_stack(thread, address))
+        return report_access(thread, flags, address, stand_in_at(thread->pc) ? 1 : size);
     uint64_t allowed = allowed_bytes(address, size);
     if (allowed == size)
         return;
@@ -59,9 +86,13 @@ static void check_run(struct thread *thread, unsigned flags, uint64_t address, u
     uint64_t size = lesser(count, USER_SPACE_END / element) * element;
     if (thread->flags & DIRECTION_FLAG)
         address -= size - element;
-    uint64_t allowed = allowed_bytes(address, size);
+    uint64_t allowed = size && is_below_stack(thread, address) ? 0 : allowed_bytes(address, size);
     if (allowed < size)
         report_access(thread, flags, address + allowed / element * element, element);
+}
+
+static uint64_t source_of(const struct thread *thread, const struct shadow_site *site) {
+    return thread->registers[RSI] + (site->flags & STRING_SOURCE_FS ? thread->fs_base : 0);
 }
 
 /* How many elements a repeated compare or scan will look at. */
@@ -74,7 +105,7 @@ static uint64_t compared_count(const struct thread *thread, const struct shadow_
         uint64_t one = registers[RAX], other = 0;
         goes_on = read_program(&other, registers[RDI] + count * step, site->size) &&
                   (!(site->flags & STRING_READS_SOURCE) ||
-                   read_program(&one, registers[RSI] + count * step, site->size)) &&
+                   read_program(&one, source_of(thread, site) + count * step, site->size)) &&
                   (memcmp(&one, &other, site->size) == 0) == (prefix != 0xf2);
     }
     return count;
@@ -84,7 +115,7 @@ static void check_string(struct thread *thread, const struct shadow_site *site) 
     uint64_t count =
         site->flags & STRING_READS_TARGET ? compared_count(thread, site) : thread->registers[RCX];
     if (site->flags & STRING_READS_SOURCE)
-        check_run(thread, ACCESS_READ, thread->registers[RSI], count, site->size);
+        check_run(thread, ACCESS_READ, source_of(thread, site), count, site->size);
     if (site->flags & (STRING_READS_TARGET | STRING_WRITES_TARGET))
         check_run(thread, site->flags & STRING_WRITES_TARGET ? ACCESS_WRITE : ACCESS_READ,
                   thread->registers[RDI], count, site->size);
@@ -120,7 +151,24 @@ static void check_vector(struct thread *thread, const struct shadow_site *site, 
 }
 
 static uint64_t term(const struct thread *thread, unsigned reg) {
-    return reg < REGISTERS ? thread->registers[reg] : 0;
+    return reg < REGISTERS      ? thread->registers[reg]
+           : reg == REGISTER_FS ? thread->fs_base
+           : reg == REGISTER_GS ? thread->gs_base
+                                : 0;
+}
+
+static uint64_t computed_address(const struct thread *thread, const struct shadow_step *step) {
+    for (uint64_t result = 0;; step++) {
+        uint64_t a = step->a == REGISTER_TEMPORARY ? result : term(thread, step->a);
+        uint64_t b = (step->b == REGISTER_TEMPORARY ? result : term(thread, step->b)) << step->shift;
+        uint64_t constant = (uint64_t)step->constant;
+        result = step->operation == OP_AND            ? a & (b + constant)
+                 : step->operation == OP_SHIFT_SIGNED ? (uint64_t)((int64_t)(a + b) >> constant)
+                                                      : a + b + constant;
+        if (step->operation == OP_ACCESS)
+            return result;
+        result = step->is_32_bits ? (uint32_t)result : result;
+    }
 }
 
 const void *on_shadow_site(struct thread *thread, const struct shadow_site *site) {
@@ -134,6 +182,9 @@ const void *on_shadow_site(struct thread *thread, const struct shadow_site *site
     thread->pc = pc_of(unit, site->pc);
     if (site->task == TASK_ACCESS)
         check_access(thread, site->flags, address, site->size);
+    else if (site->task == TASK_COMPUTED)
+        check_access(thread, site->flags, computed_address(thread, (const struct shadow_step *)(site + 1)),
+                     site->size);
     else if (site->task == TASK_STRING)
         check_string(thread, site);
     else if (site->task == TASK_VECTOR)

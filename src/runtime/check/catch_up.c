@@ -1,4 +1,5 @@
 /* Lets the checker start in a process whose libraries are already loaded and relocated. */
+#include "runtime/check/shadow.h"
 #include "runtime/check/state.h"
 #include "runtime/guarded.h"
 #include "runtime/memory.h"
@@ -11,7 +12,7 @@ extern const char __executable_start[], _end[]; /* NOLINT: the linker's names fo
 static uint64_t resolved[STRING_ROUTINE_COUNT]; /* the C library's own choice for each routine */
 
 bool check_has_room(void) {
-    return reserve_shadow(RESERVATION_START, SHADOW_END - RESERVATION_START) &&
+    return reserve_pages(RESERVATION_START, SHADOW_END - RESERVATION_START, MAP_FIXED_NOREPLACE) &&
            !SYSCALL(munmap, RESERVATION_START, SHADOW_END - RESERVATION_START);
 }
 

@@ -4,11 +4,10 @@
 #include "runtime/check/stacks.h"
 #include "runtime/check/state.h"
 #include "runtime/guarded.h"
-#include "runtime/signals.h"
 #include "runtime/unwind.h"
 
 /* A tag holds the count of unloads, since an address may change its meaning with each. Errors add these. */
-enum { TAG_KIND_SHIFT = 32, TAG_FREED_SHIFT = 40, TAG_FORKS_SHIFT = 41 };
+enum { TAG_TEXT_SHIFT = 20, TAG_KIND_SHIFT = 32, TAG_FREED_SHIFT = 40, TAG_FORKS_SHIFT = 41 };
 
 static uint32_t last_error; /* the list of this process's error contexts */
 
@@ -17,7 +16,7 @@ uint32_t current_stack(struct thread *thread, enum check_routine routine, uint64
     size_t depth = unwind(thread, thread->pc, true, pcs, checker.settings->callers);
     if (!routine && (routine = stand_in_at(thread->pc)))
         pcs[0] = stand_in_address(checker.stand_ins->routines[routine - FIRST_STRING_ROUTINE]);
-    return stack_intern(pcs, depth, routine, tag | (uint32_t)process.unloads);
+    return stack_intern(pcs, depth, routine, tag | process.unloads % (1 << TAG_TEXT_SHIFT));
 }
 
 struct check_message *new_message(struct thread *thread, enum check_message_kind kind) {
@@ -32,9 +31,9 @@ uint64_t send_message(struct thread *thread) {
     return ask_host(thread, REQUEST_CHECK) ? thread->channel->mailbox.check_reply : 0;
 }
 
-void send_notice(struct thread *thread, const char *text) {
-    append_text(new_message(thread, CHECK_NOTICE)->text, text);
-    send_message(thread);
+uint64_t send_text(struct thread *thread, enum check_message_kind kind, const char *text) {
+    append_text(new_message(thread, kind)->text, text);
+    return send_message(thread);
 }
 
 void send_repeats(struct thread *thread) {
@@ -81,13 +80,21 @@ static bool is_new_context(uint32_t context) {
     return true;
 }
 
+/* Tells a call's parameters apart. */
+static uint64_t text_tag(const char *text) {
+    uint32_t hash = 0;
+    for (; text && *text; text++)
+        hash = (hash + (uint8_t)*text) * 0x9e3779b1U;
+    return hash >> TAG_TEXT_SHIFT << TAG_TEXT_SHIFT;
+}
+
 void report_mistake(struct thread *thread, struct mistake mistake) {
     if (own(thread)->silence)
         return;
     const struct block *block = mistake.block ? mistake.block : heap_block_near(mistake.address);
     bool is_in_freed = block && !is_live(block) && mistake.address - block->start < block->size;
     uint64_t tag = (uint64_t)(mistake.kind + 1) << TAG_KIND_SHIFT | (uint64_t)is_in_freed << TAG_FREED_SHIFT |
-                   (uint64_t)checker.forks << TAG_FORKS_SHIFT;
+                   (uint64_t)checker.forks << TAG_FORKS_SHIFT | text_tag(mistake.text);
     uint32_t context = current_stack(thread, mistake.routine, tag);
     if (!is_new_context(context))
         return;
@@ -98,37 +105,39 @@ void report_mistake(struct thread *thread, struct mistake mistake) {
     message->size = mistake.size;
     message->other = mistake.other;
     append_text(message->text, mistake.text ? mistake.text : "");
+    if (mistake.is_fault)
+        read_program(message->instruction, thread->pc, sizeof message->instruction);
+    if (!block && is_below_stack(thread, mistake.address))
+        message->below_stack = thread->registers[RSP] - mistake.address;
     stack_export(context, &message->stack);
     describe_block(message, block);
     uint64_t reply = send_message(thread);
     if (reply) {
+        new_message(thread, CHECK_END)->other = true;
+        send_message(thread);
         report_wait_status(thread, (int)((reply - 1) & 0xff) << 8);
         SYSCALL(exit_group, reply - 1);
     }
 }
 
-void check_fatal_signal(struct thread *thread, int number) {
-    enum { PAGE_FAULT_TRAP = 14, WRITE_ERROR = 2, FETCH_ERROR = 16, LONGEST_INSTRUCTION = 15 };
-    const struct pending_signal *signal = &thread->signal;
-    uint32_t stack = current_stack(thread, ROUTINE_NONE, 0);
-    send_repeats(thread);
-    struct check_message *message = new_message(thread, CHECK_FATAL_SIGNAL);
-    message->size = (uint64_t)number;
-    stack_export(stack, &message->stack);
-    if (number == SIGSEGV && signal->is_fault && signal->trap_number == PAGE_FAULT_TRAP &&
-        !(signal->error_code & FETCH_ERROR)) {
-        message->count = 1;
-        message->address = signal->fault_address;
-        message->other = (signal->error_code & WRITE_ERROR) != 0;
-        describe_block(message, heap_block_near(message->address));
-        read_program(message->text, thread->pc, LONGEST_INSTRUCTION);
-    }
-    send_message(thread);
-}
-
-bool check_skips_program(struct thread *thread, const char *path) {
+/* The arguments follow the path, as far as they fit. */
+bool check_skips_program(struct thread *thread, const char *path, uint64_t arguments) {
     if (!checker.settings->skips_some_programs)
         return false;
-    memcpy(new_message(thread, CHECK_EXEC)->text, path, lesser(strlen(path) + 1, CHECK_TEXT_LIMIT));
+    struct check_message *message = new_message(thread, CHECK_EXEC);
+    char *text = message->text, *end = text + sizeof message->text;
+    memcpy(text, path, lesser(strlen(path) + 1, sizeof message->text));
+    text += lesser(strlen(path) + 1, sizeof message->text);
+    for (uint64_t word; arguments && read_word(arguments + (message->count + 1) * sizeof word, &word) &&
+                        word && text < end && read_text(text, word, (size_t)(end - text));
+         message->count++)
+        text += strlen(text) + 1;
     return send_message(thread);
+}
+
+void check_announce_departure(struct thread *thread, const char *path, enum gap reason) {
+    struct check_message *message = new_message(thread, reason ? CHECK_DEPARTURE : CHECK_RETURN);
+    memcpy(message->text, path, lesser(strlen(path) + 1, sizeof message->text));
+    message->other = reason == GAP_SKIPPED;
+    send_message(thread);
 }

@@ -11,7 +11,6 @@ enum {
     HUGE_SLOT = 1 << 20,   /* from here on, an unused slot gives its pages back */
     HUGE_PAGE = 2 << 20,
     FREED_BATCH_BYTES = 32 << 10,
-    MOST_FORBIDDEN = 64 << 20, /* of one freed block, since the marks take as much memory as they cover */
 };
 #define LARGEST_SLOT (UINT64_C(1) << 35)
 
@@ -21,6 +20,7 @@ struct size_class {
     uint64_t slot_size;
     uint64_t used; /* slots that have ever been handed to a thread */
     struct block *available;
+    uint64_t available_count;
 };
 
 uint64_t reservation;
@@ -105,7 +105,7 @@ static void refill(struct block **list, unsigned class) {
     struct size_class *own = &classes[class];
     uint64_t count = own->slot_size < BATCH_BYTES ? BATCH_BYTES / own->slot_size : 1;
     acquire(&lock);
-    for (uint64_t i = 0; i < count && own->available; i++)
+    for (uint64_t i = 0; i < count && own->available; i++, own->available_count--)
         push(list, pop(&own->available));
     if (!*list)
         add_new_slots(list, class, count);
@@ -150,7 +150,8 @@ struct block *heap_allocate(struct heap_cache *cache, struct block_request reque
     block->start = (slot_of(block) + before + alignment - 1) & -alignment;
     block->size = request.size & (TEBIBYTE - 1);
     block->allocated = request.stack;
-    block->family = request.family;
+    block->family = request.family & 3U;
+    block->alignment = (unsigned)__builtin_ffsll((int64_t)request.alignment) & 0x3fU;
     mark_allocated(block, request.zeroed);
     __atomic_store_n(&block->state, BLOCK_LIVE, __ATOMIC_RELEASE);
     cache->allocated.blocks++;
@@ -171,13 +172,42 @@ static void append(struct block_queue *queue, struct block_queue more) {
     queue->bytes += more.bytes;
 }
 
+/* A buffer that grows passes through every class, and would leave a quarantine's worth of pages in each. */
+static void empty_class(unsigned class) {
+    struct size_class *own = &classes[class];
+    uint64_t size = page_up(own->used * own->slot_size) + UINT64_C(2) * MARGIN;
+    SYSCALL(madvise, region_of(class), size, MADV_DONTNEED);
+    SYSCALL(madvise, table_of(class), own->used * sizeof(struct block), MADV_DONTNEED);
+    shadow_forget(region_of(class), size);
+    *own = (struct size_class){.slot_size = own->slot_size};
+}
+
 static void make_available(struct block *block) {
     struct size_class *own = &classes[class_of(block)];
-    if (own->slot_size >= HUGE_SLOT) {
-        SYSCALL(madvise, slot_of(block), own->slot_size, MADV_DONTNEED);
-        shadow_forget(slot_of(block), own->slot_size);
-    }
     push(&own->available, block);
+    own->available_count++;
+    if (own->slot_size >= HUGE_SLOT) {
+        reserve_pages(slot_of(block), own->slot_size, MAP_FIXED);
+        shadow_forget(slot_of(block), own->slot_size);
+    } else if (own->available_count == own->used && own->used * own->slot_size >= HUGE_PAGE) {
+        empty_class(class_of(block));
+    }
+}
+
+static uint64_t slot_size_of(const struct block *block) {
+    return classes[class_of(block)].slot_size;
+}
+
+/* The kernel clears the target before it knows whether it can move the pages. */
+bool heap_move_pages(const struct block *to, const struct block *from) {
+    if (lesser(slot_size_of(to), slot_size_of(from)) < HUGE_SLOT ||
+        to->start - slot_of(to) != from->start - slot_of(from) || settings->allocation_fill >= 0)
+        return false;
+    bool has_moved = !is_error(SYSCALL(mremap, slot_of(from), slot_size_of(from), slot_size_of(to),
+                                       MREMAP_MAYMOVE | MREMAP_FIXED, slot_of(to)));
+    const struct block *emptied = has_moved ? from : to;
+    reserve_pages(slot_of(emptied), slot_size_of(emptied), MAP_FIXED);
+    return has_moved;
 }
 
 /* The newest block stays, whatever its size. */
@@ -200,18 +230,20 @@ bool heap_free(struct heap_cache *cache, struct block *block, uint32_t stack) {
     uint64_t slot_size = classes[class_of(block)].slot_size;
     block->freed = stack;
     block->next = NULL;
-    cache->frees++;
+    cache->freed_total.blocks++;
+    cache->freed_total.bytes += block->size;
     if (settings->free_fill >= 0)
         fill_memory((uint8_t *)block->start, (uint8_t)settings->free_fill, block->size);
-    else if (block->size > MOST_FORBIDDEN)
+    else if (slot_size >= HUGE_SLOT && block->size > settings->quarantine_bytes)
         SYSCALL(madvise, slot_of(block), slot_size, MADV_DONTNEED);
-    shadow_forbid(block->start, lesser(block->size, MOST_FORBIDDEN));
 
     struct block_queue alone = {block, block, weight_of(block)};
     if (slot_size >= HUGE_SLOT) {
+        shadow_forbid_many(block->start, block->size);
         quarantine(&quarantines[1], alone);
         return true;
     }
+    shadow_forbid(block->start, block->size);
     append(&cache->freed, alone);
     if (cache->freed.bytes >= FREED_BATCH_BYTES) {
         quarantine(&quarantines[0], cache->freed);
@@ -225,7 +257,7 @@ void heap_flush(struct heap_cache *cache) {
     cache->freed = (struct block_queue){0};
     acquire(&lock);
     for (unsigned class = 0; class < CLASS_COUNT; class ++)
-        while (cache->available[class])
+        for (; cache->available[class]; classes[class].available_count++)
             push(&classes[class].available, pop(&cache->available[class]));
     release(&lock);
 }
@@ -249,6 +281,13 @@ static struct block *if_used(struct block *block) {
 
 struct block *heap_block_at(uint64_t address) {
     return if_used(entry_for(address));
+}
+
+uint64_t heap_markable_size(uint64_t address, uint64_t size) {
+    const struct block *entry = entry_for(address);
+    if (!entry || slot_size_of(entry) < HUGE_SLOT)
+        return size;
+    return is_live(entry) ? lesser(size, slot_of(entry) + slot_size_of(entry) - address) : 0;
 }
 
 /* Overruns are commoner than underruns, and a live block is likelier to be meant than a freed one. */

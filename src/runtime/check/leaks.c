@@ -270,7 +270,7 @@ static void report_groups(enum leak_kind kind) {
         struct check_amount *total = suppressed ? &totals->suppressed : &totals->leaks[kind];
         total->bytes += amount.bytes;
         total->blocks += amount.blocks;
-        group->hides_indirect |= suppressed && kind == LEAK_DEFINITE;
+        group->hides_indirect |= search->settings->suppresses_indirect && suppressed && kind == LEAK_DEFINITE;
     }
 }
 

@@ -1,4 +1,4 @@
-/* Follows the system calls by which memory, threads and processes come and go. */
+/* Follows the system calls that concern the checker. */
 #include "runtime/check/state.h"
 #include "runtime/guarded.h"
 
@@ -6,17 +6,37 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
+/* Only memory that has been writable can hold a pointer to a block. */
+static void note_writable(uint64_t start, uint64_t end) {
+    if (stack_around(start).end)
+        return;
+    for (const struct range_value *next; start < end; start = next ? next->end : end) {
+        next = first_overlap(&checker.mappings, start, end);
+        if (!next || next->start > start) {
+            assign_range(&checker.mappings, start, next ? next->start : end, MAPPING_PLAIN);
+            next = first_overlap(&checker.mappings, start, end);
+        }
+    }
+}
+
 static void note_result(const struct syscall *call, uint64_t result) {
     const uint64_t *arguments = call->arguments;
     struct shmid_ds segment = {0};
     if (call->number == SYS_mmap) {
-        note_program_mapping(result, arguments[1], arguments[3] & MAP_STACK ? MAPPING_STACK : MAPPING_PLAIN);
+        note_program_mapping(result, arguments[1],
+                             arguments[3] & MAP_STACK    ? MAPPING_STACK
+                             : arguments[2] & PROT_WRITE ? MAPPING_PLAIN
+                                                         : 0);
+    } else if ((call->number == SYS_mprotect || call->number == SYS_pkey_mprotect) &&
+               (arguments[2] & PROT_WRITE)) {
+        note_writable(arguments[0], arguments[0] + page_up(arguments[1]));
     } else if (call->number == SYS_munmap) {
         note_program_mapping(arguments[0], arguments[1], 0);
     } else if (call->number == SYS_mremap) {
+        bool was_writable = first_overlap(&checker.mappings, arguments[0], arguments[0] + 1);
         if (!(arguments[3] & MREMAP_DONTUNMAP))
             note_program_mapping(arguments[0], arguments[1], 0);
-        note_program_mapping(result, arguments[2], MAPPING_PLAIN);
+        note_program_mapping(result, arguments[2], was_writable ? MAPPING_PLAIN : 0);
     } else if (call->number == SYS_shmat && !SYSCALL(shmctl, arguments[0], IPC_STAT, &segment)) {
         note_program_mapping(result, segment.shm_segsz, MAPPING_PLAIN);
     }
@@ -30,8 +50,8 @@ static long change_memory(struct thread *thread, struct syscall *call, syscall_h
         (call->number == SYS_munmap && is_checkers_own(call->arguments[0], call->arguments[1]))) {
         release(&checker.lock);
         if (is_fixed)
-            send_notice(thread,
-                        "an mmap at a fixed address fails, as `check` keeps its heap or shadow there");
+            send_text(thread, CHECK_NOTICE,
+                      "an mmap at a fixed address fails, as `check` keeps its heap or shadow there");
         return is_fixed ? -ENOMEM : 0;
     }
     if (call->number == SYS_brk && !checker.first_break)
@@ -58,101 +78,28 @@ static long create_task(struct thread *thread, struct syscall *call, syscall_han
         checker.pid = thread->pid;
         checker.forks++;
         checker.ender = NULL;
+        checker.verdict = 0;
     }
     heap_unlock();
     release(&checker.lock);
     return result;
 }
 
-static bool is_abort(const struct thread *thread, const struct syscall *call) {
-    return call->arguments[0] == thread->pid && (int)call->arguments[2] == SIGABRT &&
-           thread->group->actions[SIGABRT].handler == (uint64_t)SIG_DFL;
-}
-
-static long wait_still(struct thread *thread, struct syscall *call, syscall_handler *perform) {
-    if (call->number == SYS_tgkill && is_abort(thread, call))
-        check_fatal_signal(thread, SIGABRT);
+long wait_still(struct thread *thread, struct syscall *call, syscall_handler *perform) {
     __atomic_store_n(&own(thread)->is_still, 1, __ATOMIC_RELEASE);
     long result = perform(thread, call);
     __atomic_store_n(&own(thread)->is_still, 0, __ATOMIC_SEQ_CST);
     return result;
 }
 
-static bool is_alone(const struct thread *thread) {
-    for (const struct thread *other = process.threads; other; other = other->next)
-        if (other != thread && other->in_use && other->pid == thread->pid)
-            return false;
-    return true;
-}
-
-/* The C library keeps the stack for another thread. What is left on it must not keep blocks reachable. */
-static void end_thread(struct thread *thread) {
-    heap_flush(&own(thread)->cache);
-    lock_checker(thread);
-    struct range stack = stack_around(thread->registers[RSP]);
-    if (stack.end && stack.end != USER_SPACE_END)
-        assign_range(&checker.dead_stacks, stack.start, thread->registers[RSP], 1);
-    release(&checker.lock);
-    own(thread)->silence = 0;
-    own(thread)->has_called_exit = false;
-}
-
-/* Only after exit(), as they flush the streams, and only with no other thread that could be using them. */
-static bool starts_freeing_caches(struct thread *thread) {
-    static bool has_started;
-    uint64_t *imports = (uint64_t *)stand_in_address(checker.stand_ins->imports);
-    if (has_started || !own(thread)->has_called_exit || !is_alone(thread) ||
-        !(checker.settings->frees_libc || checker.settings->frees_cxx))
-        return false;
-    has_started = true;
-    if (!checker.settings->frees_libc)
-        imports[IMPORT_FREE_LIBC] = 0;
-    acquire_lightly(&process.lock);
-    if (!checker.settings->frees_cxx || !module_at(imports[IMPORT_FREE_CXX]))
-        imports[IMPORT_FREE_CXX] = 0;
-    release(&process.lock);
-    thread->registers[RSP] = own(thread)->at_exit[RSP]; /* as if exit() were that function */
-    thread->pc = stand_in_address(checker.stand_ins->free_caches);
-    return true;
-}
-
-static void finish_process(struct thread *thread) {
-    if (!checker.has_malloc)
-        send_notice(thread,
-                    "no malloc was found by name, so its heap was not checked; keep its symbols, or link "
-                    "it dynamically");
-    if (checker.settings->finds_leaks)
-        search_for_leaks(thread, checker.settings->listed_leaks, true);
-    send_repeats(thread);
-}
-
-/* Of threads that race to end the process, the first does, and the others wait for it. */
-static long end(struct thread *thread, struct syscall *call, syscall_handler *perform) {
-    const struct thread *first = NULL;
-    if (thread->signal_pending)
-        return RESTART_SYSCALL;
-    if (thread->pid != checker.pid || (call->number == SYS_exit && !is_alone(thread))) {
-        end_thread(thread);
-    } else if ((call->sets_registers = starts_freeing_caches(thread))) {
-        return 0;
-    } else if (__atomic_compare_exchange_n(&checker.ender, &first, thread, false, __ATOMIC_RELAXED,
-                                           __ATOMIC_RELAXED)) {
-        finish_process(thread);
-    } else if (first != thread) {
-        wait_still(thread, &(struct syscall){.number = SYS_pause}, pass_on);
-        return RESTART_SYSCALL;
-    }
-    return perform(thread, call);
-}
-
-long check_syscall(struct thread *thread, struct syscall *call, syscall_handler *perform) {
-    check_buffers(thread, call);
+static long carry_out(struct thread *thread, struct syscall *call, syscall_handler *perform) {
     switch (call->number) {
     case SYS_brk:
     case SYS_mmap:
     case SYS_mprotect:
     case SYS_mremap:
     case SYS_munmap:
+    case SYS_pkey_mprotect:
     case SYS_shmat:
     case SYS_shmdt:
         return change_memory(thread, call, perform);
@@ -167,22 +114,27 @@ long check_syscall(struct thread *thread, struct syscall *call, syscall_handler 
         return perform(thread, call);
     case SYS_exit:
     case SYS_exit_group:
-        return end(thread, call, perform);
+        return check_exit(thread, call, perform);
+    case SYS_getrlimit:
+    case SYS_prlimit64:
+    case SYS_setrlimit:
+        return emulate_limit_call(thread, call);
     case SYS_mlockall:
-        send_notice(thread, "mlockall fails, as it would lock terabytes of shadow");
-        return -ENOMEM;
+        send_text(thread, CHECK_NOTICE, "mlockall locks nothing, as it would lock terabytes of shadow");
+        return 0;
     default:
         return wait_still(thread, call, perform);
     }
 }
 
-static enum hook_verdict note_exit(struct thread *thread, struct hook_call *call) {
-    static const uint8_t preserved[] = {RBX, RSP, RBP, 12, 13, 14, 15};
-    (void)call;
-    own(thread)->has_called_exit = true;
-    for (size_t i = 0; i < COUNT_OF(preserved); i++)
-        own(thread)->at_exit[preserved[i]] = thread->registers[preserved[i]];
-    return HOOK_CONTINUE;
+/* Many buffers may be null, and the kernel knows which. */
+long check_syscall(struct thread *thread, struct syscall *call, syscall_handler *perform) {
+    check_buffers(thread, call);
+    thread->negated_stack_reach = NEGATED_WIDEST_STACK_REACH;
+    own(thread)->is_in_call = true;
+    long result = carry_out(thread, call, perform);
+    own(thread)->is_in_call = false;
+    if (result == -EFAULT)
+        check_null_buffers(thread, call);
+    return result;
 }
-
-const struct hook_handler check_exit_hook = {.enter = note_exit};

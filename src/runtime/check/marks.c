@@ -34,7 +34,7 @@ bool make_way(uint64_t start, uint64_t size) {
     for (uint64_t at = start & -TEBIBYTE; at >= SHADOW_START && at < lesser(start + size, 64 * TEBIBYTE);
          at += TEBIBYTE) {
         uint64_t shadow = page_down((uint64_t)shadow_of(at));
-        if (is_given_back(at) || !reserve_shadow(shadow, TEBIBYTE))
+        if (is_given_back(at) || !reserve_pages(shadow, TEBIBYTE, MAP_FIXED_NOREPLACE))
             continue;
         SYSCALL(munmap, at, TEBIBYTE);
         checker.given_back[at / TEBIBYTE] = true;
@@ -76,7 +76,7 @@ struct range stack_around(uint64_t stack_pointer) {
 
 /* Nothing would lift a mark on the stack when its frame ends, so none is made there. */
 void mark_range(uint64_t address, uint64_t size, bool is_allowed) {
-    size = shadowed_size(address, size);
+    size = heap_markable_size(address, shadowed_size(address, size));
     if (is_allowed || !size || stack_around(address).end) {
         allow(address, size);
         return;

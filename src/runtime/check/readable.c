@@ -1,52 +1,21 @@
 #include "runtime/check/readable.h"
 
-#include "runtime/ranges.h"
+#include "runtime/guarded.h"
+#include "runtime/system.h"
 
 #include <fcntl.h>
+#include <linux/sysinfo.h>
 
 enum { SPARSE_FROM = 16 * PAGE, PAGES_AT_ONCE = 512 };
-#define OF_A_FILE (UINT64_C(1) << 61)
 #define PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
 
-static struct range_map permissions;
 static int page_map = -1;
+static bool may_be_swapped;
 
-/* A line of /proc/self/maps starts "START-END rwxp". */
-struct line_reader {
-    unsigned field;
-    uint64_t values[3];
-};
-
-static void read_letter(struct line_reader *line, char letter) {
-    if (letter == '\n') {
-        assign_range(&permissions, line->values[0], line->values[1], line->values[2]);
-        *line = (struct line_reader){0};
-    } else if (letter == ' ' || (letter == '-' && line->field == 0)) {
-        line->field++;
-    } else if (line->field < 2) {
-        line->values[line->field] =
-            line->values[line->field] * 16 + (uint64_t)(letter >= 'a' ? letter - 'a' + 10 : letter - '0');
-    } else if (line->field == 2) {
-        line->values[2] |= letter == 'r'   ? MAY_READ
-                           : letter == 'w' ? MAY_WRITE
-                           : letter == 'x' ? MAY_RUN
-                                           : 0U;
-    }
-}
-
-bool readable_open(void) {
-    char text[PAGE];
-    struct line_reader line = {0};
-    long fd = SYSCALL(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC), length = 0;
-    if (fd < 0)
-        return false;
-    permissions.count = 0;
-    while ((length = SYSCALL(read, fd, text, sizeof text)) > 0)
-        for (long i = 0; i < length; i++)
-            read_letter(&line, text[i]); /* NOLINT(clang-analyzer-core.CallAndMessage): the kernel wrote it */
-    SYSCALL(close, fd);
+void readable_open(void) {
+    struct sysinfo system = {0};
     page_map = (int)SYSCALL(openat, AT_FDCWD, "/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
-    return length == 0;
+    may_be_swapped = page_map < 0 && (SYSCALL(sysinfo, &system) || system.freeswap != system.totalswap);
 }
 
 void readable_close(void) {
@@ -55,41 +24,37 @@ void readable_close(void) {
     page_map = -1;
 }
 
-/* A read-only page matters only if it was written before it was sealed, as RELRO is. */
-static void visit_used_pages(uint64_t start, uint64_t end, bool is_writable, memory_scanner *scan) {
+/* A process may have lost /proc or have no descriptor to spare. mincore then serves, but it cannot tell a
+ * page that was swapped out from one that was never used. */
+static void find_used_pages(uint64_t first, size_t count, bool *is_used) {
     static uint64_t entries[PAGES_AT_ONCE];
-    for (uint64_t first = page_down(start); first < end; first += PAGES_AT_ONCE * PAGE) {
-        size_t count = lesser(PAGES_AT_ONCE, (page_up(end) - first) / PAGE), size = count * sizeof *entries;
-        bool is_known =
-            SYSCALL(pread64, page_map, entries, size, first / PAGE * sizeof *entries) == (long)size;
+    static uint8_t resident[PAGES_AT_ONCE];
+    size_t size = count * sizeof *entries;
+    bool has_entries =
+        SYSCALL(pread64, page_map, entries, size, first / PAGE * sizeof *entries) == (long)size;
+    bool is_whole = has_entries || SYSCALL(mincore, first, count * PAGE, resident) == 0;
+    for (size_t i = 0; i < count; i++)
+        is_used[i] = has_entries
+                         ? entries[i] & PRESENT_OR_SWAPPED
+                         : (is_whole || SYSCALL(mincore, first + i * PAGE, PAGE, &resident[i]) == 0) &&
+                               (may_be_swapped || resident[i] & 1);
+}
+
+/* A page may be protected, be a guard region, or lie past the end of its file. */
+static void visit_page(uint64_t page, uint64_t start, uint64_t end, memory_scanner *scan) {
+    uint64_t from = greater(start, page);
+    if (read_word(from & -(uint64_t)sizeof from, &(uint64_t){0}))
+        scan(from, lesser(end, page + PAGE));
+}
+
+void visit_readable(uint64_t start, uint64_t end, memory_scanner *scan) {
+    bool is_used[PAGES_AT_ONCE], is_sparse = end - start >= SPARSE_FROM;
+    for (uint64_t first = page_down(start); start < end && first < end; first += PAGES_AT_ONCE * PAGE) {
+        size_t count = lesser(PAGES_AT_ONCE, (page_up(end) - first) / PAGE);
+        if (is_sparse)
+            find_used_pages(first, count, is_used);
         for (size_t i = 0; i < count; i++)
-            if (is_known ? (entries[i] & PRESENT_OR_SWAPPED) && (is_writable || !(entries[i] & OF_A_FILE))
-                         : is_writable)
-                scan(greater(start, first + i * PAGE), lesser(end, first + (i + 1) * PAGE));
+            if (!is_sparse || is_used[i])
+                visit_page(first + i * PAGE, start, end, scan);
     }
-}
-
-static void visit(uint64_t start, uint64_t end, uint64_t surely_there, memory_scanner *scan) {
-    for (const struct range_value *range; (range = first_overlap(&permissions, start, end));
-         start = range->end) {
-        uint64_t from = greater(start, range->start), to = lesser(end, range->end);
-        if ((range->value & MAY_READ) && to - from < surely_there)
-            scan(from, to);
-        else if ((range->value & MAY_READ) && (range->value & (MAY_WRITE | MAY_RUN)) != MAY_RUN)
-            visit_used_pages(from, to, range->value & MAY_WRITE, scan);
-    }
-}
-
-void visit_block_memory(uint64_t start, uint64_t end, memory_scanner *scan) {
-    visit(start, end, SPARSE_FROM, scan);
-}
-
-/* Even a small mapping may reach past the end of its file, where reading faults. */
-void visit_mapped_memory(uint64_t start, uint64_t end, memory_scanner *scan) {
-    visit(start, end, 0, scan);
-}
-
-unsigned permissions_at(uint64_t address) {
-    const struct range_value *range = first_overlap(&permissions, address, address + 1);
-    return range ? (unsigned)range->value : 0;
 }

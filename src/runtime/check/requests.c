@@ -206,7 +206,7 @@ static void name_unsupported(struct thread *thread, uint64_t number) {
         char text[128];
         append_text(append_number(append_text(text, "client request 0x"), named[i] = number, 16),
                     " of valgrind.h is not supported, and does nothing");
-        send_notice(thread, text);
+        send_text(thread, CHECK_NOTICE, text);
         return;
     }
 }

@@ -7,7 +7,7 @@
 
 #include <time.h>
 
-enum { STACK_RED_ZONE = 128, NAP_NS = 100 * 1000, MOST_NAPS = 20000 };
+enum { NAP_NS = 100 * 1000, MOST_NAPS = 20000 };
 
 uint32_t check_wants_pause;
 
@@ -51,11 +51,21 @@ static void assign_roots(const struct range_map *ranges, bool are_roots) {
     }
 }
 
+/* The C library's wrappers keep nothing in the red zone. */
+static bool may_use_red_zone(const struct thread *thread) {
+    const struct module *module = module_at(thread->pc);
+    bool is_in_wrapper = module && module->has_exit && thread->check && thread->check->is_in_call;
+    return !is_in_wrapper;
+}
+
 /* The frames of exit() lie over those of main and its callees, whose stale pointers show through the gaps. */
 static void add_thread(const struct thread *thread, bool is_exiting) {
     const uint64_t *registers = is_exiting ? thread->check->at_exit : thread->registers;
     struct range stack = stack_around(registers[RSP]);
-    uint64_t lowest_used = greater(stack.start, registers[RSP] - (is_exiting ? 0 : STACK_RED_ZONE));
+    acquire_lightly(&process.lock);
+    uint64_t red_zone = !is_exiting && may_use_red_zone(thread) ? STACK_RED_ZONE : 0;
+    release(&process.lock);
+    uint64_t lowest_used = greater(stack.start, registers[RSP] - red_zone);
     if (stack.end) {
         assign_range(&roots, stack.start, lowest_used, 0);
         assign_range(&roots, lowest_used, lesser(stack.end, checker.first_stack + PAGE), 1);
@@ -72,7 +82,7 @@ static void add_roots(const struct thread *thread, bool at_exit) {
     assign_roots(&checker.dead_stacks, false);
     acquire_lightly(&process.lock);
     for (const struct module *module = modules; module; module = module->next)
-        assign_range(&roots, module->span.start, module->span.end, 1);
+        assign_range(&roots, module->data.start, module->data.end, 1);
     release(&process.lock);
     if (checker.first_break)
         assign_range(&roots, checker.first_break, (uint64_t)SYSCALL(brk, 0), 1);
@@ -82,7 +92,7 @@ static void add_roots(const struct thread *thread, bool at_exit) {
             add_thread(other, other == thread && at_exit && thread->check->has_called_exit);
     for (size_t i = 0; i < roots.count; i++) {
         const struct range_value *range = (const struct range_value *)roots.pages.start + i;
-        visit_mapped_memory(range->start, range->end, leaks_add_root_memory);
+        visit_readable(range->start, range->end, leaks_add_root_memory);
     }
 }
 
@@ -92,8 +102,13 @@ static bool is_addressable(uint64_t address) {
 
 static bool is_vtable(uint64_t address) {
     uint64_t function = 0;
-    return (permissions_at(address) & (MAY_READ | MAY_WRITE)) == MAY_READ && read_word(address, &function) &&
-           (permissions_at(function) & MAY_RUN);
+    acquire_lightly(&process.lock);
+    const struct module *module = modules;
+    while (module && (address < module->span.start || address >= module->span.end))
+        module = module->next;
+    bool found = module && read_word(address, &function) && module_at(function);
+    release(&process.lock);
+    return found;
 }
 
 static bool send_leak(enum leak_kind kind, uint32_t stack, struct check_amount amount,
@@ -115,27 +130,24 @@ static void count_calls(struct check_totals *totals) {
             continue;
         totals->allocated.bytes += thread->check->cache.allocated.bytes;
         totals->allocated.blocks += thread->check->cache.allocated.blocks;
-        totals->frees += thread->check->cache.frees;
+        totals->frees += thread->check->cache.freed_total.blocks;
     }
 }
 
 void search_for_leaks(struct thread *thread, uint8_t listed, bool at_exit) {
-    struct leak_search search = {checker.settings, listed,    visit_block_memory,
+    struct leak_search search = {checker.settings, listed,    visit_readable,
                                  is_addressable,   is_vtable, send_leak};
     lock_checker(thread);
     stop_others(thread);
-    if (readable_open()) {
-        leaks_begin(&search);
-        add_roots(thread, at_exit);
-        leaks_finish(&checker.last_search);
-        count_calls(&checker.last_search);
-        struct check_message *message = new_message(thread, CHECK_LEAKS_END);
-        message->totals = checker.last_search;
-        message->other = at_exit;
-        send_message(thread);
-    } else {
-        send_notice(thread, "leaks were not looked for, as /proc/self/maps cannot be read");
-    }
+    readable_open();
+    leaks_begin(&search);
+    add_roots(thread, at_exit);
+    leaks_finish(&checker.last_search);
+    count_calls(&checker.last_search);
+    struct check_message *message = new_message(thread, CHECK_LEAKS_END);
+    message->totals = checker.last_search;
+    message->other = at_exit;
+    send_message(thread);
     readable_close();
     __atomic_store_n(&check_wants_pause, 0, __ATOMIC_RELAXED);
     release(&checker.lock);

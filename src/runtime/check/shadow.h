@@ -29,14 +29,14 @@ static inline void shadow_forbid(uint64_t address, size_t size) {
     fill_memory(shadow_of(address), SHADOW_FORBIDDEN, size);
 }
 
+/* Maps zeros that cost nothing until they are used. `placement` is MAP_FIXED or MAP_FIXED_NOREPLACE. */
+bool reserve_pages(uint64_t start, uint64_t size, int placement);
+
 /* Like shadow_allow, but gives back the memory that the marks took. */
-static inline void shadow_forget(uint64_t address, size_t size) {
-    uint64_t start = (uint64_t)shadow_of(address);
-    uint64_t head = lesser(page_up(start) - start, size), middle = page_down(size - head);
-    shadow_allow(address, head);
-    SYSCALL(madvise, start + head, middle, MADV_DONTNEED);
-    shadow_allow(address + head + middle, size - head - middle);
-}
+void shadow_forget(uint64_t address, size_t size);
+
+/* Like shadow_forbid, and takes no memory. Only shadow_forget may change these marks. */
+void shadow_forbid_many(uint64_t address, size_t size);
 
 /* How many of the bytes come before the first forbidden one. */
 static inline size_t shadow_allowed(uint64_t address, size_t size) {

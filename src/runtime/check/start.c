@@ -3,28 +3,17 @@
 #include "runtime/check/state.h"
 #include "runtime/memory.h"
 
-#include <sys/resource.h>
-
 struct checker checker;
 
 static const uint8_t stand_in_file[] = {
 #include "stand_in_bytes.h"
 };
 
-bool reserve_shadow(uint64_t start, uint64_t size) {
-    if ((uint64_t)SYSCALL(mmap, start, size, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) != start)
-        return false;
-    SYSCALL(madvise, start, size, MADV_DONTDUMP);
-    SYSCALL(madvise, start, size, MADV_NOHUGEPAGE);
-    return true;
-}
-
 static void reserve(void) {
-    if (!reserve_shadow(RESERVATION_START, SHADOW_END - RESERVATION_START))
+    if (!reserve_pages(RESERVATION_START, SHADOW_END - RESERVATION_START, MAP_FIXED_NOREPLACE))
         give_up(EXIT_OWN_FAILURE,
                 "`check` cannot reserve 76 TiB of address space; it needs `ulimit -v unlimited`, "
-                "vm.overcommit_memory other than 2, and the usual memory layout");
+                "vm.overcommit_memory other than 2, and vm.legacy_va_layout=0");
     /* Outside the heap the shadow is all but never written, so one huge page of zeros can serve it all. */
     uint64_t heap_shadow = page_down((uint64_t)shadow_of(RESERVATION_START));
     SYSCALL(madvise, SHADOW_START, heap_shadow - SHADOW_START, MADV_HUGEPAGE);
@@ -46,17 +35,11 @@ static void load_stand_ins(struct thread *thread) {
     note_vdso(thread, start);
 }
 
-void check_swap_stack_limit(uint64_t from, uint64_t to) {
-    struct rlimit limit = {0};
-    if (is_checking() && !SYSCALL(getrlimit, RLIMIT_STACK, &limit) && limit.rlim_cur == from)
-        SYSCALL(setrlimit, RLIMIT_STACK, &((struct rlimit){to, limit.rlim_max}));
-}
-
 void check_start(struct thread *thread) {
     checker.settings = &process.session->check;
     checker.pid = thread->pid;
     checker.first_stack = thread->registers[RSP];
-    check_swap_stack_limit(STACK_LIMIT_DURING_EXEC, RLIM_INFINITY);
+    note_memory_limit();
     checker.stack_limit = stack_limit();
     reserve();
     load_stand_ins(thread);
@@ -74,8 +57,8 @@ static void take_note(const struct module *module, const struct hook *note) {
     uint64_t *imports = (uint64_t *)stand_in_address(checker.stand_ins->imports);
     if (note->kind == HOOK_NOTE_OWN_OPERATORS)
         checker.has_own_operators = true;
-    else if (note->kind == HOOK_NOTE_ALIASED_FREES)
-        checker.has_aliased_frees = true;
+    else if (note->kind == HOOK_NOTE_C_LIBRARY)
+        checker.has_c_library = true;
     else if (!imports[note->argument] || !module_at(imports[note->argument]))
         imports[note->argument] = note->address + module->bias;
 }
@@ -84,14 +67,17 @@ void check_note_module(struct module *module) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < module->hook_count; i++) {
         struct hook hook = module->hooks[i];
-        checker.has_malloc |= hook.kind == HOOK_CHECK_ALLOCATOR && hook.argument == ROUTINE_MALLOC;
-        if (hook.kind == HOOK_NOTE_IMPORT || hook.kind == HOOK_NOTE_OWN_OPERATORS ||
-            hook.kind == HOOK_NOTE_ALIASED_FREES)
+        module->has_exit |= hook.kind == HOOK_CHECK_EXIT;
+        if (hook.kind >= HOOK_NOTE_IMPORT)
             take_note(module, &hook);
         else
             module->hooks[kept++] = hook;
     }
     module->hook_count = kept;
+}
+
+void check_unread_module(struct thread *thread) {
+    send_text(thread, CHECK_FAILURE, "one of its libraries could not be read");
 }
 
 enum check_routine stand_in_at(uint64_t pc) {

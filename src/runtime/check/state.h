@@ -1,6 +1,8 @@
 /* Shared by the parts of the checker that depend on the engine. */
 #pragma once
 
+#include "abi/allocators.h"
+#include "abi/shadow.h"
 #include "abi/stand_ins.h"
 #include "runtime/check/check.h"
 #include "runtime/check/heap.h"
@@ -14,7 +16,8 @@
 /* It stays with its struct thread, and so passes to a later thread. */
 struct check_thread {
     struct heap_cache cache;
-    uint32_t is_still;    /* it changes no pointer, and will call check_pause() before it does */
+    uint32_t is_still; /* it changes no pointer, and will call check_pause() before it does */
+    bool is_in_call;
     int32_t silence;      /* VALGRIND_DISABLE_ERROR_REPORTING, nested */
     bool has_called_exit; /* then only the stack above these registers, and they, are the program's */
     uint64_t at_exit[REGISTERS];
@@ -26,7 +29,9 @@ struct checker {
     uint32_t pid;  /* a vfork child has another */
     uint32_t forks;
     const struct thread *ender; /* the one that is ending the process */
+    uint64_t verdict;           /* what the host answered to that */
     uint64_t first_stack, stack_limit, first_break;
+    uint64_t memory_limit; /* the program's own, on address space or data; or 0 */
     const struct stand_in_directory *stand_ins;
     struct range stand_in_code;
     struct range marked;       /* holds all that the program has forbidden outside the heap */
@@ -35,10 +40,9 @@ struct checker {
     struct range_map silenced; /* where the program wants no reports */
     struct check_totals last_search;
     bool given_back[SHADOW_END / TEBIBYTE]; /* parts of the shadow, to the program */
-    bool has_malloc;
+    bool has_c_library;
     bool has_earlier_blocks; /* from before it was attached, which stay the allocator's own */
     bool has_own_operators;  /* then the library's new and delete are left to call them */
-    bool has_aliased_frees;  /* then it is unknown which of them was called */
 };
 
 enum mapping_kind { MAPPING_PLAIN = 1, MAPPING_STACK, MAPPING_KINDS = 4 };
@@ -56,7 +60,6 @@ static inline uint64_t stand_in_address(int32_t distance) {
 }
 
 /* start.c */
-bool reserve_shadow(uint64_t start, uint64_t size);
 enum check_routine stand_in_at(uint64_t pc);
 
 /* marks.c: any range will do */
@@ -71,7 +74,7 @@ struct range stack_around(uint64_t stack_pointer); /* with the lock; empty on a 
 uint32_t current_stack(struct thread *thread, enum check_routine routine, uint64_t tag);
 struct check_message *new_message(struct thread *thread, enum check_message_kind kind);
 uint64_t send_message(struct thread *thread);
-void send_notice(struct thread *thread, const char *text);
+uint64_t send_text(struct thread *thread, enum check_message_kind kind, const char *text);
 void send_repeats(struct thread *thread);
 
 struct mistake {
@@ -80,11 +83,29 @@ struct mistake {
     uint64_t address, size, other;
     const struct block *block; /* if NULL, the one nearest the address */
     const char *text;
+    bool is_fault; /* the host is to find the size from the instruction */
 };
 void report_mistake(struct thread *thread, struct mistake mistake);
 
+/* accesses.c */
+void check_access(struct thread *thread, unsigned flags, uint64_t address, uint64_t size);
+bool is_below_stack(struct thread *thread, uint64_t address); /* in its own, and past the red zone */
+
+/* allocators.c and pairing.c */
+struct check_amount heap_in_use(void);
+void check_pairing(struct thread *thread, union allocator_signature signature, const struct block *block);
+enum hook_verdict follow_operator(struct thread *thread, struct hook_call *call);
+void leave_operator(struct thread *thread, const struct hook_call *call, bool returned);
+
+/* lifetime.c, ending.c and limits.c */
+long wait_still(struct thread *thread, struct syscall *call, syscall_handler *perform);
+long check_exit(struct thread *thread, struct syscall *call, syscall_handler *perform);
+long emulate_limit_call(struct thread *thread, struct syscall *call);
+void note_memory_limit(void);
+
 /* buffers.c, requests.c */
 void check_buffers(struct thread *thread, const struct syscall *call);
+void check_null_buffers(struct thread *thread, const struct syscall *call); /* after an EFAULT */
 void serve_request(struct thread *thread);
 
 /* search.c */
