@@ -61,8 +61,9 @@ struct unit_header {
     uint32_t resolvers;             /* RESOLVER_SIZE bytes of code for each target */
     uint32_t descriptor, descriptor_size;
     uint32_t source, source_size; /* anonymous: a copy of the code from the origin on */
-    uint32_t flavour;
-    uint32_t state_components; /* if not 0, valid only where saved_state_components() gives the same */
+    uint32_t flavour : 31;
+    uint32_t spares_red_zone : 1; /* FLAVOUR_SHADOW: it keeps nothing below the stack pointer */
+    uint32_t state_components;    /* if not 0, valid only where saved_state_components() gives the same */
 };
 
 enum { RESOLVER_SIZE = 10, UNIT_ALIGNMENT = 128 };

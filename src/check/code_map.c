@@ -167,7 +167,7 @@ static bool trim_below_main(struct frame *frames) {
     struct frame *last = &arrlast(frames);
     if (!is_called(last, "__libc_start_main") && !is_called(last, "__libc_start_call_main"))
         return is_called(last, "main");
-    last->function = last->symbol = "(below main)";
+    last->function = last->symbol = BELOW_MAIN;
     return true;
 }
 

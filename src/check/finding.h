@@ -5,6 +5,8 @@
 
 #include <stddef.h>
 
+#define BELOW_MAIN "(below main)" /* stands for the C library's start-up code */
+
 /* The texts belong to the `struct code_map` that made it. */
 struct frame {
     uint64_t pc;

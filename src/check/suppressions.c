@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "check/leak_kinds.h"
+#include "check/valgrind_names.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -11,9 +12,6 @@
 #include <string.h>
 
 enum { WRITTEN_FRAME_LIMIT = 24 }; /* the most that Valgrind documents */
-
-/* Where Valgrind has the functions that it stands in for. People's files name it. */
-#define VALGRIND_PRELOAD "/usr/libexec/valgrind/vgpreload_memcheck-amd64-linux.so"
 
 struct kind_text {
     char text[32];
@@ -48,8 +46,7 @@ static bool glob_matches(const char *glob, const char *text) {
 
 static bool frame_matches(const struct frame_pattern *pattern, const struct frame *frame) {
     if (pattern->kind == PATTERN_FUNCTION)
-        return glob_matches(pattern->glob, frame->symbol) ||
-               (frame->symbol && glob_matches(pattern->glob, frame->function));
+        return frame_is_called(frame, pattern->glob);
     if (pattern->kind == PATTERN_OBJECT)
         return glob_matches(pattern->glob, frame->module) ||
                (frame->is_stand_in && glob_matches(pattern->glob, VALGRIND_PRELOAD));
@@ -77,12 +74,6 @@ static bool stack_matches(const struct frame_pattern *patterns, const struct fra
     return true;
 }
 
-/* Valgrind writes writev(vector[...]), or in later versions writev(vector[2]). */
-static bool parameter_matches(const char *written, const char *found) {
-    size_t length = strcspn(found, "[");
-    return strncmp(written, found, length + 1) == 0;
-}
-
 static bool kind_matches(const struct suppression *entry, const struct finding *finding, const char *kind) {
     /* Each implementation of a string routine has its own sizes of access. */
     bool any_size = strncmp(kind, "Addr", 4) == 0 && arrlenu(finding->stack) && finding->stack->is_stand_in;
@@ -90,15 +81,21 @@ static bool kind_matches(const struct suppression *entry, const struct finding *
         return false;
     if (finding->kind == CHECK_LEAK)
         return entry->leak_kinds & 1 << finding->leak;
-    return !finding->parameter || parameter_matches(entry->parameter, finding->parameter);
+    return !finding->parameter || is_same_parameter(entry->parameter, finding->parameter);
 }
 
 const struct suppression *suppressions_match(const struct suppression *list, const struct finding *finding) {
     struct kind_text kind = kind_of(finding);
-    for (size_t i = 0; i < arrlenu(list); i++)
-        if (kind_matches(&list[i], finding, kind.text) && stack_matches(list[i].frames, finding->stack))
-            return &list[i];
-    return NULL;
+    struct frame *plain = list ? valgrinds_stack(finding->stack, false) : NULL;
+    struct frame *nested = list ? valgrinds_stack(finding->stack, true) : NULL;
+    const struct suppression *found = NULL;
+    for (size_t i = 0; !found && i < arrlenu(list); i++)
+        if (kind_matches(&list[i], finding, kind.text) &&
+            (stack_matches(list[i].frames, plain) || (nested && stack_matches(list[i].frames, nested))))
+            found = &list[i];
+    arrfree(plain);
+    arrfree(nested);
+    return found;
 }
 
 /* A wildcard takes the place of whatever would not survive on a line of a report. */
@@ -111,6 +108,16 @@ static char *frame_line(const struct frame *frame) {
     return line;
 }
 
+static void add_frame_lines(char ***lines, const struct frame *frame) {
+    const char *pattern = portable_pattern(frame);
+    if (!pattern)
+        arrput(*lines, frame_line(frame));
+    for (size_t length; pattern && (length = strcspn(pattern, "\n"));
+         pattern += length + (pattern[length] != '\0'))
+        if (*pattern != '.' || strcmp(arrlast(*lines), "...") != 0)
+            arrput(*lines, format_text("%.*s", (int)length, pattern));
+}
+
 char **suppression_lines(const struct finding *finding) {
     char **lines = NULL;
     arrput(lines, format_text("Memcheck:%s", kind_of(finding).text));
@@ -118,8 +125,8 @@ char **suppression_lines(const struct finding *finding) {
         arrput(lines, format_text("match-leak-kinds: %s", leak_kind_names[finding->leak]));
     if (finding->parameter)
         arrput(lines, format_text("%s", finding->parameter));
-    for (size_t i = 0; i < arrlenu(finding->stack) && i < WRITTEN_FRAME_LIMIT; i++)
-        arrput(lines, frame_line(&finding->stack[i]));
+    for (size_t i = 0; i < arrlenu(finding->stack) && i + 1 < WRITTEN_FRAME_LIMIT; i++)
+        add_frame_lines(&lines, &finding->stack[i]);
     if (arrlenu(finding->stack) == 0)
         arrput(lines, format_text("..."));
     return lines;

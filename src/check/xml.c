@@ -127,6 +127,8 @@ static const char *kind_name(const struct finding *finding) {
 
 static void put_suppression_line(FILE *out, const char *line, bool is_first) {
     bool is_function = strncmp(line, "fun:", 4) == 0;
+    if (strcmp(line, "...") == 0) /* the protocol has no such frame; the raw text keeps it */
+        return;
     if (!is_function && strncmp(line, "obj:", 4) != 0) {
         put_element(out, 2, is_first ? "skind" : "skaux", line);
         return;

@@ -6,6 +6,7 @@
 #include "engine_version.h"
 #include "host/carried.h"
 #include "names/binary.h"
+#include "names/lent_files.h"
 #include "x86/instruction.h"
 
 #include <errno.h>
@@ -16,6 +17,7 @@
 #include <xxhash.h>
 
 enum { IDLE_LIMIT = 64 };
+enum { SMALL_FILE = 4 << 20 }; /* a live reader takes a copy of one */
 
 bool modules_open(struct modules *modules, struct error *error) {
     char *path = store_default_path(error);
@@ -45,6 +47,8 @@ static void close_module(struct modules *modules, int32_t number) {
         }
     }
     struct module *module = &modules->all[number];
+    if (module->status.st_size > SMALL_FILE)
+        withdraw_file(&module->hash);
     elf_module_close(module->elf);
     if (module->binary)
         binary_destroy(module->binary);
@@ -130,6 +134,8 @@ int32_t module_from_file(struct modules *modules, int fd, const char *path, stru
     if (known >= 0)
         return known;
     module.elf = elf_module_open(fd, path, error);
+    if (module.elf && module.status.st_size > SMALL_FILE)
+        lend_file(&module.hash, fd);
     return add_module(modules, module, path);
 }
 

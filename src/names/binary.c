@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "elf/module.h"
-#include "store/store.h"
+#include "names/lent_files.h"
 
 #include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
@@ -32,12 +32,15 @@ static Elf *map_elf(int fd) {
     return NULL;
 }
 
-static Elf *map_file(const char *path) {
-    int fd = open_file(path);
+static Elf *map_and_close(int fd) {
     Elf *elf = map_elf(fd);
     if (fd >= 0)
         close(fd);
     return elf;
+}
+
+static Elf *map_file(const char *path) {
+    return map_and_close(open_file(path));
 }
 
 struct binary *binary_create(const struct memtick_record *module, const char *path, bool hold) {
@@ -118,6 +121,8 @@ static bool open_module(struct binary *binary) {
         return true;
     struct content_hash hash;
     memcpy(hash.bytes, binary->content_hash, sizeof hash.bytes);
+    if (try_file(binary, map_and_close(borrow_file(&hash))))
+        return true;
     char *copy = store_copy_path(&hash);
     if (!copy || !try_file(binary, map_file(copy)))
         binary->problem = access(binary->path, R_OK) == 0
@@ -125,14 +130,6 @@ static bool open_module(struct binary *binary) {
                               : format_text("cannot be read (%s)", strerror(errno));
     free(copy);
     return binary->elf;
-}
-
-void binary_retry(struct binary *binary) {
-    if (!binary->problem || binary->has_reader)
-        return;
-    free(binary->problem);
-    binary->problem = NULL;
-    binary->is_opened = false;
 }
 
 static bool belongs_to(Elf *debug, Elf *module) {

@@ -64,9 +64,6 @@ Dwarf *binary_dwarf(struct binary *binary);
 /* Of an open one: the file that has its .symtab, if any. */
 Elf *binary_symbol_file(struct binary *binary);
 
-/* Lets the next use look again for a file that was missing, as the store may have a copy by now. */
-void binary_retry(struct binary *binary);
-
 uint64_t binary_tls_size(struct binary *binary);
 
 /* read_ahead.c: waits for any reader. */

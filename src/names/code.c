@@ -2,6 +2,7 @@
 #include "names/state.h"
 
 #include "base/memory.h"
+#include "names/rust.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -180,13 +181,12 @@ static bool matches_any(const char *const *patterns, const char *text) {
 
 bool names_is_wrapper(const struct names *names, const struct source_frame *frame) {
     static const char *const functions[] = {
-        "mmap",         "mmap64",           "__mmap*",        "mremap",        "__mremap",
-        "syscall",      "strdup",           "strndup",        "wcsdup",        "__strdup",
-        "__strndup",    "std::*",           "__gnu_cxx::*",   "alloc::*",      "<alloc::*",
-        "hashbrown::*", "__r[dg]l_*alloc*", "__rust_*alloc*", "__rustc::__r*", NULL};
+        "mmap",         "mmap64",           "__mmap*",        "mremap",        "__mremap",  "syscall",
+        "strdup",       "strndup",          "wcsdup",         "__strdup",      "__strndup", "std::*",
+        "__gnu_cxx::*", "__r[dg]l_*alloc*", "__rust_*alloc*", "__rustc::__r*", NULL};
     static const char *const files[] = {"*/include/c++/*", "/rustc/*", "/rust/deps/*", NULL};
     return matches_any(names->wrappers, frame->function) || matches_any(functions, frame->function) ||
-           matches_any(files, frame->file);
+           matches_any(files, frame->file) || is_rust_library(frame);
 }
 
 struct call_site names_call_site(struct names *names, stack_handle stack) {

@@ -71,16 +71,11 @@ static void start_space(struct names *names, const struct memtick_record *record
     int_map_put(&names->space_by_number, record->space, (uintptr_t)space);
 }
 
-static void retry_binary(const struct range *range, void *names) {
-    binary_retry(((struct names *)names)->binaries[range->item]);
-}
-
 static void end_space(struct names *names, struct space *space) {
     if (!space || space->has_ended)
         return;
     leak_blocks(names, space);
     leak_mappings(names, space);
-    ranges_visit(&space->modules, retry_binary, names);
     ranges_free(&space->modules);
     ranges_free(&space->stacks);
     ranges_free(&space->tls);

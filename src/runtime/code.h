@@ -30,7 +30,6 @@ struct module {
     uint64_t frames;                /* .eh_frame's */
     struct frame_index frame_index; /* made when a stack first leads here */
     bool is_chosen;
-    bool has_exit;   /* for the heap checker: it holds the C library */
     bool is_altered; /* its code may differ from the file, and so runs as anonymous code */
     struct arena arenas[IMAGE_ARENAS];
     uint32_t hook_count;

@@ -12,6 +12,7 @@
 
 void leave_translated_code(struct thread *thread) {
     __atomic_store_n(&thread->cache_epoch, 0, __ATOMIC_RELEASE);
+    thread->spares_red_zone = false;
     if (thread->logging)
         thread->log.cursor = thread->cursor;
     else if (counts_by_cursor(process.session->flavours[OUTSIDE_WINDOWS]))
@@ -147,11 +148,13 @@ const void *on_gate(struct thread *thread, const struct unit_header *unit) {
     const struct unit_entry *entries = unit_part(unit, unit->entries);
     const int32_t *targets = unit_part(unit, unit->targets);
     bool is_in_block = reason == GATE_POLL_AT_BLOCK || reason == GATE_STALE;
+    bool spares_red_zone = unit->spares_red_zone;
     bool cuts_record = is_in_block && (unit->flavour & FLAVOUR_LOGGING);
     thread->pc = pc_of(unit, reason < GATE_LINK ? entries[index].pc : targets[index]);
     struct range source = {(uint64_t)unit->origin, (uint64_t)unit->origin + unit->source_size};
     struct range translation = {(uint64_t)unit, (uint64_t)unit + unit->size};
     leave_translated_code(thread); /* from here on, an anonymous unit may be overwritten */
+    thread->spares_red_zone = spares_red_zone;
     if (cuts_record)
         log_cut(thread, 0, 1);
     if (reason == GATE_STALE) {

@@ -105,6 +105,7 @@ struct thread {
     bool is_freed_by_parent;
     uint64_t birth_flags, birth_mask; /* of the clone that starts it */
     uint64_t first_stack_pointer;
+    bool spares_red_zone; /* that of the unit that it has left, if known */
     struct log log;
     bool logging; /* it is inside a window */
     bool in_chosen_function;

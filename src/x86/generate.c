@@ -157,7 +157,8 @@ static void append_anonymous_parts(struct generator *generator, struct unit_head
 
 static void finish(struct generator *generator) {
     struct code *code = &generator->code;
-    struct unit_header header = {.flavour = generator->flavour};
+    struct unit_header header = {.flavour = generator->flavour & INT32_MAX,
+                                 .spares_red_zone = generator->frame.spares_red_zone};
     append_tables(generator, &header);
     if (generator->flavour & FLAVOUR_ANONYMOUS) {
         append_anonymous_parts(generator, &header);

@@ -61,6 +61,7 @@ struct shadow_detour {
 struct frame_facts {
     bool sets_pointer, has_pointer; /* rbp; the second if it has no other use */
     bool makes_calls;
+    bool spares_red_zone;
     bool is_ordinary;      /* it is a module's code, and switches no stacks */
     bool may_use_red_zone; /* at the instruction being emitted */
 };

@@ -16,10 +16,25 @@ static bool loads_stack_pointer(const struct instruction *instruction) {
            bytes[1] == 0x8b && (bytes[2] >> 3 & 7) == RSP;
 }
 
+/* Compilers may save registers there just before they move the stack pointer over it, and so may any code
+ * that has a copy of that. */
+static bool may_reach_red_zone(const struct graph *graph, struct frame_facts facts,
+                               const struct instruction *instruction) {
+    register_set pointers = only(RSP) | (facts.sets_pointer ? only(RBP) : 0);
+    if (!instruction->step_count)
+        return (instruction->used & pointers) && (instruction->written & ~pointers);
+    bool reaches = false;
+    for (uint32_t i = 0; i < instruction->step_count && !(instruction->written & only(RSP)); i++) {
+        const struct sum *sum = &graph->steps[instruction->first_step + i].sum;
+        reaches |= (only(sum->a) & pointers) && sum->constant < 0;
+    }
+    return reaches;
+}
+
 struct frame_facts survey_frame(const struct graph *graph) {
     struct frame_facts facts = {.is_ordinary = !(graph->source->flavour & FLAVOUR_ANONYMOUS),
                                 .may_use_red_zone = !graph->source->whole_function};
-    bool misuses_rbp = false;
+    bool misuses_rbp = false, calls_functions = false;
     for (size_t i = 0; i < arrlenu(graph->nodes); i++) {
         const struct instruction *instruction = &graph->nodes[i].instruction;
         bool sets = is_encoded_as(instruction, "\x48\x89\xe5"); /* mov rbp, rsp */
@@ -27,12 +42,15 @@ struct frame_facts survey_frame(const struct graph *graph) {
             is_encoded_as(instruction, "\x5d") || is_encoded_as(instruction, "\xc9"); /* pop rbp, leave */
         misuses_rbp |= (instruction->written & only(RBP)) && !sets && !restores;
         facts.sets_pointer |= sets;
-        facts.makes_calls |= instruction->branch == BRANCH_CALL ||
-                             instruction->branch == BRANCH_INDIRECT_CALL ||
-                             instruction->branch == BRANCH_SYSCALL;
+        calls_functions |= instruction->branch == BRANCH_CALL || instruction->branch == BRANCH_INDIRECT_CALL;
+        facts.makes_calls |= calls_functions || instruction->branch == BRANCH_SYSCALL;
         facts.is_ordinary &= !loads_stack_pointer(instruction);
     }
     facts.has_pointer = facts.sets_pointer && !misuses_rbp;
+    bool reaches = false;
+    for (size_t i = 0; i < arrlenu(graph->nodes); i++)
+        reaches |= may_reach_red_zone(graph, facts, &graph->nodes[i].instruction);
+    facts.spares_red_zone = graph->source->whole_function && (calls_functions || !reaches);
     return facts;
 }
 
@@ -105,26 +123,12 @@ static void clear_variable(struct generator *generator, const struct instruction
     land_short(code, skip, code->size);
 }
 
-/* Compilers may save registers there just before they move the stack pointer over it, and so may any code
- * that has a copy of that. */
-static bool may_reach_red_zone(const struct generator *generator, const struct instruction *instruction) {
-    register_set pointers = only(RSP) | (generator->frame.sets_pointer ? only(RBP) : 0);
-    if (!instruction->step_count)
-        return (instruction->used & pointers) && (instruction->written & ~pointers);
-    bool reaches = false;
-    for (uint32_t i = 0; i < instruction->step_count && !(instruction->written & only(RSP)); i++) {
-        const struct sum *sum = &generator->graph->steps[instruction->first_step + i].sum;
-        reaches |= (only(sum->a) & pointers) && sum->constant < 0;
-    }
-    return reaches;
-}
-
 /* The instruction is about to overwrite the flags anyway. */
 void clear_new_frame(struct generator *generator, const struct instruction *instruction) {
     int32_t kept = generator->frame.may_use_red_zone ? STACK_RED_ZONE : 0,
             size = constant_frame_size(instruction);
     unsigned reg = frame_size_register(instruction);
-    generator->frame.may_use_red_zone |= may_reach_red_zone(generator, instruction);
+    generator->frame.may_use_red_zone |= may_reach_red_zone(generator->graph, generator->frame, instruction);
     if (!generator->frame.is_ordinary || !generator->frame.makes_calls ||
         (size < kept + WORD && reg == REGISTER_ZERO))
         return;

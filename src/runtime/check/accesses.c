@@ -180,6 +180,7 @@ const void *on_shadow_site(struct thread *thread, const struct shadow_site *site
     uint64_t address =
         base + (term(thread, site->index) << site->shift) + (uint64_t)(int64_t)site->displacement;
     thread->pc = pc_of(unit, site->pc);
+    thread->spares_red_zone = unit->spares_red_zone;
     if (site->task == TASK_ACCESS)
         check_access(thread, site->flags, address, site->size);
     else if (site->task == TASK_COMPUTED)

@@ -68,15 +68,20 @@ static struct parameter as_input(struct parameter parameter) {
     return parameter;
 }
 
-static void check_vector(const struct parameter *parameter, const char *part, const char *elements,
-                         uint64_t address, uint64_t count) {
+/* Memcheck numbers the elements only in a message. */
+static void check_vector(const struct parameter *parameter, const char *part, uint64_t address,
+                         uint64_t count) {
     struct iovec element;
     struct parameter input = as_input(*parameter);
     if (!address || count > MOST_VECTORS || !check_bytes(&input, part, address, count * sizeof element))
         return;
     for (uint64_t i = 0; i < count && read_program(&element, address + i * sizeof element, sizeof element);
-         i++)
-        check_bytes(parameter, elements, (uint64_t)element.iov_base, element.iov_len);
+         i++) {
+        char name[32] = "[...]";
+        if (*part)
+            append_text(append_number(append_text(append_text(name, part), "["), i, 10), "]");
+        check_bytes(parameter, name, (uint64_t)element.iov_base, element.iov_len);
+    }
 }
 
 static void check_message(const struct parameter *parameter, uint64_t address, size_t size) {
@@ -87,7 +92,7 @@ static void check_message(const struct parameter *parameter, uint64_t address, s
         return;
     check_bytes(parameter, ".msg_name", (uint64_t)message.msg_name, message.msg_namelen);
     check_bytes(parameter, ".msg_control", (uint64_t)message.msg_control, message.msg_controllen);
-    check_vector(parameter, ".msg_iov", ".msg_iov[...]", (uint64_t)message.msg_iov, message.msg_iovlen);
+    check_vector(parameter, ".msg_iov", (uint64_t)message.msg_iov, message.msg_iovlen);
 }
 
 static uint64_t size_of(const struct buffer *buffer, uint64_t count) {
@@ -118,7 +123,7 @@ static void check_buffer(const struct parameter *parameter, const struct buffer 
     case BUFFER_TEXTS:
         return check_texts(parameter, address);
     case BUFFER_VECTOR:
-        return check_vector(parameter, "", "[...]", address, count);
+        return check_vector(parameter, "", address, count);
     case BUFFER_MESSAGE:
         return check_message(parameter, address, sizeof(struct msghdr));
     case BUFFER_MESSAGES:

@@ -131,9 +131,7 @@ static long carry_out(struct thread *thread, struct syscall *call, syscall_handl
 long check_syscall(struct thread *thread, struct syscall *call, syscall_handler *perform) {
     check_buffers(thread, call);
     thread->negated_stack_reach = NEGATED_WIDEST_STACK_REACH;
-    own(thread)->is_in_call = true;
     long result = carry_out(thread, call, perform);
-    own(thread)->is_in_call = false;
     if (result == -EFAULT)
         check_null_buffers(thread, call);
     return result;

@@ -51,20 +51,11 @@ static void assign_roots(const struct range_map *ranges, bool are_roots) {
     }
 }
 
-/* The C library's wrappers keep nothing in the red zone. */
-static bool may_use_red_zone(const struct thread *thread) {
-    const struct module *module = module_at(thread->pc);
-    bool is_in_wrapper = module && module->has_exit && thread->check && thread->check->is_in_call;
-    return !is_in_wrapper;
-}
-
 /* The frames of exit() lie over those of main and its callees, whose stale pointers show through the gaps. */
 static void add_thread(const struct thread *thread, bool is_exiting) {
     const uint64_t *registers = is_exiting ? thread->check->at_exit : thread->registers;
     struct range stack = stack_around(registers[RSP]);
-    acquire_lightly(&process.lock);
-    uint64_t red_zone = !is_exiting && may_use_red_zone(thread) ? STACK_RED_ZONE : 0;
-    release(&process.lock);
+    uint64_t red_zone = is_exiting || thread->spares_red_zone ? 0 : STACK_RED_ZONE;
     uint64_t lowest_used = greater(stack.start, registers[RSP] - red_zone);
     if (stack.end) {
         assign_range(&roots, stack.start, lowest_used, 0);

@@ -67,7 +67,6 @@ void check_note_module(struct module *module) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < module->hook_count; i++) {
         struct hook hook = module->hooks[i];
-        module->has_exit |= hook.kind == HOOK_CHECK_EXIT;
         if (hook.kind >= HOOK_NOTE_IMPORT)
             take_note(module, &hook);
         else

@@ -16,8 +16,7 @@
 /* It stays with its struct thread, and so passes to a later thread. */
 struct check_thread {
     struct heap_cache cache;
-    uint32_t is_still; /* it changes no pointer, and will call check_pause() before it does */
-    bool is_in_call;
+    uint32_t is_still;    /* it changes no pointer, and will call check_pause() before it does */
     int32_t silence;      /* VALGRIND_DISABLE_ERROR_REPORTING, nested */
     bool has_called_exit; /* then only the stack above these registers, and they, are the program's */
     uint64_t at_exit[REGISTERS];
