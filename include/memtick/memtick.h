@@ -41,6 +41,7 @@ enum memtick_option_flags {
     MEMTICK_WITH_NAMES = 1,      /* for memtick_locate and memtick_identify */
     MEMTICK_WITH_EXACT_TIME = 2, /* a live run reads the clock at every access */
     MEMTICK_INTERPRET_ONLY = 4,  /* never maps executable memory, and decodes more slowly */
+    MEMTICK_MERGE_ELEMENTS = 8,  /* adjacent active elements of one vector operand come as one access */
 };
 
 /* Zero is the default of every member but `size`. */
@@ -117,6 +118,7 @@ enum memtick_event_kind {
     MEMTICK_EVENT_SIGNAL_RETURN = 5, /* pc at which the thread goes on */
     MEMTICK_EVENT_WINDOW = 6,        /* 1 where logging starts, 0 where it stops */
     MEMTICK_EVENT_FINALISED = 7,     /* an address in a rewritten file whose destructors have run */
+    MEMTICK_EVENT_THREAD_NAME = 8,   /* tid, or 0 for this thread; then 16 bytes of text, ending with a NUL */
     /* 16 to 31 describe allocations. */
 };
 

@@ -45,6 +45,7 @@ enum log_event {
     EVENT_SIGNAL_RETURN = 5, /* pc at which the thread goes on */
     EVENT_WINDOW = 6,        /* 1 where logging starts, 0 where it stops */
     EVENT_FINALISED = 7,     /* an address in a rewritten file whose destructors have run */
+    EVENT_THREAD_NAME = 8,   /* tid, or 0 for this thread; then 16 bytes of text, ending with a NUL */
     /* 16 to 31 describe allocations: see abi/heap_events.h. */
 };
 

@@ -8,11 +8,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+void exit_out_of_memory(void) {
+    static const char message[] = "memtick: out of memory; free some, or raise `ulimit -v`\n";
+    ssize_t unused __attribute__((unused)) = write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(125);
+}
+
 void *allocated(void *block) {
-    if (!block) {
-        fputs("memtick: out of memory; free some, or raise `ulimit -v`\n", stderr);
-        _exit(125);
-    }
+    if (!block)
+        exit_out_of_memory();
     return block;
 }
 
@@ -36,7 +40,7 @@ void *try_allocate_aligned(size_t size) {
 void *allocate_aligned(size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes))
-        return allocated(NULL);
+        exit_out_of_memory();
     void *block = allocated(try_allocate_aligned(bytes));
     /* The kernel then zeroes only what is used, and at the cost of the thread that uses it. */
     return bytes >= HUGE_PAGE && madvise(block, bytes, MADV_DONTNEED) == 0 ? block : memset(block, 0, bytes);

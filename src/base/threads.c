@@ -23,10 +23,16 @@ void avoid_core(struct avoidance *avoidance, unsigned core) {
     avoidance->core = core;
 }
 
+sigset_t block_sent_signals(void) {
+    sigset_t blocked, previous;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV); /* if it is blocked, a fault skips its handler */
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    return previous;
+}
+
 int start_deaf_thread(pthread_t *thread, void *(*run)(void *argument), void *argument) {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    sigset_t previous = block_sent_signals();
     int failure = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return failure;

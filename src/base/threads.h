@@ -3,11 +3,15 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdint.h>
 
 unsigned usable_cores(void);
 
-/* Starts a thread with all signals blocked. Returns 0 or an errno. */
+/* Blocks all but SIGSEGV in the calling thread. Returns the mask that it had. */
+sigset_t block_sent_signals(void);
+
+/* Starts a thread with those signals blocked. Returns 0 or an errno. */
 int start_deaf_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);
 
 void wait_at_most(pthread_cond_t *condition, pthread_mutex_t *lock, unsigned milliseconds);

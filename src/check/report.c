@@ -44,7 +44,7 @@ static const char *expand_field(FILE *out, const char *field, uint32_t pid, unsi
 static char *expand(const char *pattern, uint32_t pid, unsigned sequence) {
     char *path = NULL;
     size_t size = 0;
-    FILE *out = open_memstream(&path, &size);
+    FILE *out = allocated(open_memstream(&path, &size));
     for (; *pattern; pattern++) {
         if (*pattern != '%')
             fputc(*pattern, out);

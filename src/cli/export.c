@@ -251,6 +251,7 @@ int command_export(int argc, char **argv) {
         return EXIT_BAD_USAGE;
     struct memtick_options wanted = job.filter.options;
     wanted.detail = job.format->exporter->detail;
+    wanted.flags |= MEMTICK_MERGE_ELEMENTS;
     struct memtick_reader *reader = open_or_exit(job.path, &wanted);
     bool lacks_code =
         job.clock.flags & MEMTICK_RUN_IMPORTED && (job.format->needs_code || job.format->is_whole_run);

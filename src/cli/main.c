@@ -2,8 +2,12 @@
 #include "cli/commands.h"
 
 #include "base/memory.h"
+#include "cli/terminal.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,7 +51,7 @@ static int command_help(int argc, char **argv) {
     (void)argc;
     (void)argv;
     print_usage(stdout);
-    return 0;
+    return flush_stdout() ? 0 : EXIT_BAD_FILE;
 }
 
 /* Build systems run Valgrind as one word, followed by flags of their own. */
@@ -68,7 +72,35 @@ static void occupy_standard_descriptors(void) {
             open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
+static void do_nothing(int number) {
+    (void)number;
+}
+
+/* libdw goes on with a null pointer, or fails an assertion, when malloc has failed. */
+static void explain_crash(int number) {
+    if (errno == ENOMEM)
+        exit_out_of_memory();
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* A program that memtick starts inherits an ignored signal, but not a handler. */
+static void handle_unless_set(int number, void (*handler)(int number)) {
+    struct sigaction before;
+    if (sigaction(number, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+        signal(number, handler);
+}
+
+/* Jansson would leave out what it has no room for. */
+static void *allocate_for_json(size_t size) {
+    return reallocate(NULL, size, 1);
+}
+
 int main(int argc, char **argv) {
+    handle_unless_set(SIGXFSZ, do_nothing); /* a write past `ulimit -f` then fails, and is reported */
+    handle_unless_set(SIGSEGV, explain_crash);
+    handle_unless_set(SIGABRT, explain_crash);
+    json_set_alloc_funcs(allocate_for_json, free);
     occupy_standard_descriptors();
     if (is_run_as_valgrind(argc, argv))
         return command_valgrind(argc, argv);
@@ -80,7 +112,7 @@ int main(int argc, char **argv) {
         return command_help(argc, argv);
     if (strcmp(argv[1], "--version") == 0) {
         puts("memtick " MEMTICK_VERSION);
-        return 0;
+        return flush_stdout() ? 0 : EXIT_BAD_FILE;
     }
     if (strcmp(argv[1], "--attach") == 0)
         argv = attach_command(&argc, argv);

@@ -14,7 +14,8 @@
 #include <unistd.h>
 
 static bool cannot_write(struct output *output, struct error *error) {
-    fail(error, "cannot write %s: %s; choose another place for it", output->name, strerror(errno));
+    fail(error, "cannot write %s: %s; %s", output->name, strerror(errno),
+         errno == EFBIG ? "raise `ulimit -f`" : "choose another place for it");
     output_abandon(output);
     return false;
 }

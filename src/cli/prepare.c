@@ -5,7 +5,6 @@
 #include "cli/terminal.h"
 #include "host/prepare.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -75,7 +74,6 @@ int command_prepare(int argc, char **argv) {
     struct request request = {.run.tool = TOOL_RECORD, .tool_name = "record"};
     argp_err_exit_status = EXIT_BAD_USAGE;
     argp_parse(&parser, argc, argv, 0, NULL, &request);
-    signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and is reported */
     struct error error;
     int exit_code = EXIT_OWN_FAILURE;
     struct preparation *preparation = prepare_open(&request.run, &error);

@@ -9,6 +9,7 @@
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { OPTION_REFERENCE = 256, OPTION_MAX_SIZE, OPTION_KEEP_LAST, OPTION_SMALL };
@@ -104,6 +105,9 @@ static bool record(const struct request *request, struct run *run, int *wait_sta
     struct trace_writer_totals totals;
     struct error unused;
     bool ran = run_execute(run, trace_writer_sink(writer), wait_status, error);
+    struct stat status;
+    if (stat(request->output, &status) != 0 || !S_ISREG(status.st_mode))
+        unblock_ending_signals(); /* a pipe's reader may never take the rest */
     if (!trace_writer_close(writer, &totals, ran ? error : &unused) || !ran)
         return false;
     summarise(request, &totals);

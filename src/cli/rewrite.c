@@ -10,7 +10,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
@@ -195,7 +194,6 @@ int command_rewrite(int argc, char **argv) {
     request.tool_options = own_count < argc ? argv + own_count + 1 : NULL;
     argp_err_exit_status = EXIT_BAD_USAGE;
     argp_parse(&parser, own_count, argv, 0, NULL, &request);
-    signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and is reported */
     struct error error;
     bool is_done = rewrite(&request, &error);
     if (!is_done)

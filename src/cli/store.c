@@ -185,5 +185,5 @@ int command_store(int argc, char **argv) {
     free(path);
     if (!served)
         say("%s", error.text);
-    return served ? 0 : EXIT_BAD_FILE;
+    return served && flush_stdout() ? 0 : EXIT_BAD_FILE;
 }

@@ -3,6 +3,8 @@
  *
  * A data record belongs to the instruction record before it in the file, and an indirect branch is preceded
  * by its target. So each thread's latest instruction waits, with its accesses, until the next one is known.
+ * No timestamp or switch of threads may follow a branch, so branches are held until a plain instruction
+ * comes.
  */
 #include "formats/exporter.h"
 
@@ -48,6 +50,7 @@ enum marker {
 };
 
 enum { VERSION = 6, FILE_TYPE = 0x40 | 0x200 | 0x400, ENTRIES_PER_TIMESTAMP = 4096, WAITING_LIMIT = 64 };
+enum { HELD_LIMIT = 1 << 20 }; /* a loop may be all branches */
 #define MICROSECONDS_1601_TO_1970 UINT64_C(11644473600000000)
 
 struct __attribute__((packed)) entry {
@@ -57,12 +60,13 @@ struct __attribute__((packed)) entry {
 
 struct strand {
     struct memtick_thread thread;
-    bool has_begun;
+    bool has_begun, follows_branch;
     struct int_map encodings; /* the code last given for each pc */
     struct memtick_access fetch;
     enum entry_type type; /* that `fetch` will get, or 0 if it has been written */
     unsigned access_count, access_limit;
     struct entry accesses[WAITING_LIMIT];
+    struct entry *held; /* an stb array */
     uint64_t tsc;
 };
 
@@ -117,7 +121,23 @@ static void switch_to(struct export *export, struct strand *strand) {
     put_time(export, strand);
 }
 
-static void put_encoding(struct export *export, struct strand *strand) {
+static void hold(struct strand *strand, enum entry_type type, unsigned size, uint64_t value) {
+    arrput(strand->held, ((struct entry){(uint16_t)type, (uint16_t)size, value}));
+}
+
+static void put_held(struct export *export, struct strand *strand) {
+    if (!arrlenu(strand->held))
+        return;
+    switch_to(export, strand);
+    if (((struct drmemtrace *)export->state)->since_timestamp > ENTRIES_PER_TIMESTAMP &&
+        !strand->follows_branch)
+        put_time(export, strand);
+    for (size_t i = 0; i < arrlenu(strand->held); i++)
+        put(export, strand->held[i].type, strand->held[i].size, strand->held[i].value);
+    arrdeln(strand->held, 0, arrlenu(strand->held));
+}
+
+static void hold_encoding(struct strand *strand) {
     const struct memtick_access *fetch = &strand->fetch;
     if (int_map_get(&strand->encodings, fetch->pc) == (uintptr_t)fetch->code)
         return;
@@ -126,7 +146,7 @@ static void put_encoding(struct export *export, struct strand *strand) {
         uint64_t bytes = 0;
         unsigned size = fetch->size - at < 8 ? fetch->size - at : 8;
         memcpy(&bytes, fetch->code + at, size);
-        put(export, TYPE_ENCODING, size, bytes);
+        hold(strand, TYPE_ENCODING, size, bytes);
     }
 }
 
@@ -134,16 +154,18 @@ static void put_encoding(struct export *export, struct strand *strand) {
 static void put_waiting(struct export *export, struct strand *strand, uint64_t next_pc) {
     if (!strand->type)
         return;
-    switch_to(export, strand);
-    if (((struct drmemtrace *)export->state)->since_timestamp > ENTRIES_PER_TIMESTAMP)
-        put_time(export, strand);
     if (strand->type == TYPE_INDIRECT_JUMP || strand->type == TYPE_INDIRECT_CALL ||
         strand->type == TYPE_RETURN)
-        put(export, TYPE_MARKER, MARKER_BRANCH_TARGET, next_pc);
-    put_encoding(export, strand);
-    put(export, strand->type, strand->fetch.size, strand->fetch.pc);
+        hold(strand, TYPE_MARKER, MARKER_BRANCH_TARGET, next_pc);
+    hold_encoding(strand);
+    hold(strand, strand->type, strand->fetch.size, strand->fetch.pc);
     for (unsigned i = 0; i < strand->access_count; i++)
-        put(export, strand->accesses[i].type, strand->accesses[i].size, strand->accesses[i].value);
+        arrput(strand->held, strand->accesses[i]);
+    bool is_branch = strand->type != TYPE_INSTRUCTION && strand->type != TYPE_NO_FETCH;
+    if (!is_branch || arrlenu(strand->held) > HELD_LIMIT) {
+        put_held(export, strand);
+        strand->follows_branch = is_branch;
+    }
     strand->type = strand->access_count = 0;
 }
 
@@ -180,6 +202,7 @@ static void take_event(struct export *export, struct strand *strand, const struc
         event->kind != MEMTICK_EVENT_SIGNAL && event->kind != MEMTICK_EVENT_SIGNAL_RETURN)
         return;
     put_waiting(export, strand, event->kind == MEMTICK_EVENT_SIGNAL ? event->values[1] : 0);
+    put_held(export, strand);
     strand->tsc = event->tsc;
     switch_to(export, strand);
     put_time(export, strand);
@@ -203,9 +226,11 @@ static void end_strand(struct export *export, uint32_t number) {
     if (!strand)
         return;
     put_waiting(export, strand, 0);
+    put_held(export, strand);
     switch_to(export, strand);
     put(export, TYPE_THREAD_EXIT, sizeof strand->thread.tid, strand->thread.tid);
     int_map_free(&strand->encodings);
+    arrfree(strand->held);
     free(strand);
     state->current = state->strands[number] = NULL;
 }

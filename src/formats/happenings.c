@@ -61,6 +61,8 @@ static struct words describe_heap_event(const struct memtick_event *event) {
         return words("free " HEX, values[0] & ~FREE_FROM_POOL);
     case EVENT_RESIZE:
         return words("resize " HEX, values[0] & ~FREE_FROM_POOL);
+    case EVENT_HEAP_END:
+        return words("%s the heap at " HEX, values[1] ? "destroy" : "delete", values[0]);
     case EVENT_MAP:
         return words("map " DECIMAL " bytes at " HEX, values[1], values[0]);
     case EVENT_UNMAP:
@@ -70,6 +72,10 @@ static struct words describe_heap_event(const struct memtick_event *event) {
     default:
         return (struct words){""};
     }
+}
+
+struct words given_name(const struct memtick_event *event) {
+    return words("%.15s", (const char *)&event->values[1]);
 }
 
 struct words describe_event(const struct memtick_event *event) {
@@ -89,6 +95,9 @@ struct words describe_event(const struct memtick_event *event) {
         return words("return from a signal handler to " HEX, values[0]);
     case MEMTICK_EVENT_FINALISED:
         return words("the rewritten file at " HEX " has run its destructors", values[0]);
+    case MEMTICK_EVENT_THREAD_NAME:
+        return values[0] ? words("name thread " DECIMAL " %s", values[0], given_name(event).text)
+                         : words("take the name %s", given_name(event).text);
     case MEMTICK_EVENT_WINDOW:
         return words("logging %s", values[0] ? "starts" : "stops");
     default:

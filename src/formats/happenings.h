@@ -8,7 +8,8 @@ struct words {
 };
 
 struct words syscall_name(uint64_t number);
-struct words describe_ending(int wait_status); /* "exited with 0", "was killed by SIGSEGV" */
+struct words describe_ending(int wait_status);              /* "exited with 0", "was killed by SIGSEGV" */
+struct words given_name(const struct memtick_event *event); /* of a MEMTICK_EVENT_THREAD_NAME */
 struct words describe_event(const struct memtick_event *event);
 
 /* Empty for a record of no interest to people. */

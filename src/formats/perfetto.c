@@ -1,6 +1,8 @@
 /* Chrome's JSON trace events: a lane for each thread, with its system calls, stalls and rate of access. */
 #include "formats/exporter.h"
 
+#include "base/arrays.h"
+#include "base/int_map.h"
 #include "base/memory.h"
 #include "base/safe_text.h"
 #include "formats/happenings.h"
@@ -9,6 +11,7 @@
 #include <jansson.h>
 #include <stb_ds.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { SAMPLES_PER_RUN = 1000 };
 
@@ -16,10 +19,14 @@ struct strand {
     uint32_t pid, tid;
     uint64_t sample_start, reads, writes;
     uint64_t syscall_start, syscall; /* the start is 0 outside one */
+    char name[16];                   /* as the kernel has it */
+    bool is_replaced;                /* by an execve */
 };
 
 struct perfetto {
-    struct strand *by_thread; /* an stb array */
+    struct strand *by_thread; /* stb arrays */
+    char **programs;          /* by space */
+    struct int_map numbers;   /* of threads, by ID */
     bool has_begun;
 };
 
@@ -52,6 +59,10 @@ static void put(struct export *export, const char *phase, const char *name, cons
     begin(export);
     json_dumpf(event, export->out, JSON_COMPACT | JSON_REAL_PRECISION(14));
     json_decref(event);
+}
+
+static void put_name(struct export *export, const char *kind, const struct strand *strand, const char *name) {
+    put(export, "M", kind, strand, 0, json_pack("{s{so}}", "args", "name", text_of(name)));
 }
 
 static void put_instant(struct export *export, const char *text, const struct strand *strand, uint64_t tsc) {
@@ -94,6 +105,19 @@ static void end_syscall(struct export *export, struct strand *strand, uint64_t t
     strand->syscall_start = 0;
 }
 
+static struct strand *strand_of(struct export *export, uint32_t number) {
+    struct perfetto *state = export->state;
+    extend_to(state->by_thread, number);
+    return &state->by_thread[number];
+}
+
+static void rename_thread(struct export *export, struct strand *caller, const struct memtick_event *event) {
+    struct perfetto *state = export->state;
+    uint64_t number = event->values[0] ? int_map_get(&state->numbers, event->values[0]) : 0;
+    struct strand *strand = event->values[0] ? strand_of(export, (uint32_t)number) : caller;
+    snprintf(strand->name, sizeof strand->name, "%.15s", given_name(event).text);
+}
+
 static void take_event(struct export *export, struct strand *strand, const struct memtick_event *event) {
     if (event->kind == MEMTICK_EVENT_SYSCALL || event->kind == MEMTICK_EVENT_SYSCALL_END)
         end_syscall(export, strand, event->tsc);
@@ -104,14 +128,9 @@ static void take_event(struct export *export, struct strand *strand, const struc
         put_slice(export, "memtick", "waiting for memtick", strand, event->values[0], event->tsc);
     } else if (event->kind == MEMTICK_EVENT_SIGNAL || event->kind == MEMTICK_EVENT_WINDOW) {
         put_instant(export, describe_event(event).text, strand, event->tsc);
+    } else if (event->kind == MEMTICK_EVENT_THREAD_NAME) {
+        rename_thread(export, strand, event);
     }
-}
-
-static struct strand *strand_of(struct export *export, uint32_t number) {
-    struct perfetto *state = export->state;
-    while (arrlenu(state->by_thread) <= number)
-        arrput(state->by_thread, (struct strand){0});
-    return &state->by_thread[number];
 }
 
 static void take_batch(struct export *export, const struct memtick_batch *batch) {
@@ -132,6 +151,31 @@ static void end_strand(struct export *export, struct strand *strand, uint64_t ts
     end_sample(export, strand, UINT64_MAX);
 }
 
+static void start_space(struct export *export, const struct memtick_record *record) {
+    struct perfetto *state = export->state;
+    extend_to(state->programs, record->space);
+    bool is_fork = !*record->text && record->parent < record->space && state->programs[record->parent];
+    char *program = format_text("%s", is_fork ? state->programs[record->parent] : record->text);
+    free(state->programs[record->space]);
+    state->programs[record->space] = program;
+}
+
+/* A thread has its creator's name, until an execve gives it the program's. */
+static void start_thread(struct export *export, const struct memtick_record *record) {
+    struct perfetto *state = export->state;
+    const char *program = record->space < arrlenu(state->programs) ? state->programs[record->space] : NULL;
+    struct strand strand = {.pid = record->pid, .tid = record->tid},
+                  *parent = strand_of(export, record->parent);
+    bool inherits = record->parent && !record->continues;
+    snprintf(strand.name, sizeof strand.name, "%s", inherits ? parent->name : basename(program ?: ""));
+    if (record->continues)
+        parent->is_replaced = true;
+    if (program && record->tid == record->pid)
+        put_name(export, "process_name", &strand, program);
+    *strand_of(export, record->thread) = strand;
+    int_map_put(&state->numbers, record->tid, record->thread);
+}
+
 static void take(struct export *export, const struct memtick_item *item) {
     const struct memtick_record *record = item->record;
     if (!record) {
@@ -141,8 +185,9 @@ static void take(struct export *export, const struct memtick_item *item) {
     struct strand owner = {.pid = record->pid, .tid = record->tid};
     struct words words = describe_record(record);
     if (record->kind == MEMTICK_SPACE_START)
-        put(export, "M", "process_name", &owner, 0,
-            json_pack("{s{so}}", "args", "name", text_of(record->text)));
+        start_space(export, record);
+    if (record->kind == MEMTICK_THREAD_START)
+        start_thread(export, record);
     if (record->kind == MEMTICK_THREAD_END)
         end_strand(export, strand_of(export, record->thread), record->tsc);
     if (*words.text)
@@ -151,12 +196,19 @@ static void take(struct export *export, const struct memtick_item *item) {
 
 static void finish(struct export *export) {
     struct perfetto *state = export->state;
-    for (size_t i = 0; i < arrlenu(state->by_thread); i++)
-        end_strand(export, &state->by_thread[i], export->clock->last_tsc);
+    for (struct strand *strand = state->by_thread; strand != array_end(state->by_thread); strand++) {
+        end_strand(export, strand, export->clock->last_tsc);
+        if (strand->tid && !strand->is_replaced)
+            put_name(export, "thread_name", strand, strand->name);
+    }
     if (!state->has_begun)
         begin(export);
     fputs("\n]}\n", export->out);
+    for (size_t i = 0; i < arrlenu(state->programs); i++)
+        free(state->programs[i]);
+    arrfree(state->programs);
     arrfree(state->by_thread);
+    int_map_free(&state->numbers);
 }
 
 const struct exporter perfetto_exporter = {MEMTICK_DETAIL_BATCHES, sizeof(struct perfetto), take, finish};

@@ -1,6 +1,6 @@
 heap_lib = static_library(
   'heap',
-  files('accesses.c', 'feed.c', 'folded.c', 'memprof.c', 'model.c', 'pprof.c', 'sites.c'),
+  files('accesses.c', 'feed.c', 'flame.c', 'folded.c', 'memprof.c', 'model.c', 'pprof.c', 'sites.c'),
   c_args: strict,
   dependencies: names_dep,
 )

@@ -73,6 +73,7 @@ struct run {
     /* Shared with the thread that waits for signals. */
     _Atomic bool first_has_ended, child_has_changed;
     _Atomic int signal_to_spread;
+    _Atomic uint64_t rounds_served;
 };
 
 static inline uint64_t read_clock(void) {

@@ -244,6 +244,7 @@ static void serve(struct run *run, int *wait_status) {
         uint32_t rung = __atomic_load_n(&run->session->doorbell, __ATOMIC_SEQ_CST);
         serve_callers(run);
         spread_signal(run);
+        run->rounds_served++;
         now = read_ns(CLOCK_MONOTONIC);
         if (now >= next_clock) {
             send_clock(run);
@@ -281,13 +282,14 @@ bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct er
         if (run->attachment)
             invite_program(run);
         serve(run, wait_status);
-        stop_signal_thread(signal_thread);
+        run->first_has_ended = true;
         end_all_tasks(run);
         for (size_t i = 0; i < arrlenu(run->modules.idle); i++)
             module_keep_if_gone(&run->modules, &run->modules.all[run->modules.idle[i]]);
         report_unmatched(run);
         send_clock(run);
         send_record(run, (struct record){RECORD_RUN_END, read_clock(), .run_end = {run->blocks_translated}});
+        stop_signal_thread(signal_thread);
     }
     prctl(PR_SET_CHILD_SUBREAPER, 0);
     pthread_mutex_unlock(sign_of_life);

@@ -83,3 +83,6 @@ void run_destroy(struct run *run);
 
 /* Ends this process as the program ended: with its status, or by the same signal. */
 _Noreturn void exit_like(int wait_status);
+
+/* run_execute leaves signals blocked. This lets those through that ask a process to end. */
+void unblock_ending_signals(void);

@@ -2,6 +2,9 @@
  */
 #include "host/host.h"
 
+#include "base/memory.h"
+#include "base/threads.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,13 +62,79 @@ static void obey(struct run *run, const siginfo_t *command) {
         kill(command->si_pid, WINDOW_ANSWER);
 }
 
+static sigset_t ending_signals(void) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        sigaddset(&set, numbers[i]);
+    return set;
+}
+
+void unblock_ending_signals(void) {
+    sigset_t set = ending_signals();
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+static _Noreturn void die_by_signal(int number) {
+    sigset_t set;
+    prctl(PR_SET_DUMPABLE, 0); /* a core file is the program's to leave */
+    signal(number, SIG_DFL);
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    raise(number);
+    _exit(128 + number);
+}
+
+/* Once the program is dead, nothing acts on a request to end if the host is stuck on a full pipe. */
+struct watchdog {
+    int signal; /* 0 while there is no such request */
+    uint64_t deadline_ms, rounds_served;
+};
+
+static void arm_watchdog(struct watchdog *watchdog, const struct run *run, int number) {
+    enum { FIRST_PATIENCE_MS = 10000, FURTHER_PATIENCE_MS = 2000 };
+    sigset_t set = ending_signals();
+    if (!sigismember(&set, number) || run->options.is_embedded || run->attachment)
+        return;
+    uint64_t deadline = monotonic_ms() + (watchdog->signal ? FURTHER_PATIENCE_MS : FIRST_PATIENCE_MS);
+    if (!watchdog->signal || deadline < watchdog->deadline_ms)
+        *watchdog = (struct watchdog){number, deadline, run->rounds_served};
+}
+
+static bool is_program_dead(const struct run *run) {
+    siginfo_t child = {0};
+    waitid(P_PID, (id_t)run->first_process, &child, WEXITED | WNOHANG | WNOWAIT);
+    return child.si_pid || run->first_has_ended;
+}
+
+static void check_watchdog(struct watchdog *watchdog, const struct run *run) {
+    int number = watchdog->signal;
+    if (!number || monotonic_ms() < watchdog->deadline_ms)
+        return;
+    watchdog->signal = 0;
+    if (!is_program_dead(run))
+        return;
+    if (run->rounds_served == watchdog->rounds_served) {
+        dprintf(STDERR_FILENO,
+                "memtick: the program has ended, and the rest of its trace is not being read\n");
+        die_by_signal(number);
+    }
+    arm_watchdog(watchdog, run, number);
+}
+
 static void *wait_for_signals(void *argument) {
     struct run *run = argument;
     sigset_t set = handled_signals();
     prctl(PR_SET_NAME, WINDOW_THREAD_NAME);
-    for (;;) {
+    struct watchdog watchdog = {0};
+    for (;; check_watchdog(&watchdog, run)) {
         siginfo_t info;
-        int number = sigwaitinfo(&set, &info);
+        int number =
+            sigtimedwait(&set, &info, watchdog.signal ? &(struct timespec){.tv_nsec = 100000000} : NULL);
+        if (number > 0)
+            arm_watchdog(&watchdog, run, number);
         bool is_command = number == WINDOW_SIGNAL && info.si_code == SI_QUEUE;
         if (is_command && info.si_value.sival_int == WINDOW_COMMAND_QUIT)
             return NULL;
@@ -96,14 +165,6 @@ void stop_signal_thread(pthread_t thread) {
 void exit_like(int wait_status) {
     if (WIFEXITED(wait_status))
         exit(WEXITSTATUS(wait_status));
-    int number = WTERMSIG(wait_status);
-    sigset_t set;
     fflush(NULL);
-    prctl(PR_SET_DUMPABLE, 0); /* a core file is the program's to leave */
-    signal(number, SIG_DFL);
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
-    raise(number);
-    exit(128 + number);
+    die_by_signal(WTERMSIG(wait_status));
 }

@@ -2,6 +2,7 @@
 #include "library/open.h"
 
 #include "base/memory.h"
+#include "base/threads.h"
 #include "trace/live.h"
 
 #include <pthread.h>
@@ -41,9 +42,7 @@ static void reader_closed(void *context) {
 }
 
 static bool start_feeding(struct feeder *feeder, struct error *error) {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &feeder->signals);
+    feeder->signals = block_sent_signals();
     int failure = pthread_create(&feeder->thread, NULL, feed, feeder);
     feeder->has_thread = !failure;
     if (failure)

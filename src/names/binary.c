@@ -25,9 +25,12 @@ static int open_file(const char *path) {
 
 /* The result no longer needs the descriptor. */
 static Elf *map_elf(int fd) {
+    errno = 0;
     Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
     if (elf && elf_kind(elf) == ELF_K_ELF && elf_cntl(elf, ELF_C_FDREAD) == 0)
         return elf;
+    if (errno == ENOMEM)
+        exit_out_of_memory();
     elf_end(elf);
     return NULL;
 }
@@ -235,6 +238,16 @@ Elf *binary_symbol_file(struct binary *binary) {
 }
 
 /* libdw finds it by build ID or an absolute path, but does not know where a mapped file lies. */
+static Dwarf *begin_dwarf(Elf *elf) {
+    errno = 0;
+    Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    if (dwarf)
+        dwarf_new_oom_handler(dwarf, exit_out_of_memory);
+    else if (errno == ENOMEM)
+        exit_out_of_memory();
+    return dwarf;
+}
+
 static void open_shared_dwarf(struct binary *binary, const char *path) {
     const char *link;
     const void *wanted, *found;
@@ -245,8 +258,7 @@ static void open_shared_dwarf(struct binary *binary, const char *path) {
     binary->shared_elf = map_file(shared_path);
     if (dwelf_elf_gnu_build_id(binary->shared_elf, &found) == length &&
         memcmp(wanted, found, (size_t)length) == 0)
-        dwarf_setalt(binary->dwarf,
-                     binary->shared_dwarf = dwarf_begin_elf(binary->shared_elf, DWARF_C_READ, NULL));
+        dwarf_setalt(binary->dwarf, binary->shared_dwarf = begin_dwarf(binary->shared_elf));
     if (!dwarf_getalt(binary->dwarf))
         binary->shortfall = format_text("has part of its debug information in %s, which is missing or from "
                                         "another build; put it back",
@@ -257,7 +269,7 @@ static void open_shared_dwarf(struct binary *binary, const char *path) {
 static void open_dwarf(struct binary *binary, Elf *elf, const char *path) {
     unpacked_elf_free(&binary->inflated);
     binary->inflated = inflate_dwarf(elf);
-    binary->dwarf = dwarf_begin_elf(binary->inflated.elf ?: elf, DWARF_C_READ, NULL);
+    binary->dwarf = begin_dwarf(binary->inflated.elf ?: elf);
     if (binary->dwarf)
         open_shared_dwarf(binary, path);
 }

@@ -54,8 +54,8 @@ static struct part plan_part(Elf *elf, size_t index, size_t strings) {
 }
 
 static bool write_parts(uint8_t *file, const struct part *parts, size_t count) {
-    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-    bool is_whole = inflater;
+    struct libdeflate_decompressor *inflater = allocated(libdeflate_alloc_decompressor());
+    bool is_whole = true;
     for (const struct part *part = parts; is_whole && part < parts + count; part++) {
         ((Elf64_Shdr *)(file + sizeof(Elf64_Ehdr)))[part - parts] = part->header;
         uint8_t *contents = file + part->header.sh_offset;
@@ -127,7 +127,7 @@ struct unpacked_elf inflate_dwarf(Elf *elf) {
         size += (parts[i].header.sh_size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
         is_compressed |= parts[i].compression != 0;
     }
-    uint8_t *file = is_compressed ? try_allocate_aligned(size) : NULL;
+    uint8_t *file = is_compressed ? allocated(try_allocate_aligned(size)) : NULL;
     if (file && write_parts(file, parts, header.e_shnum)) {
         memcpy(file, &header, sizeof header);
     } else {

@@ -157,14 +157,12 @@ static bool enter(struct part *part) {
 char *variable_part(Dwarf_Die *variable, uint64_t offset, uint64_t size) {
     char *text = NULL;
     size_t length;
-    struct part part = {.offset = offset, .size = size, .path = open_memstream(&text, &length)};
-    if (!part.path)
-        return format_text("+%" PRIu64, offset);
+    struct part part = {.offset = offset, .size = size, .path = allocated(open_memstream(&text, &length))};
     bool is_typed = type_of(variable, &part.type);
     for (int depth = 0; is_typed && depth < NESTING_LIMIT && enter(&part);)
         depth++;
     if (part.offset)
         fprintf(part.path, "+%" PRIu64, part.offset);
     fclose(part.path);
-    return text;
+    return allocated(text);
 }

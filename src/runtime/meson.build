@@ -73,6 +73,7 @@ runtime = executable(
     'syscalls.c',
     'system.c',
     'tables.c',
+    'thread_names.c',
     'threads.c',
     'unwind.c',
     'window.c',

@@ -74,6 +74,12 @@ struct found_entry {
     bool logging, in_sequence;
 };
 
+/* A file of /proc through which one thread names another. */
+struct comm_file {
+    uint32_t tid;
+    int fd;
+};
+
 struct thread {
     /* abi/context.h */
     uint64_t limit, negated_limit, table, parked_cursor, spill_rax, spill_rdx, spill_scratch;
@@ -140,6 +146,7 @@ struct thread {
     struct check_thread *check;
     struct task_group own_group;
     uint8_t counter[QUIET_POLL_INTERVAL + 4096]; /* the cursor of quiet code wanders here */
+    struct comm_file comm_file;
 };
 
 struct process {

@@ -169,8 +169,10 @@ void run_syscall(struct thread *thread) {
     long result = is_checking() ? check_syscall(thread, &call, handler) : handler(thread, &call);
     if (!call.sets_registers)
         set_syscall_result(thread, result);
-    if (is_logged && !call.starts_thread)
+    if (is_logged && !call.starts_thread) {
         LOG_WORDS(thread, EVENT_SYSCALL_END, number, (uint64_t)result);
+        follow_thread_names(thread, &call, result);
+    }
     if (logs_allocations()) {
         log_mapping(thread, &call, result);
         follow_jit_files(thread, &call, result);

@@ -50,3 +50,6 @@ long emulate_path_call(struct thread *thread, struct syscall *call);
 
 /* seccomp.c */
 long emulate_seccomp(struct thread *thread, struct syscall *call);
+
+/* thread_names.c */
+void follow_thread_names(struct thread *thread, const struct syscall *call, long result);

@@ -1,6 +1,7 @@
 #include "sim/findings.h"
 
 #include "base/arrays.h"
+#include "base/int_map.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
@@ -284,6 +285,28 @@ struct line_use *finding_uses(const struct finding *finding, struct names *names
     arrfree(all);
     arrfree(by_code);
     return uses;
+}
+
+struct line_use *finding_threads(const struct finding *finding, size_t limit) {
+    struct line_use *threads = NULL, others = {0};
+    struct int_map numbers = {0};
+    for (const struct line_finding *line = finding->lines; line < finding->lines + finding->line_count;
+         line++) {
+        for (const struct line_use *use = line->uses; use < line->uses + line->use_count; use++) {
+            if (use->thread && !int_map_get(&numbers, use->thread)) {
+                arrput(threads, ((struct line_use){use->thread}));
+                int_map_put(&numbers, use->thread, arrlenu(threads));
+            }
+            use_add(threads && use->thread ? &threads[int_map_get(&numbers, use->thread) - 1] : &others, use);
+        }
+    }
+    int_map_free(&numbers);
+    sort_array(threads, compare_uses);
+    for (; arrlenu(threads) > limit; arrsetlen(threads, arrlenu(threads) - 1))
+        use_add(&others, &arrlast(threads));
+    if (others.reads || others.writes)
+        arrput(threads, others);
+    return threads;
 }
 
 object_handle *finding_objects(const struct finding *finding) {

@@ -48,5 +48,8 @@ void findings_free(struct findings *findings);
 struct line_use *finding_uses(const struct finding *finding, struct names *names, size_t limit,
                               uint64_t *omitted);
 
+/* Adds up all uses by thread, the worst first. Those past the limit become thread 0. An stb_ds array. */
+struct line_use *finding_threads(const struct finding *finding, size_t limit);
+
 /* Its own, and then others that take a real part. */
 object_handle *finding_objects(const struct finding *finding);

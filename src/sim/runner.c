@@ -6,6 +6,7 @@
 #include "sim/probing.h"
 
 #include <stdlib.h>
+#include <sys/wait.h>
 
 /* Only a damaged trace gets there. */
 #define TIME_LIMIT (UINT64_C(1) << 50)
@@ -94,6 +95,7 @@ void runner_free(struct runner *runner) {
     shared_maps_free(&runner->shared_maps);
     arrfree(runner->work);
     free(runner->command);
+    arrfree(runner->crashes);
 }
 
 void runner_begin_window(struct runner *runner) {
@@ -208,7 +210,20 @@ static char *joined_arguments(const struct memtick_record *run) {
     return command;
 }
 
+/* Programs often end their helpers with other signals, on purpose. */
+static void note_ending(struct runner *runner, const struct memtick_record *end) {
+    int number = end->wait_status != -1 && WIFSIGNALED(end->wait_status) ? WTERMSIG(end->wait_status) : 0;
+    bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
+                    number == SIGABRT || number == SIGTRAP || number == SIGSYS;
+    if (is_fault || (number && end->pid == runner->first_pid))
+        arrput(runner->crashes, ((struct crash){end->pid, end->wait_status}));
+}
+
 void runner_take_record(struct runner *runner, struct memtick_record *record) {
+    if (record->kind == MEMTICK_SPACE_START && !runner->first_pid)
+        runner->first_pid = record->pid;
+    if (record->kind == MEMTICK_PROCESS_END)
+        note_ending(runner, record);
     if (record->kind == MEMTICK_RUN && record->data_size && !runner->command)
         runner->command = joined_arguments(record);
     if (record->kind == MEMTICK_RUN && record->flags & MEMTICK_RUN_IMPORTED) {

@@ -19,6 +19,11 @@ struct core_pool {
     uint32_t threads[CORE_LIMIT];
 };
 
+struct crash {
+    uint32_t pid;
+    int wait_status;
+};
+
 struct runner {
     /* The caller sets these before runner_init. */
     struct outcome_queue *queue;
@@ -38,6 +43,8 @@ struct runner {
     bool is_counting;             /* the warm-up is over */
     struct work *work;            /* an stb_ds array, by thread */
     char *command;                /* NULL if the input does not say */
+    uint32_t first_pid;
+    struct crash *crashes; /* an stb_ds array */
     struct shared_maps shared_maps;
     struct probing *probing;
     struct core_pool cores[GEOMETRY_LIMIT];

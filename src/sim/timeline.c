@@ -15,10 +15,29 @@ static void halve(uint64_t *windows, bool take_most) {
     memset(windows + WINDOW_LIMIT / 2, 0, WINDOW_LIMIT / 2 * sizeof *windows);
 }
 
+/* Boyer and Moore's majority vote. */
+static void vote(struct heat_owner *owner, struct heat_owner votes) {
+    if (owner->object == votes.object)
+        owner->lead += votes.lead;
+    else if (owner->lead > votes.lead || (!votes.lead && !votes.object))
+        owner->lead -= votes.lead;
+    else
+        *owner = (struct heat_owner){votes.object, votes.lead - owner->lead};
+}
+
+static void halve_owners(struct heat_owner *owners) {
+    for (size_t i = 0; i < WINDOW_LIMIT / 2; i++) {
+        owners[i] = owners[2 * i];
+        vote(&owners[i], owners[2 * i + 1]);
+    }
+    memset(owners + WINDOW_LIMIT / 2, 0, WINDOW_LIMIT / 2 * sizeof *owners);
+}
+
 static void merge_windows(struct timeline *timeline) {
     for (size_t i = 0; i < arrlenu(timeline->rows); i++) {
         halve(timeline->rows[i].accesses, false);
         halve(timeline->rows[i].misses, false);
+        halve_owners(timeline->rows[i].owners);
     }
     for (size_t i = 0; i < THREAD_ROW_LIMIT; i++) {
         halve(timeline->threads[i].instructions, false);
@@ -37,18 +56,6 @@ void timeline_advance(struct timeline *timeline, uint64_t time) {
         timeline->heap_bytes[++timeline->window] = timeline->live_heap_bytes;
 }
 
-/* Boyer and Moore's majority vote. */
-static void vote(struct heat_row *row, object_handle object, uint64_t votes) {
-    if (row->object == object) {
-        row->lead += votes;
-    } else if (row->lead >= votes) {
-        row->lead -= votes;
-    } else {
-        row->object = object;
-        row->lead = votes - row->lead;
-    }
-}
-
 static struct heat_row *row_with_key(struct timeline *timeline, uint64_t key) {
     uint64_t number = int_map_get(&timeline->row_numbers, key);
     if (number)
@@ -64,10 +71,10 @@ static void merge_rows(struct timeline *timeline) {
     int_map_free(&timeline->row_numbers);
     for (const struct heat_row *old = before; old != array_end(before); old++) {
         struct heat_row *row = row_with_key(timeline, old->key / 2);
-        vote(row, old->object, old->lead);
         for (size_t i = 0; i < WINDOW_LIMIT; i++) {
             row->accesses[i] += old->accesses[i];
             row->misses[i] += old->misses[i];
+            vote(&row->owners[i], old->owners[i]);
         }
     }
     arrfree(before);
@@ -107,7 +114,7 @@ void timeline_add_miss(struct timeline *timeline, uint32_t thread, uint32_t spac
                        object_handle object, bool is_coherence) {
     struct heat_row *row = row_at(timeline, space, address);
     row->misses[timeline->window]++;
-    vote(row, object, 1);
+    vote(&row->owners[timeline->window], (struct heat_owner){object, 1});
     row_of(timeline, thread)->misses[timeline->window]++;
     row_of(timeline, thread)->coherence_misses[timeline->window] += is_coherence;
 }

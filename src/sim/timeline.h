@@ -7,13 +7,18 @@
 
 enum { HEAT_ROW_LIMIT = 1536, THREAD_ROW_LIMIT = 64, HEAT_SAMPLING_INTERVAL = 61 };
 
+/* Who missed in a row during one window. Blocks come and go, so the windows of a row differ. */
+struct heat_owner {
+    object_handle object; /* the one with most of the misses, if any has most */
+    uint64_t lead;        /* of that object over all others */
+};
+
 /* An aligned range of one space's addresses. */
 struct heat_row {
     uint64_t key;                    /* the space above the address, shifted down by `row_bits` */
-    object_handle object;            /* the one with most of its misses, if any has most */
-    uint64_t lead;                   /* of that object over all others */
     uint64_t accesses[WINDOW_LIMIT]; /* estimated from one request in HEAT_SAMPLING_INTERVAL */
     uint64_t misses[WINDOW_LIMIT];
+    struct heat_owner owners[WINDOW_LIMIT];
 };
 
 struct thread_row {

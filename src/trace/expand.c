@@ -13,7 +13,7 @@ _Static_assert((int)MEMTICK_READ == MEMTICK_SITE_READS && (int)MEMTICK_WRITE == 
 
 struct run {
     struct expansion place;
-    bool has_fetches;
+    bool has_fetches, merges_elements;
     uint64_t lowest, width; /* of the addresses that are wanted, less one */
     uint64_t until;
     struct memtick_access *next, *end;
@@ -130,9 +130,25 @@ INLINED bool add_sites(struct run *run, const struct memtick_path *path, uint64_
     return true;
 }
 
+/* Widens the access to an element that was just added, and passes the steps of those that adjoin it. */
+INLINED void merge_elements(struct run *run) {
+    struct expansion *place = &run->place;
+    const struct memtick_step *last = place->batch->steps + place->batch->step_count - 1;
+    const struct memtick_path *path = place->step->path;
+    struct memtick_access *access = run->next - 1;
+    while (place->step < last && place->step[1].path == path &&
+           place->addresses[1] == access->address + access->size) {
+        access->size += path->sites->size;
+        place->step++;
+        place->addresses++;
+        keep_pace(&place->pace);
+    }
+}
+
 INLINED bool add_step(struct run *run) {
     struct expansion *place = &run->place;
     const struct memtick_path *path = place->step->path;
+    const struct memtick_access *first = run->next;
     if (__builtin_expect(path->repeats, false)) {
         const uint64_t *count = &place->addresses[path->site_count], *stride = count + 1;
         for (; place->element < *count; place->element++, place->site = 0)
@@ -141,6 +157,8 @@ INLINED bool add_step(struct run *run) {
         place->element = 0;
     } else if (!add_sites(run, path, 0) || !add_fetches(run, path->instruction_count)) {
         return false;
+    } else if (run->merges_elements && !path->instruction_count && run->next == first + 1) {
+        merge_elements(run);
     }
     place->site = place->instruction = 0;
     place->addresses += path->address_count;
@@ -159,10 +177,15 @@ INLINED struct memtick_access *add_steps(struct run run, struct expansion *expan
 
 size_t expansion_next(struct expansion *expansion, const struct memtick_options *options, uint64_t until,
                       struct memtick_access *accesses, size_t capacity) {
-    struct run run = {*expansion, false,    options->from_address, wanted_width(options),
-                      until,      accesses, accesses + capacity};
-    if (options->detail != MEMTICK_DETAIL_INSTRUCTIONS)
-        return (size_t)(add_steps(run, expansion) - accesses);
-    run.has_fetches = true;
+    struct run run = {.place = *expansion,
+                      .lowest = options->from_address,
+                      .width = wanted_width(options),
+                      .until = until,
+                      .next = accesses,
+                      .end = accesses + capacity};
+    if (options->detail != MEMTICK_DETAIL_INSTRUCTIONS && !(options->flags & MEMTICK_MERGE_ELEMENTS))
+        return (size_t)(add_steps(run, expansion) - accesses); /* inlined apart, as the usual case */
+    run.has_fetches = options->detail == MEMTICK_DETAIL_INSTRUCTIONS;
+    run.merges_elements = options->flags & MEMTICK_MERGE_ELEMENTS;
     return (size_t)(add_steps(run, expansion) - accesses);
 }

@@ -146,6 +146,8 @@ static bool apply_record(struct memtick_reader *reader, const struct record *rec
         return true;
     case RECORD_RUN:
         reader->summary.flags = record->run.flags;
+        if (record->run.flags & MEMTICK_RUN_IMPORTED) /* its accesses only look like elements */
+            reader->options.flags &= ~(uint64_t)MEMTICK_MERGE_ELEMENTS;
         break;
     case RECORD_GAP:
         reader->gap_count++;

@@ -28,7 +28,7 @@ bool reader_options(const struct memtick_options *given, struct memtick_options 
     options->to_tsc = options->to_tsc ? options->to_tsc : UINT64_MAX;
     options->share_count = options->share_count ? options->share_count : 1;
     if (options->detail > MEMTICK_DETAIL_RECORDS || options->share >= options->share_count ||
-        options->flags >= 2 * MEMTICK_INTERPRET_ONLY)
+        options->flags >= 2 * MEMTICK_MERGE_ELEMENTS)
         return fail(error, "memtick_options.detail, .share or .flags is out of range");
     return !options->to_address || options->from_address < options->to_address ||
            fail(error, "memtick_options.from_address is not below .to_address");

@@ -2,6 +2,7 @@
 #include "cli/sim/page.h"
 
 #include "base/memory.h"
+#include "heap/flame.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 #include <sys/stat.h>
 
 enum { SOURCE_FILES = 24, SOURCE_CONTEXT = 3, SOURCE_WIDTH = 200, SOURCE_SIZE_LIMIT = 32 << 20 };
-enum { HEAP_STACKS = 1000, HEAP_DEPTH = 48, NAME_WIDTH = 200 };
+enum { NAME_WIDTH = 200 };
 
 static const char head[] = {
 #include "page_head.inc"
@@ -29,7 +30,7 @@ static json_t *cut_text(const char *text, size_t width) {
     size_t length = strnlen(text, width);
     while (length && (text[length] & 0xc0) == 0x80)
         length--;
-    char *cut = format_text("%.*s", (int)length, text);
+    char *cut = format_text("%.*s%s", (int)length, text, text[length] ? "…" : "");
     json_t *value = json_text(cut);
     free(cut);
     return value;
@@ -38,6 +39,39 @@ static json_t *cut_text(const char *text, size_t width) {
 static int compare_heat_rows(const void *left, const void *right) {
     uint64_t one = (*(struct heat_row *const *)left)->key, other = (*(struct heat_row *const *)right)->key;
     return (one > other) - (one < other);
+}
+
+/* Texts that stand once in the page, and are referred to by index. */
+struct text_list {
+    json_t *texts;
+    struct int_map numbers; /* by the address of an interned text */
+};
+
+static json_t *index_of(struct text_list *list, const char *text) {
+    if (!int_map_get(&list->numbers, (uintptr_t)text)) {
+        json_array_append_new(list->texts, cut_text(text, NAME_WIDTH));
+        int_map_put(&list->numbers, (uintptr_t)text, json_array_size(list->texts));
+    }
+    return json_count(int_map_get(&list->numbers, (uintptr_t)text) - 1);
+}
+
+/* Triples of a window, the object that misses from there on, and 1 if others miss too. */
+static json_t *owners_json(const struct simulation *simulation, const struct heat_row *row,
+                           struct text_list *objects) {
+    json_t *changes = json_array();
+    object_handle last = 0;
+    bool was_mixed = false;
+    for (size_t i = 0; i < simulation->reuse->window_count; i++) {
+        object_handle object = row->owners[i].object;
+        bool is_mixed = row->owners[i].lead < row->misses[i];
+        if (!row->misses[i] || (json_array_size(changes) && object == last && is_mixed == was_mixed))
+            continue;
+        json_t *index = index_of(objects, names_describe_object(simulation->names, object)->name);
+        json_array_append_new(changes, json_pack("[ooi]", json_count(i), index, is_mixed));
+        last = object;
+        was_mixed = is_mixed;
+    }
+    return changes;
 }
 
 static json_t *heat_json(const struct simulation *simulation) {
@@ -50,16 +84,17 @@ static json_t *heat_json(const struct simulation *simulation) {
     json_t *heat = json_pack("{so si}", "row_bytes", json_count(UINT64_C(1) << timeline->row_bits),
                              "one_access_in", HEAT_SAMPLING_INTERVAL);
     json_t *list = put_value(heat, "rows", json_array());
+    struct text_list objects = {put_value(heat, "objects", json_array())};
     for (size_t i = 0; i < count; i++) {
         uint64_t start = timeline_row_start(timeline, rows[i]);
         json_t *row = append_object(list);
         put_count(row, "space", start >> REQUEST_ADDRESS_BITS);
         put_value(row, "address", json_address(start & ((UINT64_C(1) << REQUEST_ADDRESS_BITS) - 1)));
-        put_value(row, "object",
-                  cut_text(names_describe_object(simulation->names, rows[i]->object)->name, NAME_WIDTH));
+        put_value(row, "owners", owners_json(simulation, rows[i], &objects));
         put_value(row, "accesses", series(rows[i]->accesses, windows));
         put_value(row, "misses", series(rows[i]->misses, windows));
     }
+    int_map_free(&objects.numbers);
     free(rows);
     return heat;
 }
@@ -128,30 +163,19 @@ static json_t *sources_json(const json_t *lines) {
     return sources;
 }
 
-static int compare_origins(const void *left, const void *right) {
-    uint64_t one = (*(struct origin *const *)left)->counts[COUNT_BYTES];
-    uint64_t other = (*(struct origin *const *)right)->counts[COUNT_BYTES];
-    return (one < other) - (one > other);
-}
-
 /* Indices of `functions`, the outermost first. */
-static json_t *frames_json(struct names *names, stack_handle stack, json_t *functions,
-                           struct int_map *numbers) {
+static json_t *frames_json(struct names *names, const struct flame_stack *chosen,
+                           struct text_list *functions) {
     json_t *frames = json_array();
-    for (; stack; stack = names_stack_callers(names, stack)) {
+    for (stack_handle stack = chosen->stack; stack; stack = names_stack_callers(names, stack)) {
         const struct code_name *code = names_describe_code(names, names_stack_top(names, stack));
-        for (const struct source_frame *frame = code->frames; frame < code->frames + code->frame_count;
-             frame++) {
-            if (!int_map_get(numbers, (uintptr_t)frame->function)) {
-                json_array_append_new(functions, cut_text(frame->function, NAME_WIDTH));
-                int_map_put(numbers, (uintptr_t)frame->function, json_array_size(functions));
-            }
-            json_array_insert_new(frames, 0,
-                                  json_count(int_map_get(numbers, (uintptr_t)frame->function) - 1));
-        }
+        for (uint32_t i = 0; i < code->frame_count; i++)
+            json_array_insert_new(frames, 0, index_of(functions, code->frames[i].function));
+        if (chosen->is_folded)
+            break;
     }
-    while (json_array_size(frames) > HEAP_DEPTH)
-        json_array_remove(frames, HEAP_DEPTH / 2);
+    if (chosen->is_folded)
+        json_array_insert_new(frames, 0, index_of(functions, "[callers not listed]"));
     return frames;
 }
 
@@ -163,25 +187,19 @@ static json_t *heap_counts_json(const uint64_t *counts) {
 }
 
 static json_t *heap_json(const struct simulation *simulation, const struct heap_model *model) {
-    const struct origin **origins = NULL;
-    for (size_t i = 0; i < arrlenu(model->origins); i++)
-        if (model->origins[i].kind != BLOCK_MAPPING)
-            arrput(origins, &model->origins[i]);
-    if (origins)
-        qsort(origins, arrlenu(origins), sizeof *origins, compare_origins);
-    json_t *heap = heap_counts_json(model->blocks.counts);
-    json_t *functions = put_value(heap, "functions", json_array()),
-           *stacks = put_value(heap, "stacks", json_array());
-    struct int_map numbers = {0};
-    for (size_t i = 0; i < arrlenu(origins) && i < HEAP_STACKS; i++) {
-        json_t *stack = heap_counts_json(origins[i]->counts);
-        put_value(stack, "frames", frames_json(model->names, origins[i]->stack, functions, &numbers));
+    size_t omitted;
+    struct flame_stack *chosen = choose_flame_stacks(model, &omitted);
+    json_t *heap = heap_counts_json(model->blocks.counts), *stacks = put_value(heap, "stacks", json_array());
+    struct text_list functions = {put_value(heap, "functions", json_array())};
+    for (size_t i = 0; i < arrlenu(chosen); i++) {
+        json_t *stack = heap_counts_json(chosen[i].counts);
+        put_value(stack, "frames", frames_json(model->names, &chosen[i], &functions));
         json_array_append_new(stacks, stack);
     }
-    put_count(heap, "stacks_omitted", arrlenu(origins) - json_array_size(stacks));
+    put_count(heap, "stacks_omitted", omitted);
     put_value(heap, "live_bytes", series(simulation->timeline->heap_bytes, simulation->reuse->window_count));
-    int_map_free(&numbers);
-    arrfree(origins);
+    int_map_free(&functions.numbers);
+    arrfree(chosen);
     return heap;
 }
 

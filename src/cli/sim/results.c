@@ -1,5 +1,7 @@
 #include "cli/sim/results.h"
 
+#include "formats/happenings.h"
+
 #include <stb_ds.h>
 
 const char *const cause_keys[] = {"cold", "capacity", "conflict", "true_sharing", "false_sharing"};
@@ -121,6 +123,24 @@ static json_t *working_set_json(const struct simulation *simulation, const struc
     return object;
 }
 
+static json_t *crashes_json(const struct runner *runner) {
+    enum { LISTED = 3 };
+    json_t *list = json_array();
+    for (size_t i = 0; i < arrlenu(runner->crashes); i++) {
+        const struct crash *crash = &runner->crashes[i];
+        if (i >= LISTED && crash->pid != runner->first_pid)
+            continue;
+        struct words ending = describe_ending(crash->wait_status);
+        json_array_append_new(
+            list, crash->pid == runner->first_pid
+                      ? json_sprintf("The program %s, so this is the run up to there.", ending.text)
+                      : json_sprintf("Process %u %s.", crash->pid, ending.text));
+    }
+    if (arrlenu(runner->crashes) > json_array_size(list))
+        json_array_append_new(list, json_sprintf("%zu processes crashed in all.", arrlenu(runner->crashes)));
+    return list;
+}
+
 static void add_warnings(json_t *results, struct memtick_reader *reader, const struct names *names) {
     json_t *warnings = put_value(results, "warnings", json_array());
     const char *warning;
@@ -158,6 +178,7 @@ json_t *sim_results(const struct sim_settings *settings, struct simulation *simu
     add_tables(results, simulation, limits);
     put_value(results, "reuse", reuse_json(simulation->reuse, work.reads + work.writes));
     put_value(results, "working_set", working_set_json(simulation, summary));
+    put_value(results, "crashes", crashes_json(&simulation->runner));
     add_warnings(results, settings->input.reader, simulation->names);
     return results;
 }

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { USES_LISTED = 64, OBJECTS_NAMED = 8 };
+enum { USES_LISTED = 64, THREADS_LISTED = 256, OBJECTS_NAMED = 8 };
 
 /* Pairs of first and last byte. */
 static json_t *ranges_json(uint64_t mask, uint32_t line_size) {
@@ -26,16 +26,30 @@ static json_t *ranges_json(uint64_t mask, uint32_t line_size) {
     return ranges;
 }
 
-static void add_use(json_t *object, const struct simulation *simulation, const struct line_use *use) {
+static void add_thread_use(json_t *object, const struct simulation *simulation, const struct line_use *use) {
     uint32_t line_size = simulation->options.geometries[0].line_size;
     put_count(object, "tid", simulation->attribution.threads[use->thread].tid);
-    put_text(object, "part", name_of_part(simulation->names, use, line_size));
-    put_frame(object, names_describe_code(simulation->names, use->code)->frames, "line");
     put_count(object, "reads", use->reads);
     put_count(object, "writes", use->writes);
     put_value(object, "bytes_read", ranges_json(use->read_mask, line_size));
     put_value(object, "bytes_written", ranges_json(use->write_mask, line_size));
     put_count(object, "coherence_misses", use_misses(use));
+}
+
+static void add_use(json_t *object, const struct simulation *simulation, const struct line_use *use) {
+    put_text(object, "part",
+             name_of_part(simulation->names, use, simulation->options.geometries[0].line_size));
+    put_frame(object, names_describe_code(simulation->names, use->code)->frames, "line");
+    add_thread_use(object, simulation, use);
+}
+
+static json_t *threads_json(const struct simulation *simulation, const struct finding *finding) {
+    json_t *list = json_array();
+    struct line_use *threads = finding_threads(finding, THREADS_LISTED);
+    for (size_t i = 0; i < arrlenu(threads); i++)
+        add_thread_use(append_object(list), simulation, &threads[i]);
+    arrfree(threads);
+    return list;
 }
 
 static void put_owned(json_t *object, const char *key, char *text) {
@@ -80,6 +94,7 @@ static json_t *finding_json(const struct simulation *simulation, const struct fi
     for (size_t i = 0; i < arrlenu(uses); i++)
         add_use(append_object(list), simulation, &uses[i]);
     put_count(object, "uses_omitted", omitted);
+    put_value(object, "threads", threads_json(simulation, finding));
     arrfree(uses);
     return object;
 }

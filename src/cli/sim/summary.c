@@ -82,6 +82,9 @@ static void print_heading(const struct screen *screen) {
             round_size(count_at(geometry, "line_size")).text,
             round_size(count_at(geometry, "page_size")).text, text_at(geometry, "data_prefetcher"),
             json_is_true(json_object_get(geometry, "coherence")) ? "" : ", no coherence");
+    const json_t *crashes = json_object_get(results, "crashes");
+    for (size_t i = 0; i < json_array_size(crashes); i++)
+        fprintf(screen->out, "%s\n", json_string_value(json_array_get(crashes, i)));
 }
 
 static void print_level(const struct screen *screen, const char *name, const json_t *shape,

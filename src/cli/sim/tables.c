@@ -25,14 +25,14 @@ static void name_line(json_t *object, const struct simulation *simulation, code_
     put_frame(object, names_describe_code(simulation->names, code)->frames, "line");
 }
 
-static json_t *stack_json(struct names *names, stack_handle stack) {
-    json_t *frames = json_array();
+static void add_stack(json_t *object, struct names *names, stack_handle stack) {
+    json_t *frames = put_value(object, "stack", json_array());
     for (; stack && json_array_size(frames) < FRAMES_LISTED; stack = names_stack_callers(names, stack)) {
         const struct code_name *name = names_describe_code(names, names_stack_top(names, stack));
         for (uint32_t i = 0; i < name->frame_count; i++)
             put_frame(append_object(frames), &name->frames[i], "line");
     }
-    return frames;
+    put_value(object, "stack_is_cut", json_boolean(stack));
 }
 
 struct field {
@@ -78,7 +78,7 @@ static void name_object(json_t *object, const struct simulation *simulation, obj
     put_text(object, "file", name->file);
     put_count(object, "line", name->line);
     put_count(object, "size", tally->size);
-    put_value(object, "stack", stack_json(simulation->names, name->stack));
+    add_stack(object, simulation->names, name->stack);
     put_value(object, "fields", fields_json(simulation->names, handle, tally->fields));
 }
 

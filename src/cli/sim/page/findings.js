@@ -2,9 +2,9 @@
 const NOTABLE_MISSES = 100;
 const OPEN_FINDINGS = 3;
 
-function byteStrip(uses, cells, grain, misses) {
-  const isMinor = 100 * sum(uses.map((use) => use.reads + use.writes)) < misses;
-  const covers = (key, byte) => uses.some((use) => use[key].some(([first, last]) => byte >= first && byte <= last));
+function byteStrip(thread, cells, grain, misses) {
+  const isMinor = 100 * (thread.reads + thread.writes) < misses;
+  const covers = (key, byte) => thread[key].some(([first, last]) => byte >= first && byte <= last);
   const cell = (byte) => {
     if (covers("bytes_written", byte)) return html("span", { class: "written", title: `byte ${byte}: written` }, "w");
     return covers("bytes_read", byte) ? html("span", { class: "read", title: `byte ${byte}: read` }, "r") : html("span");
@@ -17,12 +17,11 @@ const threadName = (tid) => (tid ? `thread ${tid}` : "other threads");
 function bytePicture(finding) {
   const cells = Math.min(results.geometry.line_size, 64);
   const grain = results.geometry.line_size / cells;
-  const tids = [...new Set(finding.uses.map((use) => use.tid))].sort((one, other) => one - other);
+  const threads = [...finding.threads].sort((one, other) => one.tid - other.tid);
   const scale = Array.from({ length: cells / 8 }, (_, index) => html("span", {}, index * 8 * grain));
   return html("div", { class: "bytes", role: "img", "aria-label": "The line's bytes, by thread; the table below lists them" },
     html("span", { class: "note" }, "byte"), html("div", { class: "strip scale" }, scale),
-    tids.map((tid) => [html("span", {}, threadName(tid)),
-      byteStrip(finding.uses.filter((use) => use.tid === tid), cells, grain, finding.coherence_misses)]));
+    threads.map((thread) => [html("span", {}, threadName(thread.tid)), byteStrip(thread, cells, grain, finding.coherence_misses)]));
 }
 
 function usesTable(finding) {
@@ -59,6 +58,15 @@ function plainFinding(row, name, verb) {
     ` ${verb} ${share} of L1D misses and ${percent(row.misses.LL, results.levels.LL.misses)} of last-level misses.`);
 }
 
+// The tables are in order of cost, so their first row need not miss most at any one level.
+function worstRows(rows) {
+  const worstAt = (level) => rows.reduce((worst, row) => (row.misses[level] > worst.misses[level] ? row : worst));
+  if (!rows.length) return [];
+  const [first, last] = [worstAt("L1D"), worstAt("LL")];
+  const matters = 4 * last.misses.LL >= results.levels.LL.misses && 10 * last.misses.LL >= first.misses.L1D;
+  return last !== first && matters ? [first, last] : [first];
+}
+
 function findings() {
   const notable = results.sharing.filter((finding) => finding.coherence_misses >= NOTABLE_MISSES);
   const minor = results.sharing.slice(notable.length);
@@ -69,11 +77,11 @@ function findings() {
       `${grouped(padding.misses_before)} coherence misses would remain.`)),
   ];
   const others = [
-    results.objects.slice(0, 1).map((row) => plainFinding(row, withPlace(row.object, row), "takes")),
-    results.functions.slice(0, 1).map((row) => plainFinding(row, row.function, "makes")),
+    worstRows(results.objects).map((row) => plainFinding(row, withPlace(row.object, row), "takes")),
+    worstRows(results.functions).map((row) => plainFinding(row, row.function, "makes")),
   ];
   return [
-    results.warnings.map((warning) => html("p", { class: "warning" }, warning)),
+    [...results.crashes, ...results.warnings].map((warning) => html("p", { class: "warning" }, warning)),
     ...(results.sharing_leads ? [...sharing, ...others] : [...others, ...sharing]),
     !notable.length && note(`No object has ${NOTABLE_MISSES} coherence misses.`),
     minor.length > 0 && html("details", {},

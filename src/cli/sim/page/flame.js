@@ -62,6 +62,7 @@ function heap() {
         Object.entries(FLAME_WEIGHTS).map(([value, name]) => html("option", { value }, name))),
       html("span", { class: "note" }, "Callers are above. Choose a box to widen it.")),
     graph,
-    totals.stacks_omitted > 0 && note(`${plural(totals.stacks_omitted, "smaller call stack")} counted only under "all".`),
+    totals.stacks_omitted > 0 && note(`${plural(totals.stacks_omitted, "smaller call stack")} ${totals.stacks_omitted === 1 ? "is" : "are"} gathered ` +
+      'under "[callers not listed]", by the function that allocates.'),
   ];
 }

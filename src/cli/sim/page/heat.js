@@ -45,35 +45,57 @@ function drawTimeAxis({ pen, x }, y) {
   }
 }
 
+const rowTop = (row) => Math.round(clamp((row - view.rows[0]) / (view.rows[1] - view.rows[0]), 0, 1) * HEAT.height);
+
+// The objects that missed in these rows between two times, the worst first. A block owns its addresses only while it lives.
+function ownersOf(rows, from, to) {
+  const misses = new Map();
+  let isMixed = false;
+  for (const row of rows)
+    row.owners.forEach(([start, object, hasOthers], index) => {
+      const end = row.owners[index + 1]?.[0] ?? windowCount;
+      const count = sum(row.misses.slice(Math.max(start, from), Math.min(end, to)));
+      if (count) misses.set(object, count + (misses.get(object) ?? 0));
+      isMixed ||= count > 0 && hasOthers;
+    });
+  const total = sum([...misses.values()]);
+  const names = [...misses].sort((one, other) => other[1] - one[1])
+    .filter(([, count], rank) => !rank || 10 * count >= total).map(([object]) => results.heat.objects[object]);
+  return { names, isMixed: isMixed || names.length < misses.size };
+}
+
 // Visible rows, added together where several fall on one pixel.
-function heatBands(y) {
+function heatBands() {
   const bands = [];
   for (let index = Math.floor(view.rows[0]); index < view.rows[1]; index++) {
     const counts = heatRows[index][view.measure];
     const band = bands.at(-1);
     if (band && band.bottom - band.top < 2) {
       band.counts = band.counts.map((count, time) => count + counts[time]);
-      band.bottom = y(index + 1);
+      band.bottom = rowTop(index + 1);
+      band.rows.push(heatRows[index]);
     } else {
-      bands.push({ counts, top: y(index), bottom: y(index + 1) });
+      bands.push({ counts, rows: [heatRows[index]], top: rowTop(index), bottom: rowTop(index + 1) });
     }
   }
   return bands;
 }
 
-// A label for each run of rows with one object, the busiest first, wherever there is room.
-function drawObjects(drawing, y) {
+// A label for each run of rows with the same objects, the busiest first, wherever there is room.
+function drawObjects(drawing) {
   const runs = [];
+  const [from, to] = [Math.floor(view.time[0]), Math.ceil(view.time[1])];
   for (let index = Math.floor(view.rows[0]); index < view.rows[1]; index++) {
-    const { object, [view.measure]: counts } = heatRows[index];
-    if (runs.at(-1)?.object !== object) runs.push({ object, top: y(index), weight: 0 });
-    runs.at(-1).bottom = y(index + 1);
+    const object = ownersOf([heatRows[index]], from, to).names.join(", ");
+    const counts = heatRows[index][view.measure].slice(from, to);
+    if (runs.at(-1)?.object !== object) runs.push({ object, top: rowTop(index), weight: 0 });
+    runs.at(-1).bottom = rowTop(index + 1);
     runs.at(-1).weight += sum(counts);
   }
   const taken = [];
   for (const run of runs.sort((one, other) => other.weight - one.weight)) {
     const middle = clamp((run.top + run.bottom) / 2, HEAT.text / 2, HEAT.height - HEAT.text / 2);
-    if (taken.some((other) => Math.abs(other - middle) < HEAT.text)) continue;
+    if (!run.object || taken.some((other) => Math.abs(other - middle) < HEAT.text)) continue;
     taken.push(middle);
     drawLabel(drawing, run.object, middle);
     drawing.pen.fillStyle = themeColour("faint");
@@ -83,15 +105,14 @@ function drawObjects(drawing, y) {
 
 function drawHeat(canvas) {
   const drawing = beginDrawing(canvas, HEAT.height + HEAT.axis);
-  const y = (row) => Math.round(clamp((row - view.rows[0]) / (view.rows[1] - view.rows[0]), 0, 1) * HEAT.height);
-  const bands = heatBands(y);
+  const bands = heatBands();
   const scale = Math.log1p(most(bands.map((band) => most(band.counts))));
   drawing.pen.fillStyle = themeColour("wash");
   drawing.pen.fillRect(drawing.left, 0, drawing.width, HEAT.height);
   drawing.pen.fillStyle = themeColour(view.measure === "misses" ? "red" : "blue");
   for (const band of bands)
     drawCells(drawing, band.counts, band.top, band.bottom, (count) => 0.12 + (0.88 * Math.log1p(count)) / scale);
-  drawObjects(drawing, y);
+  drawObjects(drawing);
   drawTimeAxis(drawing, HEAT.height + HEAT.axis / 2);
 }
 
@@ -115,11 +136,13 @@ function adjusted([start, end], limit, factor, about, shift) {
 }
 
 function describeCell(across, down) {
-  const within = ([start, end], share) => Math.floor(start + clamp(share, 0, 0.9999) * (end - start));
-  const time = within(view.time, across);
-  const row = heatRows[within(view.rows, down)];
-  return `${row.object}: ${inBytes(results.heat.row_bytes)} at ${row.address}, at time ${timeAt(time)}: ` +
-    `${grouped(row.misses[time])} L1D misses in about ${brief(Math.max(row.accesses[time], row.misses[time]))} accesses`;
+  const time = Math.floor(view.time[0] + clamp(across, 0, 0.9999) * (view.time[1] - view.time[0]));
+  const { rows } = heatBands().find((band) => band.bottom > clamp(down, 0, 0.9999) * HEAT.height);
+  const [misses, accesses] = ["misses", "accesses"].map((measure) => sum(rows.map((row) => row[measure][time])));
+  const { names, isMixed } = ownersOf(rows, time, time + 1);
+  const owner = names.length ? `${names.join(", ")}${isMixed ? " and others" : ""}: ` : "";
+  return `${owner}${inBytes(rows.length * results.heat.row_bytes)} ${rows.length > 1 ? "from" : "at"} ${rows[0].address}, ` +
+    `at time ${timeAt(time)}: ${grouped(misses)} L1D misses in about ${brief(Math.max(accesses, misses))} accesses`;
 }
 
 function heatMap() {

@@ -78,6 +78,7 @@ function objectCell(row) {
   const parts = [
     ...row.fields.filter((field) => field.name !== row.object).map((field) => `${field.name}: ${grouped(field.misses)} L1D misses`),
     ...row.stack.map((frame) => `from ${withPlace(frame.function, frame)}`),
+    ...(row.stack_is_cut ? ["… and further callers"] : []),
   ];
   const name = withPlace(row.object, row);
   return parts.length ? html("details", {}, html("summary", {}, name), parts.map((part) => html("div", {}, part))) : name;
