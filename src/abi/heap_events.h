@@ -19,11 +19,15 @@ enum heap_event {
     EVENT_MAP = 21,      /* struct event_map */
     EVENT_UNMAP = 22,    /* struct event_range; size 0 for the whole mapping at that address */
     EVENT_REMAP = 23,    /* struct event_remap */
-    EVENT_POOL_CLEAR = 24,  /* struct event_range: frees every pool block that starts in it */
-    EVENT_JIT_BYTES = 25,   /* struct event_jit_bytes */
-    EVENT_HEAP_MEMBER = 26, /* struct event_member: the block that was just logged belongs to that heap */
-    EVENT_HEAP_END = 27,    /* struct event_heap_end */
+    EVENT_POOL_CLEAR = 24,    /* struct event_range: frees every pool block that starts in it */
+    EVENT_JIT_BYTES = 25,     /* struct event_jit_bytes */
+    EVENT_HEAP_MEMBER = 26,   /* struct event_member: the block that was just logged belongs to that heap */
+    EVENT_HEAP_END = 27,      /* struct event_heap_end */
+    EVENT_KERNEL_BUFFER = 28, /* address; size, or 0 if it is not known; 1 if the last system call wrote it */
 };
+
+/* Readers take a block that one of a system call's first arguments points into as read, without an event. */
+enum { ARGUMENTS_SHOWN = 2 };
 
 /*
  * A call stack is the ID of its innermost frame, and 0 is the empty stack. IDs belong to one thread. Each

@@ -166,13 +166,16 @@ static void add_event(struct heap_model *model, const struct memtick_thread *thr
     if (event->kind == MEMTICK_EVENT_SYSCALL && transfer_flags(values[0])) {
         hmput(table->transfers, key, ((struct transfer){values[2], transfer_flags(values[0])}));
     } else if (event->kind == MEMTICK_EVENT_SYSCALL) {
-        /* The first two arguments are where paths go. Later ones may be left over from other calls. */
-        for (size_t i = 1; i <= 2; i++)
+        for (size_t i = 1; i <= ARGUMENTS_SHOWN; i++)
             table->usages[find_usage(model, thread->space, values[i])].was_shown = true;
     } else if (event->kind == MEMTICK_EVENT_SYSCALL_END && transfer_flags(values[0]) &&
                (int64_t)values[1] > 0) {
         struct transfer transfer = hmget(table->transfers, key);
         add_range(model, thread->space, transfer.address, values[1], transfer.flags);
+    } else if (event->kind == EVENT_KERNEL_BUFFER) {
+        table->usages[find_usage(model, thread->space, values[0])].was_shown |= !values[2];
+        add_range(model, thread->space, values[0], values[1],
+                  values[2] ? MEMTICK_SITE_WRITES : MEMTICK_SITE_READS);
     } else if (event->kind == EVENT_RESIZE) {
         /* What realloc copies is not the program's doing. */
         table->usages[find_usage(model, thread->space, values[0] & ~FREE_FROM_POOL)].space = 0;

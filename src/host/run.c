@@ -114,7 +114,7 @@ static pid_t spawn(const struct run *run, const char *path, char *const *argumen
 
 /* The counterpart of runtime/check/limits.c, for the first process. It inherits these. */
 static struct layout_choices make_room_for_checker(void) {
-    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
+    static const __rlimit_resource_t resources[] = {RLIMIT_AS, RLIMIT_DATA};
     struct rlimit limit;
     for (size_t i = 0; i < COUNT_OF(resources); i++)
         if (getrlimit(resources[i], &limit) == 0)

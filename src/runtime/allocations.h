@@ -24,3 +24,6 @@ void follow_jit_files(struct thread *thread, const struct syscall *call, long re
 static inline bool logs_allocations(void) {
     return !process.session->stopped && !process.session->checks_heap;
 }
+
+/* kernel_buffers.c */
+void log_kernel_buffers(struct thread *thread, const struct syscall *call, long result);

@@ -172,6 +172,8 @@ void run_syscall(struct thread *thread) {
     if (is_logged && !call.starts_thread) {
         LOG_WORDS(thread, EVENT_SYSCALL_END, number, (uint64_t)result);
         follow_thread_names(thread, &call, result);
+        if (logs_allocations())
+            log_kernel_buffers(thread, &call, result);
     }
     if (logs_allocations()) {
         log_mapping(thread, &call, result);

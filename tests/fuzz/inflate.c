@@ -9,13 +9,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     elf_version(EV_CURRENT);
     char *copy = memcpy(malloc(size + 1), data, size);
     Elf *elf = elf_memory(copy, size);
-    size_t inflated_size;
-    char *inflated = inflate_dwarf(elf, &inflated_size);
-    Elf *result = inflated ? elf_memory(inflated, inflated_size) : NULL;
-    if (inflated && elf_kind(result) != ELF_K_ELF)
+    struct unpacked_elf inflated = inflate_dwarf(elf), symbols = inflate_mini_debug(elf);
+    if (inflated.bytes && elf_kind(inflated.elf) != ELF_K_ELF)
         abort();
-    elf_end(result);
-    free(inflated);
+    unpacked_elf_free(&inflated);
+    unpacked_elf_free(&symbols);
     elf_end(elf);
     free(copy);
     return 0;

@@ -1,5 +1,5 @@
 /* Checks the memory that a system call is about to read or write. */
-#include "runtime/check/buffer_table.h"
+#include "runtime/buffer_table.h"
 #include "runtime/check/state.h"
 #include "runtime/guarded.h"
 

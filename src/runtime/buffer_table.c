@@ -1,5 +1,5 @@
 /* The buffers of system calls, under the names that Memcheck's suppressions use for them. */
-#include "runtime/check/buffer_table.h"
+#include "runtime/buffer_table.h"
 
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
