@@ -1,6 +1,8 @@
 # Runs inside the traced process: see the rules in runtime.h.
 runtime_flags = [
+  '-U_FORTIFY_SOURCE',
   '-ffreestanding',
+  '-fno-lto',
   '-fno-sanitize=all',
   '-fno-stack-protector',
   '-fcf-protection=none',

@@ -5,12 +5,15 @@ stand_in_flags = [
   '-fasynchronous-unwind-tables',
   '-fcf-protection=none',
   '-fno-jump-tables',
+  '-fno-lto',
   '-fno-sanitize=all',
   '-fno-stack-protector',
   '-fno-strict-aliasing',
   '-fvisibility=hidden',
   '-O2',
 ]
+# A pointer that is left in a scratch register would hide a leak.
+stand_in_flags += cc.get_supported_arguments('-fzero-call-used-regs=used-gpr')
 
 stand_ins = shared_library(
   'stand_ins',
@@ -20,7 +23,7 @@ stand_ins = shared_library(
     '-nostdlib',
     '-fno-sanitize=all',
     '-s',
-    '-Wl,--eh-frame-hdr,--build-id=none,-T,' + meson.current_source_dir() / 'layout.ld',
+    '-Wl,--eh-frame-hdr,--build-id=none,-z,nopack-relative-relocs,-T,' + meson.current_source_dir() / 'layout.ld',
   ],
   link_depends: 'layout.ld',
   include_directories: includes,

@@ -8,44 +8,14 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, compile_program, run
+from mistakes import ENDINGS, FLAGS, MISTAKES, NEEDS_AVX2, marked, mistakes, reported
 from programs import build_variant
-
-MISTAKES = PROGRAMS / "check" / "mistakes.c"
-KIND = r"(?:invalid-\w+|use-after-free|double-free|overlap|leak)"
-NEEDS_AVX2 = {"masked_store", "gather"}
-
-
-def marked(text, first_line=1):
-    """The (kind, line) pairs that a source's comments ask for."""
-    return sorted(
-        (kind, number)
-        for number, line in enumerate(text.splitlines(), first_line)
-        for comment in re.findall(rf"/\* ({KIND}(?: {KIND})*) \*/", line)
-        for kind in comment.split()
-    )
-
-
-def mistakes():
-    """Each case owns the lines since the end of the one before."""
-    source, start = MISTAKES.read_text(), 0
-    for case in re.finditer(r"CASE\((\w+)\) {.*?^}", source, re.DOTALL | re.MULTILINE):
-        wanted = marked(source[start:case.end()], source.count("\n", 0, start) + 1)
-        yield pytest.param(case[1], wanted, id=case[1])
-        start = case.end()
-
-
-def reported(errors, source):
-    def own_line(error):
-        return next(frame["line"] for frame in error["stack"] if (frame["file"] or "").endswith(source))
-
-    return sorted((error["kind"], own_line(error)) for error in errors)
 
 
 @pytest.fixture(scope="module")
 def mistake_programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mistakes")
-    flags = ["-rdynamic", "-w", "-fno-builtin", "-fno-optimize-sibling-calls"]
-    return [compile_program(MISTAKES, folder / level, *flags, f"-{level}") for level in ("O0", "O2")]
+    return [compile_program(MISTAKES, folder / level, *FLAGS, f"-{level}") for level in ("O0", "O2")]
 
 
 @pytest.mark.unsanitized
@@ -55,7 +25,8 @@ def test_mistake_is_found_on_its_line(memtick, mistake_programs, name, wanted):
         pytest.skip("needs AVX2")
     assert wanted
     for program in mistake_programs:
-        assert reported(memtick.json("check", "--", program, name)["errors"], "mistakes.c") == wanted
+        found = memtick.json("check", "--", program, name, status=ENDINGS.get(name, 0))
+        assert reported(found["errors"], "mistakes.c") == wanted
 
 
 def test_error_tells_of_its_block(memtick, mistake_programs):
@@ -72,9 +43,9 @@ def test_overlap_names_its_routine(memtick, mistake_programs):
     assert re.fullmatch(r"Source and destination overlap in memcpy\(0x\w+, 0x\w+, 20\)", error["message"])
 
 
-@pytest.mark.parametrize("link", ["-pie", "-static"])
+@pytest.mark.parametrize("link", ["-pie", "-static", "-static -fuse-ld=lld"])
 def test_string_routines_agree_with_libc_and_raise_no_alarm(memtick, build, link):
-    program = build("check/strings.c", "-fno-builtin", link)
+    program = build("check/strings.c", "-fno-builtin", *link.split())
     result = memtick("check", "-q", "--error-exitcode=9", program)
     assert (result.stdout, result.stderr) == (run(program).stdout, "")
 
@@ -97,13 +68,28 @@ def test_real_program_is_clean(memtick, command):
     assert (result.stdout, result.stderr) == (run(*command).stdout, "")
 
 
-@pytest.mark.parametrize("flags, mismatches", [([], 3), (["-static-libstdc++"], 3), (["-DOWN"], 0)])
-def test_operators(memtick, build, flags, mismatches):
+@pytest.mark.parametrize("flags", [[], ["-static-libstdc++"], ["-DOWN"]])
+def test_operators(memtick, build, flags):
     program = build("check/operators.cpp", "-O0", "-w", "-std=c++17", *flags)
     result = memtick("check", "-q", program)
     assert (result.stdout, result.stderr) == (run(program).stdout, "")
     errors = memtick.json("check", program, "mismatch")["errors"]
-    assert [error["kind"] for error in errors] == ["mismatched-free"] * mismatches
+    assert [error["kind"] for error in errors] == ["mismatched-free"] * 3
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "operator delete(operator new(24), 32)",
+        "operator delete[](operator new[](24), 8)",
+        "operator delete(operator new(24, std::align_val_t(64)))",
+        "operator delete(operator new(24, std::align_val_t(64)), std::align_val_t(32))",
+    ],
+)
+def test_delete_of_another_size_or_alignment(memtick, build, mistake):
+    Path("sized.cpp").write_text(f"#include <new>\nint main() {{ {mistake}; }}")
+    program = build(Path("sized.cpp").resolve(), "-O0", "-w", "-std=c++17")
+    assert reported(memtick.json("check", program)["errors"], "sized.cpp") == [("mismatched-free", 2)]
 
 
 def test_client_requests(memtick, build):
@@ -137,16 +123,7 @@ def test_crash_is_reported_and_kills(memtick, build_text, address):
     stderr = memtick("check", "--error-exitcode=9", program, status=-signal.SIGSEGV).stderr
     assert re.search(r"signal 11 \(SIGSEGV\)\n.*main \(program.c:2\)", stderr)
     assert ("Invalid write of size 4" in stderr) == (address == "8")
-
-
-def test_unchecked_heap_is_named(memtick, build_text):
-    program = build_text("int main(void) {}", "-static", "-s")
-    assert "heap was not checked" in memtick("check", "-q", program).stderr
-
-
-def test_small_address_space_is_named(memtick):
-    result = memtick("check", "sh", "-c", "ulimit -v 8000000; exec /bin/true", status=125)
-    assert "ulimit -v" in result.stderr
+    assert "main (program.c:2)" in memtick("check", "-q", program, status=-signal.SIGSEGV).stderr
 
 
 def test_second_run_translates_nothing(cold_memtick, build):
@@ -163,13 +140,15 @@ def test_second_run_translates_nothing(cold_memtick, build):
 @pytest.mark.parametrize(
     "name",
     """bad_pointers.c cancellation.c coroutines.c exceptions.cpp fault_registers.c fork_while_busy.c
-    jit_in_place.c live_flags.c main_thread_first.c raw_clone.c red_zone.c timer_registers.c tiny_stack.c
-    vector_state.c vfork.c""".split(),
+    jit_in_place.c live_flags.c main_thread_first.c new_system_calls.c raw_clone.c red_zone.c renewed_pages.c
+    timer_registers.c tiny_stack.c vector_state.c vfork.c""".split(),
 )
 def test_program_runs_as_natively(memtick, name):
     program = build_variant(f"same/{name}")
     native = run(program, status=None, env=memtick.environment())
-    checked = memtick("check", "-q", program, status=native.status, timeout=30)
+    makes_mistakes = name in ("bad_pointers.c", "fault_registers.c", "renewed_pages.c")
+    flags = ["--log-file=log"] if makes_mistakes else []
+    checked = memtick("check", "-q", *flags, program, status=native.status, timeout=30)
     assert (checked.stdout, checked.stderr) == (native.stdout, native.stderr)
 
 
@@ -212,3 +191,57 @@ def test_fixed_mapping_displaces_unused_shadow(memtick, build_text):
         }"""
     )
     assert memtick("check", "-q", "--error-exitcode=9", program).stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "allocator, calls",
+    [
+        ("libjemalloc.so.2", "free(mallocx(5, 0)); dallocx(malloc(5), 0); p = rallocx(malloc(2), 5, 0)"),
+        ("libtcmalloc_minimal.so.4", "free(tc_malloc(5)); tc_free(malloc(5)); p = tc_realloc(malloc(2), 5)"),
+        ("libmimalloc.so.2", "free(mi_zalloc(5)); mi_free(malloc(5)); p = mi_realloc(malloc(2), 5)"),
+    ],
+)
+def test_an_allocators_own_functions_mix_with_the_standard_ones(memtick, build_text, allocator, calls):
+    declarations = "".join(f"void *{name}();" for name in re.findall(r"(\w+)\(", calls))
+    code = f"{declarations} int main() {{ volatile char *p; {calls};\np[5] = 1; }}"
+    program = build_text(code, "-O0", "-w", "-fno-builtin", f"-l:{allocator}")
+    errors = memtick.json("check", "--leak-check=no", program)["errors"]
+    assert reported(errors, "program.c") == [("invalid-write", 2)]
+
+
+@pytest.mark.parametrize("prefix", [[], ["setarch", "-L"]])
+def test_program_that_manages_its_memory_is_clean(memtick, build_text, build, prefix):
+    sized = """#include <stdlib.h>
+    void *malloc(size_t size) { abort(); }
+    void free_sized(void *block, size_t size) { abort(); }"""
+    program = build("check/own_ways.c", "-fno-builtin", build_text(sized, "-shared", "-fPIC", name="c23.so"))
+    result = memtick("check", "-q", "--error-exitcode=9", program, prefix=prefix)
+    assert (result.stdout, result.stderr) == ("done\n", "")
+
+
+@pytest.mark.unsanitized
+def test_memory_follows_what_is_in_use(memtick, build_text):
+    program = build_text(
+        """#include "check.h"
+        #include <sys/resource.h>
+        int main(void) {
+            char *volatile buffer = NULL;
+            for (size_t size = 1; size <= 100000; size += 4)
+                (buffer = realloc(buffer, size))[size - 1] = 1;
+            for (int i = 0; i < 100; i++, free(buffer))
+                (buffer = calloc(48, 1 << 20))[i] = 1;
+            struct rusage usage;
+            getrusage(RUSAGE_SELF, &usage);
+            printf("%ld", usage.ru_maxrss);
+        }"""
+    )
+    assert int(memtick("check", "-q", program).stdout) < 150 << 10
+
+
+def test_caches_are_freed_after_an_abrupt_exit_without_a_trace(memtick, build_text):
+    program = build_text(
+        """#include "check.h"
+        int main(void) { printf("never flushed"); join(start_thread(churn_thread, NULL)); _exit(3); }"""
+    )
+    result = memtick("check", program, status=3)
+    assert result.stdout == "" and "All heap blocks were freed" in result.stderr

@@ -127,9 +127,63 @@ def test_perfetto_has_threads_system_calls_and_counts(memtick, two_writers):
         for event in events
         if event["ph"] != "C"
     )
-    assert [event["args"]["name"] for event in events if event["ph"] == "M"] == [
-        info["process_list"][0]["program"]
-    ]
+
+
+def test_perfetto_names_threads_and_forked_children(memtick, build_text):
+    program = build_text(
+        """#include "check.h"
+        static pthread_barrier_t named;
+        static void *work(void *name) {
+            if (name) pthread_setname_np(pthread_self(), name);
+            pthread_barrier_wait(&named);
+            return NULL;
+        }
+        int main(void) {
+            pthread_barrier_init(&named, NULL, 4);
+            pthread_t threads[] = {start_thread(work, "own"), start_thread(work, 0), start_thread(work, 0)};
+            pthread_setname_np(threads[1], "given");
+            work(NULL);
+            for (int i = 0; i < 3; i++) join(threads[i]);
+            if (fork()) wait(NULL);
+        }"""
+    )
+    memtick.record(program)
+    events = json.loads(export(memtick, "perfetto"))["traceEvents"]
+
+    def names(kind):
+        return sorted(event["args"]["name"] for event in events if event["name"] == kind)
+
+    assert names("process_name") == [str(program)] * 2
+    assert names("thread_name") == ["given", "own", "program", "program", "program"]
+
+
+def test_drmemtrace_puts_nothing_between_a_branch_and_its_target(memtick, two_writers):
+    branches, plain, thread, timestamp = (11, 12, 14, 15, 16, 48, 49), (10, 29), 22, (28, 2)
+    follows_branch, stamps = False, 0
+    for kind, size, _ in entries(export(memtick, "drmemtrace")):
+        assert not follows_branch or (kind != thread and (kind, size) != timestamp)
+        follows_branch = kind in branches or (follows_branch and kind not in plain)
+        stamps += (kind, size) == timestamp
+    assert stamps > 100
+
+
+def test_adjacent_elements_of_a_masked_store_are_one_access(memtick, build_text):
+    program = build_text(
+        """#include "check.h"
+        #include <emmintrin.h>
+        int main(void) {
+            char *page = mmap((void *)0x500000, PAGE, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            __m128i mask = _mm_set_epi32(-1, 0, -1, -1);
+            _mm_maskmoveu_si128(mask, mask, page);
+            _mm_maskmoveu_si128(mask, mask, page + 16);
+        }"""
+    )
+    memtick.record(program)
+    lines = export(memtick, "dinero", "--addr=500000-500100").decode().splitlines()
+    assert [line for line in lines if line[0] == "w"] == ["w 500000 8", "w 50000c 4", "w 500010 8", "w 50001c 4"]
+    assert export(memtick, "ramulator", "--addr=500000-500100").count(b"W") == 4
+    stores = [record["stores"] for record in champsim_records(export(memtick, "champsim"))]
+    assert [0x500000, 0x50000C] in stores and [0x500010, 0x50001C] in stores
 
 
 def edges_within(text, *functions):

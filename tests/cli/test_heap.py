@@ -194,6 +194,52 @@ def test_node(memtick, flag):
     assert sum(int(line.split()[-1]) for line in stacks) >= 50 * 77777
 
 
+@pytest.mark.parametrize(
+    "allocator, calls, wanted",
+    [
+        (ALLOCATORS[2], "void *h = mi_heap_new(); mi_heap_malloc(h, 9); mi_heap_destroy(h)", [1, 9, 0]),
+        (ALLOCATORS[2], "void *h = mi_heap_new(); mi_heap_malloc(h, 9); mi_heap_delete(h)", [1, 9, 9]),
+        (ALLOCATORS[0], "xallocx(mallocx(100, 0), 112L, 0L, 0)", [2, 212, 112]),
+        (ALLOCATORS[0], "xallocx(mallocx(100, 0), 5000L, 0L, 0)", [1, 100, 100]),
+    ],
+)
+def test_heaps_that_end_and_blocks_that_grow_in_place(memtick, build_text, allocator, calls, wanted):
+    declarations = "".join(f"void *{name}();" for name in re.findall(r"(\w+)\(", calls))
+    program = build_text(f"{declarations} int main() {{ {calls}; }}", LIBRARIES / allocator)
+    assert totals(memtick.json("heap", "--", program), "main") == wanted
+
+
+def test_a_move_that_keeps_the_old_mapping_counts_both(memtick, build_text):
+    move = "mremap(map_pages(4, READ_WRITE), 4 * PAGE, 4 * PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL)"
+    program = build_text(f'#include "check.h"\nint main(void) {{ CHECK({move} != MAP_FAILED); }}')
+    assert memtick.json("heap", "--", program)["mappings"]["leaked_bytes"] == 8 * 4096
+
+
+def test_a_block_that_only_the_kernel_reads_is_read(memtick, build_text):
+    program = build_text(
+        """#include "check.h"
+        #include <sys/socket.h>
+        #include <sys/uio.h>
+        void *written(void) { return calloc(1, 30); }
+        void *sent(void) { return calloc(1, 20); }
+        void *received(void) { return malloc(100); }
+        void *option(void) { return calloc(1, sizeof(int)); }
+        int main(void) {
+            int ends[2];
+            socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+            setsockopt(ends[0], SOL_SOCKET, SO_PASSCRED, option(), sizeof(int));
+            writev(ends[0], &(struct iovec){written(), 30}, 1);
+            sendmsg(ends[0], &(struct msghdr){.msg_iov = &(struct iovec){sent(), 20}, .msg_iovlen = 1}, 0);
+            CHECK(readv(ends[1], &(struct iovec){received(), 100}, 1) == 50);
+        }""",
+        "-O0",
+    )
+    found = memtick.json("heap", "--accesses", "--", program)
+    keys = ("read_bytes", "written_bytes", "unread_blocks")
+    counts = [totals(found, name, keys) for name in ("written", "sent", "received", "option")]
+    assert counts == [[30, 0, 0], [20, 0, 0], [0, 50, 1], [0, 0, 0]]
+
+
 def test_a_pool_that_is_not_found_is_said(memtick):
     assert "--pool=no_such_get" in memtick("heap", "--pool=no_such_get", "--", "true").stderr
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,22 @@ addEventListener("load", () => {
 });
 </script>"""
 
+READ = """<script>
+addEventListener("load", () => {
+  const texts = (selector) => [...document.querySelectorAll(selector)].map((node) => node.textContent);
+  const cells = heatBands().flatMap((band) => band.counts.map((count, time) => count > 50 && [count,
+    describeCell((time + 0.5) / windowCount, (band.top + band.bottom) / 2 / HEAT.height)])).filter(Boolean);
+  const weight = document.querySelector("#heap select");
+  weight.value = "leaked_bytes";
+  weight.dispatchEvent(new Event("change"));
+  document.body.replaceChildren(JSON.stringify({
+    cells, warnings: texts(".warning"), headlines: texts(".finding.plain"), leaks: texts(".flame button"),
+    strips: texts("#findings .finding .bytes > span"), data: texts("#objects details div"),
+    stacks: results.heap.stacks.map((stack) => stack.frames.map((frame) => results.heap.functions[frame])),
+  }));
+});
+</script>"""
+
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory, shared_store):
@@ -55,8 +72,8 @@ def page(tmp_path_factory, shared_store):
     return folder / "page.html"
 
 
-def visit(page, *flags):
-    Path("visited.html").write_text(page.read_text().replace("</body>", VISIT))
+def visit(page, *flags, script=VISIT):
+    Path("visited.html").write_text(page.read_text().replace("</body>", script))
     quiet = (
         "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
     )
@@ -105,3 +122,43 @@ def test_a_failed_report_leaves_the_old_page(memtick):
     memtick("report", "-o", "page.html", "--", "./absent", status=127)
     assert Path("page.html").read_text() == "old"
     assert "cannot write" in memtick("report", "-o", "no/page.html", "--", "true", status=125).stderr
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory, shared_store):
+    """What the page of programs/sim/awkward.c shows."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("awkward"))
+        program = compile_program(PROGRAMS / "sim/awkward.c", Path.cwd() / "awkward", "-O0")
+        Memtick(shared_store)("report", "-o", "page.html", "--", program, status=-signal.SIGABRT)
+        return visit(Path("page.html"), script=READ)
+
+
+@pytest.mark.unsanitized
+class TestAwkwardRun:
+    def test_the_readout_gives_the_count_that_is_drawn(self, awkward):
+        assert len(awkward["cells"]) > 100
+        assert all(f": {count:,} L1D misses" in text for count, text in awkward["cells"])
+
+    def test_misses_belong_to_the_block_that_lived_then(self, awkward):
+        def misses(owner):
+            return sum(count for count, text in awkward["cells"] if text.startswith(f"heap block from {owner}"))
+
+        assert 0.4 < misses("second_owner") / misses("first_owner") < 0.6
+
+    def test_every_thread_has_a_strip(self, awkward):
+        assert len([text for text in awkward["strips"] if text.startswith("thread ")]) >= 80
+
+    def test_the_leaker_is_found_among_many_stacks(self, awkward):
+        leaked = [text.split(": ")[1].split() for text in awkward["leaks"] if text.startswith("leaker: ")]
+        assert any(unit == "KiB" and float(amount) >= 8 for amount, unit in leaked)
+
+    def test_deep_stacks_are_whole_or_marked(self, awkward):
+        assert [stack.count("descend") for stack in awkward["stacks"] if "descend" in stack] == [71]
+        assert "… and further callers" in awkward["data"]
+
+    def test_the_headline_names_what_misses_most(self, awkward):
+        assert any(text.startswith("sweep makes") for text in awkward["headlines"][:3])
+
+    def test_a_crash_is_said(self, awkward):
+        assert any("killed by SIGABRT" in text for text in awkward["warnings"])

@@ -1,6 +1,7 @@
 """Nothing is lost when the program, memtick or the disk fails, and what cannot be traced is named."""
 
 import os
+import select
 import signal
 from pathlib import Path
 
@@ -184,3 +185,46 @@ def test_seccomp_filter(cold_memtick, arguments):
     if cold_memtick.info()["writes"] < 20 * 300_000:
         assert not arguments
         assert_gap(cold_memtick, result, "seccomp")
+
+
+def test_a_stalled_pipe_does_not_outlast_a_second_signal(memtick):
+    os.mkfifo("pipe")
+    reader = os.open("pipe", os.O_RDWR)
+    process = memtick.start("record", "-o", "pipe", "--", "sh", "-c", "echo $$ >pid; while :; do :; done")
+    wait_until(lambda: Path("pid").exists() and not select.select([], [reader], [], 0)[1])
+
+    def has_ended():
+        process.terminate()
+        return process.poll() is not None
+
+    wait_until(has_ended, timeout=30)
+    os.close(reader)
+    assert finish(process).status == -signal.SIGTERM
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("command", ["sim", "heap", "report"])
+def test_running_out_of_memory_is_said(memtick, command):
+    memtick.record("ls", "-l", "/usr/bin")
+    whole = memtick(command, "trace.mtk").stdout
+    results = [
+        memtick(command, "trace.mtk", prefix=["prlimit", f"--as={mebibytes << 20}"], status=None)
+        for mebibytes in range(26, 170, 9)
+    ]
+    assert any(result.status for result in results)
+    for result in results:
+        assert result.status >= 0
+        assert "ulimit -v" in result.stderr if result.status else result.stdout == whole
+
+
+@pytest.mark.parametrize("command", ["sim --json=out", "heap --json=out", "report -o out"])
+def test_an_output_past_the_file_size_limit_is_said(memtick, command):
+    memtick.record("ls")
+    result = memtick(*command.split(), "trace.mtk", prefix=["prlimit", "--fsize=1000"], status=1)
+    assert "ulimit -f" in result.stderr and not Path("out").exists()
+
+
+@pytest.mark.parametrize("command", ["store list", "store path", "--help"])
+def test_a_failed_write_to_stdout_is_said(memtick, command):
+    with open("/dev/full", "w") as full:
+        assert "No space left" in memtick(*command.split(), stdout=full, status=1).stderr

@@ -4,7 +4,15 @@
 #include "runtime/guarded.h"
 #include "runtime/signals.h"
 
+#include <linux/futex.h>
+
 enum { PAGE_FAULT_TRAP = 14, WRITE_ERROR = 2, FETCH_ERROR = 16 };
+
+/* After _exit(), the caches are freed behind the program's back. */
+static struct {
+    bool has_begun;
+    uint64_t status;
+} abrupt_exit;
 
 static bool is_alone(const struct thread *thread) {
     for (const struct thread *other = process.threads; other; other = other->next)
@@ -25,12 +33,11 @@ static void end_thread(struct thread *thread) {
     own(thread)->has_called_exit = false;
 }
 
-/* Only after exit(), as they flush the streams, and only with no other thread that could be using them. */
-static bool starts_freeing_caches(struct thread *thread) {
+/* Only with no other thread that could be using them. */
+static bool starts_freeing_caches(struct thread *thread, uint64_t status) {
     static bool has_started;
     uint64_t *imports = (uint64_t *)stand_in_address(checker.stand_ins->imports);
-    if (has_started || !own(thread)->has_called_exit || !is_alone(thread) ||
-        !(checker.settings->frees_libc || checker.settings->frees_cxx))
+    if (has_started || !is_alone(thread) || !(checker.settings->frees_libc || checker.settings->frees_cxx))
         return false;
     has_started = true;
     if (!checker.settings->frees_libc)
@@ -39,7 +46,15 @@ static bool starts_freeing_caches(struct thread *thread) {
     if (!checker.settings->frees_cxx || !module_at(imports[IMPORT_FREE_CXX]))
         imports[IMPORT_FREE_CXX] = 0;
     release(&process.lock);
-    thread->registers[RSP] = own(thread)->at_exit[RSP]; /* as if exit() were that function */
+    if (own(thread)->has_called_exit) {
+        thread->registers[RSP] = own(thread)->at_exit[RSP]; /* as if exit() were that function */
+    } else {
+        abrupt_exit.has_begun = own(thread)->has_called_exit = true;
+        abrupt_exit.status = status;
+        memcpy(own(thread)->at_exit, thread->registers, sizeof thread->registers);
+        thread->registers[RSP] =
+            ((thread->registers[RSP] - STACK_RED_ZONE) & -UINT64_C(16)) - sizeof(uint64_t);
+    }
     thread->pc = stand_in_address(checker.stand_ins->free_caches);
     return true;
 }
@@ -72,7 +87,7 @@ long check_exit(struct thread *thread, struct syscall *call, syscall_handler *pe
         end_thread(thread);
         return perform(thread, call);
     }
-    if ((call->sets_registers = starts_freeing_caches(thread)))
+    if ((call->sets_registers = starts_freeing_caches(thread, call->arguments[0])))
         return 0;
     if (becomes_ender(thread)) {
         checker.verdict = finish_process(thread);
@@ -82,6 +97,22 @@ long check_exit(struct thread *thread, struct syscall *call, syscall_handler *pe
     }
     call->arguments[0] = checker.verdict ? checker.verdict - 1 : call->arguments[0];
     return perform(thread, call);
+}
+
+static long complete_abrupt_exit(struct thread *thread) {
+    return check_exit(thread, &(struct syscall){SYS_exit_group, {abrupt_exit.status}}, emulate_exit);
+}
+
+/* The C library flushes its streams as it frees them, and may wait for a lock that no one will release. */
+bool stifles_call(struct thread *thread, const struct syscall *call, long *result) {
+    if (!abrupt_exit.has_begun || call->number == SYS_munmap || call->number == SYS_rt_sigreturn ||
+        (call->number == SYS_futex && ((int)call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAKE))
+        return false;
+    if (call->number == SYS_write)
+        *result = (long)call->arguments[2];
+    else
+        *result = call->number == SYS_lseek || call->number == SYS_close ? 0 : complete_abrupt_exit(thread);
+    return true;
 }
 
 /* A fault just below the stack is an overflow of that. */
@@ -102,7 +133,7 @@ static bool is_in_module(uint64_t pc) {
 void check_fault(struct thread *thread, bool is_caught) {
     const struct pending_signal *signal = &thread->signal;
     bool is_fetch = signal->error_code & FETCH_ERROR;
-    if (signal->info.si_signo != SIGSEGV || signal->trap_number != PAGE_FAULT_TRAP ||
+    if (abrupt_exit.has_begun || signal->info.si_signo != SIGSEGV || signal->trap_number != PAGE_FAULT_TRAP ||
         (is_caught && (!is_wild(thread, signal) || !(is_fetch || is_in_module(thread->pc)))))
         return;
     enum check_message_kind kind = is_fetch                           ? CHECK_JUMP
@@ -113,6 +144,10 @@ void check_fault(struct thread *thread, bool is_caught) {
 
 void check_fatal_signal(struct thread *thread, int number) {
     bool is_fault = thread->signal.is_fault;
+    if (abrupt_exit.has_begun) {
+        uint64_t verdict = finish_process(thread);
+        SYSCALL(exit_group, verdict ? verdict - 1 : abrupt_exit.status);
+    }
     if (is_fault)
         check_fault(thread, false);
     uint32_t stack = current_stack(thread, ROUTINE_NONE, 0);

@@ -129,9 +129,12 @@ static long carry_out(struct thread *thread, struct syscall *call, syscall_handl
 
 /* Many buffers may be null, and the kernel knows which. */
 long check_syscall(struct thread *thread, struct syscall *call, syscall_handler *perform) {
+    long result;
+    if (stifles_call(thread, call, &result))
+        return result;
     check_buffers(thread, call);
     thread->negated_stack_reach = NEGATED_WIDEST_STACK_REACH;
-    long result = carry_out(thread, call, perform);
+    result = carry_out(thread, call, perform);
     if (result == -EFAULT)
         check_null_buffers(thread, call);
     return result;

@@ -98,6 +98,7 @@ void leave_operator(struct thread *thread, const struct hook_call *call, bool re
 
 /* lifetime.c, ending.c and limits.c */
 long wait_still(struct thread *thread, struct syscall *call, syscall_handler *perform);
+bool stifles_call(struct thread *thread, const struct syscall *call, long *result);
 long check_exit(struct thread *thread, struct syscall *call, syscall_handler *perform);
 long emulate_limit_call(struct thread *thread, struct syscall *call);
 void note_memory_limit(void);

@@ -15,7 +15,7 @@
 
 static void *volatile exchanged;
 static volatile int started;
-static volatile size_t too_large = SIZE_MAX - 100;
+static volatile size_t too_large = PTRDIFF_MAX - 100;
 static __thread void *volatile per_thread;
 static ucontext_t outside, inside;
 

@@ -1,13 +1,20 @@
 /* Makes the mistake that its argument names; link it with -rdynamic. Comments give what must be reported. */
 /* NOLINTBEGIN */
 #include <dlfcn.h>
+#include <err.h>
 #include <fcntl.h>
 #include <immintrin.h>
 #include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/uio.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -190,6 +197,71 @@ CASE(kernel_reads_freed_path) {
     sink = access(kept, F_OK); /* use-after-free */
 }
 
+CASE(kernel_reads_unmapped) {
+    int ends[2];
+    pipe(ends);
+    sink = write(ends[1], (void *)(size << 8), 1); /* invalid-read */
+}
+
+CASE(two_bad_buffers) {
+    free(kept = strdup("/no/such/link"));
+    sink = readlink(kept, block, size + 1); /* use-after-free invalid-write */
+}
+
+CASE(short_descriptor_set) {
+    sink = select(8 * BLOCK_SIZE + 64, (fd_set *)block, NULL, NULL, &(struct timeval){0}); /* invalid-read */
+}
+
+CASE(short_lock) {
+    sink = fcntl(open("/dev/null", O_RDONLY), F_GETOWN_EX, block + 36); /* invalid-write */
+}
+
+CASE(short_name) {
+    sink = prctl(PR_GET_NAME, block + 32); /* invalid-write */
+}
+
+CASE(short_request) {
+    sink = ioctl(open("/dev/null", O_RDONLY), FIONREAD, block + 38); /* invalid-write */
+}
+
+CASE(negative_size) {
+    kept = malloc(size - BLOCK_SIZE - 1); /* invalid-size */
+}
+
+CASE(through_a_segment) {
+    char *offset = (char *)(block - (char *)__builtin_thread_pointer());
+    __asm__ volatile("movb $1, %%fs:(%0); movb $1, %%fs:40(%0)" ::"r"(offset)); /* invalid-write */
+}
+
+static __attribute__((noinline)) void leave_a_local_behind(void) {
+    volatile char local[1000] = "";
+    kept = (void *)local;
+}
+
+CASE(below_the_stack_pointer) {
+    leave_a_local_behind();
+    sink = *(volatile char *)kept; /* invalid-read */
+    leave_a_local_behind();
+}
+
+static sigjmp_buf recovery;
+
+static void recover(int number) {
+    siglongjmp(recovery, number);
+}
+
+CASE(wild_access_that_is_caught) {
+    signal(SIGSEGV, recover);
+    if (!sigsetjmp(recovery, 1))
+        *(volatile int *)(size << 8) = 1; /* invalid-write */
+}
+
+CASE(jump_to_nowhere) {
+    signal(SIGSEGV, recover);
+    if (!sigsetjmp(recovery, 1))
+        ((void (*)(void))(size << 8))(); /* invalid-jump */
+}
+
 __attribute__((target("avx2"))) CASE(masked_store) {
     __m256i mask = _mm256_setr_epi32(-1, 0, -(size > 0), 0, 0, 0, 0, 0);
     _mm256_maskstore_epi32((int *)(block + 32), mask, mask); /* invalid-write */
@@ -221,6 +293,42 @@ CASE(lost_by_ended_thread) {
     pthread_t thread;
     pthread_create(&thread, NULL, lose, NULL);
     pthread_join(thread, NULL);
+}
+
+static __attribute__((noinline)) void lose_a_copy(void) {
+    sink = *strdup(text); /* leak */
+}
+
+CASE(lost_before_errx) {
+    lose_a_copy();
+    kept = block;
+    errx(0, "gives up");
+}
+
+static void *lose_and_park(void *done) {
+    sink = *strdup(text); /* leak */
+    dprintf(*(int *)done, "!");
+    return pause() ? NULL : done;
+}
+
+CASE(lost_by_parked_thread) {
+    pthread_t thread;
+    int ends[2];
+    pipe(ends);
+    pthread_create(&thread, NULL, lose_and_park, &ends[1]);
+    sink = read(ends[0], block, 1);
+}
+
+CASE(lost_with_no_descriptor_left) {
+    sink = *strdup(text); /* leak */
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
+}
+
+CASE(lost_before_abort) {
+    sink = *strdup(text); /* leak */
+    kept = block;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    abort();
 }
 
 int main(int argc, char **argv) {

@@ -33,15 +33,16 @@ int main(int argc, char **) {
     auto *aligned = new Aligned[3];
     printf("%d\n", reinterpret_cast<size_t>(aligned) % 256 == 0);
     delete[] aligned;
+    if (argc > 1) {
+        free(new int);                        // NOLINT
+        delete static_cast<int *>(malloc(4)); // NOLINT
+        delete[] new int;                     // NOLINT
+        return 0;
+    }
     try {
         printf("%p\n", operator new(size_t(argc) << 61, std::nothrow));
         printf("%p\n", operator new[](size_t(argc) << 61));
     } catch (const std::bad_alloc &) {
         printf("thrown after %d calls\n", own_calls);
-    }
-    if (argc > 1) {
-        free(new int);                        // NOLINT
-        delete static_cast<int *>(malloc(4)); // NOLINT
-        delete[] new int;                     // NOLINT
     }
 }

@@ -17,6 +17,12 @@ static void announce(FILE *file, int is_dump, void *address, const char *name) {
         fprintf(file, "%lx %zx %s\n", (uintptr_t)address, sizeof code, name);
         return;
     }
+    /* The line of the call, and of what follows it, at addresses that are 64 too high, as V8's are. */
+    uint32_t lines_head[] = {2, 32 + 2 * 24, 0, 0};
+    uint64_t start = (uintptr_t)address, script = 0x736a2e656c6966; /* "file.js" */
+    uint64_t lines[] = {start, 2, start + 64 + 4, 42, script, start + 64 + 6, 43, script};
+    fwrite(lines_head, sizeof lines_head, 1, file);
+    fwrite(lines, sizeof lines, 1, file);
     uint32_t head[] = {0, 56 + strlen(name) + 1 + sizeof code, 0, 0, getpid(), gettid()};
     uint64_t body[] = {(uintptr_t)address, (uintptr_t)address, sizeof code, 0};
     fwrite(head, sizeof head, 1, file);
@@ -31,7 +37,7 @@ int main(int argc, char **argv) {
     int is_dump = strstr(path, ".dump") != NULL;
     FILE *file = fopen(path, "w");
     if (is_dump)
-        fwrite((uint32_t[10]){0x4A695444, 1, 40, 62, 0, getpid()}, 40, 1, file);
+        fwrite((uint32_t[10]){0x4A695444, 1, 40, 62, 0xdeadbeef, getpid()}, 40, 1, file);
     else
         setlinebuf(file);
     /* Nothing can be read just below the code. */
