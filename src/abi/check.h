@@ -139,7 +139,8 @@ enum check_message_kind {
  The reply is 1 if it is suppressed */
     CHECK_LEAKS_END,    /* totals; `other` is 1 at the process's end. Follows the search's leaks */
     CHECK_FATAL_SIGNAL, /* size is the signal; `other` is 1 for a fault */
-    CHECK_END,          /* the process has sent all; `other` is 1 if it stops at an error. The reply is as to an error */
+    CHECK_END,  /* the process has sent all; `other` is 1 if it stops at an error. The reply is as to an error
+                 */
     CHECK_EXEC, /* text is a program's path, then `count` arguments; the reply is 1 if it is to run unchecked
                  */
     CHECK_DEPARTURE,  /* it is about to exec the program in text unchecked; `other` is 1 if that was asked for
@@ -168,9 +169,12 @@ struct check_totals {
 };
 
 /* The reply to an error is 0, or one more than the status with which the process must exit. */
+/* The first four are numbered as in memcheck.h, and compare with the search before. */
+enum search_purpose { SEARCH_FOR_ALL, SEARCH_FOR_ADDED, SEARCH_FOR_CHANGED, SEARCH_FOR_NEW, SEARCH_AT_EXIT };
+
 struct check_message {
     uint32_t kind;    /* enum check_message_kind */
-    uint32_t context; /* numbers an error within its address space */
+    uint32_t context; /* numbers an error, or a leak's stack, within its address space */
     uint32_t leak;    /* enum leak_kind */
     uint64_t address, size, other, count;
     uint64_t below_stack; /* how far the address is below the stack pointer, or 0 */

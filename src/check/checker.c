@@ -86,6 +86,7 @@ static bool on_leak(struct checker *checker, const struct thread *thread,
                     const struct check_message *message) {
     struct finding *leak = describe(checker, thread, message);
     leak->is_error = checker->options->error_leaks & 1 << leak->leak;
+    leak->leak_key = ((uint64_t)message->context + 1) * LEAK_KINDS + message->leak;
     arrput(thread->process->leaks, leak);
     return leak->suppressed_by;
 }
@@ -109,12 +110,36 @@ static void add_totals(struct check_totals *sum, const struct check_totals *more
     sum->frees += more->frees;
 }
 
+static bool is_sought(uint64_t purpose, uint64_t before, uint64_t now) {
+    return purpose == SEARCH_FOR_ADDED     ? now > before
+           : purpose == SEARCH_FOR_CHANGED ? now != before
+                                           : purpose != SEARCH_FOR_NEW || !before;
+}
+
+static void drop_known_leaks(struct process *process, uint64_t purpose) {
+    struct int_map before = process->leaked;
+    struct finding **found = process->leaks;
+    process->leaked = (struct int_map){0};
+    process->leaks = NULL;
+    for (size_t i = 0; i < arrlenu(found); i++) {
+        uint64_t now = 1 + found[i]->size + found[i]->indirect_bytes;
+        int_map_put(&process->leaked, found[i]->leak_key, now);
+        if (is_sought(purpose, int_map_get(&before, found[i]->leak_key), now))
+            arrput(process->leaks, found[i]);
+        else
+            finding_destroy(found[i]);
+    }
+    int_map_free(&before);
+    arrfree(found);
+}
+
 /* The largest comes last, where a terminal still shows it. Children with nothing to show stay quiet. */
 static void on_leaks_end(struct checker *checker, struct process *process,
                          const struct check_message *message) {
     struct report *report = process->report;
+    drop_known_leaks(process, message->other);
     size_t count = arrlenu(process->leaks);
-    bool at_exit = message->other,
+    bool at_exit = message->other == SEARCH_AT_EXIT,
          summarises = !at_exit || report->pid == process->pid || checker->options->is_valgrind;
     for (size_t i = 0; i < count; i++)
         summarises |= !process->leaks[i]->suppressed_by;
@@ -326,6 +351,7 @@ void checker_destroy(struct checker *checker) {
         for (size_t leak = 0; leak < arrlenu(process->leaks); leak++)
             finding_destroy(process->leaks[leak]);
         arrfree(process->leaks);
+        int_map_free(&process->leaked);
         coverage_destroy(process->departure);
         free(process);
     }

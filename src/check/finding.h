@@ -34,6 +34,7 @@ struct finding {
     uint64_t count;  /* of times that it happened */
     uint64_t address, size;
     uint64_t blocks, indirect_bytes; /* of a leak, whose own bytes are `size` */
+    uint64_t leak_key;               /* the same in each search of one process */
     bool is_write, is_error;
     struct check_block block;
     char *headline;

@@ -10,6 +10,7 @@ struct process {
     uint32_t pid, threads;
     struct report *report;      /* NULL while it is silent */
     struct finding **leaks;     /* stb_ds array: of the search under way */
+    struct int_map leaked;      /* one more than the bytes of each leak in the last search, by its key */
     struct error_counts counts; /* since its exec; a child starts with its parent's */
     struct coverage *coverage;  /* NULL while it runs in its parent's memory */
     struct coverage *departure; /* the program that it is about to exec unchecked; or NULL */

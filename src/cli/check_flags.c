@@ -12,6 +12,7 @@
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* The latest whose flags are all taken. Test harnesses compare it. */
@@ -106,6 +107,14 @@ static bool parse_leak_flag(struct parse *parse, struct check_options *options) 
     }
 }
 
+/* The program inherits it. */
+static void raise_stack_limit(const struct parse *parse, uint64_t bytes) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_STACK, &limit) == 0 && bytes > limit.rlim_cur &&
+        setrlimit(RLIMIT_STACK, &(struct rlimit){bytes, limit.rlim_max}) != 0)
+        refuse(parse, "no more than `ulimit -Hs` allows");
+}
+
 static void read_depths(const struct parse *parse, uint32_t *depths) {
     char *end = NULL;
     unsigned long far = strtoul(parse->value, &end, 10),
@@ -129,6 +138,9 @@ static bool parse_heap_flag(const struct parse *parse, struct check_settings *se
         settings->alignment = (uint32_t)number(parse, 10, 16, 4096);
         if (__builtin_popcount(settings->alignment) != 1)
             refuse(parse, "a power of two");
+        return true;
+    case FLAG_STACK_SIZE:
+        raise_stack_limit(parse, (uint64_t)number(parse, 10, 0, INT_MAX));
         return true;
     case FLAG_BELOW_STACK:
         read_depths(parse, settings->ignored_depths);

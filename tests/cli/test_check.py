@@ -245,3 +245,33 @@ def test_caches_are_freed_after_an_abrupt_exit_without_a_trace(memtick, build_te
     )
     result = memtick("check", program, status=3)
     assert result.stdout == "" and "All heap blocks were freed" in result.stderr
+
+
+def test_a_search_for_added_leaks_leaves_out_the_known(memtick, build_text):
+    program = build_text(
+        """#include <stdlib.h>
+        #include <valgrind/memcheck.h>
+        void *volatile kept;
+        int main(void) {
+            kept = malloc(11), kept = 0;
+            VALGRIND_DO_LEAK_CHECK;
+            kept = malloc(22), kept = 0;
+            VALGRIND_DO_ADDED_LEAK_CHECK;
+            VALGRIND_DO_CHANGED_LEAK_CHECK;
+            return VALGRIND_COUNT_ERRORS;
+        }"""
+    )
+    memtick("check", program, status=2)
+
+
+def test_a_bit_test_reaches_only_its_own_byte(memtick, build_text):
+    program = build_text(
+        """#include <stdlib.h>
+        int main(void) {
+            char *bits = calloc(1, 3);
+            __asm__ volatile("btsq %1, (%0)" : : "r"(bits), "r"(23L) : "memory");
+            __asm__ volatile("btq %1, (%0)" : : "r"(bits), "r"(24L) : "memory");
+            free(bits);
+        }"""
+    )
+    assert reported(memtick.json("check", program)["errors"], "program.c") == [("invalid-read", 5)]

@@ -147,3 +147,8 @@ def test_soname_synonyms_choose_the_allocator(ours, build_text):
     program = build_text(pool, "-O0", "-w", "-fno-builtin")
     ours("--error-exitcode=9", "--soname-synonyms=somalloc=NONE", program, status=9)
     ours("--error-exitcode=9", "--soname-synonyms=somalloc=nouserintercepts", program)
+
+
+def test_the_main_stack_can_be_made_larger(ours, build_text):
+    program = build_text("int main(void) { volatile char large[40 << 20]; large[0] = 1; }")
+    ours("--error-exitcode=9", "--main-stacksize=50000000", "--max-stackframe=50000000", program)

@@ -171,6 +171,16 @@ static uint64_t computed_address(const struct thread *thread, const struct shado
     }
 }
 
+/* Only bt and its kin shift with a sign. As in Memcheck, only the byte that holds their bit counts. */
+static void check_computed(struct thread *thread, const struct shadow_site *site) {
+    const struct shadow_step *steps = (const struct shadow_step *)(site + 1);
+    uint64_t address = computed_address(thread, steps);
+    for (const struct shadow_step *step = steps; step->operation != OP_ACCESS; step++)
+        if (step->operation == OP_SHIFT_SIGNED)
+            return check_access(thread, site->flags, address + term(thread, step->b) / 8 % site->size, 1);
+    check_access(thread, site->flags, address, site->size);
+}
+
 const void *on_shadow_site(struct thread *thread, const struct shadow_site *site) {
     const struct unit_header *unit = (const struct unit_header *)((const uint8_t *)site - site->offset);
     uint64_t found_rax = thread->registers[RAX];
@@ -184,8 +194,7 @@ const void *on_shadow_site(struct thread *thread, const struct shadow_site *site
     if (site->task == TASK_ACCESS)
         check_access(thread, site->flags, address, site->size);
     else if (site->task == TASK_COMPUTED)
-        check_access(thread, site->flags, computed_address(thread, (const struct shadow_step *)(site + 1)),
-                     site->size);
+        check_computed(thread, site);
     else if (site->task == TASK_STRING)
         check_string(thread, site);
     else if (site->task == TASK_VECTOR)

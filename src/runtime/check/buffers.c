@@ -27,7 +27,7 @@ static bool is_readable(uint64_t address) {
 }
 
 /* Trying the ends is enough for all but a range with a hole in it, and faults few pages in. */
-static uint64_t mapped_bytes(uint64_t address, uint64_t size) {
+uint64_t mapped_bytes(uint64_t address, uint64_t size) {
     if (!size || is_heap_address(address) || (is_readable(address) && is_readable(address + size - 1)))
         return size;
     uint64_t end = address;

@@ -69,7 +69,7 @@ void check_has_heap(struct thread *thread) {
 static uint64_t finish_process(struct thread *thread) {
     check_has_heap(thread);
     if (checker.settings->finds_leaks)
-        search_for_leaks(thread, checker.settings->listed_leaks, true);
+        search_for_leaks(thread, checker.settings->listed_leaks, SEARCH_AT_EXIT);
     send_repeats(thread);
     return send_text(thread, CHECK_END, "");
 }

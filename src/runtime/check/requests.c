@@ -175,7 +175,7 @@ static uint64_t serve_under_lock(struct thread *thread, struct client_request *r
 }
 
 static uint64_t check_range(struct thread *thread, uint64_t start, uint64_t size) {
-    uint64_t allowed = allowed_bytes(start, size);
+    uint64_t allowed = allowed_bytes(start, mapped_bytes(start, size));
     if (allowed == size)
         return 0;
     report_mistake(thread, (struct mistake){.kind = CHECK_CLIENT, .address = start + allowed, .size = size});
@@ -237,7 +237,8 @@ static uint64_t serve(struct thread *thread, struct client_request *request, uin
         new_message(thread, CHECK_COUNT_ERRORS);
         return send_message(thread);
     case DO_LEAK_CHECK:
-        search_for_leaks(thread, arguments[0] ? 0 : checker.settings->listed_leaks, false);
+        search_for_leaks(thread, arguments[0] ? 0 : checker.settings->listed_leaks,
+                         arguments[1] <= SEARCH_FOR_NEW ? (enum search_purpose)arguments[1] : SEARCH_FOR_ALL);
         return 0;
     case COUNT_LEAKS:
     case COUNT_LEAK_BLOCKS:

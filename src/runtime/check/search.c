@@ -106,6 +106,7 @@ static bool send_leak(enum leak_kind kind, uint32_t stack, struct check_amount a
                       uint64_t indirect_bytes) {
     struct check_message *message = new_message(current_thread(), CHECK_LEAK);
     message->leak = kind;
+    message->context = stack;
     message->size = amount.bytes;
     message->count = amount.blocks;
     message->other = indirect_bytes;
@@ -125,7 +126,8 @@ static void count_calls(struct check_totals *totals) {
     }
 }
 
-void search_for_leaks(struct thread *thread, uint8_t listed, bool at_exit) {
+void search_for_leaks(struct thread *thread, uint8_t listed, enum search_purpose purpose) {
+    bool at_exit = purpose == SEARCH_AT_EXIT;
     struct leak_search search = {checker.settings, listed,    visit_readable,
                                  is_addressable,   is_vtable, send_leak};
     lock_checker(thread);
@@ -137,7 +139,7 @@ void search_for_leaks(struct thread *thread, uint8_t listed, bool at_exit) {
     count_calls(&checker.last_search);
     struct check_message *message = new_message(thread, CHECK_LEAKS_END);
     message->totals = checker.last_search;
-    message->other = at_exit;
+    message->other = purpose;
     send_message(thread);
     readable_close();
     __atomic_store_n(&check_wants_pause, 0, __ATOMIC_RELAXED);

@@ -104,10 +104,11 @@ long emulate_limit_call(struct thread *thread, struct syscall *call);
 void note_memory_limit(void);
 
 /* buffers.c, requests.c */
+uint64_t mapped_bytes(uint64_t address, uint64_t size); /* before the first unreadable one */
 void check_buffers(struct thread *thread, const struct syscall *call);
 void check_null_buffers(struct thread *thread, const struct syscall *call); /* after an EFAULT */
 void serve_request(struct thread *thread);
 
 /* search.c */
 void lock_checker(struct thread *thread); /* lets a search go on meanwhile */
-void search_for_leaks(struct thread *thread, uint8_t listed, bool at_exit);
+void search_for_leaks(struct thread *thread, uint8_t listed, enum search_purpose purpose);
