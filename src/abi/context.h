@@ -23,8 +23,8 @@
 #define CONTEXT_R11 (CONTEXT_REGISTERS + 11 * 8)
 #define CONTEXT_SHADOW_ROUTINE 336 /* FLAVOUR_SHADOW: see abi/shadow.h */
 #define CONTEXT_FS_BASE 344
-#define CONTEXT_NEGATED_STACK_REACH 352 /* FLAVOUR_SHADOW: how far below the red zone accesses are doubted \
-                                         */
+/* FLAVOUR_SHADOW: how far below the red zone accesses are doubted. */
+#define CONTEXT_NEGATED_STACK_REACH 352
 
 /* From the cursor. So near it, these stores mostly share a cache line with the log's, which halves their
  * cost. */

@@ -98,7 +98,11 @@ static uint64_t period_of(const siginfo_t *info) {
     if (info->si_code == SI_TIMER)
         SYSCALL(timer_gettime, info->si_timerid, &timer);
     else if (info->si_code == SI_KERNEL && (number == SIGALRM || number == SIGVTALRM || number == SIGPROF))
-        SYSCALL(getitimer, number == SIGALRM ? ITIMER_REAL : number == SIGPROF ? ITIMER_PROF : ITIMER_VIRTUAL, &old_timer);
+        SYSCALL(getitimer,
+                number == SIGALRM   ? ITIMER_REAL
+                : number == SIGPROF ? ITIMER_PROF
+                                    : ITIMER_VIRTUAL,
+                &old_timer);
     return (uint64_t)((timer.it_interval.tv_sec + old_timer.it_interval.tv_sec) * 1000000000 +
                       timer.it_interval.tv_nsec + old_timer.it_interval.tv_usec * 1000);
 }
@@ -108,7 +112,8 @@ static uint64_t period_of(const siginfo_t *info) {
 static bool is_overrun(const struct thread *thread, const siginfo_t *info, const greg_t *registers) {
     enum { RESPITE_TICKS = 100000, FAST_PERIOD_NS = 50000 };
     bool ends_call = registers[REG_RIP] == (greg_t)program_syscall_end && registers[REG_RAX] == -EINTR;
-    return read_clock() - thread->handler_tsc < RESPITE_TICKS && !ends_call && period_of(info) - 1 < FAST_PERIOD_NS;
+    return read_clock() - thread->handler_tsc < RESPITE_TICKS && !ends_call &&
+           period_of(info) - 1 < FAST_PERIOD_NS;
 }
 
 static void defer(struct thread *thread, const siginfo_t *info, struct kernel_context *context) {

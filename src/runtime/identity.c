@@ -22,8 +22,8 @@ static enum own_file own_file_named(const struct thread *thread, uint64_t path) 
             for (name += 5; *name && *name++ != '/';)
                 continue;
         return texts_equal(name, "exe") && !process.was_attached ? OWN_EXECUTABLE
-                   : texts_equal(name, "mem")                        ? OWN_MEMORY
-                                                                     : OWN_NOTHING;
+               : texts_equal(name, "mem")                        ? OWN_MEMORY
+                                                                 : OWN_NOTHING;
     }
     return OWN_NOTHING;
 }

@@ -111,7 +111,8 @@ void log_mapping(struct thread *thread, const struct syscall *call, long result)
 
 void log_unmapping(struct thread *thread, const struct syscall *call) {
     uint64_t start = call->arguments[0], size = call->number == SYS_munmap ? page_up(call->arguments[1]) : 0;
-    if ((size || call->number == SYS_shmdt) && start % PAGE == 0 && !((start | size) >> 56) && !is_sealed(start, size)) {
+    if ((size || call->number == SYS_shmdt) && start % PAGE == 0 && !((start | size) >> 56) &&
+        !is_sealed(start, size)) {
         log_stamp(thread);
         LOG_WORDS(thread, EVENT_UNMAP, start, size);
     }

@@ -234,8 +234,9 @@ static void take_advice(uint64_t start, uint64_t size, int advice) {
 }
 
 static bool may_change_contents(int advice) {
-    return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE || advice == MADV_DONTFORK ||
-           advice == MADV_WIPEONFORK || advice == MADV_DONTNEED_LOCKED || advice == MADV_GUARD_INSTALL;
+    return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
+           advice == MADV_DONTFORK || advice == MADV_WIPEONFORK || advice == MADV_DONTNEED_LOCKED ||
+           advice == MADV_GUARD_INSTALL;
 }
 
 /* A call that fails may have done part of its work. */

@@ -38,7 +38,8 @@ void find_rseq_area(struct thread *thread) {
     long result = SYSCALL(rseq, &probe, FIRST_AREA_SIZE, 0, USUAL_SIGNATURE);
     if (result == 0)
         SYSCALL(rseq, &probe, FIRST_AREA_SIZE, RSEQ_FLAG_UNREGISTER, USUAL_SIGNATURE);
-    for (unsigned size = FIRST_AREA_SIZE; result == -EINVAL && !thread->rseq_area && size <= LARGEST_AREA_SIZE; size++)
+    for (unsigned size = FIRST_AREA_SIZE;
+         result == -EINVAL && !thread->rseq_area && size <= LARGEST_AREA_SIZE; size++)
         thread->rseq_area = rseq_area_of_size(thread, size);
     thread->rseq_signature = USUAL_SIGNATURE;
 }

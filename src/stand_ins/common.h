@@ -15,9 +15,16 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+/* A pointer that is left in a scratch register would hide a leak. */
+#if __has_attribute(zero_call_used_regs)
+#define CLEARS_REGISTERS __attribute__((zero_call_used_regs("used-gpr")))
+#else
+#define CLEARS_REGISTERS
+#endif
+
 /* Declares and starts the stand-in for `name`. */
-#define STAND_IN(type, name, ...)      \
-    type stand_in_##name(__VA_ARGS__); \
+#define STAND_IN(type, name, ...)                       \
+    CLEARS_REGISTERS type stand_in_##name(__VA_ARGS__); \
     type stand_in_##name(__VA_ARGS__)
 
 extern uint64_t stand_in_imports[IMPORT_COUNT] __attribute__((visibility("hidden")));

@@ -12,8 +12,6 @@ stand_in_flags = [
   '-fvisibility=hidden',
   '-O2',
 ]
-# A pointer that is left in a scratch register would hide a leak.
-stand_in_flags += cc.get_supported_arguments('-fzero-call-used-regs=used-gpr')
 
 stand_ins = shared_library(
   'stand_ins',

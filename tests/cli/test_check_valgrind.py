@@ -107,8 +107,8 @@ class TestSideBySide:
 def test_valgrinds_defaults(ours, built):
     summary = ours("--error-exitcode=9", built / "leaks", status=9).stderr
     assert "ERROR SUMMARY: 3 errors from 1 contexts" in summary and "loss record" not in summary
-    listed = re.findall(r"are (.*) in loss record", ours("--leak-check=full", built / "leaks", status=7).stderr)
-    assert sorted(listed) == ["definitely lost", "possibly lost"]
+    full = ours("--leak-check=full", built / "leaks", status=7).stderr
+    assert sorted(re.findall(r"are (.*) in loss record", full)) == ["definitely lost", "possibly lost"]
     assert "Invalid" not in ours("sh", "-c", f"{built}/leaks; :").stderr
 
 

@@ -180,7 +180,8 @@ def test_adjacent_elements_of_a_masked_store_are_one_access(memtick, build_text)
     )
     memtick.record(program)
     lines = export(memtick, "dinero", "--addr=500000-500100").decode().splitlines()
-    assert [line for line in lines if line[0] == "w"] == ["w 500000 8", "w 50000c 4", "w 500010 8", "w 50001c 4"]
+    writes = [line for line in lines if line[0] == "w"]
+    assert writes == ["w 500000 8", "w 50000c 4", "w 500010 8", "w 50001c 4"]
     assert export(memtick, "ramulator", "--addr=500000-500100").count(b"W") == 4
     stores = [record["stores"] for record in champsim_records(export(memtick, "champsim"))]
     assert [0x500000, 0x50000C] in stores and [0x500010, 0x50001C] in stores

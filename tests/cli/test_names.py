@@ -72,7 +72,7 @@ def test_rusts_library_is_passed_over(memtick, mangling):
 
 
 def test_only_in_covers_a_templates_instances(memtick, build):
-    Path("a.cpp").write_text("template <class T> void work(volatile T *p) { *p = 1; }\nint n; int main() { work(&n); }")
+    Path("a.cpp").write_text("template <class T> void work(T *p) { *p = 1; } int n; int main() { work(&n); }")
     result = memtick.record(build(Path("a.cpp").resolve(), "-O0"), flags=["--only-in=work"])
     assert result.stderr == "" and 0 < memtick.info()["writes"] < 10
 

@@ -142,7 +142,7 @@ class TestAwkwardRun:
 
     def test_misses_belong_to_the_block_that_lived_then(self, awkward):
         def misses(owner):
-            return sum(count for count, text in awkward["cells"] if text.startswith(f"heap block from {owner}"))
+            return sum(count for count, text in awkward["cells"] if f"from {owner}" in text)
 
         assert 0.4 < misses("second_owner") / misses("first_owner") < 0.6
 
