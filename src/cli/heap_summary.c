@@ -54,14 +54,17 @@ static void put_place(const struct source_frame *frame, FILE *out) {
 static void put_callers(struct names *names, stack_handle stack, struct call_site site, FILE *out) {
     bool is_past_site = false;
     const char *last = site.frame->function;
-    for (int shown = 0; stack && shown < CALLERS_SHOWN && strcmp(last, "main") != 0;
-         stack = names_stack_callers(names, stack)) {
+    for (int shown = 0; stack && strcmp(last, "main") != 0; stack = names_stack_callers(names, stack)) {
         code_handle code = names_stack_top(names, stack);
         is_past_site = is_past_site || names_describe_code(names, code) == site.code;
         const char *function = names_function(names, code);
         if (!is_past_site || function == last ||
             names_is_wrapper(names, &(struct source_frame){.function = function}))
             continue;
+        if (shown == CALLERS_SHOWN) {
+            fputs(" < ...", out);
+            return;
+        }
         char *name = short_name(last = function);
         fputs(" < ", out);
         put_safe(out, name);
