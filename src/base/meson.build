@@ -1,7 +1,16 @@
+# stb_ds indexes past arrays of a declared size, on purpose.
+stb_lib = static_library(
+  'stb_ds',
+  'stb_ds.c',
+  c_args: '-fno-sanitize=undefined',
+  include_directories: includes,
+  dependencies: stb,
+)
 base_lib = static_library(
   'base',
-  files('error.c', 'int_map.c', 'memory.c', 'safe_text.c', 'size.c', 'sort.c', 'stb_ds.c', 'threads.c'),
+  files('error.c', 'int_map.c', 'memory.c', 'safe_text.c', 'size.c', 'sort.c', 'threads.c'),
   c_args: strict,
+  link_whole: stb_lib,
   include_directories: includes,
   dependencies: stb,
 )
