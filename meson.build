@@ -23,6 +23,7 @@ strict = [
   '-Wvla',
   '-Wwrite-strings',
 ]
+version_flag = '-DMEMTICK_VERSION="@0@"'.format(meson.project_version())
 includes = include_directories('src', 'include')
 
 dw = dependency('libdw')
@@ -40,7 +41,7 @@ subdir('src')
 memtick = executable(
   'memtick',
   cli_sources,
-  c_args: [strict, '-DMEMTICK_VERSION="@0@"'.format(meson.project_version())],
+  c_args: [strict, version_flag],
   include_directories: includes,
   dependencies: cli_dependencies,
   link_depends: runtime,

@@ -84,7 +84,7 @@ def build(name: str, *flags: str) -> Command:
 
 
 def build_decoder() -> Command:
-    library = Path(MEMTICK).parent / "src" / "library"
+    library = Path(MEMTICK).parent / "src" / "api"
     return build("decode", f"-I{BENCH.parent}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lmemtick")
 
 

@@ -1,11 +1,11 @@
-frame_rules_dep = declare_dependency(sources: files('../src/runtime/frame_records.c', '../src/runtime/frame_rules.c'))
+frame_rules_dep = declare_dependency(sources: files('../src/engine/runtime/frame_records.c', '../src/engine/runtime/frame_rules.c'))
 check_heap_dep = declare_dependency(
   sources: files(
-    '../src/runtime/check/heap.c',
-    '../src/runtime/check/leaks.c',
-    '../src/runtime/check/pools.c',
-    '../src/runtime/check/shadow.c',
-    '../src/runtime/check/stacks.c',
+    '../src/engine/runtime/check/heap.c',
+    '../src/engine/runtime/check/leaks.c',
+    '../src/engine/runtime/check/pools.c',
+    '../src/engine/runtime/check/shadow.c',
+    '../src/engine/runtime/check/stacks.c',
   ),
   dependencies: threads,
 )
@@ -55,7 +55,7 @@ fuzz_targets = {
   'trace_delta': [trace_dep],
   'trace_file': [trace_kit_dep],
   'trace_log': [trace_kit_dep],
-  'trace_text': [trace_kit_dep, formats_dep],
+  'trace_text': [trace_kit_dep],
   'translate': [trace_dep, translate_dep],
 }
 

@@ -10,7 +10,7 @@
 #include "abi/frame_rule.h"
 #include "abi/hooks.h"
 #include "abi/image.h"
-#include "abi/log.h"
+#include "format/log.h"
 
 #include <elf.h>
 

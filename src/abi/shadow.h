@@ -43,12 +43,12 @@ struct __attribute__((packed)) shadow_site {
     uint8_t flags;
 };
 
-/* Follows the site of a TASK_VECTOR. See OP_VECTOR in abi/log.h. */
+/* Follows the site of a TASK_VECTOR. See OP_VECTOR in format/log.h. */
 struct shadow_vector {
     uint8_t elements, layout, mask, index_shift;
 };
 
-/* These follow the site of a TASK_COMPUTED, up to an OP_ACCESS. See abi/log.h. */
+/* These follow the site of a TASK_COMPUTED, up to an OP_ACCESS. See format/log.h. */
 struct __attribute__((packed)) shadow_step {
     uint8_t operation, is_32_bits, a, b, shift;
     int64_t constant;

@@ -8,7 +8,17 @@ stb_lib = static_library(
 )
 base_lib = static_library(
   'base',
-  files('error.c', 'int_map.c', 'memory.c', 'safe_text.c', 'size.c', 'sort.c', 'threads.c'),
+  files(
+    'error.c',
+    'int_map.c',
+    'memory.c',
+    'priority_queue.c',
+    'safe_text.c',
+    'size.c',
+    'sort.c',
+    'terminal.c',
+    'threads.c',
+  ),
   c_args: strict,
   link_whole: stb_lib,
   include_directories: includes,

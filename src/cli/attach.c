@@ -3,10 +3,10 @@
 
 #include "abi/rewritten.h"
 #include "base/memory.h"
-#include "cli/terminal.h"
-#include "host/run.h"
-#include "trace/claim.h"
-#include "trace/fresh_file.h"
+#include "base/terminal.h"
+#include "engine/supervisor/run.h"
+#include "trace/write/claim.h"
+#include "trace/write/fresh_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,11 +2,11 @@
 #include "cli/commands.h"
 
 #include "base/memory.h"
-#include "check/json.h"
+#include "base/terminal.h"
 #include "cli/check_flags.h"
-#include "cli/output.h"
 #include "cli/running.h"
-#include "cli/terminal.h"
+#include "output/check_json.h"
+#include "output/file.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

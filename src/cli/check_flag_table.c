@@ -1,7 +1,7 @@
 #include "cli/check_flag_table.h"
 
 #include "base/memory.h"
-#include "cli/terminal.h"
+#include "base/terminal.h"
 
 #include <string.h>
 

@@ -1,12 +1,12 @@
 #include "cli/check_flags.h"
 
+#include "analysis/check/leak_kinds.h"
 #include "base/memory.h"
 #include "base/size.h"
-#include "check/leak_kinds.h"
+#include "base/terminal.h"
 #include "cli/check_flag_table.h"
-#include "cli/terminal.h"
 #include "cli/valgrindrc.h"
-#include "host/run.h"
+#include "engine/supervisor/run.h"
 
 #include <limits.h>
 #include <stb_ds.h>

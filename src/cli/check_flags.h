@@ -1,7 +1,7 @@
 /* The flags of `memtick check`, which are Valgrind's. */
 #pragma once
 
-#include "check/options.h"
+#include "analysis/check/options.h"
 
 enum { VALGRIND_FAILURE = 1 }; /* how Valgrind exits on bad usage */
 

@@ -1,7 +1,7 @@
 /* Each command takes its own arguments, with argv[0] set to "memtick NAME", and returns the exit code. */
 #pragma once
 
-/* For commands that read a file; those that run a program use the codes in host/run.h. */
+/* For commands that read a file; those that run a program use the codes in engine/supervisor/run.h. */
 enum { EXIT_BAD_FILE = 1, EXIT_BAD_USAGE = 2 };
 int command_dump(int argc, char **argv);
 int command_export(int argc, char **argv);

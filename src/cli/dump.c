@@ -2,13 +2,13 @@
 #include "cli/commands.h"
 
 #include "base/memory.h"
+#include "base/terminal.h"
 #include "cli/filter.h"
-#include "cli/listing.h"
 #include "cli/reading.h"
-#include "cli/terminal.h"
-#include "formats/happenings.h"
-#include "formats/rows.h"
 #include "names/names.h"
+#include "output/event_text.h"
+#include "output/export/rows.h"
+#include "output/listing.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>

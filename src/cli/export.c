@@ -2,13 +2,13 @@
 #include "cli/commands.h"
 
 #include "base/memory.h"
+#include "base/terminal.h"
 #include "cli/filter.h"
-#include "cli/output.h"
 #include "cli/reading.h"
-#include "cli/terminal.h"
-#include "formats/exporter.h"
 #include "memtick/batches.h"
 #include "names/names.h"
+#include "output/export/exporter.h"
+#include "output/file.h"
 
 #include <errno.h>
 #include <stb_ds.h>

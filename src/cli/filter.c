@@ -1,7 +1,7 @@
 #include "cli/filter.h"
 
 #include "base/memory.h"
-#include "cli/terminal.h"
+#include "base/terminal.h"
 #include "names/names.h"
 
 #include <ctype.h>

@@ -1,12 +1,12 @@
 /* memtick heap: who allocates, who leaks, what makes the peak, and what is never used. */
-#include "cli/heap.h"
+#include "cli/heap_input.h"
 
 #include "base/memory.h"
+#include "base/terminal.h"
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/running.h"
-#include "cli/terminal.h"
-#include "heap/exports.h"
+#include "output/file.h"
+#include "output/heap/exports.h"
 
 #include <argp.h>
 #include <stb_ds.h>

@@ -1,14 +1,13 @@
-/* Makes a heap profile from a running program, a trace or a memprof stream. */
-#include "cli/heap.h"
+#include "cli/heap_input.h"
 
+#include "analysis/heap/accesses.h"
+#include "analysis/heap/feed.h"
+#include "analysis/stats/events.h"
+#include "api/open.h"
 #include "base/memory.h"
+#include "base/terminal.h"
 #include "cli/reading.h"
-#include "cli/terminal.h"
-#include "heap/accesses.h"
-#include "heap/feed.h"
-#include "library/open.h"
-#include "report/events.h"
-#include "trace/file_source.h"
+#include "trace/read/file_source.h"
 
 #include <fcntl.h>
 #include <stb_ds.h>

@@ -1,11 +1,11 @@
 /* memtick info: says what a trace holds. */
 #include "cli/commands.h"
 
-#include "cli/output.h"
+#include "analysis/stats/census.h"
+#include "base/terminal.h"
 #include "cli/reading.h"
-#include "cli/terminal.h"
-#include "formats/happenings.h"
-#include "report/census.h"
+#include "output/event_text.h"
+#include "output/file.h"
 
 #include <argp.h>
 #include <stb_ds.h>

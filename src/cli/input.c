@@ -1,11 +1,11 @@
 #include "cli/input.h"
-#include "cli/output.h"
+#include "output/file.h"
 
+#include "api/open.h"
+#include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
 #include "cli/running.h"
-#include "cli/terminal.h"
-#include "library/open.h"
 
 #include <stdlib.h>
 #include <string.h>

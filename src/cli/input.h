@@ -1,7 +1,7 @@
 /* What an analysis reads: `FILE`, or `-- PROGRAM ARGS...` run live. */
 #pragma once
 
-#include "host/run.h"
+#include "engine/supervisor/run.h"
 #include "memtick/memtick.h"
 
 #include <argp.h>

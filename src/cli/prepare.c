@@ -1,9 +1,9 @@
 /* memtick prepare: translates programs ahead of time. */
 #include "cli/commands.h"
 
+#include "base/terminal.h"
 #include "cli/running.h"
-#include "cli/terminal.h"
-#include "host/prepare.h"
+#include "engine/supervisor/prepare.h"
 
 #include <stdlib.h>
 #include <string.h>

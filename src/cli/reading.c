@@ -1,8 +1,8 @@
 #include "cli/reading.h"
 
+#include "api/open.h"
+#include "base/terminal.h"
 #include "cli/commands.h"
-#include "cli/terminal.h"
-#include "library/open.h"
 #include "names/names.h"
 
 #include <stdlib.h>

@@ -2,10 +2,10 @@
 #include "cli/commands.h"
 
 #include "base/size.h"
-#include "cli/output.h"
+#include "base/terminal.h"
 #include "cli/running.h"
-#include "cli/terminal.h"
-#include "trace/writer.h"
+#include "output/file.h"
+#include "trace/write/writer.h"
 
 #include <malloc.h>
 #include <stdlib.h>

@@ -2,11 +2,11 @@
 #include "cli/commands.h"
 
 #include "base/memory.h"
-#include "cli/output.h"
+#include "base/terminal.h"
 #include "cli/running.h"
-#include "cli/terminal.h"
-#include "host/carried.h"
-#include "rewrite/rewrite.h"
+#include "engine/rewrite/rewrite.h"
+#include "engine/supervisor/carried.h"
+#include "output/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "cli/running.h"
 
 #include "base/memory.h"
-#include "cli/terminal.h"
-#include "host/allocators.h"
+#include "base/terminal.h"
+#include "engine/supervisor/allocators.h"
 
 #include <stdlib.h>
 #include <string.h>

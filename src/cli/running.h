@@ -2,7 +2,7 @@
  * run_options. */
 #pragma once
 
-#include "host/run.h"
+#include "engine/supervisor/run.h"
 
 #include <argp.h>
 

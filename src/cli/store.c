@@ -2,8 +2,8 @@
 #include "cli/commands.h"
 
 #include "base/size.h"
-#include "cli/output.h"
-#include "cli/terminal.h"
+#include "base/terminal.h"
+#include "output/file.h"
 #include "store/entries.h"
 
 #include <argp.h>

@@ -1,8 +1,8 @@
 #include "cli/valgrindrc.h"
 
 #include "base/memory.h"
-#include "cli/output.h"
-#include "cli/terminal.h"
+#include "base/terminal.h"
+#include "output/file.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>

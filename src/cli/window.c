@@ -2,8 +2,8 @@
 #include "cli/commands.h"
 
 #include "base/memory.h"
-#include "cli/terminal.h"
-#include "host/run.h"
+#include "base/terminal.h"
+#include "engine/supervisor/run.h"
 
 #include <argp.h>
 #include <errno.h>

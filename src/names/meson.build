@@ -1,16 +1,12 @@
-names_parts = [base_dep, elf_dep, store_dep, dw, elf, threads, xxhash, zstd, dependency('liblzma'), dependency('libdeflate')]
+names_parts = [debuginfo_dep]
 names_lib = static_library(
   'names',
   files(
     'allocations.c',
-    'binary.c',
     'blocks.c',
     'code.c',
     'data.c',
-    'inflate.c',
     'jit.c',
-    'lent_files.c',
-    'lines.c',
     'mappings.c',
     'names.c',
     'objects.c',
@@ -18,9 +14,6 @@ names_lib = static_library(
     'ranges.c',
     'read_ahead.c',
     'rust.c',
-    'symbols.c',
-    'texts.c',
-    'variables.c',
   ),
   c_args: strict,
   dependencies: names_parts,

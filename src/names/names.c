@@ -1,8 +1,8 @@
 /* Follows the run's spaces, threads and modules, and passes each event to the part that it concerns. */
 #include "names/state.h"
 
-#include "abi/log.h"
 #include "base/memory.h"
+#include "format/log.h"
 
 #include <asm/prctl.h>
 #include <stb_ds.h>

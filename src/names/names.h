@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "debuginfo/source_frame.h"
 #include "memtick/memtick.h"
 
 struct names;
@@ -34,14 +35,6 @@ const char *names_warning(const struct names *names, size_t index);
 /* ---- Code ---- */
 
 typedef uint32_t code_handle; /* never 0; the same for one instruction of one file, in any process */
-
-struct source_frame {
-    const char *function;   /* demangled, without parameters; else like "libz.so.1+0x3a10", or "0x7f00c0de" */
-    const char *file;       /* NULL if unknown */
-    uint32_t line;          /* 0 if unknown */
-    const char *symbol;     /* the function as the linker knows it; NULL if unknown */
-    const char *short_name; /* without its namespace or class, where that differs; or NULL */
-};
 
 /* Equal texts are the same pointer, so they can be compared and hashed as pointers. */
 struct code_name {

@@ -1,9 +1,10 @@
 /* The resolver's insides. Arrays are stb_ds's. */
 #pragma once
 
-#include "abi/heap_events.h"
+#include "debuginfo/binary.h"
+#include "format/heap_events.h"
 #include "names/allocations.h"
-#include "names/binary.h"
+#include "names/names.h"
 #include "names/ranges.h"
 
 struct space {

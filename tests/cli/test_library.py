@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import MEMTICK, ROOT, run
 
-LIBRARY = MEMTICK.parent / "src" / "library"
+LIBRARY = MEMTICK.parent / "src" / "api"
 LINK = [f"-L{LIBRARY}", f"-Wl,-rpath,{LIBRARY}", "-lmemtick", "-Wall", "-Wextra", "-Werror"]
 
 pytestmark = pytest.mark.unsanitized

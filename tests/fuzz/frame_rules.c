@@ -1,5 +1,5 @@
 /* The input is .eh_frame, and again .eh_frame_hdr. */
-#include "runtime/frame_rules.h"
+#include "engine/runtime/frame_rules.h"
 
 #include <stdlib.h>
 

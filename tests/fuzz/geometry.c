@@ -1,6 +1,6 @@
 /* A configuration file is refused with a reason, or gives a machine that runs. */
-#include "cachesim/config.h"
-#include "cachesim/machine.h"
+#include "analysis/cache/model/config.h"
+#include "analysis/cache/model/machine.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The input is events, each a kind, a count of words and the words. They include perf maps and jitdump. */
-#include "heap/feed.h"
-#include "heap/sites.h"
+#include "analysis/heap/feed.h"
+#include "analysis/heap/sites.h"
 
 #include <stdlib.h>
 #include <string.h>

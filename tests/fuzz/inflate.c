@@ -1,5 +1,5 @@
 /* Any file's DWARF is left alone, or comes out in a file that libelf reads. */
-#include "names/inflate.h"
+#include "debuginfo/inflate.h"
 
 #include <stdint.h>
 #include <stdlib.h>

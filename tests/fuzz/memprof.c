@@ -1,6 +1,6 @@
 /* The input is a memprof stream. */
-#include "heap/feed.h"
-#include "heap/sites.h"
+#include "analysis/heap/feed.h"
+#include "analysis/heap/sites.h"
 
 #include <stdlib.h>
 

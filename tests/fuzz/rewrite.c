@@ -1,5 +1,5 @@
 /* Any bytes are refused, or give a module with the same code, which is not rewritten a second time. */
-#include "rewrite/rewrite.h"
+#include "engine/rewrite/rewrite.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>

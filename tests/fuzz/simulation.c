@@ -1,7 +1,7 @@
 /* Whatever threads log, both orders simulate it to its end, and every miss is attributed to some thread. */
-#include "sim/findings.h"
-#include "sim/speculation/pool.h"
-#include "sim/tables.h"
+#include "analysis/cache/findings.h"
+#include "analysis/cache/speculation/pool.h"
+#include "analysis/cache/tables.h"
 #include "unit/trace_kit.h"
 
 #include <stb_ds.h>

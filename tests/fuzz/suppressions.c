@@ -1,5 +1,5 @@
 /* Any suppression file is refused or can be matched against. */
-#include "check/suppressions.h"
+#include "analysis/check/suppressions.h"
 
 #include <stb_ds.h>
 

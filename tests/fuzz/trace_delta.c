@@ -1,5 +1,5 @@
 /* Any bytes survive packing, and both unpackers treat any bytes alike. */
-#include "trace/delta.h"
+#include "trace/codec/delta.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Any file reads safely and in time order. Checksums are put right first, to reach what lies behind them. */
-#include "trace/format.h"
+#include "format/container.h"
 #include "unit/trace_kit.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Any text is refused, or reads safely and in time order. */
-#include "formats/import.h"
+#include "trace/import/import.h"
 #include "unit/trace_kit.h"
 
 #include <fcntl.h>

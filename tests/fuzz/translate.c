@@ -1,8 +1,8 @@
 /* Any bytes, in any flavour, are refused or become a unit with an entry for the pc, whose descriptor the
  * reader of traces accepts. */
-#include "translate/translate.h"
+#include "engine/translate/translate.h"
 #include "abi/session.h"
-#include "trace/descriptor.h"
+#include "format/descriptor.h"
 
 #include <stdlib.h>
 

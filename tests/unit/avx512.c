@@ -1,8 +1,8 @@
 /* What the translator makes of AVX-512 instructions, which can be checked on a CPU that cannot run them. */
 #include "unit.h"
 
-#include "x86/assemble.h"
-#include "x86/instruction.h"
+#include "arch/x86_64/assemble.h"
+#include "ir/instruction.h"
 
 #include <Zydis/Zydis.h>
 #include <stb_ds.h>

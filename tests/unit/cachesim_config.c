@@ -1,7 +1,7 @@
 #include "unit.h"
 
+#include "analysis/cache/model/config.h"
 #include "base/memory.h"
-#include "cachesim/config.h"
 
 #include <string.h>
 

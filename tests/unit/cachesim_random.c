@@ -1,9 +1,9 @@
 /* The tuned model against the plain one, on random geometries and streams. */
 #include "unit.h"
 
+#include "analysis/cache/model/core.h"
+#include "analysis/cache/model/reuse.h"
 #include "base/memory.h"
-#include "cachesim/core.h"
-#include "cachesim/reuse.h"
 #include "plain_machine.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Patterns whose counts can be derived on paper. */
 #include "unit.h"
 
-#include "cachesim/machine.h"
-#include "cachesim/reuse.h"
+#include "analysis/cache/model/machine.h"
+#include "analysis/cache/model/reuse.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* The checker's allocator, shadow and leak search, at an address that the sanitizers leave free. */
 #include "unit.h"
 
-#include "runtime/check/leaks.h"
-#include "runtime/check/pools.h"
-#include "runtime/check/shadow.h"
-#include "runtime/check/stacks.h"
+#include "engine/runtime/check/leaks.h"
+#include "engine/runtime/check/pools.h"
+#include "engine/runtime/check/shadow.h"
+#include "engine/runtime/check/stacks.h"
 
 #include <sched.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "unit.h"
 
+#include "analysis/check/suppressions.h"
 #include "base/memory.h"
-#include "check/suppressions.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The runtime's reading of .eh_frame against libdw's, all over the libraries that this program has loaded. */
 #include "unit.h"
 
-#include "runtime/frame_rules.h"
+#include "engine/runtime/frame_rules.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>

@@ -1,7 +1,7 @@
 /* The resolver, with this program standing in for the traced one. */
 #include "unit.h"
 
-#include "names/texts.h"
+#include "debuginfo/texts.h"
 #include "scripted_run.h"
 
 #include <elf.h>

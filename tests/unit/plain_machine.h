@@ -1,7 +1,7 @@
 /* The model of docs/sim.md, written as plainly as possible: the judge of the tuned one. */
 #pragma once
 
-#include "cachesim/machine.h"
+#include "analysis/cache/model/machine.h"
 
 enum { PLAIN_CORES = 6, PLAIN_SPACES = 2, PLAIN_BYTES = 1 << 17 };
 

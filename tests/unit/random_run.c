@@ -2,8 +2,8 @@
 
 #include "unit.h"
 
+#include "analysis/cache/speculation/pool.h"
 #include "base/memory.h"
-#include "sim/speculation/pool.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>

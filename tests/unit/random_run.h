@@ -1,7 +1,7 @@
 /* Writes runs of random units and walks to the scratch file, and simulates them. */
 #pragma once
 
-#include "sim/tables.h"
+#include "analysis/cache/tables.h"
 #include "trace_kit.h"
 
 enum { WALK_SIZE = 20000, THREAD_SPAN = 1 << 28 };

@@ -1,7 +1,7 @@
 /* Tells a resolver of a run that the test makes up: space 1 with thread 1, to begin with. */
 #pragma once
 
-#include "abi/heap_events.h"
+#include "format/heap_events.h"
 #include "names/allocations.h"
 
 #include <string.h>

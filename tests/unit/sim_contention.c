@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "sim/findings.h"
+#include "analysis/cache/findings.h"
 
 #include <stb_ds.h>
 

@@ -2,7 +2,7 @@
 #include "random_run.h"
 #include "unit.h"
 
-#include "abi/heap_events.h"
+#include "format/heap_events.h"
 
 enum { PIECES = 6, ROUNDS = 24, TABLE = 7 * THREAD_SPAN, TABLE_LINES = 24 };
 

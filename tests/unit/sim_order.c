@@ -2,8 +2,8 @@
 #include "trace_kit.h"
 #include "unit.h"
 
+#include "analysis/cache/tables.h"
 #include "base/memory.h"
-#include "sim/tables.h"
 
 #include <errno.h>
 #include <linux/futex.h>

@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "abi/heap_events.h"
-#include "sim/shared_maps.h"
+#include "analysis/cache/shared_maps.h"
+#include "format/heap_events.h"
 
 #include <string.h>
 

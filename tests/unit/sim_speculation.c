@@ -2,8 +2,8 @@
 #include "random_run.h"
 #include "unit.h"
 
-#include "abi/heap_events.h"
-#include "sim/speculation/pool.h"
+#include "analysis/cache/speculation/pool.h"
+#include "format/heap_events.h"
 
 #include <string.h>
 #include <sys/syscall.h>

@@ -1,4 +1,4 @@
-/* Hand-built descriptors and logs, against the accesses that abi/log.h says they mean. */
+/* Hand-built descriptors and logs, against the accesses that format/log.h says they mean. */
 #include "trace_kit.h"
 #include "unit.h"
 

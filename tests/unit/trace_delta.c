@@ -1,5 +1,5 @@
 /* The delta codec: its specified bytes, and round trips through both unpackers. */
-#include "trace/delta.h"
+#include "trace/codec/delta.h"
 #include "unit.h"
 
 #include <stdlib.h>

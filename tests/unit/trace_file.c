@@ -1,5 +1,5 @@
 /* The container: whole, cut, corrupted, limited, and written to a disk that fails. */
-#include "trace/format.h"
+#include "format/container.h"
 #include "trace_kit.h"
 #include "unit.h"
 

@@ -1,8 +1,8 @@
 #include "trace_kit.h"
 
-#include "trace/file_source.h"
-#include "trace/live.h"
-#include "trace/reader.h"
+#include "trace/read/file_source.h"
+#include "trace/read/live.h"
+#include "trace/read/reader.h"
 
 #include <inttypes.h>
 #include <stdio.h>

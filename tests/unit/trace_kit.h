@@ -1,11 +1,11 @@
 /* Builds runs by hand, and reads them back as text. */
 #pragma once
 
-#include "abi/log.h"
+#include "arch/x86_64/x64.h"
+#include "format/log.h"
+#include "format/sink.h"
 #include "memtick/batches.h"
-#include "trace/sink.h"
-#include "trace/writer.h"
-#include "trace/x64.h"
+#include "trace/write/writer.h"
 
 struct blob {
     const uint8_t *bytes;

@@ -1,5 +1,5 @@
 /* The order of threads and records, from a file and live. */
-#include "trace/live.h"
+#include "trace/read/live.h"
 #include "trace_kit.h"
 #include "unit.h"
 

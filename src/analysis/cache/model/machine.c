@@ -1,0 +1,269 @@
+#include "analysis/cache/model/core.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { SMALL_PAGE_BITS = 12 };
+
+/* A request ticks a few times for each line that it covers. */
+_Static_assert(TICKS_PER_RUN / RUN_LIMIT >= 64, "the clock must not wrap within a run");
+
+static bool is_simple(const struct geometry *geometry) {
+    for (enum level level = 0; level < LEVEL_COUNT; level++)
+        if (geometry->levels[level].policy != POLICY_LRU)
+            return false;
+    return geometry->line_size == 64 && core_can_give_keys(geometry) && geometry->prefetcher == PREFETCH_NONE;
+}
+
+static bool is_express(const struct geometry *geometry) {
+    const struct shape *levels = geometry->levels;
+    uint64_t second_sets = geometry_capacity(geometry, LEVEL_L2) / levels[LEVEL_L2].ways;
+    for (enum level level = LEVEL_L1I; level <= LEVEL_L1D; level++)
+        if (levels[level].ways > 2 * WAY_GROUP ||
+            geometry_capacity(geometry, level) != EXPRESS_SETS * levels[level].ways)
+            return false;
+    return is_simple(geometry) && __builtin_popcountll(second_sets) == 1 &&
+           levels[LEVEL_L2].ways <= 2 * WAY_GROUP;
+}
+
+static bool has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+}
+
+static void start_page(struct machine *machine, struct outcome *page) {
+    machine->page = machine->next_outcome = machine->first_pending = page;
+    machine->last_outcome = page + PAGE_OUTCOMES - 1 - REMARK_LIMIT;
+}
+
+struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer) {
+    struct machine *machine = allocate_aligned(1, sizeof *machine);
+    machine->geometry = *geometry;
+    machine->observer = *observer;
+    machine->step = has_avx2() ? step_avx2 : step_plain;
+    machine->settle = has_avx2() ? settle_avx2 : settle_plain;
+    machine->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
+    machine->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
+    machine->descend = has_avx2() ? descend_avx2 : descend_plain;
+    machine->clock = FIRST_TICK;
+    machine->is_simple = is_simple(geometry);
+    machine->is_express = is_express(geometry);
+    machine->gives_keys = core_can_give_keys(geometry);
+    directory_init(&machine->lower.directory, REQUEST_ADDRESS_BITS - machine->line_bits);
+    machine->outer_has_last = machine->is_simple && !geometry->levels[LEVEL_LL].inclusive;
+    machine->puts_off_second_level =
+        machine->is_express && machine->outer_has_last && !geometry->levels[LEVEL_L2].inclusive;
+    machine->lends_lower = machine->puts_off_second_level && observer->await_settling;
+    machine->outer = outer_create(geometry, machine->outer_has_last);
+    machine->last = &machine->outer->last;
+    machine->strand.core = CORE_LIMIT;
+    start_page(machine, observer->turn_page ? observer->turn_page(observer->context, 0)
+                                            : allocate(PAGE_OUTCOMES, sizeof *machine->page));
+    return machine;
+}
+
+void machine_destroy(struct machine *machine) {
+    for (size_t i = 0; i < CORE_LIMIT; i++)
+        if (machine->cores[i])
+            core_free(machine->cores[i]);
+    outer_destroy(machine->outer);
+    if (!machine->observer.turn_page)
+        free(machine->page);
+    directory_free(&machine->lower.directory);
+    free(machine);
+}
+
+static void rewind_clock(struct machine *machine) {
+    finish_pending(machine);
+    recent_forget_all(&machine->recent);
+    for (size_t i = 0; i < CORE_LIMIT; i++)
+        if (machine->cores[i])
+            core_rewind(machine->cores[i]);
+    if (!machine->outer_has_last)
+        cache_rewind(machine->last);
+    machine->clock = FIRST_TICK;
+    machine->has_rewound = true;
+}
+
+static void take_lower_back(struct machine *machine) {
+    machine_flush(machine);
+    machine->observer.await_settling(machine->observer.context);
+    machine->lends_lower = false;
+    machine->outer->lent_core = NULL;
+}
+
+static void add_core(struct machine *machine, uint32_t number) {
+    if (machine->lends_lower && machine->core)
+        take_lower_back(machine);
+    machine->cores[number] = core_create(machine, number);
+    if (machine->lends_lower) {
+        machine_flush(machine);
+        machine->observer.await_settling(machine->observer.context);
+        machine->outer->lent_core = machine->cores[number];
+    }
+}
+
+static void announce(struct machine *machine, const struct strand *strand) {
+    struct outcome remark = {
+        .strand = {strand->thread, strand->space}, .core = strand->core, .remark = REMARK_STRAND};
+    machine->strand = remark;
+    machine->next_outcome -=
+        machine->next_outcome > machine->page && machine->next_outcome[-1].remark == REMARK_STRAND;
+    add_outcome(machine, remark);
+    machine->first_pending = machine->next_outcome;
+}
+
+static void change_strand(struct machine *machine, const struct strand *strand) {
+    finish_pending(machine);
+    if (!machine->cores[strand->core])
+        add_core(machine, strand->core);
+    struct core *core = machine->core = machine->cores[strand->core];
+    if (core->space != strand->space || !core->first_line) {
+        drop_all_keys(core);
+        core->space = strand->space;
+        core->first_line = space_number(strand->space) << machine->lower.directory.space_shift;
+        core->user_salt = user_salt((uint32_t)space_number(strand->space));
+    }
+    announce(machine, strand);
+}
+
+void machine_wind(struct machine *machine, uint32_t ticks) {
+    if ((uint64_t)machine->clock + ticks > UINT32_MAX - TICKS_PER_RUN)
+        rewind_clock(machine);
+}
+
+struct core *machine_enter(struct machine *machine, const struct strand *strand) {
+    const struct outcome *last = &machine->strand;
+    machine_wind(machine, 0);
+    if (last->strand.thread != strand->thread || last->strand.space != strand->space ||
+        last->core != strand->core)
+        change_strand(machine, strand);
+    return machine->core;
+}
+
+void machine_run(struct machine *machine, const struct strand *strand, size_t count) {
+    machine->step(machine, machine_enter(machine, strand), strand, count);
+}
+
+struct contention_alarm *machine_alarm(struct machine *machine) {
+    return &machine->alarm;
+}
+
+bool machine_takes_probes(const struct machine *machine) {
+    return machine->is_express && has_avx2();
+}
+
+void machine_feed(struct machine *machine, struct reuse *reuse) {
+    recent_forget_all(&machine->recent);
+    machine->recent.reuse = reuse;
+    for (size_t i = 0; i < CORE_LIMIT; i++)
+        if (machine->cores[i])
+            drop_all_keys(machine->cores[i]);
+}
+
+void machine_advance_reuse(struct machine *machine, uint64_t time) {
+    if (reuse_advance(machine->recent.reuse, time))
+        recent_forget_all(&machine->recent);
+}
+
+size_t machine_outcome_count(const struct machine *machine) {
+    return (size_t)(machine->next_outcome - machine->page);
+}
+
+void machine_flush(struct machine *machine) {
+    const struct machine_observer *observer = &machine->observer;
+    size_t count = machine_outcome_count(machine);
+    finish_pending(machine);
+    if (!observer->turn_page)
+        machine_settle(machine, machine->page, count);
+    start_page(machine, observer->turn_page ? observer->turn_page(observer->context, count) : machine->page);
+}
+
+void machine_settle(struct machine *machine, struct outcome *outcomes, size_t count) {
+    machine->settle(machine, outcomes, count);
+}
+
+void machine_restart_settled_counts(struct machine *machine) {
+    memset(machine->outer->last_misses, 0, sizeof machine->outer->last_misses);
+    machine->outer->tlb_misses = 0;
+}
+
+void machine_remap(struct machine *machine, uint32_t space, uint64_t address, uint64_t size) {
+    uint64_t regions = size ? (size >> REGION_BITS) + 2 : 0;
+    uint32_t salt = user_salt((uint32_t)space_number(space));
+    for (uint64_t i = 0; i < regions && i < REGION_COUNT; i++)
+        machine->users[user_index(address + (i << REGION_BITS), salt)] = SEVERAL_USERS;
+    machine->has_shared_mappings = true;
+    for (size_t i = 0; i < CORE_LIMIT; i++) {
+        if (machine->cores[i]) {
+            memset(machine->cores[i]->locations, 0, sizeof machine->cores[i]->locations);
+            drop_all_keys(machine->cores[i]);
+        }
+    }
+}
+
+/* Backings are numbered above all spaces. */
+static uint64_t backing_number(uint32_t backing) {
+    return (1 << SPACE_BITS) + backing % (1 << SPACE_BITS);
+}
+
+uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t space, uint64_t line) {
+    unsigned to_page = SMALL_PAGE_BITS - machine->line_bits,
+             space_shift = machine->lower.directory.space_shift;
+    uint64_t page = line >> to_page, offset, within_space = (UINT64_C(1) << space_shift) - 1;
+    struct location *location = &core->locations[page % LOCATION_COUNT];
+    if (location->page != page) {
+        uint64_t first_line = page << to_page, address = (first_line & within_space) << machine->line_bits;
+        uint32_t backing;
+        *location = (struct location){.page = page};
+        if (machine->observer.locate(machine->observer.context, space, address, &backing, &offset)) {
+            location->shift = (backing_number(backing) << space_shift) +
+                              (offset >> machine->line_bits & within_space) - first_line;
+        }
+    }
+    return line + location->shift;
+}
+
+static void forget(struct machine *machine, uint64_t number) {
+    finish_pending(machine);
+    if (machine->lends_lower)
+        add_outcome(machine, (struct outcome){.strand.space = (uint32_t)number, .remark = REMARK_SPACE_END});
+    else
+        directory_forget(&machine->lower.directory, number);
+}
+
+void machine_forget(struct machine *machine, uint32_t space) {
+    forget(machine, space_number(space));
+}
+
+void machine_forget_backing(struct machine *machine, uint32_t backing) {
+    forget(machine, backing_number(backing));
+}
+
+struct machine_counts machine_counts(struct machine *machine) {
+    if (!machine->observer.turn_page)
+        machine_flush(machine);
+    struct machine_counts counts = machine->counts;
+    for (enum cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        for (enum level level = 0; level <= LEVEL_L2; level++)
+            counts.misses[level][cause] += machine->lower.misses[level][cause];
+        counts.misses[LEVEL_LL][cause] += machine->outer->last_misses[cause];
+    }
+    for (size_t i = 0; i < CORE_LIMIT; i++)
+        for (unsigned side = SIDE_CODE; machine->cores[i] && side <= SIDE_DATA; side++)
+            counts.misses[LEVEL_ITLB + side][CAUSE_CAPACITY] += machine->cores[i]->sides[side].tlb_misses;
+    counts.misses[LEVEL_L2TLB][CAUSE_CAPACITY] = machine->outer->tlb_misses;
+    return counts;
+}
+
+void machine_restart_counts(struct machine *machine) {
+    machine_flush(machine);
+    machine->counts = (struct machine_counts){0};
+    memset(machine->lower.misses, 0, sizeof machine->lower.misses);
+    for (size_t i = 0; i < CORE_LIMIT; i++)
+        for (unsigned side = SIDE_CODE; machine->cores[i] && side <= SIDE_DATA; side++)
+            machine->cores[i]->sides[side].tlb_misses = 0;
+    if (!machine->observer.turn_page)
+        machine_restart_settled_counts(machine);
+}

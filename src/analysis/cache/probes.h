@@ -1,0 +1,37 @@
+/* The code that the simulator has generated into the decoder: for each fetch and access, the shortcut. */
+#pragma once
+
+#include "analysis/cache/model/probe.h"
+#include "base/int_map.h"
+#include "trace/read/jit/tap.h"
+
+/* So many bits count the reads, and the writes are above them. It is enough for a piece of log. */
+enum { READ_COUNT_BITS = 25 };
+
+/* How far a run of the generated code had got at a stamp. */
+struct mark {
+    uint64_t instructions;
+    uint32_t tick; /* the next */
+};
+
+struct probes {
+    struct tap tap;          /* first, since its callbacks are given only that */
+    struct machine *machine; /* between runs, another with the same first levels may stand in */
+    bool counts_runs;        /* of each pattern */
+    const uint8_t *exits[PROBE_KINDS], *vector_exit;
+    struct int_map tickets; /* see TICKET_LIMIT */
+
+    /* For each run of the generated code. */
+    struct core *core;
+    uint64_t accesses;
+    uint64_t mask;                          /* of the latest vector */
+    uint64_t element_reads, element_writes; /* which `accesses` leaves out */
+    struct mark *next_mark;                 /* NULL unless it marks stamps */
+};
+
+/* Sets all but the tap's `take_steps` and limits. The machine must take probes. */
+void probes_init(struct probes *probes, struct machine *machine, bool counts_runs);
+void probes_free(struct probes *probes);
+
+/* Before any code is generated. Each stamp that the code runs through then leaves a mark. */
+void probes_mark_stamps(struct probes *probes);

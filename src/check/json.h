@@ -1,8 +1,0 @@
-/* The results as JSON. docs/check.md lists the keys. */
-#pragma once
-
-#include "check/checker.h"
-
-#include <jansson.h>
-
-json_t *check_results_json(const struct check_results *results);

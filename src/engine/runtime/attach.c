@@ -1,0 +1,89 @@
+#include "engine/runtime/attach.h"
+
+#include "engine/runtime/channel.h"
+#include "engine/runtime/check/check.h"
+#include "engine/runtime/sequences.h"
+
+#include <asm/prctl.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+#include <time.h>
+
+enum { HOST_CHECK_NS = 100 * 1000 * 1000, LINKS_WITH_ONE_THREAD = 3 };
+
+static bool has_other_threads(void) {
+    struct stat status = {0};
+    SYSCALL(newfstatat, AT_FDCWD, "/proc/self/task", &status, 0);
+    return status.st_nlink != LINKS_WITH_ONE_THREAD;
+}
+
+static void take_over_thread(struct thread *thread, const struct attach_request *request) {
+    memcpy(thread->registers, request->registers, sizeof thread->registers);
+    thread->flags = request->flags;
+    thread->pc = request->pc;
+    thread->group = &thread->own_group;
+    SYSCALL(arch_prctl, ARCH_GET_FS, &thread->fs_base);
+    SYSCALL(arch_prctl, ARCH_GET_GS, &thread->gs_base);
+    SYSCALL(sigaltstack, NULL, &thread->signal_stack);
+    find_rseq_area(thread);
+    adopt_thread(thread);
+    take_over_actions(thread->group);
+    take_over_mask(thread);
+}
+
+static _Noreturn void take_over(struct thread *thread, const struct attach_request *request, uint64_t stub) {
+    take_over_thread(thread, request);
+    SYSCALL(readlink, "/proc/self/exe", process.program_path, sizeof process.program_path - 1);
+    append_text((char *)thread->channel->mailbox.bytes, process.program_path);
+    begin_channel(thread, BY_EXEC, false);
+    if (process.has_native_threads)
+        ask_host(thread, REQUEST_REPORT_NATIVE_THREADS);
+    if (is_checking())
+        check_start(thread);
+    adopt_mappings(thread, stub);
+    for (const struct module *module = modules; module; module = module->next)
+        if (request->interpreter_base && module->bias == request->interpreter_base)
+            process.interpreter = module->code;
+    if (is_checking() && !request->is_at_entry)
+        check_catch_up();
+    start_thread(thread);
+}
+
+const char *attach_runtime(const struct attach_request *request, uint64_t unused, uint64_t is_call) {
+    (void)unused;
+    (void)is_call;
+    relocate_self();
+    process.was_attached = true;
+    process.has_native_threads = has_other_threads();
+    if (!read_mappings())
+        return "cannot read /proc/self/maps";
+    struct thread *thread = allocate_thread();
+    if (!thread || !attach_session(request->session) || !(thread->channel = attach_channel(NULL, 0)))
+        return "cannot attach memtick's shared memory; raise `ulimit -v`";
+    if (is_checking() && process.has_native_threads)
+        return "the heap cannot be checked once other threads are running; rewrite the program instead";
+    if (is_checking() && !check_has_room())
+        return "`check` cannot reserve its address space; it needs `ulimit -v unlimited` and a limited stack";
+    take_over(thread, request, (uint64_t)__builtin_return_address(0));
+}
+
+/* A host that has been killed is known by its having let go of the session. */
+static void await_results(void) {
+    struct shmid_ds segment = {0};
+    while (!__atomic_load_n(&process.session->is_closed, __ATOMIC_ACQUIRE) &&
+           !SYSCALL(shmctl, process.session_id, IPC_STAT, &segment) && segment.shm_nattch > 1)
+        SYSCALL(futex, &process.session->is_closed, FUTEX_WAIT, 0,
+                &(struct timespec){.tv_nsec = HOST_CHECK_NS});
+}
+
+/* Nobody waits for the host, so the last process does: whoever waits for that then finds the results whole.
+ * Its other threads must not run on meanwhile. */
+void leave_session(struct thread *thread) {
+    thread->group->is_exiting = true;
+    __atomic_store_n(&thread->group->detached, true, __ATOMIC_SEQ_CST);
+    call_all_threads();
+    if (ask_host(thread, REQUEST_LEAVE) && thread->channel->mailbox.is_last)
+        await_results();
+}

@@ -1,0 +1,105 @@
+/* Sets the checker's address space up, and learns from each module what it can stand in for. */
+#include "engine/runtime/check/shadow.h"
+#include "engine/runtime/check/state.h"
+#include "engine/runtime/memory.h"
+
+struct checker checker;
+
+static const uint8_t stand_in_file[] = {
+#include "stand_in_bytes.h"
+};
+
+static void reserve(void) {
+    if (!reserve_pages(RESERVATION_START, SHADOW_END - RESERVATION_START, MAP_FIXED_NOREPLACE))
+        give_up(EXIT_OWN_FAILURE,
+                "`check` cannot reserve 76 TiB of address space; it needs `ulimit -v unlimited`, "
+                "vm.overcommit_memory other than 2, and vm.legacy_va_layout=0");
+    /* Outside the heap the shadow is all but never written, so one huge page of zeros can serve it all. */
+    uint64_t heap_shadow = page_down((uint64_t)shadow_of(RESERVATION_START));
+    SYSCALL(madvise, SHADOW_START, heap_shadow - SHADOW_START, MADV_HUGEPAGE);
+    heap_start(RESERVATION_START, checker.settings);
+}
+
+/* The file is linked to lie in memory as it does on disk, with its data on the last page. */
+static void load_stand_ins(struct thread *thread) {
+    size_t size = sizeof stand_in_file;
+    uint64_t room = room_for_arenas(page_up(size)) + VDSO_GAP; /* it is announced as the vDSO is */
+    uint8_t *space = map_pages(room + size);
+    if (!space)
+        give_up(EXIT_OWN_FAILURE, "out of memory in the traced process");
+    uint64_t start = (uint64_t)memcpy(space + room, stand_in_file, size);
+    checker.stand_ins = (const struct stand_in_directory *)(start + ((const Elf64_Ehdr *)start)->e_entry);
+    checker.stand_in_code = (struct range){start, page_down(stand_in_address(checker.stand_ins->imports))};
+    SYSCALL(mprotect, start, checker.stand_in_code.end - start, PROT_READ | PROT_EXEC);
+    SYSCALL(munmap, space, room);
+    note_vdso(thread, start);
+}
+
+void check_start(struct thread *thread) {
+    checker.settings = &process.session->check;
+    checker.pid = thread->pid;
+    checker.first_stack = thread->registers[RSP];
+    note_memory_limit();
+    checker.stack_limit = stack_limit();
+    reserve();
+    load_stand_ins(thread);
+}
+
+struct check_thread *new_check_thread(struct thread *thread) {
+    struct check_thread *state = map_pages(sizeof *state);
+    if (!state)
+        give_up(EXIT_OWN_FAILURE, "out of memory in the traced process");
+    __atomic_store_n(&thread->check, state, __ATOMIC_RELEASE);
+    return state;
+}
+
+static void take_note(const struct module *module, const struct hook *note) {
+    uint64_t *imports = (uint64_t *)stand_in_address(checker.stand_ins->imports);
+    if (note->kind == HOOK_NOTE_OWN_OPERATORS)
+        checker.has_own_operators = true;
+    else if (note->kind == HOOK_NOTE_C_LIBRARY)
+        checker.has_c_library = true;
+    else if (!imports[note->argument] || !module_at(imports[note->argument]))
+        imports[note->argument] = note->address + module->bias;
+}
+
+void check_note_module(struct module *module) {
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < module->hook_count; i++) {
+        struct hook hook = module->hooks[i];
+        if (hook.kind >= HOOK_NOTE_IMPORT)
+            take_note(module, &hook);
+        else
+            module->hooks[kept++] = hook;
+    }
+    module->hook_count = kept;
+}
+
+void check_unread_module(struct thread *thread) {
+    send_text(thread, CHECK_FAILURE, "one of its libraries could not be read");
+}
+
+enum check_routine stand_in_at(uint64_t pc) {
+    enum check_routine routine = ROUTINE_NONE;
+    if (pc < checker.stand_in_code.start || pc >= checker.stand_in_code.end)
+        return routine;
+    uint64_t nearest = pc - stand_in_address(checker.stand_ins->free_caches);
+    for (unsigned i = 0; i < STRING_ROUTINE_COUNT; i++) {
+        uint64_t distance = pc - stand_in_address(checker.stand_ins->routines[i]);
+        if (distance < nearest) {
+            nearest = distance;
+            routine = FIRST_STRING_ROUTINE + i;
+        }
+    }
+    return routine;
+}
+
+/* The resolver of an indirect function returns the address to use for it. */
+static enum hook_verdict resolve(struct thread *thread, struct hook_call *call) {
+    thread->registers[RAX] =
+        stand_in_address(checker.stand_ins->routines[call->hook.argument - FIRST_STRING_ROUTINE]);
+    thread->pc = stand_in_address(checker.stand_ins->only_return);
+    return HOOK_DIVERTED;
+}
+
+const struct hook_handler check_resolver_hook = {.enter = resolve};

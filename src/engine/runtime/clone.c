@@ -1,0 +1,250 @@
+/* The beginnings and ends of threads and processes. */
+#include "engine/runtime/attach.h"
+#include "engine/runtime/channel.h"
+#include "engine/runtime/detach.h"
+#include "engine/runtime/guarded.h"
+#include "engine/runtime/log.h"
+#include "engine/runtime/memory.h"
+#include "engine/runtime/sequences.h"
+#include "engine/runtime/signals.h"
+
+#include <linux/futex.h>
+#include <linux/sched.h>
+#include <sys/wait.h>
+#include <time.h>
+
+enum { CLONE_ARGUMENTS_LIMIT = PAGE, CHILD_STACK_SIZE = PAGE };
+
+long clone_thread(long number, const uint64_t arguments[6], struct thread *child);
+_Noreturn void begin_cloned_thread(struct thread *thread);
+_Noreturn void exit_thread(uint64_t code, uint32_t stays_in_use);
+
+/* Any of the four calls, as clone or clone3. */
+struct birth {
+    struct syscall call;
+    union {
+        struct clone_args arguments;
+        uint8_t bytes[CLONE_ARGUMENTS_LIMIT];
+    };
+    uint64_t flags, stack_pointer, thread_pointer;
+    uint64_t mask; /* the signals that were blocked before */
+    struct channel *channel;
+    uint32_t channel_number, begun_before;
+};
+
+static long describe_birth(struct birth *birth) {
+    uint64_t *arguments = birth->call.arguments;
+    if (birth->call.number == SYS_clone3) {
+        if (arguments[1] > sizeof birth->bytes)
+            return -E2BIG;
+        if (!read_program(birth->bytes, arguments[0], arguments[1]))
+            return -EFAULT;
+        if (!birth->arguments.stack != !birth->arguments.stack_size)
+            return -EINVAL;
+        arguments[0] = (uint64_t)birth->bytes;
+        birth->flags = birth->arguments.flags;
+        birth->stack_pointer = birth->arguments.stack + birth->arguments.stack_size;
+        birth->thread_pointer = birth->arguments.tls;
+        return 0;
+    }
+    if (birth->call.number != SYS_clone)
+        birth->call = (struct syscall){
+            SYS_clone,
+            .arguments = {birth->call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK | SIGCHLD : SIGCHLD}};
+    birth->flags = (uint32_t)arguments[0];
+    birth->stack_pointer = arguments[1];
+    birth->thread_pointer = arguments[4];
+    return 0;
+}
+
+/* The kernel starts the child in the runtime, so it is given the runtime's stack. */
+static void set_kernel_stack(struct birth *birth, uint64_t top) {
+    if (birth->call.number == SYS_clone) {
+        birth->call.arguments[1] = top;
+    } else {
+        birth->arguments.stack_size = top ? CHILD_STACK_SIZE : 0;
+        birth->arguments.stack = top - birth->arguments.stack_size;
+    }
+}
+
+static void cancel_channel(struct thread *thread, const struct birth *birth) {
+    thread->channel->mailbox.channel = (int32_t)birth->channel_number;
+    ask_host(thread, REQUEST_CANCEL_CHANNEL);
+}
+
+static bool reserve_channel(struct thread *thread, struct birth *birth) {
+    if (!ask_host(thread, REQUEST_RESERVE_CHANNEL) || thread->channel->mailbox.channel < 0)
+        return false;
+    birth->channel_number = (uint32_t)thread->channel->mailbox.channel;
+    birth->channel = attach_channel(thread, birth->channel_number);
+    if (!birth->channel)
+        cancel_channel(thread, birth);
+    return birth->channel;
+}
+
+/* `child` holds the parent's state so far. */
+static void apply_birth(struct thread *child, const struct birth *birth) {
+    if (birth->stack_pointer)
+        child->registers[RSP] = birth->stack_pointer;
+    if (birth->flags & CLONE_SETTLS)
+        child->fs_base = birth->thread_pointer;
+    child->has_foreign_pid |= child->children_get_foreign_pids || (birth->flags & CLONE_NEWPID);
+    child->channel = birth->channel;
+    child->channel_number = birth->channel_number;
+    child->birth_flags = birth->flags;
+    child->birth_mask = birth->mask;
+    child->logging = false;
+}
+
+static void begin_child(struct thread *thread) {
+    adopt_thread(thread);
+    if (thread->birth_flags & CLONE_CLEAR_SIGHAND) {
+        struct task_group *group = thread->group;
+        for (int number = 1; number <= SIGNALS; number++)
+            if (group->intercepted & signal_bit(number))
+                set_action(group, number,
+                           (struct action){.handler = group->actions[number].handler == (uint64_t)SIG_IGN});
+    }
+    begin_channel(thread, thread->birth_flags & CLONE_VM ? BY_SHARING_MEMORY : BY_FORK,
+                  thread->birth_flags & CLONE_THREAD);
+    swap_mask(thread->birth_mask);
+}
+
+void begin_cloned_thread(struct thread *thread) {
+    begin_child(thread);
+    start_thread(thread);
+}
+
+static void inherit(struct thread *child, const struct thread *parent, uint64_t flags) {
+    memcpy(child->registers, parent->registers, sizeof child->registers);
+    child->flags = parent->flags;
+    child->pc = parent->pc;
+    child->fs_base = parent->fs_base;
+    child->gs_base = parent->gs_base;
+    child->blocked_faults = parent->blocked_faults;
+    child->has_foreign_pid = parent->has_foreign_pid;
+    child->children_get_foreign_pids = parent->children_get_foreign_pids;
+    child->group = parent->group;
+    if (flags & CLONE_THREAD)
+        child->pid = parent->pid; /* it counts as one of the process's threads before it first runs */
+    if (!(flags & CLONE_SIGHAND)) {
+        child->own_group = *parent->group;
+        child->group = &child->own_group;
+    }
+    if (flags & CLONE_VFORK) {
+        child->signal_stack = parent->signal_stack;
+        child->in_chosen_function = parent->in_chosen_function;
+        child->is_freed_by_parent = true;
+    }
+}
+
+static long share_memory(struct thread *thread, struct birth *birth) {
+    struct thread *child = allocate_thread();
+    if (!child)
+        return -ENOMEM;
+    inherit(child, thread, birth->flags);
+    apply_birth(child, birth);
+    set_syscall_result(child, 0);
+    set_kernel_stack(birth, (uint64_t)child->stack_top);
+    long result = clone_thread(birth->call.number, birth->call.arguments, child);
+    if (is_error(result) || (birth->flags & CLONE_VFORK))
+        __atomic_store_n(&child->in_use, 0, __ATOMIC_RELEASE);
+    return result;
+}
+
+/* The child's space starts as a copy of this one, so no module may come or go until the host has made it. */
+static void await_child(const struct birth *birth) {
+    struct timespec patience = {.tv_sec = 1};
+    while (SYSCALL(futex, &birth->channel->begun, FUTEX_WAIT, birth->begun_before, &patience) == -EINTR)
+        continue;
+}
+
+static long copy_memory(struct thread *thread, struct birth *birth) {
+    set_kernel_stack(birth, 0);
+    birth->begun_before = birth->channel->begun;
+    acquire_lightly(&process.lock);
+    long result = program_syscall(birth->call.number, birth->call.arguments);
+    if (result == 0) {
+        for (struct thread *other = process.threads; other; other = other->next) {
+            other->in_use = other == thread || &other->own_group == thread->group;
+            other->cache_epoch = 0;
+        }
+        forget_uninherited_code();
+    } else if (!is_error(result)) {
+        await_child(birth);
+    }
+    release(&process.lock);
+    if (result == 0) {
+        reset_sequences_after_fork();
+        apply_birth(thread, birth);
+        begin_child(thread);
+    }
+    return result;
+}
+
+long emulate_clone(struct thread *thread, struct syscall *call) {
+    struct birth birth = {.call = *call};
+    long result = describe_birth(&birth);
+    if (result || (result = block_signals(&birth.mask)))
+        return result;
+    if (!reserve_channel(thread, &birth)) {
+        detach(thread, GAP_NO_MEMORY);
+        result = RESTART_SYSCALL;
+    } else {
+        result = birth.flags & CLONE_VM ? share_memory(thread, &birth) : copy_memory(thread, &birth);
+        call->starts_thread = result == 0;
+        if (is_error(result))
+            cancel_channel(thread, &birth);
+    }
+    if (result)
+        swap_mask(birth.mask);
+    return result;
+}
+
+long emulate_exit(struct thread *thread, struct syscall *call) {
+    if (block_signals(NULL))
+        return RESTART_SYSCALL;
+    bool is_alone = true;
+    for (const struct thread *other = process.threads; other; other = other->next)
+        is_alone &= other == thread || !other->in_use || other->group != thread->group;
+    if (call->number == SYS_exit_group || (is_alone && thread->pid == thread->tid))
+        report_wait_status(thread, W_EXITCODE((int)call->arguments[0] & 0xff, 0));
+    if (call->number == SYS_exit_group && process.session->host_is_orphan)
+        leave_session(thread);
+    end_channel(thread);
+    if (call->number == SYS_exit_group)
+        SYSCALL(exit_group, call->arguments[0]);
+    exit_thread(call->arguments[0], thread->is_freed_by_parent || thread->group == &thread->own_group);
+}
+
+/* Only its parent learns which signal killed a process, or that the runtime gave up in it. */
+long emulate_wait(struct thread *thread, struct syscall *call) {
+    int status = 0;
+    siginfo_t info = {0};
+    bool is_wait4 = call->number == SYS_wait4;
+    uint64_t *address = &call->arguments[is_wait4 ? 1 : 2];
+    if (!*address)
+        *address = is_wait4 ? (uint64_t)&status : (uint64_t)&info;
+    long result = pass_on(thread, call);
+    if (is_wait4 && result > 0 && read_program(&status, *address, sizeof status))
+        info.si_pid = WIFSIGNALED(status) || status == W_EXITCODE(EXIT_OWN_FAILURE, 0) ? (int)result : 0;
+    else if (!is_wait4 && result == 0 && read_program(&info, *address, sizeof info))
+        status = info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED ? info.si_status
+                 : info.si_code == CLD_EXITED && info.si_status == EXIT_OWN_FAILURE
+                     ? W_EXITCODE(EXIT_OWN_FAILURE, 0)
+                     : 0;
+    if (info.si_pid && status && !thread->has_foreign_pid) {
+        thread->channel->mailbox.child.pid = (uint32_t)info.si_pid;
+        thread->channel->mailbox.child.wait_status = status;
+        ask_host(thread, REQUEST_REPORT_CHILD);
+    }
+    return result;
+}
+
+long emulate_namespace_change(struct thread *thread, struct syscall *call) {
+    uint64_t kinds = call->arguments[call->number == SYS_setns ? 1 : 0];
+    long result = pass_on(thread, call);
+    if (result == 0 && ((kinds & CLONE_NEWPID) || (call->number == SYS_setns && !kinds)))
+        thread->children_get_foreign_pids = true;
+    return result;
+}

@@ -1,0 +1,93 @@
+/* The runtime's memory for each thread: a guard page, its stack, its signal stack, then its struct. */
+#include "engine/runtime/runtime.h"
+
+#include <asm/prctl.h>
+#include <sys/mman.h>
+
+#define KNOWN_TO_ASSEMBLY(field, offset) _Static_assert(offsetof(struct thread, field) == (offset), #field)
+KNOWN_TO_ASSEMBLY(limit, CONTEXT_LIMIT);
+KNOWN_TO_ASSEMBLY(negated_limit, CONTEXT_NEGATED_LIMIT);
+KNOWN_TO_ASSEMBLY(table, CONTEXT_TABLE);
+KNOWN_TO_ASSEMBLY(parked_cursor, CONTEXT_PARKED_CURSOR);
+KNOWN_TO_ASSEMBLY(spill_scratch, CONTEXT_SPILL_SCRATCH);
+KNOWN_TO_ASSEMBLY(instructions, CONTEXT_INSTRUCTIONS);
+KNOWN_TO_ASSEMBLY(gs_base, CONTEXT_GS_BASE);
+KNOWN_TO_ASSEMBLY(gate_reason, CONTEXT_GATE_REASON);
+KNOWN_TO_ASSEMBLY(gate, CONTEXT_GATE);
+KNOWN_TO_ASSEMBLY(miss, CONTEXT_MISS);
+KNOWN_TO_ASSEMBLY(registers, CONTEXT_REGISTERS);
+KNOWN_TO_ASSEMBLY(flags, THREAD_FLAGS);
+KNOWN_TO_ASSEMBLY(pc, THREAD_PC);
+KNOWN_TO_ASSEMBLY(cursor, THREAD_CURSOR);
+KNOWN_TO_ASSEMBLY(self, THREAD_SELF);
+KNOWN_TO_ASSEMBLY(stack_top, THREAD_STACK_TOP);
+KNOWN_TO_ASSEMBLY(resume, THREAD_RESUME);
+KNOWN_TO_ASSEMBLY(stamp_end, THREAD_STAMP_END);
+KNOWN_TO_ASSEMBLY(last_stamp, THREAD_LAST_STAMP);
+KNOWN_TO_ASSEMBLY(published, THREAD_PUBLISHED);
+KNOWN_TO_ASSEMBLY(position_base, THREAD_POSITION_BASE);
+KNOWN_TO_ASSEMBLY(negated_watch, THREAD_NEGATED_WATCH);
+KNOWN_TO_ASSEMBLY(real_table, THREAD_REAL_TABLE);
+KNOWN_TO_ASSEMBLY(attention, THREAD_ATTENTION);
+KNOWN_TO_ASSEMBLY(signal_pending, THREAD_SIGNAL_PENDING);
+KNOWN_TO_ASSEMBLY(in_use, THREAD_IN_USE);
+KNOWN_TO_ASSEMBLY(shadow, CONTEXT_SHADOW_ROUTINE);
+KNOWN_TO_ASSEMBLY(fs_base, CONTEXT_FS_BASE);
+KNOWN_TO_ASSEMBLY(negated_stack_reach, CONTEXT_NEGATED_STACK_REACH);
+
+struct process process;
+
+static struct thread *map_thread(void) {
+    uint8_t *start = map_pages(PAGE + STACK_SIZE + SIGNAL_STACK_SIZE + sizeof(struct thread));
+    if (!start)
+        return NULL;
+    SYSCALL(mprotect, start, PAGE, PROT_NONE);
+    struct thread *thread = (struct thread *)(start + PAGE + STACK_SIZE + SIGNAL_STACK_SIZE);
+    thread->next = process.threads;
+    __atomic_store_n(&process.threads, thread, __ATOMIC_RELEASE);
+    return thread;
+}
+
+struct thread *allocate_thread(void) {
+    acquire_lightly(&process.lock);
+    struct thread *thread = process.threads;
+    while (thread && __atomic_load_n(&thread->in_use, __ATOMIC_ACQUIRE))
+        thread = thread->next;
+    if (!thread)
+        thread = map_thread();
+    if (thread) {
+        /* The list is walked without the lock, so its link must never be cleared. */
+        size_t after_link = offsetof(struct thread, next) + sizeof(struct thread *);
+        memset(thread, 0, offsetof(struct thread, next));
+        memset((uint8_t *)thread + after_link, 0, offsetof(struct thread, exec_arguments) - after_link);
+        thread->in_use = 1;
+        thread->self = thread;
+        thread->gate = gate_routine;
+        thread->miss = miss_routine;
+        thread->shadow = shadow_routine;
+        thread->stack_top = (uint8_t *)thread - SIGNAL_STACK_SIZE;
+        thread->signal_stack.ss_flags = SS_DISABLE;
+    }
+    release(&process.lock);
+    return thread;
+}
+
+void adopt_thread(struct thread *thread) {
+    stack_t stack = {.ss_sp = thread->stack_top, .ss_size = SIGNAL_STACK_SIZE};
+    SYSCALL(arch_prctl, ARCH_SET_GS, thread);
+    SYSCALL(sigaltstack, &stack, NULL);
+    thread->pid = (uint32_t)SYSCALL(getpid);
+    thread->tid = (uint32_t)SYSCALL(gettid);
+}
+
+bool is_gone(const struct thread *thread) {
+    return !__atomic_load_n(&thread->in_use, __ATOMIC_ACQUIRE) ||
+           (thread->turn &&
+            (int32_t)(__atomic_load_n(&thread->channel->closed, __ATOMIC_ACQUIRE) - thread->turn) >= 0);
+}
+
+void call_all_threads(void) {
+    for (struct thread *thread = __atomic_load_n(&process.threads, __ATOMIC_ACQUIRE); thread;
+         thread = thread->next)
+        call_attention(thread);
+}

@@ -1,0 +1,209 @@
+#include "engine/runtime/unwind.h"
+
+#include "engine/runtime/guarded.h"
+#include "engine/runtime/runtime.h"
+#include "format/heap_events.h"
+
+#include <sys/ucontext.h>
+
+enum { WORD = 8, LARGEST_FRAME = 1 << 20 };
+
+struct walk {
+    uint64_t key, rsp, rbp, rbx;
+    uint64_t safe_page; /* one that has been read without a fault */
+    uint64_t context;   /* the address of the registers that a signal interrupted, while they are current */
+};
+
+static inline bool load(struct walk *walk, uint64_t address, uint64_t *value) {
+    if (__builtin_expect(address - walk->safe_page <= PAGE - WORD, 1)) {
+        *value = *(const uint64_t *)address;
+        return true;
+    }
+    uint64_t word;
+    if (!read_word(address, &word))
+        return false;
+    walk->safe_page = page_down(address);
+    *value = word;
+    return true;
+}
+
+static inline bool restore(struct walk *walk, uint64_t base, int8_t slot, uint64_t *value) {
+    if (slot == SLOT_LOST)
+        *value = 0;
+    return slot == SLOT_UNSAVED || slot == SLOT_LOST || load(walk, base + (uint64_t)(slot * WORD), value);
+}
+
+static inline bool step_plainly(struct walk *walk, struct frame_rule rule) {
+    uint64_t cfa = (rule.base == DWARF_RSP ? walk->rsp : walk->rbp) + (uint64_t)rule.offset;
+    walk->rsp = cfa;
+    return load(walk, cfa - WORD, &walk->key) && restore(walk, cfa, rule.rbp_slot, &walk->rbp) &&
+           restore(walk, cfa, rule.rbx_slot, &walk->rbx);
+}
+
+/* Registers that calls need not keep are known only where the walk began, or where a signal came. */
+static bool read_register(const struct thread *thread, struct walk *walk, unsigned number, uint64_t *value) {
+    static const uint8_t in_thread[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, 8, 9, 10, 11, 12, 13, 14, 15};
+    static const uint8_t in_context[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                         REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                         REG_R12, REG_R13, REG_R14, REG_R15};
+    if (number == DWARF_RSP || number == DWARF_RBP || number == DWARF_RBX) {
+        *value = number == DWARF_RSP ? walk->rsp : number == DWARF_RBP ? walk->rbp : walk->rbx;
+        return true;
+    }
+    *value = thread->registers[in_thread[number]];
+    return (walk->key & IS_EXACT) &&
+           (!walk->context || load(walk, walk->context + in_context[number] * WORD, value));
+}
+
+static bool step_generally(const struct thread *thread, struct walk *walk, struct frame_rule rule) {
+    uint64_t cfa, key;
+    if (!read_register(thread, walk, rule.base, &cfa))
+        return false;
+    cfa += (uint64_t)rule.offset;
+    if ((rule.flags & RULE_LOADS_CFA) && !load(walk, cfa, &cfa))
+        return false;
+    cfa += rule.flags & RULE_CFA_PLUS_WORD ? WORD : 0;
+    if (!(rule.link == DWARF_RSP ? load(walk, cfa - WORD, &key)
+                                 : read_register(thread, walk, rule.link, &key)))
+        return false;
+    uint64_t saves = rule.flags & RULE_SAVES_AT_RBP ? walk->rbp : cfa;
+    walk->key = key;
+    walk->rsp = cfa;
+    return restore(walk, saves, rule.rbp_slot, &walk->rbp) && restore(walk, saves, rule.rbx_slot, &walk->rbx);
+}
+
+static bool step_past_signal(struct walk *walk) {
+    uint64_t registers = walk->context = walk->rsp + offsetof(ucontext_t, uc_mcontext.gregs);
+    bool is_read = load(walk, registers + REG_RIP * WORD, &walk->key) &&
+                   load(walk, registers + REG_RSP * WORD, &walk->rsp) &&
+                   load(walk, registers + REG_RBP * WORD, &walk->rbp) &&
+                   load(walk, registers + REG_RBX * WORD, &walk->rbx);
+    walk->key |= IS_EXACT;
+    return is_read;
+}
+
+/* rbp may be no frame pointer at all, so it must lead a little way up the stack, to a real return address. */
+static bool step_by_frame_pointer(struct walk *walk, struct rule_cache *cache) {
+    static const struct frame_rule rule = {2 * WORD, .base = DWARF_RBP, .rbp_slot = -2,
+                                           .rbx_slot = SLOT_LOST};
+    if (walk->rbp - walk->rsp >= LARGEST_FRAME || walk->rbp % WORD || !step_plainly(walk, rule) || !walk->key)
+        return false;
+    struct frame_rule next = rule_for(cache, walk->key);
+    return next.kind != RULE_OUTERMOST || !(next.flags & RULE_IS_PLANTED);
+}
+
+/* The walk goes by value, so that the common path can keep it in registers. It ends with a key of 0. */
+__attribute__((noinline)) static struct walk step_rarely(struct thread *thread, struct walk walk,
+                                                         struct frame_rule rule) {
+    bool has_caller = (rule.kind == RULE_GENERAL && step_generally(thread, &walk, rule)) ||
+                      (rule.kind == RULE_SIGNAL && step_past_signal(&walk)) ||
+                      (rule.kind == RULE_NONE && step_by_frame_pointer(&walk, &thread->rules));
+    walk.key = has_caller ? walk.key : 0;
+    return walk;
+}
+
+/* False at the outermost frame. */
+static inline bool step(struct thread *thread, struct walk *walk, struct frame_rule rule) {
+    if (rule.kind == RULE_PLAIN)
+        return step_plainly(walk, rule) && walk->key;
+    *walk = step_rarely(thread, *walk, rule);
+    return walk->key;
+}
+
+static inline uint64_t pc_within(uint64_t key, struct frame_rule rule) {
+    return key & IS_EXACT ? key - IS_EXACT : key - !(rule.flags & RULE_IS_PLANTED);
+}
+
+static inline bool begin_walk(struct thread *thread, uint64_t pc, bool is_exact, struct walk *walk) {
+    const uint64_t *registers = thread->registers;
+    *walk = (struct walk){
+        is_exact ? pc | IS_EXACT : pc, registers[RSP], registers[RBP], registers[RBX], (uint64_t)thread, 0};
+    if (thread->rules.slots && thread->rules.unloads == process.unloads)
+        return walk->key;
+    thread->call_stack.repeatable = 0;
+    return empty_rule_cache(&thread->rules) && walk->key;
+}
+
+size_t unwind(struct thread *thread, uint64_t pc, bool is_exact, uint64_t *pcs, size_t most) {
+    struct walk walk;
+    size_t count = 0;
+    for (bool has_frame = begin_walk(thread, pc, is_exact, &walk); has_frame && count < most;) {
+        struct frame_rule rule = rule_for(&thread->rules, walk.key);
+        pcs[count++] = pc_within(walk.key, rule);
+        has_frame = step(thread, &walk, rule);
+    }
+    return count;
+}
+
+uint64_t outermost_stack_pointer(struct thread *thread) {
+    struct walk walk;
+    uint64_t outermost = 0;
+    for (bool has_frame = begin_walk(thread, thread->pc, true, &walk); has_frame && walk.rsp > outermost;) {
+        outermost = walk.rsp;
+        has_frame = step(thread, &walk, rule_for(&thread->rules, walk.key));
+    }
+    return outermost;
+}
+
+/* How many outer frames would be found again by a walk that reached the innermost of them. Unlike a walk's,
+ * these loads do not wait for each other. */
+static inline size_t count_unchanged(const struct call_stack *stack, struct walk *walk) {
+    const struct stack_frame *frame = stack->frames, *end = frame + stack->repeatable;
+    for (uint64_t word; frame < end && frame->rsp >= walk->rsp; frame++)
+        if (!load(walk, frame->rsp - WORD, &word) || word != frame->key ||
+            (frame->rbp_place && (!load(walk, frame->rbp_place, &word) || word != frame->rbp)))
+            return (size_t)(frame - stack->frames) + 1;
+    return (size_t)(frame - stack->frames);
+}
+
+struct fresh_frame {
+    uint64_t key, rsp, rbp;
+    struct frame_rule rule;
+};
+
+static inline void push_frame(struct call_stack *stack, const struct fresh_frame *fresh) {
+    struct stack_frame *frame = &stack->frames[stack->depth], *caller = stack->depth ? frame - 1 : NULL;
+    struct frame_rule rule = fresh->rule;
+    uint64_t pc = pc_within(fresh->key, rule);
+    bool caller_needs_rbp = caller && caller->needs_rbp, saves_rbp = rule.rbp_slot != SLOT_UNSAVED;
+    __uint128_t product = (__uint128_t)((caller ? caller->hash : 0) ^ pc) * 0x9e3779b97f4a7c15;
+    frame->rsp = fresh->rsp; /* one by one, since an initialiser becomes a slow `rep stos` */
+    frame->key = fresh->key;
+    frame->rbp = fresh->rbp;
+    frame->rbp_place = 0;
+    frame->pc = pc;
+    frame->hash = ((uint64_t)product ^ (uint64_t)(product >> 64)) + 1;
+    frame->needs_rbp = rule.base == DWARF_RBP || (caller_needs_rbp && !saves_rbp);
+    if (caller)
+        caller->rbp_place =
+            caller_needs_rbp && saves_rbp ? caller->rsp + (uint64_t)(rule.rbp_slot * WORD) : 0;
+    bool is_simple =
+        caller ? rule.kind == RULE_PLAIN && rule.rbp_slot != SLOT_LOST : rule.kind == RULE_OUTERMOST;
+    stack->repeatable += is_simple && stack->repeatable == stack->depth;
+    stack->depth++;
+}
+
+void update_call_stack(struct thread *thread, uint64_t pc, bool is_exact, uint64_t rsp) {
+    struct call_stack *stack = &thread->call_stack;
+    struct fresh_frame fresh[CALL_STACK_LIMIT];
+    struct walk walk;
+    bool has_frame = begin_walk(thread, pc, is_exact, &walk);
+    walk.rsp = rsp;
+    stack->updates++;
+    size_t kept = count_unchanged(stack, &walk), count = 0;
+    while (has_frame && count < CALL_STACK_LIMIT) {
+        while (kept && stack->frames[kept - 1].rsp < walk.rsp)
+            kept--;
+        const struct stack_frame *old = kept ? &stack->frames[kept - 1] : NULL;
+        if (old && old->rsp == walk.rsp && old->key == walk.key &&
+            (!old->needs_rbp || old->rbp == walk.rbp) && kept + count <= CALL_STACK_LIMIT)
+            break;
+        fresh[count] = (struct fresh_frame){walk.key, walk.rsp, walk.rbp, rule_for(&thread->rules, walk.key)};
+        has_frame = step(thread, &walk, fresh[count++].rule);
+    }
+    if (has_frame && count == CALL_STACK_LIMIT)
+        fresh[count - 1] = (struct fresh_frame){.key = PC_TRUNCATED | IS_EXACT};
+    stack->depth = stack->repeatable = has_frame && count < CALL_STACK_LIMIT ? (uint32_t)kept : 0;
+    while (count)
+        push_frame(stack, &fresh[--count]);
+}

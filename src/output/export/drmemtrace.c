@@ -1,0 +1,268 @@
+/*
+ * DynamoRIO's trace_entry_t records, version 6, with encodings and system call numbers.
+ *
+ * A data record belongs to the instruction record before it in the file, and an indirect branch is preceded
+ * by its target. So each thread's latest instruction waits, with its accesses, until the next one is known.
+ * No timestamp or switch of threads may follow a branch, so branches are held until a plain instruction
+ * comes.
+ */
+#include "output/export/exporter.h"
+
+#include "base/memory.h"
+#include "output/export/instruction.h"
+
+#include <stb_ds.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum entry_type {
+    TYPE_READ = 0,
+    TYPE_WRITE = 1,
+    TYPE_INSTRUCTION = 10,
+    TYPE_DIRECT_JUMP = 11,
+    TYPE_INDIRECT_JUMP = 12,
+    TYPE_DIRECT_CALL = 14,
+    TYPE_INDIRECT_CALL = 15,
+    TYPE_RETURN = 16,
+    TYPE_THREAD = 22,
+    TYPE_THREAD_EXIT = 23,
+    TYPE_PID = 24,
+    TYPE_HEADER = 25,
+    TYPE_FOOTER = 26,
+    TYPE_MARKER = 28,
+    TYPE_NO_FETCH = 29,
+    TYPE_ENCODING = 47,
+    TYPE_TAKEN_JUMP = 48,
+    TYPE_UNTAKEN_JUMP = 49,
+};
+
+enum marker {
+    MARKER_KERNEL_EVENT = 0,
+    MARKER_KERNEL_TRANSFER = 1,
+    MARKER_TIMESTAMP = 2,
+    MARKER_CPU = 3,
+    MARKER_FILE_TYPE = 9,
+    MARKER_LINE_SIZE = 10,
+    MARKER_VERSION = 12,
+    MARKER_PAGE_SIZE = 18,
+    MARKER_SYSCALL = 25,
+    MARKER_BRANCH_TARGET = 29,
+};
+
+enum { VERSION = 6, FILE_TYPE = 0x40 | 0x200 | 0x400, ENTRIES_PER_TIMESTAMP = 4096, WAITING_LIMIT = 64 };
+enum { HELD_LIMIT = 1 << 20 }; /* a loop may be all branches */
+#define MICROSECONDS_1601_TO_1970 UINT64_C(11644473600000000)
+
+struct __attribute__((packed)) entry {
+    uint16_t type, size;
+    uint64_t value;
+};
+
+struct strand {
+    struct memtick_thread thread;
+    bool has_begun, follows_branch;
+    struct int_map encodings; /* the code last given for each pc */
+    struct memtick_access fetch;
+    enum entry_type type; /* that `fetch` will get, or 0 if it has been written */
+    unsigned access_count, access_limit;
+    struct entry accesses[WAITING_LIMIT];
+    struct entry *held; /* an stb array */
+    uint64_t tsc;
+};
+
+struct drmemtrace {
+    struct strand **strands; /* an stb array, by number */
+    struct int_map facts;
+    const struct strand *current;
+    bool has_header;
+    unsigned since_timestamp;
+};
+
+static void put(struct export *export, enum entry_type type, unsigned size, uint64_t value) {
+    struct entry entry = {(uint16_t)type, (uint16_t)size, value};
+    fwrite_unlocked(&entry, sizeof entry, 1, export->out);
+    ((struct drmemtrace *)export->state)->since_timestamp++;
+}
+
+static void put_time(struct export *export, const struct strand *strand) {
+    const struct memtick_summary *clock = export->clock;
+    double seconds =
+        clock->ticks_per_second > 0 ? (double)(strand->tsc - clock->first_tsc) / clock->ticks_per_second : 0;
+    uint64_t elapsed_us = seconds < 1e12 ? (uint64_t)(seconds * 1e6) : 0;
+    put(export, TYPE_MARKER, MARKER_TIMESTAMP,
+        MICROSECONDS_1601_TO_1970 + clock->realtime_ns / 1000 + elapsed_us);
+    put(export, TYPE_MARKER, MARKER_CPU, strand->thread.cpu);
+    ((struct drmemtrace *)export->state)->since_timestamp = 0;
+}
+
+static void put_header(struct export *export) {
+    struct drmemtrace *state = export->state;
+    if (state->has_header)
+        return;
+    state->has_header = true;
+    put(export, TYPE_HEADER, 0, VERSION);
+    put(export, TYPE_MARKER, MARKER_VERSION, VERSION);
+    put(export, TYPE_MARKER, MARKER_FILE_TYPE, FILE_TYPE);
+}
+
+static void switch_to(struct export *export, struct strand *strand) {
+    struct drmemtrace *state = export->state;
+    if (state->current == strand)
+        return;
+    state->current = strand;
+    put_header(export);
+    put(export, TYPE_THREAD, sizeof strand->thread.tid, strand->thread.tid);
+    if (!strand->has_begun) {
+        put(export, TYPE_PID, sizeof strand->thread.pid, strand->thread.pid);
+        put(export, TYPE_MARKER, MARKER_LINE_SIZE, 64);
+        put(export, TYPE_MARKER, MARKER_PAGE_SIZE, 4096);
+    }
+    strand->has_begun = true;
+    put_time(export, strand);
+}
+
+static void hold(struct strand *strand, enum entry_type type, unsigned size, uint64_t value) {
+    arrput(strand->held, ((struct entry){(uint16_t)type, (uint16_t)size, value}));
+}
+
+static void put_held(struct export *export, struct strand *strand) {
+    if (!arrlenu(strand->held))
+        return;
+    switch_to(export, strand);
+    if (((struct drmemtrace *)export->state)->since_timestamp > ENTRIES_PER_TIMESTAMP &&
+        !strand->follows_branch)
+        put_time(export, strand);
+    for (size_t i = 0; i < arrlenu(strand->held); i++)
+        put(export, strand->held[i].type, strand->held[i].size, strand->held[i].value);
+    arrdeln(strand->held, 0, arrlenu(strand->held));
+}
+
+static void hold_encoding(struct strand *strand) {
+    const struct memtick_access *fetch = &strand->fetch;
+    if (int_map_get(&strand->encodings, fetch->pc) == (uintptr_t)fetch->code)
+        return;
+    int_map_put(&strand->encodings, fetch->pc, (uintptr_t)fetch->code);
+    for (unsigned at = 0; at < fetch->size; at += 8) {
+        uint64_t bytes = 0;
+        unsigned size = fetch->size - at < 8 ? fetch->size - at : 8;
+        memcpy(&bytes, fetch->code + at, size);
+        hold(strand, TYPE_ENCODING, size, bytes);
+    }
+}
+
+/* `next_pc` is 0 if it is not known. */
+static void put_waiting(struct export *export, struct strand *strand, uint64_t next_pc) {
+    if (!strand->type)
+        return;
+    if (strand->type == TYPE_INDIRECT_JUMP || strand->type == TYPE_INDIRECT_CALL ||
+        strand->type == TYPE_RETURN)
+        hold(strand, TYPE_MARKER, MARKER_BRANCH_TARGET, next_pc);
+    hold_encoding(strand);
+    hold(strand, strand->type, strand->fetch.size, strand->fetch.pc);
+    for (unsigned i = 0; i < strand->access_count; i++)
+        arrput(strand->held, strand->accesses[i]);
+    bool is_branch = strand->type != TYPE_INSTRUCTION && strand->type != TYPE_NO_FETCH;
+    if (!is_branch || arrlenu(strand->held) > HELD_LIMIT) {
+        put_held(export, strand);
+        strand->follows_branch = is_branch;
+    }
+    strand->type = strand->access_count = 0;
+}
+
+static enum entry_type type_of(const struct memtick_access *fetch) {
+    static const enum entry_type types[] = {
+        TYPE_INSTRUCTION, TYPE_DIRECT_JUMP,   TYPE_UNTAKEN_JUMP, TYPE_INDIRECT_JUMP,
+        TYPE_DIRECT_CALL, TYPE_INDIRECT_CALL, TYPE_RETURN,       TYPE_INSTRUCTION,
+    };
+    return fetch->branch == MEMTICK_BRANCH_CONDITIONAL && fetch->flags & MEMTICK_TAKEN ? TYPE_TAKEN_JUMP
+                                                                                       : types[fetch->branch];
+}
+
+static void take_access(struct export *export, struct strand *strand, const struct memtick_access *access) {
+    if (access->kind == MEMTICK_FETCH) {
+        put_waiting(export, strand, access->pc);
+        unsigned per_element =
+            instruction_facts(&((struct drmemtrace *)export->state)->facts, access).accesses_per_element;
+        strand->fetch = *access;
+        strand->type = type_of(access);
+        strand->access_limit = per_element ? per_element : WAITING_LIMIT;
+    } else if (strand->fetch.code) { /* else its instruction began before the chosen time */
+        if (strand->access_count == strand->access_limit)
+            put_waiting(export, strand, 0);
+        strand->type = strand->type ? strand->type : TYPE_NO_FETCH;
+        uint16_t size = access->size < UINT16_MAX ? (uint16_t)access->size : UINT16_MAX;
+        strand->accesses[strand->access_count++] =
+            (struct entry){access->kind == MEMTICK_READ ? TYPE_READ : TYPE_WRITE, size, access->address};
+    }
+    strand->tsc = access->tsc;
+}
+
+static void take_event(struct export *export, struct strand *strand, const struct memtick_event *event) {
+    if (event->kind != MEMTICK_EVENT_SYSCALL && event->kind != MEMTICK_EVENT_SYSCALL_END &&
+        event->kind != MEMTICK_EVENT_SIGNAL && event->kind != MEMTICK_EVENT_SIGNAL_RETURN)
+        return;
+    put_waiting(export, strand, event->kind == MEMTICK_EVENT_SIGNAL ? event->values[1] : 0);
+    put_held(export, strand);
+    strand->tsc = event->tsc;
+    switch_to(export, strand);
+    put_time(export, strand);
+    if (event->kind == MEMTICK_EVENT_SYSCALL)
+        put(export, TYPE_MARKER, MARKER_SYSCALL, event->values[0]);
+    else if (event->kind == MEMTICK_EVENT_SIGNAL)
+        put(export, TYPE_MARKER, MARKER_KERNEL_EVENT, event->values[1]);
+    else if (event->kind == MEMTICK_EVENT_SIGNAL_RETURN)
+        put(export, TYPE_MARKER, MARKER_KERNEL_TRANSFER, strand->fetch.pc + strand->fetch.size);
+}
+
+static struct strand **place_of(struct drmemtrace *state, uint32_t number) {
+    while (arrlenu(state->strands) <= number)
+        arrput(state->strands, NULL);
+    return &state->strands[number];
+}
+
+static void end_strand(struct export *export, uint32_t number) {
+    struct drmemtrace *state = export->state;
+    struct strand *strand = *place_of(state, number);
+    if (!strand)
+        return;
+    put_waiting(export, strand, 0);
+    put_held(export, strand);
+    switch_to(export, strand);
+    put(export, TYPE_THREAD_EXIT, sizeof strand->thread.tid, strand->thread.tid);
+    int_map_free(&strand->encodings);
+    arrfree(strand->held);
+    free(strand);
+    state->current = state->strands[number] = NULL;
+}
+
+static void take(struct export *export, const struct memtick_item *item) {
+    struct drmemtrace *state = export->state;
+    if (item->record) {
+        if (item->record->kind == MEMTICK_THREAD_END)
+            end_strand(export, item->record->thread);
+        return;
+    }
+    struct strand **strand = place_of(state, item->thread->number);
+    if (!*strand) {
+        *strand = allocate(1, sizeof **strand);
+        (*strand)->tsc = item->event ? item->event->tsc : item->accesses->tsc;
+    }
+    (*strand)->thread = *item->thread;
+    for (size_t i = 0; i < item->access_count; i++)
+        take_access(export, *strand, &item->accesses[i]);
+    if (item->event)
+        take_event(export, *strand, item->event);
+}
+
+static void finish(struct export *export) {
+    struct drmemtrace *state = export->state;
+    for (uint32_t number = 0; number < arrlenu(state->strands); number++)
+        end_strand(export, number);
+    put_header(export);
+    put(export, TYPE_FOOTER, 0, 0);
+    arrfree(state->strands);
+    int_map_free(&state->facts);
+}
+
+const struct exporter drmemtrace_exporter = {MEMTICK_DETAIL_INSTRUCTIONS, sizeof(struct drmemtrace), take,
+                                             finish};

@@ -1,0 +1,123 @@
+#include "trace/read/code.h"
+
+#include "base/memory.h"
+#include "trace/read/jit/compile.h"
+#include "trace/read/numbered.h"
+#include "trace/read/route.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { SEGMENT_SIZE = 1 << 20 };
+
+void code_free(struct code *code) {
+    while (arrlen(code->segments))
+        free(arrpop(code->segments));
+    arrfree(code->segments);
+    arrfree(code->units);
+    for (enum outlet_kind kind = 0; kind < OUTLET_KINDS; kind++)
+        compiler_free(code->compilers[kind]);
+}
+
+void *code_allocate(struct code *code, size_t size) {
+    size = (size + 7) & ~(size_t)7;
+    if (size >= code->unused_size) {
+        code->unused_size = size > SEGMENT_SIZE ? size : SEGMENT_SIZE;
+        code->unused = allocate(code->unused_size, 1);
+        arrput(code->segments, code->unused);
+    }
+    code->unused += size;
+    code->unused_size -= size;
+    return code->unused - size;
+}
+
+void *code_copy(struct code *code, const void *bytes, size_t size) {
+    return memcpy(code_allocate(code, size), bytes, size);
+}
+
+static struct unit *make_unit(struct code *code, const uint8_t *descriptor, size_t size, uint32_t block_count,
+                              uint32_t entry_count) {
+    struct unit *unit = code_allocate(code, sizeof *unit + entry_count * sizeof *unit->entries);
+    *unit = (struct unit){descriptor, descriptor + size, block_count, entry_count};
+    for (uint32_t i = 0; i < entry_count; i++)
+        unit->entries[i].unit = unit;
+    return unit;
+}
+
+struct unit *code_copy_unit(struct code *code, const struct unit *original) {
+    return make_unit(code, original->descriptor, (size_t)(original->end - original->descriptor),
+                     original->block_count, original->entry_count);
+}
+
+bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, size_t size) {
+    if (!size || size > UNIT_DESCRIPTOR_LIMIT || !NUMBERED_MAKE_ROOM(code->units, number))
+        return false;
+    struct scanner in = scanner_over(descriptor, size);
+    uint64_t block_count = scan_uleb(&in), entry_count = scan_uleb(&in);
+    if (in.spoilt || block_count > size / 4 || entry_count > size / 2)
+        return false;
+    code->units[number] = make_unit(code, code_copy(code, in.at, scan_remaining(&in)), scan_remaining(&in),
+                                    (uint32_t)block_count, (uint32_t)entry_count);
+    return true;
+}
+
+struct unit *code_unit(const struct code *code, uint32_t number) {
+    return NUMBERED_AT(code->units, number);
+}
+
+static void survey_block(struct scanner *in, struct block *block) {
+    unsigned exits = 0, instructions = 0, count = 0;
+    struct operation operation;
+    block->operations = in->at;
+    do {
+        scan_operation(in, block->unit->block_count, &operation);
+        exits += operation.code == OP_EXIT || operation.code == OP_LAST_EXIT;
+        instructions += operation.code == OP_INSTRUCTION;
+        scan_require(in, ++count <= BLOCK_OPERATION_LIMIT);
+    } while (!in->spoilt && operation.code != OP_LAST_EXIT);
+    scan_require(in, exits <= BLOCK_EXIT_LIMIT && instructions <= BLOCK_INSTRUCTION_LIMIT);
+    block->exit_count = (uint8_t)exits;
+    block->instruction_count = (uint8_t)instructions;
+}
+
+/* Checks the whole descriptor, so that routes can trust it. */
+static bool survey_unit(struct code *code, struct unit *unit) {
+    struct scanner in = {.at = unit->descriptor, .end = unit->end};
+    for (uint32_t i = 0; i < unit->entry_count; i++) {
+        const uint8_t *edge = in.at;
+        scan_edge(&in, unit->block_count);
+        unit->entries[i].edge = (uint32_t)(edge - unit->descriptor);
+    }
+    unit->blocks = code_allocate(code, unit->block_count * sizeof *unit->blocks);
+    uint64_t address = 0;
+    for (uint32_t i = 0; i < unit->block_count && !in.spoilt; i++) {
+        address += scan_sleb(&in);
+        unit->blocks[i] = (struct block){.unit = unit, .address = address};
+        survey_block(&in, &unit->blocks[i]);
+    }
+    return !in.spoilt;
+}
+
+struct leg *code_enter(struct code *code, struct entry *entry) {
+    struct unit *unit = entry->unit;
+    if (!unit->blocks)
+        unit->is_damaged = !survey_unit(code, unit);
+    if (!entry->leg && !unit->is_damaged) {
+        struct scanner in = {.at = unit->descriptor + entry->edge, .end = unit->end};
+        entry->leg = route_along_edge(code, unit, scan_edge(&in, unit->block_count));
+    }
+    return entry->leg;
+}
+
+struct leg *code_route(struct code *code, struct block *block, uint8_t tag) {
+    bool is_cut = tag & 1;
+    unsigned number = tag >> 1, count = is_cut ? block->instruction_count + 1U : block->exit_count;
+    if (number >= count)
+        return NULL;
+    struct leg ***routes = is_cut ? &block->cuts : &block->exits;
+    if (!*routes)
+        *routes = code_allocate(code, count * sizeof **routes);
+    if (!(*routes)[number])
+        (*routes)[number] = route_through_block(code, block, number, is_cut);
+    return (*routes)[number];
+}

@@ -1,0 +1,107 @@
+/*
+ * The units of a run, and the routes through their blocks, worked out when a log first takes them.
+ *
+ * A route is a chain of legs. Each leg reads a fixed number of log bytes and gives at most one step. A leg
+ * ends where the route does, or at whatever does not fit that form: a stamp, a string or a vector.
+ */
+#pragma once
+
+#include "format/descriptor.h"
+#include "memtick/batches.h"
+
+/* OP_VALUE, OP_ACCESS or a computation. */
+struct action {
+    uint8_t code;
+    uint8_t target;
+    uint8_t size; /* bytes of the log for a value; of the result for a computation */
+    uint8_t a, b, shift;
+    uint64_t constant;
+};
+
+/* Code is generated separately for each: see compile.h. */
+enum outlet_kind { OUTLET_BATCH, OUTLET_TAP, OUTLET_KINDS };
+
+struct leg {
+    struct memtick_path path;
+    const struct action *actions;
+    uint32_t action_count, log_size;
+    uint32_t uses[OUTLET_KINDS]; /* by the interpreter */
+    bool has_step, is_compiled[OUTLET_KINDS];
+    uint8_t ending;      /* OP_EXIT, OP_STAMP, OP_STRING or OP_VECTOR */
+    struct leg *next;    /* unless it ends in OP_EXIT */
+    struct block *block; /* after OP_EXIT; NULL for outside */
+    struct elements *elements;
+};
+
+/* The accesses of a string or a vector. */
+struct elements {
+    struct memtick_path path;
+    struct memtick_site sites[2];
+    struct operation operation;
+};
+
+/* Registers that count: the log's position, the instructions, and up to two of the outlet's. */
+enum counter { COUNTER_LOG, COUNTER_INSTRUCTIONS, COUNTER_FIRST_OWN, COUNTER_SECOND_OWN, COUNTERS };
+
+/* What is still to be added to each. */
+struct debts {
+    int32_t of[COUNTERS];
+};
+
+/* A block's generated code: see compile.c. */
+struct chain {
+    const uint8_t *gate;           /* the way in from the interpreter, with no debts */
+    uint8_t *code, *give_up, *end; /* with the debts below */
+    struct debts debts;
+    unsigned unchecked_legs;                    /* at most, on any way in */
+    const struct leg *first_leg, *first_source; /* that were compiled: out of it, and into it, or NULL */
+};
+
+struct block {
+    struct unit *unit;
+    uint64_t address;
+    const uint8_t *operations;
+    uint8_t exit_count, instruction_count;
+    struct leg **exits, **cuts;         /* each made at first use, like its members */
+    struct chain *chains[OUTLET_KINDS]; /* NULL until it has code */
+};
+
+struct entry {
+    const uint8_t *code[OUTLET_KINDS]; /* generated, or NULL */
+    struct unit *unit;
+    struct leg *leg; /* made at first use */
+    uint32_t edge;   /* its offset in the descriptor */
+};
+
+struct unit {
+    const uint8_t *descriptor, *end;
+    uint32_t block_count, entry_count;
+    bool is_damaged;
+    struct block *blocks;
+    struct entry entries[];
+};
+
+/* All zero is an empty one. */
+struct code {
+    char **segments,
+        *unused; /* an stb array of all that code_allocate hands out, and what is left of the last */
+    size_t unused_size;
+    struct unit **units; /* stb array by number; NULL where one was lost */
+    uint32_t path_count, site_count;
+    uint32_t hot_uses;                        /* after which a leg is compiled; 0 for never */
+    struct compiler *compilers[OUTLET_KINDS]; /* NULL until one is */
+};
+
+void code_free(struct code *code);
+void *code_allocate(struct code *code, size_t size); /* zeroed */
+void *code_copy(struct code *code, const void *bytes, size_t size);
+
+bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, size_t size);
+struct unit *code_unit(const struct code *code, uint32_t number); /* or NULL */
+
+/* Gives another code's unit afresh, with no number. It looks only at what never changes in that. */
+struct unit *code_copy_unit(struct code *code, const struct unit *original);
+
+/* Each returns NULL if the descriptor or the tag is not sound. */
+struct leg *code_enter(struct code *code, struct entry *entry);
+struct leg *code_route(struct code *code, struct block *block, uint8_t tag);

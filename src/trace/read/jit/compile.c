@@ -1,0 +1,378 @@
+/*
+ * A block's code tries its legs' tags one after another. Legs are added at the chain's end as they grow hot,
+ * so the hottest is usually first.
+ *
+ * A block takes over the debts of the first leg that led to it, so the likeliest way through a unit adds to
+ * no counter until it leaves. Every other way in pays the difference. Likewise it takes over the count of
+ * legs since the log's limit was checked, and a way in that has more checks it. So every loop does.
+ */
+#include "trace/read/jit/compile.h"
+
+#include "base/memory.h"
+#include "trace/read/jit/compile_leg.h"
+#include "trace/read/jit/tap.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { CODE_SIZE = 32 << 20, STUB_SIZE = 32 << 20, GATE_SIZE = 8 << 20, SHORTCUT_COUNT = 1 << 15 };
+
+enum {
+    UNCHECKED_LOG =
+        UNCHECKED_LEGS * (LEG_LOG_LIMIT + sizeof(uint32_t)) + LOG_DEBT_LIMIT + 1 + sizeof(uint64_t)
+};
+
+/* How far apart stamps usually are, in bytes. */
+enum { STAMP_DISTANCE = 1024, CACHE_LINE = 64 };
+
+static const enum host preserved[] = {RBX, RBP, R12, R13, R14, R15};
+
+/* A recently used entry that has code, by the low half of its word. An odd word is no entry: it finds
+ * `nothing`, which matches no key. */
+struct shortcut {
+    uint64_t key; /* the decoder's space_key, plus the log's word */
+    uint64_t bias, nothing;
+    const uint8_t *code;
+};
+
+enum { MAPPING_SIZE = CODE_SIZE + STUB_SIZE + GATE_SIZE + SHORTCUT_COUNT * sizeof(struct shortcut) };
+
+typedef void gate(struct decoder *decoder, const void *code, const struct shortcut *shortcuts);
+
+struct compiler {
+    uint8_t *memory; /* NULL if there is none to be had */
+    struct code *code;
+    enum outlet_kind kind;
+    struct outlet *outlet;
+    struct emitters out;
+    struct emitter gates; /* chains' */
+    gate *enter;
+    const uint8_t *leave;      /* with the block in RAX */
+    const uint8_t *pass_stamp; /* for a tap: a routine that sets the carry flag if it could */
+    const uint8_t *outside, *give_up_outside;
+    struct shortcut *shortcuts;
+};
+
+/* Repeated at each way out of a unit, so that each has a jump of its own to be predicted. */
+static void emit_entering(struct compiler *compiler) {
+    _Static_assert(SHORTCUT_COUNT == 1 << 15 && sizeof(struct shortcut) == 32, "the indexing below");
+    struct emitter *out = &compiler->out.main;
+    x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
+    uint8_t *at_limit = x64_hop(out, IF_NOT_BELOW);
+    x64_do(out, LOAD, RAX, in_memory(LOG, 0));
+    x64_do(out, LOAD_HALF, RCX, in_register(RAX));
+    x64_do(out, ADD_TO_REGISTER, RCX, in_register(RCX));
+    x64_do(out, WIDE | ADD_TO_REGISTER, RAX, FIELD(space_key));
+    x64_do(out, WIDE | COMPARE, RAX, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, key)));
+    uint8_t *unknown = x64_hop(out, IF_UNEQUAL);
+    x64_do(out, WIDE | LOAD, BIAS, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, bias)));
+    x64_jump_through(out, indexed(SHORTCUTS, RCX, 3, offsetof(struct shortcut, code)));
+    x64_land(out, at_limit);
+    x64_land(out, unknown);
+    x64_jump(out, ALWAYS, compiler->give_up_outside);
+}
+
+/* Whatever is out of the ordinary is left to the interpreter. */
+static void emit_stamp_passing(struct compiler *compiler, const struct tap *tap) {
+    struct emitter *out = &compiler->out.main;
+    const uint8_t *refuse = out->at;
+    x64_do(out, SUBTRACT_FROM_REGISTER, RCX, in_register(RCX));
+    x64_return(out);
+    compiler->pass_stamp = out->at;
+    x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
+    x64_jump(out, IF_NOT_BELOW, refuse);
+    x64_compare_byte(out, in_memory(LOG, 0), LOG_STAMP);
+    x64_jump(out, IF_UNEQUAL, refuse);
+    x64_constant(out, RAX, (uintptr_t)tap);
+    x64_do(out, WIDE | COMPARE, INSTRUCTIONS, in_memory(RAX, offsetof(struct tap, instruction_limit)));
+    x64_jump(out, IF_NOT_BELOW, refuse);
+    x64_do(out, WIDE | LOAD, RCX, in_memory(LOG, 1));
+    x64_do(out, WIDE | COMPARE, RCX, FIELD(now));
+    x64_jump(out, IF_BELOW, refuse);
+    x64_do(out, WIDE | COMPARE, RCX, FIELD(last_tsc));
+    x64_jump(out, IF_ABOVE, refuse);
+    x64_do(out, WIDE | COMPARE, RCX, in_memory(RAX, offsetof(struct tap, tsc_limit)));
+    x64_jump(out, IF_NOT_BELOW, refuse);
+    x64_do(out, WIDE | STORE, RCX, FIELD(now));
+    /* A live log is in the cache of the core that wrote it. */
+    for (int32_t ahead = 2 * STAMP_DISTANCE; ahead < 3 * STAMP_DISTANCE; ahead += CACHE_LINE)
+        x64_prefetch(out, in_memory(LOG, ahead));
+    if (tap->emit_at_stamp)
+        tap->emit_at_stamp(tap, out);
+    x64_do(out, WIDE | LOAD_ADDRESS, LOG, in_memory(LOG, 1 + sizeof(uint64_t)));
+    x64_return(out);
+}
+
+/* With no debts. `again` is the way back in, after a stamp. */
+static void emit_giving_up(struct compiler *compiler, const struct block *block, const uint8_t *again) {
+    struct emitter *stubs = &compiler->out.stubs;
+    if (compiler->pass_stamp) {
+        x64_call(stubs, compiler->pass_stamp);
+        x64_jump(stubs, IF_BELOW, again);
+    }
+    x64_constant(stubs, RAX, (uintptr_t)block);
+    x64_jump(stubs, ALWAYS, compiler->leave);
+}
+
+static void emit_gates(struct compiler *compiler, const struct tap *tap) {
+    struct emitter *out = &compiler->out.main;
+    compiler->enter = (gate *)out->at;
+    for (size_t i = 0; i < COUNT_OF(preserved); i++)
+        x64_push(out, preserved[i]);
+    x64_do(out, WIDE | LOAD_ADDRESS, DECODER, in_memory(RDI, ANCHOR));
+    x64_do(out, WIDE | LOAD, SHORTCUTS, in_register(RDX));
+    x64_do(out, WIDE | LOAD, RDX, in_register(RSI));
+    compile_state_transfer(compiler->outlet, &compiler->out, LOAD);
+    x64_jump_through(out, in_register(RDX));
+
+    compiler->leave = out->at;
+    x64_do(out, WIDE | STORE, RAX, FIELD(block));
+    compile_state_transfer(compiler->outlet, &compiler->out, STORE);
+    for (size_t i = COUNT_OF(preserved); i-- > 0;)
+        x64_pop(out, preserved[i]);
+    x64_return(out);
+
+    if (tap)
+        emit_stamp_passing(compiler, tap);
+    compiler->give_up_outside = compiler->out.stubs.at;
+    emit_giving_up(compiler, NULL, out->at);
+    compiler->outside = out->at;
+    emit_entering(compiler);
+}
+
+static struct compiler *compiler_of(const struct decoder *decoder) {
+    struct compiler **kept = &decoder->code->compilers[outlet_kind(decoder)];
+    if (*kept)
+        return *kept;
+    struct compiler *compiler = *kept = allocate(1, sizeof *compiler);
+    uint8_t *memory = mmap(NULL, MAPPING_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    compiler->code = decoder->code;
+    compiler->kind = outlet_kind(decoder);
+    compiler->outlet = decoder->tap ? &decoder->tap->outlet : &batch_outlet;
+    if (memory != MAP_FAILED) {
+        compiler->memory = compiler->out.main.at = memory;
+        compiler->out.stubs.at = memory + CODE_SIZE;
+        compiler->gates.at = memory + CODE_SIZE + STUB_SIZE;
+        compiler->shortcuts = (struct shortcut *)(compiler->gates.at + GATE_SIZE);
+        emit_gates(compiler, decoder->tap);
+    }
+    return compiler;
+}
+
+static bool has_room(const struct compiler *compiler) {
+    return compiler->memory && compiler->out.main.at < compiler->memory + CODE_SIZE - 2 * LEG_CODE_LIMIT &&
+           compiler->out.stubs.at < compiler->memory + CODE_SIZE + STUB_SIZE - 2 * LEG_CODE_LIMIT &&
+           compiler->gates.at < (uint8_t *)compiler->shortcuts - LEG_CODE_LIMIT;
+}
+
+static bool can_compile(const struct compiler *compiler, const struct leg *leg) {
+    return has_room(compiler) && leg && !leg->is_compiled[compiler->kind] &&
+           can_compile_route(compiler->outlet, leg);
+}
+
+static void pay_down_to(struct compiler *compiler, struct debts wanted) {
+    compile_payment(compiler->outlet, &compiler->out.main, compiler->out.debts, wanted);
+    compiler->out.debts = wanted;
+}
+
+static bool needs_arrival(const struct compiler *compiler, const struct chain *chain,
+                          const struct leg *source) {
+    return compiler->outlet->needs_arrival &&
+           compiler->outlet->needs_arrival(compiler->outlet, chain, source);
+}
+
+/* With the chain's debts. An odd tag is a stamp, an event or a cut, and then no leg is sure to follow. */
+static void emit_arrival(struct compiler *compiler, struct emitters *out, const struct chain *chain) {
+    x64_test_byte(&out->main, in_memory(LOG, chain->debts.of[COUNTER_LOG]), 1);
+    x64_jump(&out->main, IF_UNEQUAL, chain->give_up);
+    compiler->outlet->emit_arrival(compiler->outlet, out, chain);
+}
+
+static void emit_giving_up_chain(struct compiler *compiler, const struct block *block, struct chain *chain) {
+    chain->gate = compiler->gates.at;
+    chain->give_up = compiler->out.stubs.at;
+    compile_payment(compiler->outlet, &compiler->out.stubs, chain->debts, (struct debts){0});
+    emit_giving_up(compiler, block, chain->gate);
+}
+
+static void emit_gate(struct compiler *compiler, const struct chain *chain) {
+    struct emitters out = {compiler->gates, compiler->out.stubs, chain->debts};
+    compile_payment(compiler->outlet, &out.main, (struct debts){0}, chain->debts);
+    if (needs_arrival(compiler, chain, NULL))
+        emit_arrival(compiler, &out, chain);
+    x64_jump(&out.main, ALWAYS, chain->code);
+    compiler->gates = out.main;
+    compiler->out.stubs = out.stubs;
+}
+
+/* `first_leg` is the one that the caller is about to emit, if any. */
+static struct chain *begin_chain(struct compiler *compiler, struct block *block, const struct leg *source,
+                                 const struct leg *first_leg, unsigned unchecked_legs) {
+    struct chain *chain = block->chains[compiler->kind] = code_allocate(compiler->code, sizeof *chain);
+    struct emitter *out = &compiler->out.main;
+    compile_high_debts(compiler->outlet, &compiler->out);
+    *chain = (struct chain){.debts = compiler->out.debts, unchecked_legs % UNCHECKED_LEGS, first_leg, source};
+    emit_giving_up_chain(compiler, block, chain);
+    if (unchecked_legs == UNCHECKED_LEGS) {
+        x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
+        x64_jump(out, IF_NOT_BELOW, chain->give_up);
+    }
+    chain->code = out->at;
+    emit_gate(compiler, chain);
+    return chain;
+}
+
+static void join_chain(struct compiler *compiler, const struct chain *chain, const struct leg *source,
+                       unsigned unchecked_legs) {
+    struct emitter *out = &compiler->out.main;
+    bool is_checked = unchecked_legs > chain->unchecked_legs;
+    pay_down_to(compiler, chain->debts);
+    if (needs_arrival(compiler, chain, source))
+        emit_arrival(compiler, &compiler->out, chain);
+    if (is_checked) {
+        x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
+        x64_jump(out, IF_BELOW, chain->code);
+    }
+    x64_jump(out, ALWAYS, is_checked ? chain->give_up : chain->code);
+}
+
+/* Returns the last leg of its route. */
+static const struct leg *emit_exit(struct compiler *compiler, struct block *block, unsigned exit) {
+    struct chain *chain = block->chains[compiler->kind];
+    struct emitter *out = &compiler->out.main;
+    struct leg *leg = block->exits[exit];
+    leg->is_compiled[compiler->kind] = true;
+    compiler->out.debts = chain->debts;
+    if (chain->end)
+        x64_aim_jump(chain->end, out->at);
+    x64_compare_byte(out, in_memory(LOG, chain->debts.of[COUNTER_LOG]), (uint8_t)(2 * exit));
+    chain->end = x64_jump(out, IF_UNEQUAL, chain->give_up);
+    return compile_legs(compiler->outlet, &compiler->out, leg, chain);
+}
+
+/* Or the exit count, if none can be compiled. */
+static unsigned hottest_exit(const struct compiler *compiler, const struct block *block) {
+    unsigned best = block->exit_count, kind = compiler->kind;
+    for (unsigned exit = 0; block->exits && exit < block->exit_count; exit++)
+        if (can_compile(compiler, block->exits[exit]) &&
+            (best == block->exit_count || block->exits[exit]->uses[kind] > block->exits[best]->uses[kind]))
+            best = exit;
+    return best;
+}
+
+/* Lays the likeliest way on from a leg out straight, until it meets code. The count includes that leg. */
+static void emit_sequel(struct compiler *compiler, const struct leg *leg, unsigned unchecked_legs) {
+    struct block *block;
+    while ((block = leg->block) && !block->chains[compiler->kind]) {
+        unsigned exit = hottest_exit(compiler, block);
+        const struct leg *next = exit < block->exit_count ? block->exits[exit] : NULL;
+        struct chain *chain = begin_chain(compiler, block, leg, next, unchecked_legs);
+        if (!next) {
+            chain->end = x64_jump(&compiler->out.main, ALWAYS, chain->give_up);
+            return;
+        }
+        unchecked_legs = chain->unchecked_legs + 1;
+        leg = emit_exit(compiler, block, exit);
+    }
+    if (block) {
+        join_chain(compiler, block->chains[compiler->kind], leg, unchecked_legs);
+    } else {
+        pay_down_to(compiler, (struct debts){0});
+        emit_entering(compiler);
+    }
+}
+
+void compile_route(const struct decoder *decoder, uint8_t tag) {
+    struct compiler *compiler = compiler_of(decoder);
+    struct block *block = decoder->block;
+    if (tag & 1 || !can_compile(compiler, block->exits[tag >> 1]))
+        return;
+    compiler->out.debts = (struct debts){0};
+    if (!block->chains[compiler->kind])
+        begin_chain(compiler, block, NULL, block->exits[tag >> 1], 0);
+    emit_sequel(compiler, emit_exit(compiler, block, tag >> 1),
+                block->chains[compiler->kind]->unchecked_legs + 1);
+}
+
+void compile_entry(const struct decoder *decoder, struct entry *entry) {
+    struct compiler *compiler = compiler_of(decoder);
+    if (!can_compile(compiler, entry->leg))
+        return;
+    entry->leg->is_compiled[compiler->kind] = true;
+    entry->code[compiler->kind] = compiler->out.main.at;
+    compiler->out.debts = (struct debts){0};
+    emit_sequel(compiler, compile_legs(compiler->outlet, &compiler->out, entry->leg, NULL), 1);
+}
+
+/* A tap counts on code that lies alike in its pages wherever it is loaded, and on a bias that is an
+ * address or a distance between two. */
+static bool suits_outlet(const struct decoder *decoder, uint64_t bias) {
+    return !decoder->tap || (bias % 4096 == 0 && (bias + (UINT64_C(1) << 48)) >> 49 == 0);
+}
+
+void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct bound_entry *bound) {
+    const struct compiler *compiler = compiler_of(decoder);
+    if (suits_outlet(decoder, bound->bias))
+        compiler->shortcuts[word / 2 % SHORTCUT_COUNT] = (struct shortcut){
+            decoder->space_key + word, bound->bias, .code = bound->entry->code[compiler->kind]};
+}
+
+/* Or NULL, if it would come straight back. The log holds at least a word. */
+static const uint8_t *way_in(const struct compiler *compiler, const struct decoder *decoder) {
+    const struct block *block = decoder->block;
+    uint32_t word;
+    memcpy(&word, decoder->at, sizeof word);
+    if (!block)
+        return compiler->shortcuts[word / 2 % SHORTCUT_COUNT].key == decoder->space_key + word
+                   ? compiler->outside
+                   : NULL;
+    const struct chain *chain = block->chains[compiler->kind];
+    unsigned exit = (uint8_t)word / 2;
+    if (!chain || word & 1 || exit >= block->exit_count || !block->exits || !block->exits[exit] ||
+        !block->exits[exit]->is_compiled[compiler->kind])
+        return NULL;
+    return suits_outlet(decoder, decoder->registers[REGISTER_BIAS]) ? chain->gate : NULL;
+}
+
+/* Generated code may look a little past where it stops. So the end of a piece is read from a copy, with odd
+ * bytes after it that are no tag. */
+static void move_to_tail(struct decoder *decoder) {
+    size_t left = (size_t)(decoder->end - decoder->at);
+    if (!decoder->tail)
+        decoder->tail = allocate(2, UNCHECKED_LOG);
+    memset(mempcpy(decoder->tail, decoder->at, left), UINT8_MAX, 2 * UNCHECKED_LOG - left);
+    decoder->at = decoder->tail;
+    decoder->end = decoder->tail + left;
+    decoder->is_in_tail = true;
+}
+
+/* The gate has no prologue for a sanitizer to read. */
+__attribute__((no_sanitize("undefined"))) bool run_compiled(struct decoder *decoder) {
+    const struct compiler *compiler = decoder->code->compilers[outlet_kind(decoder)];
+    if (!compiler || !compiler->memory || decoder->end - decoder->at < (ptrdiff_t)sizeof(uint32_t))
+        return true;
+    const uint8_t *code = way_in(compiler, decoder);
+    const struct tap *tap = decoder->tap;
+    if (code)
+        decoder_empty_into_tap(decoder);
+    ptrdiff_t room = !code           ? 0
+                     : !tap          ? batch_room(decoder)
+                     : tap->log_room ? tap->log_room(tap)
+                                     : LOG_PIECE_LIMIT;
+    if (room <= 0)
+        return true;
+    if (!decoder->is_in_tail && decoder->end - decoder->at <= UNCHECKED_LOG)
+        move_to_tail(decoder);
+    ptrdiff_t left = decoder->end - decoder->at - (decoder->is_in_tail ? 0 : UNCHECKED_LOG);
+    decoder->log_limit = decoder->at + (left < room ? left : room);
+    compiler->enter(decoder, code, compiler->shortcuts);
+    return decoder->at <= decoder->end;
+}
+
+void compiler_free(struct compiler *compiler) {
+    if (compiler && compiler->memory)
+        munmap(compiler->memory, MAPPING_SIZE);
+    free(compiler);
+}

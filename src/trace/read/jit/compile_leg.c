@@ -1,0 +1,341 @@
+/*
+ * A few of the log's registers live in the processor's, and the rest in the decoder, with the
+ * latest in CACHE. Constants that are added to a register are kept in mind until the leg's end, so a row of
+ * pushes costs one addition, and reaches the outlet as one run.
+ */
+#include "trace/read/jit/compile_leg.h"
+
+#include "base/memory.h"
+
+#define CACHE RDX
+
+enum { NO_REGISTER = REGISTER_COUNT };
+
+struct resident {
+    uint8_t number;
+    enum host host;
+};
+
+static const struct resident residents[] = {{REGISTER_BIAS, BIAS}, {RSP, R13}, {RAX, R9}, {RBX, R10}};
+
+/* These get the outlet's spare registers. */
+static const uint8_t further_residents[] = {RDI, RBP};
+
+static const uint8_t vector_residents[] = {RCX, RDX, RSI, RDI, RBP, R8, R9, R12, R13, R15};
+enum { FIRST_SPARED_VECTOR = 6 };
+
+struct leg_compiler {
+    struct outlet *outlet;
+    struct emitters *emitters;
+    struct emitter *out;
+    uint8_t cached;               /* the register that CACHE holds, or NO_REGISTER */
+    bool is_unsaved;              /* its home does not have that value yet */
+    int32_t owed[REGISTER_COUNT]; /* still to be added to each */
+    struct access_run run;        /* not yet given to the outlet */
+};
+
+static struct operand slot_of(uint8_t number) {
+    return in_memory(DECODER, (int32_t)offsetof(struct decoder, registers) + 8 * number - ANCHOR);
+}
+
+static struct operand home_of(const struct outlet *outlet, uint8_t number) {
+    for (size_t i = 0; i < COUNT_OF(residents); i++)
+        if (residents[i].number == number)
+            return in_register(residents[i].host);
+    for (size_t i = 0; i < COUNT_OF(further_residents) && outlet->spare[i] != NO_HOST; i++)
+        if (further_residents[i] == number)
+            return in_register(outlet->spare[i]);
+    for (unsigned i = 0; i < COUNT_OF(vector_residents) && outlet->spares_vectors; i++)
+        if (vector_residents[i] == number)
+            return in_vector(FIRST_SPARED_VECTOR + i);
+    return slot_of(number);
+}
+
+static bool is_near(uint64_t constant) {
+    return (int64_t)constant == (int32_t)constant;
+}
+
+static void end_run(struct leg_compiler *compiler) {
+    struct access_run *run = &compiler->run;
+    if (run->count)
+        compiler->outlet->emit_accesses(compiler->outlet, compiler->emitters, run);
+    run->first_site += run->count;
+    run->count = 0;
+}
+
+static void give_up_cache(struct leg_compiler *compiler) {
+    if (compiler->is_unsaved)
+        x64_do(compiler->out, WIDE | STORE, CACHE, home_of(compiler->outlet, compiler->cached));
+    compiler->is_unsaved = false;
+    compiler->cached = NO_REGISTER;
+}
+
+/* The outlet uses RAX and RCX, so call this while they hold nothing. */
+static void prepare_to_change(struct leg_compiler *compiler, enum host host) {
+    if (compiler->run.place.base == host)
+        end_run(compiler);
+    if (host == CACHE)
+        give_up_cache(compiler);
+}
+
+static struct operand where_is(const struct leg_compiler *compiler, uint8_t number) {
+    return compiler->cached == number ? in_register(CACHE) : home_of(compiler->outlet, number);
+}
+
+static enum host fetch(struct leg_compiler *compiler, uint8_t number, enum host scratch) {
+    struct operand place = where_is(compiler, number);
+    if (!place.is_memory)
+        return place.base;
+    prepare_to_change(compiler, scratch);
+    x64_do(compiler->out, WIDE | LOAD, scratch, place);
+    if (scratch == CACHE)
+        compiler->cached = number;
+    return scratch;
+}
+
+/* For an instruction that takes no vector register. */
+static struct operand out_of_vector(struct leg_compiler *compiler, struct operand operand,
+                                    enum host scratch) {
+    if (!operand.is_vector)
+        return operand;
+    x64_do(compiler->out, WIDE | LOAD, scratch, operand);
+    return in_register(scratch);
+}
+
+/* It may use RCX. */
+static void settle(struct leg_compiler *compiler, uint8_t number) {
+    struct operand home = home_of(compiler->outlet, number);
+    if (!compiler->owed[number])
+        return;
+    if (!home.is_memory)
+        prepare_to_change(compiler, home.base);
+    else if (compiler->cached == number)
+        give_up_cache(compiler);
+    x64_add(compiler->out, out_of_vector(compiler, home, RCX), compiler->owed[number]);
+    if (home.is_vector)
+        x64_do(compiler->out, WIDE | STORE, RCX, home);
+    compiler->owed[number] = 0;
+}
+
+/* An operand whose address is a + (b << shift) + constant. It may use RAX, RCX and `scratch`. */
+static struct operand place_of(struct leg_compiler *compiler, struct sum sum, enum host scratch) {
+    struct emitter *out = compiler->out;
+    sum.constant += (uint64_t)compiler->owed[sum.a] + ((uint64_t)compiler->owed[sum.b] << sum.shift);
+    if (sum.a == REGISTER_ZERO && sum.b == REGISTER_ZERO) {
+        x64_constant(out, RAX, sum.constant);
+        return in_memory(RAX, 0);
+    }
+    if (sum.a == REGISTER_ZERO && !sum.shift)
+        sum = (struct sum){sum.b, REGISTER_ZERO, 0, sum.constant};
+    struct operand place = in_memory(fetch(compiler, sum.a, scratch), 0);
+    if (sum.b != REGISTER_ZERO && sum.shift > 3) {
+        x64_do(out, WIDE | LOAD, RCX, where_is(compiler, sum.b));
+        x64_shift(out, SHIFT_LEFT, RCX, sum.shift);
+        place.index = RCX;
+    } else if (sum.b != REGISTER_ZERO) {
+        place = indexed(place.base, fetch(compiler, sum.b, RCX), sum.shift, 0);
+    }
+    if (is_near(sum.constant)) {
+        place.offset = (int32_t)sum.constant;
+        return place;
+    }
+    x64_do(out, WIDE | LOAD_ADDRESS, RAX, place);
+    x64_constant(out, RCX, sum.constant);
+    return indexed(RAX, RCX, 0, 0);
+}
+
+static void emit_sum(struct leg_compiler *compiler, unsigned width, enum host result, struct sum sum) {
+    x64_do(compiler->out, width | LOAD_ADDRESS, result, place_of(compiler, sum, RAX));
+}
+
+/* Into RAX, of anything but a plain sum. Its registers owe nothing. */
+static void emit_computation(struct leg_compiler *compiler, const struct action *action) {
+    struct emitter *out = compiler->out;
+    uint8_t a = action->a, b = action->b, shift = action->shift;
+    switch (action->code) {
+    case OP_SUBTRACT:
+        emit_sum(compiler, WIDE, RAX, (struct sum){a, REGISTER_ZERO, 0, action->constant});
+        x64_do(out, WIDE | LOAD, RCX, where_is(compiler, b));
+        if (shift)
+            x64_shift(out, SHIFT_LEFT, RCX, shift);
+        x64_do(out, WIDE | SUBTRACT_FROM_REGISTER, RAX, in_register(RCX));
+        break;
+    case OP_AND:
+        emit_sum(compiler, WIDE, RAX, (struct sum){REGISTER_ZERO, b, shift, action->constant});
+        x64_do(out, WIDE | AND_TO_REGISTER, RAX, out_of_vector(compiler, where_is(compiler, a), RCX));
+        break;
+    default:
+        emit_sum(compiler, WIDE, RAX,
+                 (struct sum){a, action->code == OP_SHIFT_RIGHT ? REGISTER_ZERO : b, shift, 0});
+        x64_shift(out, action->code == OP_SHIFT_RIGHT ? SHIFT_RIGHT : SHIFT_SIGNED, RAX,
+                  (uint8_t)action->constant);
+    }
+}
+
+/* The two commonest computations need no scratch register. Returns false for any other. */
+static bool emit_short_computation(struct leg_compiler *compiler, const struct action *action,
+                                   enum host result) {
+    unsigned width = action->size == 8 ? WIDE : 0;
+    if (action->code == OP_SHIFT_SIGNED && action->a == REGISTER_ZERO && action->shift == 32 &&
+        action->constant == 32) {
+        x64_do(compiler->out, width | LOAD_SIGNED, result,
+               out_of_vector(compiler, where_is(compiler, action->b), result));
+        return true;
+    }
+    if (action->code != OP_AND || action->b != REGISTER_ZERO || action->constant > INT32_MAX)
+        return false;
+    x64_do(compiler->out, LOAD, result, where_is(compiler, action->a));
+    x64_and(compiler->out, result, (int32_t)action->constant);
+    return true;
+}
+
+static bool can_be_owed(const struct leg_compiler *compiler, const struct action *action) {
+    return action->code == OP_ADD && action->size == 8 && action->a == action->target &&
+           action->b == REGISTER_ZERO && is_near(action->constant + (uint64_t)compiler->owed[action->a]);
+}
+
+static void emit_assignment(struct leg_compiler *compiler, const struct action *action, int32_t log_offset) {
+    static const unsigned loads[] = {[1] = LOAD_BYTE, [2] = LOAD_HALF, [4] = LOAD, [8] = WIDE | LOAD};
+    struct operand home = home_of(compiler->outlet, action->target);
+    enum host result = home.is_memory ? CACHE : home.base;
+    if (compiler->run.place.base == result)
+        end_run(compiler);
+    if (action->code != OP_VALUE && action->code != OP_ADD) {
+        settle(compiler, action->a);
+        settle(compiler, action->b);
+    }
+    if (home.is_memory && compiler->is_unsaved && compiler->cached != action->target)
+        x64_do(compiler->out, WIDE | STORE, CACHE, home_of(compiler->outlet, compiler->cached));
+    if (action->code == OP_VALUE) {
+        x64_do(compiler->out, loads[action->size], result, in_memory(LOG, log_offset));
+    } else if (action->code == OP_ADD) {
+        emit_sum(compiler, action->size == 8 ? WIDE : 0, result,
+                 (struct sum){action->a, action->b, action->shift, action->constant});
+    } else if (!emit_short_computation(compiler, action, result)) {
+        emit_computation(compiler, action);
+        x64_do(compiler->out, loads[action->size], result, in_register(RAX));
+    }
+    compiler->owed[action->target] = 0;
+    if (home.is_memory) {
+        compiler->cached = action->target;
+        compiler->is_unsaved = true;
+    }
+}
+
+static void add_access(struct leg_compiler *compiler, const struct action *action) {
+    struct access_run *run = &compiler->run;
+    struct operand base = where_is(compiler, action->a);
+    bool is_plain = action->a != REGISTER_ZERO && action->b == REGISTER_ZERO &&
+                    is_near(action->constant + (uint64_t)compiler->owed[action->a]);
+    if (!is_plain || base.is_memory || base.base != run->place.base)
+        end_run(compiler);
+    run->place =
+        place_of(compiler, (struct sum){action->a, action->b, action->shift, action->constant}, CACHE);
+    run->offsets[run->count++] = run->place.offset;
+    run->place.offset = 0;
+    if (!is_plain)
+        end_run(compiler);
+}
+
+static void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *leg,
+                        const struct chain *chain) {
+    struct leg_compiler compiler = {outlet, out, &out->main, NO_REGISTER, .run.leg = leg};
+    int32_t log_offset = out->debts.of[COUNTER_LOG];
+    if (leg->has_step && outlet->emit_step_begin)
+        outlet->emit_step_begin(outlet, out, leg, chain);
+    for (const struct action *action = leg->actions; action < leg->actions + leg->action_count; action++) {
+        if (action->code == OP_ACCESS)
+            add_access(&compiler, action);
+        else if (can_be_owed(&compiler, action))
+            compiler.owed[action->a] = (int32_t)(action->constant + (uint64_t)compiler.owed[action->a]);
+        else
+            emit_assignment(&compiler, action, log_offset);
+        log_offset += action->code == OP_VALUE ? action->size : 0;
+    }
+    end_run(&compiler);
+    give_up_cache(&compiler);
+    for (uint8_t number = 0; number < (uint8_t)REGISTER_COUNT; number++)
+        settle(&compiler, number);
+    out->debts.of[COUNTER_LOG] = log_offset;
+    out->debts.of[COUNTER_INSTRUCTIONS] += (int32_t)leg->path.instruction_count;
+    if (leg->has_step && outlet->emit_step_end)
+        outlet->emit_step_end(outlet, out, leg);
+}
+
+static void compile_elements(struct outlet *outlet, struct emitters *out, const struct elements *elements) {
+    struct leg_compiler compiler = {outlet, out, &out->main, NO_REGISTER, .run.count = 0};
+    emit_sum(&compiler, WIDE, RAX, elements->operation.sum);
+    uint8_t unused_bits = (uint8_t)(64 - elements->operation.elements);
+    x64_do(&out->main, (unused_bits == 32 ? 0 : WIDE) | LOAD, RDX,
+           in_memory(LOG, out->debts.of[COUNTER_LOG]));
+    if (unused_bits % 32) {
+        x64_shift(&out->main, SHIFT_LEFT, RDX, unused_bits);
+        x64_shift(&out->main, SHIFT_RIGHT, RDX, unused_bits);
+    }
+    outlet->emit_elements(outlet, out, elements);
+    out->debts.of[COUNTER_LOG] += (int32_t)sizeof(uint64_t);
+}
+
+static bool can_compile_ending(const struct leg *leg) {
+    if (leg->ending != OP_VECTOR)
+        return leg->ending == OP_EXIT;
+    const struct operation *vector = &leg->elements->operation;
+    return vector->layout == VECTOR_CONTIGUOUS && vector->mask == MASK_BITS && 8 % vector->size == 0;
+}
+
+bool can_compile_route(const struct outlet *outlet, const struct leg *first) {
+    enum { ACTIONS_PER_VECTOR = 8 }; /* which have as much code as it has, with the next leg's fetches */
+    uint32_t actions = 0, log_size = 0, sites = 0;
+    for (const struct leg *leg = first; leg; leg = leg->next) {
+        actions += leg->action_count + (leg->next ? ACTIONS_PER_VECTOR : 0);
+        log_size += leg->log_size + (leg->next ? (uint32_t)sizeof(uint64_t) : 0);
+        sites += leg->path.site_count + (leg->ending == OP_VECTOR ? leg->elements->operation.elements : 0);
+        if (!can_compile_ending(leg) || (outlet->takes && !outlet->takes(leg)))
+            return false;
+    }
+    return actions <= LEG_ACTION_LIMIT && log_size <= LEG_LOG_LIMIT && sites <= LEG_SITE_LIMIT;
+}
+
+const struct leg *compile_legs(struct outlet *outlet, struct emitters *out, const struct leg *first,
+                               const struct chain *chain) {
+    const struct leg *leg = first;
+    out->debts.of[COUNTER_LOG] += chain ? 1 : (int32_t)sizeof(uint32_t);
+    compile_leg(outlet, out, leg, chain);
+    for (; leg->next; leg = leg->next) {
+        compile_elements(outlet, out, leg->elements);
+        compile_high_debts(outlet, out);
+        compile_leg(outlet, out, leg->next, &(struct chain){.first_leg = leg->next, .first_source = leg});
+    }
+    return leg;
+}
+
+void compile_high_debts(const struct outlet *outlet, struct emitters *out) {
+    for (enum counter counter = 0; counter < COUNTERS; counter++) {
+        if (out->debts.of[counter] >= (counter == COUNTER_LOG ? LOG_DEBT_LIMIT : DEBT_LIMIT)) {
+            compile_payment(outlet, &out->main, out->debts, (struct debts){0});
+            out->debts = (struct debts){0};
+        }
+    }
+}
+
+void compile_payment(const struct outlet *outlet, struct emitter *out, struct debts debts,
+                     struct debts wanted) {
+    const enum host hosts[COUNTERS] = {LOG, INSTRUCTIONS, outlet->counters[0], outlet->counters[1]};
+    for (enum counter counter = 0; counter < COUNTERS; counter++)
+        x64_add(out, in_register(hosts[counter]), debts.of[counter] - wanted.of[counter]);
+}
+
+void compile_state_transfer(struct outlet *outlet, struct emitters *out, enum opcode direction) {
+    x64_do(&out->main, WIDE | direction, LOG, FIELD(at));
+    x64_do(&out->main, WIDE | direction, INSTRUCTIONS, FIELD(batch.instruction_count));
+    for (uint8_t number = 0; number < (uint8_t)REGISTER_COUNT; number++) {
+        struct operand home = home_of(outlet, number);
+        if (!home.is_memory) {
+            x64_do(&out->main, WIDE | direction, home.base, slot_of(number));
+        } else if (home.is_vector) {
+            x64_do(&out->main, WIDE | LOAD, RCX, direction == LOAD ? slot_of(number) : home);
+            x64_do(&out->main, WIDE | STORE, RCX, direction == LOAD ? home : slot_of(number));
+        }
+    }
+    outlet->emit_transfer(outlet, out, direction);
+}

@@ -1,0 +1,36 @@
+/*
+ * For an analysis that cannot afford batches: its own code is generated into the decoder, and takes each
+ * access as soon as the address is known. This is no part of libmemtick's interface.
+ */
+#pragma once
+
+#include "trace/read/jit/outlet.h"
+
+struct tap {
+    struct outlet outlet;
+    /* Is given the steps that were interpreted instead, in their turn. */
+    void (*take_steps)(struct tap *tap, const struct memtick_batch *batch);
+    /* Generates what it does at each stamp that it runs through, with RAX and RCX but not the flags. Or NULL.
+     */
+    void (*emit_at_stamp)(const struct tap *tap, struct emitter *out);
+    /* For one that keeps each access: how many more bytes of log generated code may read. Or NULL. */
+    ptrdiff_t (*log_room)(const struct tap *tap);
+    /* Generated code runs on through stamps, until one finds either limit reached. The first may be lowered
+     * while it runs. */
+    uint64_t instruction_limit, tsc_limit;
+    /* The interpreter does so too. Where a read ends then does not depend on which code is hot. */
+    bool runs_to_limit;
+};
+
+/* A place in a thread's log. */
+struct tap_view {
+    uint64_t tsc;
+    uint64_t last_tsc, log_before; /* of the piece */
+};
+
+/* Whether the thread's log goes on with code, in a piece that is being read. If so, tells where. */
+bool tap_peek(struct memtick_reader *reader, uint32_t thread, struct tap_view *view);
+
+/* After tap_peek, decodes up to a stamp or an event. The batch tells the times and the number of
+ * instructions, and has no steps. A reader serves one tap in its life. */
+const struct memtick_batch *tap_read(struct memtick_reader *reader, uint32_t thread, struct tap *tap);

@@ -1,0 +1,179 @@
+#include "trace/read/replay.h"
+
+#include "base/memory.h"
+#include "trace/read/jit/outlet.h"
+
+enum {
+    FIRST_STEPS = 400,
+    FIRST_ADDRESSES = 2400,
+    SPARE_STEPS = 160 + UNCHECKED_STEPS + LOG_DEBT_LIMIT,
+    SPARE_ADDRESSES = 3 * UNCHECKED_LEGS * LEG_SITE_LIMIT,
+    ADDRESS_PADDING = 16, /* so that a client's vector loads may run past the last address */
+};
+
+/* More than any machine's memory: only a damaged log has such a string. */
+#define STRING_BYTES_LIMIT (UINT64_C(1) << 44)
+
+bool replay_grow_batch(struct decoder *decoder, size_t more_steps, size_t more_addresses) {
+    size_t steps = (size_t)(decoder->step - decoder->steps);
+    size_t addresses = (size_t)(decoder->address - decoder->addresses);
+    if (steps > BATCH_SIZE_LIMIT || addresses > BATCH_SIZE_LIMIT)
+        return false;
+    if ((size_t)(decoder->steps_end - decoder->step) < more_steps) {
+        size_t capacity = 2 * (steps + more_steps) + FIRST_STEPS;
+        decoder->steps = reallocate(decoder->steps, capacity, sizeof *decoder->steps);
+        decoder->step = decoder->steps + steps;
+        decoder->steps_end = decoder->steps + capacity;
+    }
+    if ((size_t)(decoder->addresses_end - decoder->address) < more_addresses) {
+        size_t capacity = 2 * (addresses + more_addresses) + FIRST_ADDRESSES;
+        decoder->addresses = reallocate(decoder->addresses, capacity + ADDRESS_PADDING, sizeof(uint64_t));
+        decoder->address = decoder->addresses + addresses;
+        decoder->addresses_end = decoder->addresses + capacity;
+    }
+    return true;
+}
+
+/* With some to spare, without which generated code does not run. */
+static bool make_room(struct decoder *decoder, size_t steps, size_t addresses) {
+    steps += SPARE_STEPS;
+    addresses += SPARE_ADDRESSES;
+    return ((size_t)(decoder->steps_end - decoder->step) >= steps &&
+            (size_t)(decoder->addresses_end - decoder->address) >= addresses) ||
+           replay_grow_batch(decoder, steps, addresses);
+}
+
+static void add_step(struct decoder *decoder, struct memtick_path *path) {
+    *decoder->step++ = (struct memtick_step){path, decoder->registers[REGISTER_BIAS]};
+}
+
+static uint64_t load(const uint8_t *bytes, unsigned size) {
+    uint64_t value = 0;
+    switch (size) {
+    case 1:
+        return *bytes;
+    case 2:
+        memcpy(&value, bytes, 2);
+        return value;
+    case 4:
+        memcpy(&value, bytes, 4);
+        return value;
+    default:
+        memcpy(&value, bytes, 8);
+        return value;
+    }
+}
+
+static uint64_t compute(enum log_operation code, uint64_t a, uint64_t b, uint64_t constant) {
+    switch (code) {
+    case OP_ADD:
+        return a + b + constant;
+    case OP_SUBTRACT:
+        return a - b + constant;
+    case OP_AND:
+        return a & (b + constant);
+    case OP_SHIFT_RIGHT:
+        return a >> constant;
+    default:
+        return (uint64_t)((int64_t)(a + b) >> constant);
+    }
+}
+
+bool replay_leg(struct decoder *decoder, struct leg *leg) {
+    if ((size_t)(decoder->end - decoder->at) < leg->log_size || !make_room(decoder, 1, leg->path.site_count))
+        return false;
+    uint64_t *registers = decoder->registers, *address = decoder->address;
+    const uint8_t *log = decoder->at;
+    for (const struct action *action = leg->actions, *end = action + leg->action_count; action < end;
+         action++) {
+        uint64_t a = registers[action->a], b = registers[action->b] << action->shift;
+        if (action->code == OP_ACCESS) {
+            *address++ = a + b + action->constant;
+        } else if (action->code == OP_VALUE) {
+            registers[action->target] = load(log, action->size);
+            log += action->size;
+        } else {
+            uint64_t result = compute(action->code, a, b, action->constant);
+            registers[action->target] = action->size == 4 ? (uint32_t)result : result;
+        }
+    }
+    decoder->at = log;
+    decoder->address = address;
+    decoder->batch.instruction_count += leg->path.instruction_count;
+    if (leg->has_step)
+        add_step(decoder, &leg->path);
+    return true;
+}
+
+bool replay_string(struct decoder *decoder, struct elements *elements) {
+    uint64_t logged[3], size = elements->operation.size;
+    uint32_t sites = elements->path.site_count;
+    if (!take_log(decoder, logged, (sites + 1) * sizeof *logged) || !make_room(decoder, 1, sites + 2))
+        return false;
+    uint64_t distance = logged[sites] - logged[sites - 1];
+    bool descends = (int64_t)distance < 0;
+    uint64_t bytes = descends ? -distance : distance;
+    if (bytes % size || bytes > STRING_BYTES_LIMIT)
+        return false;
+    if (!bytes)
+        return true;
+    uint8_t flags = elements->operation.flags;
+    if (flags & STRING_READS_SOURCE && flags & STRING_SOURCE_FS)
+        logged[0] += decoder->registers[REGISTER_FS];
+    for (uint32_t i = 0; i < sites; i++)
+        *decoder->address++ = logged[i];
+    *decoder->address++ = bytes / size;
+    *decoder->address++ = descends ? -size : size;
+    add_step(decoder, &elements->path);
+    return true;
+}
+
+static bool take_mask(struct decoder *decoder, const struct operation *vector, uint64_t *mask) {
+    *mask = 0;
+    if (vector->mask == MASK_BITS) {
+        bool taken = take_log(decoder, mask, sizeof *mask);
+        *mask &= UINT64_MAX >> (64 - vector->elements);
+        return taken;
+    }
+    for (unsigned i = 0; i < vector->elements; i++) {
+        uint8_t element[UINT8_MAX];
+        if (!take_log(decoder, element, vector->size))
+            return false;
+        *mask |= (uint64_t)(element[vector->size - 1] >> 7) << i;
+    }
+    return true;
+}
+
+static uint64_t element_offset(const struct operation *vector, const uint8_t *indices, unsigned lane,
+                               unsigned earlier) {
+    switch (vector->layout) {
+    case VECTOR_CONTIGUOUS:
+        return lane * vector->size;
+    case VECTOR_INDEX_32:
+        return (uint64_t)(int32_t)load(indices + 4 * lane, 4) << vector->index_shift;
+    case VECTOR_INDEX_64:
+        return load(indices + 8 * lane, 8) << vector->index_shift;
+    default:
+        return earlier * vector->size;
+    }
+}
+
+bool replay_vector(struct decoder *decoder, struct elements *elements) {
+    const struct operation *vector = &elements->operation;
+    size_t index_size = vector->layout == VECTOR_INDEX_64 ? 8 : vector->layout == VECTOR_INDEX_32 ? 4 : 0;
+    uint8_t indices[64 * 8];
+    uint64_t mask;
+    if (!take_mask(decoder, vector, &mask) || !take_log(decoder, indices, index_size * vector->elements) ||
+        !make_room(decoder, vector->elements, vector->elements))
+        return false;
+    if (vector->layout == VECTOR_BROADCAST)
+        mask = mask != 0;
+    const struct sum *sum = &vector->sum;
+    uint64_t base = decoder->registers[sum->a] + (decoder->registers[sum->b] << sum->shift) + sum->constant;
+    for (unsigned earlier = 0; mask; mask &= mask - 1, earlier++) {
+        *decoder->address++ =
+            base + element_offset(vector, indices, (unsigned)__builtin_ctzll(mask), earlier);
+        add_step(decoder, &elements->path);
+    }
+    return true;
+}

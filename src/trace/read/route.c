@@ -1,0 +1,175 @@
+#include "trace/read/route.h"
+
+#include <string.h>
+
+_Static_assert((int)MEMTICK_SITE_AT_BEGIN == ACCESS_AT_LAST_STAMP &&
+                   (int)MEMTICK_SITE_AT_END == ACCESS_AT_NEXT_STAMP &&
+                   (int)MEMTICK_BRANCH_SYSCALL == BRANCH_SYSCALL,
+               "the public values are the log's");
+
+struct builder {
+    struct code *code;
+    struct leg *leg; /* under construction */
+    uint64_t pc, next_pc;
+    struct memtick_instruction *instructions; /* the route's, of which each leg has a run */
+    uint32_t instruction_count;
+    struct action actions[BLOCK_OPERATION_LIMIT + UINT8_MAX];
+    struct memtick_site sites[BLOCK_OPERATION_LIMIT];
+};
+
+static void begin_leg(struct builder *builder) {
+    builder->leg = code_allocate(builder->code, sizeof *builder->leg);
+    builder->leg->path.address = builder->next_pc;
+    builder->leg->path.instructions = builder->instructions + builder->instruction_count;
+}
+
+static struct leg *begin_route(struct builder *builder, struct code *code, uint64_t address,
+                               unsigned instruction_count) {
+    builder->code = code;
+    builder->pc = builder->next_pc = address;
+    builder->instructions = code_allocate(code, instruction_count * sizeof *builder->instructions);
+    builder->instruction_count = 0;
+    begin_leg(builder);
+    return builder->leg;
+}
+
+static void publish_path(struct code *code, struct memtick_path *path, const struct memtick_site *sites) {
+    path->sites = sites;
+    path->address_count = path->site_count + (path->repeats ? 2 : 0);
+    path->number = code->path_count++;
+    path->first_site = code->site_count;
+    code->site_count += path->site_count;
+    for (uint32_t i = 0; i < path->site_count; i++) {
+        path->reads += (sites[i].flags & MEMTICK_SITE_READS) != 0;
+        path->writes += (sites[i].flags & MEMTICK_SITE_WRITES) != 0;
+    }
+}
+
+static void end_leg(struct builder *builder, enum log_operation ending) {
+    struct leg *leg = builder->leg;
+    leg->ending = (uint8_t)ending;
+    leg->actions = code_copy(builder->code, builder->actions, leg->action_count * sizeof *leg->actions);
+    leg->has_step = leg->path.instruction_count || leg->path.site_count;
+    if (leg->has_step)
+        publish_path(builder->code, &leg->path,
+                     code_copy(builder->code, builder->sites, leg->path.site_count * sizeof *builder->sites));
+    if (ending != OP_EXIT) {
+        begin_leg(builder);
+        leg->next = builder->leg;
+    }
+}
+
+static void add_action(struct builder *builder, enum log_operation code, uint8_t target, uint8_t size,
+                       struct sum sum) {
+    builder->actions[builder->leg->action_count++] =
+        (struct action){(uint8_t)code, target, size, sum.a, sum.b, sum.shift, sum.constant};
+}
+
+static void add_value(struct builder *builder, uint8_t value) {
+    add_action(builder, OP_VALUE, value_register(value), value_size(value), (struct sum){0});
+    builder->leg->log_size += value_size(value);
+}
+
+static void add_instruction(struct builder *builder, const struct operation *operation) {
+    enum branch_kind branch = operation->flags;
+    builder->pc = builder->next_pc;
+    builder->next_pc += operation->size;
+    builder->instructions[builder->instruction_count++] = (struct memtick_instruction){
+        .address = builder->pc,
+        .code = operation->code_bytes,
+        .length = (uint8_t)operation->size,
+        .branch = operation->flags,
+        .taken = branch != BRANCH_NONE && branch != BRANCH_CONDITIONAL && branch != BRANCH_SYSCALL,
+    };
+    builder->leg->path.instruction_count++;
+    builder->leg->path.code_size += operation->size;
+}
+
+static void add_access(struct builder *builder, const struct operation *operation) {
+    struct memtick_path *path = &builder->leg->path;
+    builder->sites[path->site_count++] = (struct memtick_site){builder->pc, operation->size, operation->flags,
+                                                               (uint8_t)path->instruction_count};
+    add_action(builder, OP_ACCESS, 0, 0, operation->sum);
+}
+
+static void add_elements(struct builder *builder, const struct operation *operation) {
+    struct elements *elements = code_allocate(builder->code, sizeof *elements);
+    struct memtick_path *path = &elements->path;
+    uint8_t first = operation->flags, second = 0;
+    if (operation->code == OP_STRING) {
+        path->repeats = true;
+        first = operation->flags & STRING_READS_SOURCE ? MEMTICK_SITE_READS : 0;
+        second = (operation->flags & STRING_READS_TARGET ? MEMTICK_SITE_READS : 0) |
+                 (operation->flags & STRING_WRITES_TARGET ? MEMTICK_SITE_WRITES : 0);
+    }
+    if (first)
+        elements->sites[path->site_count++] = (struct memtick_site){builder->pc, operation->size, first, 0};
+    if (second)
+        elements->sites[path->site_count++] = (struct memtick_site){builder->pc, operation->size, second, 0};
+    path->address = builder->pc;
+    path->instructions = builder->instructions;
+    elements->operation = *operation;
+    builder->leg->elements = elements;
+    end_leg(builder, operation->code);
+    publish_path(builder->code, path, elements->sites);
+}
+
+static void add_operation(struct builder *builder, const struct operation *operation) {
+    switch (operation->code) {
+    case OP_INSTRUCTION:
+        add_instruction(builder, operation);
+        break;
+    case OP_EXIT:
+    case OP_LAST_EXIT:
+        break; /* passed, not taken */
+    case OP_VALUE:
+        add_value(builder, operation->target);
+        break;
+    case OP_STAMP:
+        end_leg(builder, OP_STAMP);
+        break;
+    case OP_ACCESS:
+        add_access(builder, operation);
+        break;
+    case OP_STRING:
+    case OP_VECTOR:
+        add_elements(builder, operation);
+        break;
+    default:
+        add_action(builder, operation->code, operation->target & (RESULT_32_BITS - 1),
+                   operation->target & RESULT_32_BITS ? 4 : 8, operation->sum);
+    }
+}
+
+static void end_route(struct builder *builder, struct unit *unit, struct edge edge) {
+    for (unsigned i = 0; i < edge.value_count; i++)
+        add_value(builder, edge.values[i]);
+    builder->leg->block = edge.target ? &unit->blocks[edge.target - 1] : NULL;
+    end_leg(builder, OP_EXIT);
+}
+
+struct leg *route_along_edge(struct code *code, struct unit *unit, struct edge edge) {
+    struct builder builder;
+    struct leg *first = begin_route(&builder, code, 0, 0);
+    end_route(&builder, unit, edge);
+    return first;
+}
+
+struct leg *route_through_block(struct code *code, const struct block *block, unsigned number, bool is_cut) {
+    struct builder builder;
+    struct leg *first = begin_route(&builder, code, block->address, block->instruction_count);
+    struct scanner in = {.at = block->operations, .end = block->unit->end};
+    struct operation operation;
+    for (unsigned exits = 0;; add_operation(&builder, &operation)) {
+        scan_operation(&in, block->unit->block_count, &operation);
+        if (operation.code == OP_LAST_EXIT)
+            break;
+        if (is_cut ? operation.code == OP_INSTRUCTION && builder.instruction_count == number
+                   : operation.code == OP_EXIT && exits++ == number)
+            break;
+    }
+    if (operation.code == OP_EXIT && builder.instruction_count)
+        builder.instructions[builder.instruction_count - 1].taken = true;
+    end_route(&builder, block->unit, is_cut ? (struct edge){0} : operation.edge);
+    return first;
+}
