@@ -48,12 +48,12 @@ def compare(bench: Bench) -> Iterator[Row]:
     for name, small in bench.chosen(jobs(1)):
         # The quickest of at least two, as the first may have to fill the store.
         turns = [(measure(small), measure(large[name])) for _ in range(max(bench.repeats, 2))]
-        (seconds, host, program), grown = (min(runs) for runs in zip(*turns))
+        (seconds, supervisor, program), grown = (min(runs) for runs in zip(*turns))
         yield name, {
             "1x, s": seconds,
             "time, x": grown[0] / seconds,
-            "host, MiB": host,
-            "host, x": grown[1] / host,
+            "supervisor, MiB": supervisor,
+            "supervisor, x": grown[1] / supervisor,
             "program, MiB": program,
             "program, x": grown[2] / program if program else 0,
         }

@@ -1,4 +1,4 @@
-"""the host's work on one core and on all, and the busiest thread's part when it is divided for 16 cores"""
+"""the supervisor's work on one core and on all, and the busiest thread's part when it is divided for 16 cores"""
 
 import os
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def figures(bench: Bench, command: Command) -> dict[str, float]:
     return {
         "one core, s": one,
         "speed-up, x": one / every,
-        "host's CPU, s": undivided.in_all,
+        "supervisor's CPU, s": undivided.in_all,
         "busiest of 16, %": 100 * divided.of_busiest_thread / divided.in_all,
         "bound, x": undivided.in_all / divided.of_busiest_thread,
     }

@@ -1,4 +1,4 @@
-/* How the host tells the runtime what an allocator's function does: the `argument` of its hooks. */
+/* How the supervisor tells the runtime what an allocator's function does: the `argument` of its hooks. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-/* What the heap checker in the traced process and its reporter in the host tell each other. */
+/* What the heap checker in the traced process and its reporter in the supervisor tell each other. */
 #pragma once
 
 #include <stdbool.h>

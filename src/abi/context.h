@@ -14,16 +14,16 @@
 #define CONTEXT_SPILL_RAX 32
 #define CONTEXT_SPILL_RDX 40
 #define CONTEXT_SPILL_SCRATCH 48 /* the register that stands in for a rewritten memory operand */
-#define CONTEXT_INSTRUCTIONS 56  /* FLAVOUR_COUNTED */
+#define CONTEXT_INSTRUCTIONS 56  /* MODE_COUNTED */
 #define CONTEXT_GS_BASE 64       /* the program's */
 #define CONTEXT_GATE_REASON 72   /* enum gate_reason << GATE_REASON_SHIFT | index */
 #define CONTEXT_GATE 80          /* routine: leave the unit whose header is in rcx */
 #define CONTEXT_MISS 88          /* routine: the table led to another address's entry */
 #define CONTEXT_REGISTERS 96     /* 16 words; only r11's is current in translated code */
 #define CONTEXT_R11 (CONTEXT_REGISTERS + 11 * 8)
-#define CONTEXT_SHADOW_ROUTINE 336 /* FLAVOUR_SHADOW: see abi/shadow.h */
+#define CONTEXT_SHADOW_ROUTINE 336 /* MODE_SHADOW: see abi/shadow.h */
 #define CONTEXT_FS_BASE 344
-/* FLAVOUR_SHADOW: how far below the red zone accesses are doubted. */
+/* MODE_SHADOW: how far below the red zone accesses are doubted. */
 #define CONTEXT_NEGATED_STACK_REACH 352
 
 /* From the cursor. So near it, these stores mostly share a cache line with the log's, which halves their

@@ -1,4 +1,5 @@
-/* Functions at whose entry the runtime steps in. The host finds them by name when a module is loaded. */
+/* Functions at whose entry the runtime steps in. The supervisor finds them by name when a module is loaded.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -13,7 +14,7 @@ enum hook_kind {
     HOOK_CHECK_RESOLVER,   /* the argument is an enum check_routine */
     HOOK_CHECK_EXIT,
     /* These only tell the heap checker something, and are dropped as the module loads. */
-    HOOK_NOTE_IMPORT, /* the argument is an enum stand_in_import */
+    HOOK_NOTE_IMPORT, /* the argument is an enum replacement_import */
     HOOK_NOTE_OWN_OPERATORS,
     HOOK_NOTE_C_LIBRARY, /* with malloc, or else with no heap at all */
     HOOK_KINDS,

@@ -1,5 +1,5 @@
 /*
- * An image: one module's units in one flavour. The file is a header, an index, then units, and only grows.
+ * An image: one module's units in one mode. The file is a header, an index, then units, and only grows.
  * Processes map it at a fixed distance from the module, just above their private data for its units, so
  * nothing in it needs fixing up. Nothing in it is trusted either: a unit is checksummed before it first runs.
  */
@@ -12,7 +12,7 @@ enum {
     IMAGE_INDEX = 64,       /* file offset of the buckets: u32 offsets of entries, newest first */
     IMAGE_BUCKET_SHIFT = 6, /* a bucket serves this many address bits of code, so lookups stay local */
     IMAGE_DATA_RATIO = 16,  /* the unit at offset N has its data at N / 16 */
-    IMAGE_ARENAS = 2,       /* quiet images lie in the second, so that a run can have two flavours */
+    IMAGE_ARENAS = 2,       /* quiet images lie in the second, so that a run can have two modes */
 };
 
 struct image_layout {

@@ -1,5 +1,5 @@
-/* A program that gains privileges runs untraced. The host decides for the first, and the runtime for later
- * ones. */
+/* A program that gains privileges runs untraced. The supervisor decides for the first, and the runtime for
+ * later ones. */
 #pragma once
 
 #include <stdbool.h>

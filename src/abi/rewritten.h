@@ -1,6 +1,6 @@
 /*
- * How a rewritten file, the host and the runtime meet. Rewritten files outlive releases, so nothing here may
- * change: it can only be added to. Assembly includes this file too.
+ * How a rewritten file, the supervisor and the runtime meet. Rewritten files outlive releases, so nothing
+ * here may change: it can only be added to. Assembly includes this file too.
  *
  * The file's stub runs `memtick --attach PID program|library TOOL [OPTION...]` with a pipe as its stdout,
  * reads a struct invitation from that, maps the runtime that it names, and calls the runtime's entry point.
@@ -53,7 +53,7 @@ struct rewritten {
 
 _Static_assert(sizeof(struct rewritten) == REWRITTEN_HEADER_SIZE, "known to assembly");
 
-/* The host sends the first byte as soon as it runs. From then on, it explains its own failures. */
+/* The supervisor sends the first byte as soon as it runs. From then on, it explains its own failures. */
 struct invitation {
     char is_running;
     int32_t session;

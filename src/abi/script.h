@@ -1,4 +1,5 @@
-/* Reads a #! line as the kernel does. The host starts the first program, and the runtime all later ones. */
+/* Reads a #! line as the kernel does. The supervisor starts the first program, and the runtime all later
+ * ones. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,6 @@
 /*
- * The memory that the host shares with every traced process: one session, and a channel for each thread.
+ * The memory that the supervisor shares with every traced process: one session, and a channel for each
+ * thread.
  *
  * It is System V shared memory, because that needs no descriptor in the program, survives exec by number, and
  * is exempt from the file-size limit. No lock is shared, so a process can be killed at any point.
@@ -33,24 +34,26 @@ struct channel_place {
     uint32_t offset;
 };
 
-/* The flavours of a run. A thread uses the first two inside a window, and the third outside. */
-enum run_flavour { FOR_CHOSEN_MODULES, FOR_OTHER_MODULES, OUTSIDE_WINDOWS, RUN_FLAVOURS };
+/* The modes of a run. A thread uses the first two inside a window, and the third outside. */
+enum run_mode { FOR_CHOSEN_MODULES, FOR_OTHER_MODULES, OUTSIDE_WINDOWS, RUN_MODES };
 
 struct session {
-    uint32_t host_lock[16]; /* a robust mutex, whose first word the kernel marks when the host dies */
+    uint32_t
+        supervisor_lock[16]; /* a robust mutex, whose first word the kernel marks when the supervisor dies */
 
-    uint32_t flavours[RUN_FLAVOURS]; /* the first is 0 if nothing is ever logged */
-    uint32_t owner;                  /* the user that may attach the segments */
-    bool uses_outside_flavour, only_in_functions, chooses_modules;
+    uint32_t modes[RUN_MODES]; /* the first is 0 if nothing is ever logged */
+    uint32_t owner;            /* the user that may attach the segments */
+    bool uses_outside_mode, only_in_functions, chooses_modules;
     uint64_t skip_instructions, instruction_limit;
     bool checks_heap;
     struct check_settings check;
     char runtime_path[PATH_LIMIT];
-    bool host_is_orphan; /* a rewritten file started it */
-    uint32_t is_closed;  /* futex; the results have been written */
+    bool supervisor_is_orphan; /* a rewritten file started it */
+    uint32_t is_closed;        /* futex; the results have been written */
 
-    uint32_t host_pid, first_pid;
-    uint64_t signal_heard[65]; /* by number: the tsc at which the first last handled one, not from the host */
+    uint32_t supervisor_pid, first_pid;
+    uint64_t signal_heard[65]; /* by number: the tsc at which the first last handled one, not from the
+                                  supervisor */
 
     uint32_t paused;  /* by a marker in the program, or from another shell */
     uint32_t stopped; /* for good: the sink wants no more */
@@ -58,7 +61,7 @@ struct session {
     uint64_t logged_instructions;
 
     _Alignas(64) uint32_t doorbell; /* futex */
-    uint32_t host_sleeps;
+    uint32_t supervisor_sleeps;
     uint64_t calling[CHANNEL_LIMIT / 64]; /* a bit for each channel that has news */
     uint64_t binding[CHANNEL_LIMIT / 64]; /* likewise for bindings, which need no doorbell */
     struct channel_place places[CHANNEL_LIMIT];
@@ -82,7 +85,7 @@ enum request {
     REQUEST_GRANT_ACCESS,
     REQUEST_CHECK, /* the bytes are a struct check_message */
     REQUEST_REPORT_NATIVE_THREADS,
-    REQUEST_LEAVE, /* the process is exiting, and the host is an orphan */
+    REQUEST_LEAVE, /* the process is exiting, and the supervisor is an orphan */
     REQUEST_KINDS,
 };
 
@@ -119,7 +122,7 @@ static inline uint64_t vdso_size(const Elf64_Ehdr *vdso) {
 /* The bytes come back as the image's path. */
 struct image_request {
     int32_t module;
-    uint32_t flavour;
+    uint32_t mode;
     uint64_t gap; /* from the module */
     /* The reply. */
     int32_t image; /* or -1 */
@@ -138,7 +141,7 @@ enum translate_reply {
 /* For anonymous code the bytes are the source from `start` on, and come back as the unit. */
 struct translate_request {
     int32_t image;
-    uint32_t flavour, size;
+    uint32_t mode, size;
     uint64_t pc, start;
     /* The reply. */
     uint32_t reply;
@@ -173,7 +176,7 @@ struct handoff {
 };
 
 struct mailbox {
-    uint32_t request; /* futex; the host sets it back to REQUEST_NONE */
+    uint32_t request; /* futex; the supervisor sets it back to REQUEST_NONE */
     union {
         struct begin_request begin;
         int32_t channel; /* -1 if none can be reserved */
@@ -222,16 +225,16 @@ struct channel {
     } chunks[CHUNK_LIMIT]; /* by sequence number; the slot is set when the chunk is started */
     uint32_t slot_count;
     uint32_t waits_for_slot; /* futex */
-    uint64_t busy_slots;     /* the host clears the bits */
+    uint64_t busy_slots;     /* the supervisor clears the bits */
     uint32_t begun;          /* futex; counts the threads that have taken the channel up */
-    uint32_t closed;         /* counts those that the host has seen end */
+    uint32_t closed;         /* counts those that the supervisor has seen end */
     uint32_t ended;          /* the thread will not touch the channel again */
     uint32_t knows_status;
     int32_t wait_status;    /* of the process, if this thread ends it */
     uint32_t untraced_exec; /* enum gap, while the thread execs the program that the mailbox names */
 
-    /* Where the cursor of FLAVOUR_QUIET code stands. The first word is its limit, which the host clears now
-     * and then, so that the thread parks its log and sees whether a window has opened. */
+    /* Where the cursor of MODE_QUIET code stands. The first word is its limit, which the supervisor clears
+     * now and then, so that the thread parks its log and sees whether a window has opened. */
     _Alignas(64) uint64_t quiet_cursor[EDGE_RAX / sizeof(uint64_t) + 1];
 
     _Alignas(64) uint32_t bindings_written;

@@ -10,27 +10,27 @@
 
 /* Each combination has its own images. Code that neither logs nor counts leaves the cursor where it is, so
  * with no bits at all it can run between logging units. */
-enum flavour {
-    FLAVOUR_LOGGING = 1,
-    FLAVOUR_QUIET =
-        2, /* for outside windows: the cursor is in the channel, where the host can set the limit */
-    FLAVOUR_EXACT_TIME = 4, /* a stamp for each access */
-    FLAVOUR_REFERENCE = 8,  /* derives nothing */
-    FLAVOUR_COUNTED = 16, /* counts instructions in CONTEXT_INSTRUCTIONS or, if quiet, by moving the cursor */
-    FLAVOUR_SYNC_STACK = 32, /* entries log the stack pointer, which unlogged code may have moved */
-    FLAVOUR_ANONYMOUS = 64,  /* runs at any distance from its source, and is never stored */
-    FLAVOUR_CHECKED = 128,   /* each block first compares its source, which may change at any time */
-    FLAVOUR_SHADOW = 256, /* checks accesses against the heap checker's shadow; the cursor is always parked */
+enum mode {
+    MODE_LOGGING = 1,
+    MODE_QUIET =
+        2, /* for outside windows: the cursor is in the channel, where the supervisor can set the limit */
+    MODE_EXACT_TIME = 4,  /* a stamp for each access */
+    MODE_REFERENCE = 8,   /* derives nothing */
+    MODE_COUNTED = 16,    /* counts instructions in CONTEXT_INSTRUCTIONS or, if quiet, by moving the cursor */
+    MODE_SYNC_STACK = 32, /* entries log the stack pointer, which unlogged code may have moved */
+    MODE_ANONYMOUS = 64,  /* runs at any distance from its source, and is never stored */
+    MODE_CHECKED = 128,   /* each block first compares its source, which may change at any time */
+    MODE_SHADOW = 256,    /* checks accesses against the heap checker's shadow; the cursor is always parked */
 };
 
-static inline bool counts_by_cursor(uint32_t flavour) {
-    return (flavour & FLAVOUR_QUIET) && (flavour & FLAVOUR_COUNTED);
+static inline bool counts_by_cursor(uint32_t mode) {
+    return (mode & MODE_QUIET) && (mode & MODE_COUNTED);
 }
 
 /* Such code needs a poll only to hear of signals and the like. Its entries have none: to get its attention,
  * the runtime also sends every indirect branch to a table that misses. */
-static inline bool keeps_cursor_still(uint32_t flavour) {
-    return !(flavour & (FLAVOUR_LOGGING | FLAVOUR_COUNTED));
+static inline bool keeps_cursor_still(uint32_t mode) {
+    return !(mode & (MODE_LOGGING | MODE_COUNTED));
 }
 
 /* From GATE_LINK on, the index is into the unit's targets, which give the pc to go on at. */
@@ -41,7 +41,7 @@ enum gate_reason {
     GATE_SEGMENT_BASE, /* the FS or GS base was written */
     GATE_ANNOTATION,   /* a marker of memtick/annotate.h was passed */
     GATE_SEQUENCE,     /* a restartable sequence may start here */
-    GATE_STALE,        /* FLAVOUR_CHECKED: the source has changed */
+    GATE_STALE,        /* MODE_CHECKED: the source has changed */
 };
 
 /* The low half of a marker's displacement says what it asks for. */
@@ -61,8 +61,8 @@ struct unit_header {
     uint32_t resolvers;             /* RESOLVER_SIZE bytes of code for each target */
     uint32_t descriptor, descriptor_size;
     uint32_t source, source_size; /* anonymous: a copy of the code from the origin on */
-    uint32_t flavour : 31;
-    uint32_t spares_red_zone : 1; /* FLAVOUR_SHADOW: it keeps nothing below the stack pointer */
+    uint32_t mode : 31;
+    uint32_t spares_red_zone : 1; /* MODE_SHADOW: it keeps nothing below the stack pointer */
     uint32_t state_components;    /* if not 0, valid only where saved_state_components() gives the same */
 };
 

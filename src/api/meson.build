@@ -2,9 +2,9 @@ library_lib = static_library(
   'library',
   files('open.c', 'run.c'),
   c_args: strict,
-  dependencies: [trace_dep, host_dep],
+  dependencies: [trace_dep, supervisor_dep],
 )
-library_dep = declare_dependency(link_with: library_lib, dependencies: [trace_dep, host_dep])
+library_dep = declare_dependency(link_with: library_lib, dependencies: [trace_dep, supervisor_dep])
 
 symbols = meson.current_source_dir() / 'libmemtick.map'
 libmemtick = shared_library(

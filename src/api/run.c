@@ -1,4 +1,4 @@
-/* Joins the host to a live reader. */
+/* Joins the supervisor to a live reader. */
 #include "api/open.h"
 
 #include "base/memory.h"

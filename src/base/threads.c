@@ -31,7 +31,7 @@ sigset_t block_sent_signals(void) {
     return previous;
 }
 
-int start_deaf_thread(pthread_t *thread, void *(*run)(void *argument), void *argument) {
+int start_background_thread(pthread_t *thread, void *(*run)(void *argument), void *argument) {
     sigset_t previous = block_sent_signals();
     int failure = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);

@@ -12,7 +12,7 @@ unsigned usable_cores(void);
 sigset_t block_sent_signals(void);
 
 /* Starts a thread with those signals blocked. Returns 0 or an errno. */
-int start_deaf_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);
+int start_background_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);
 
 void wait_at_most(pthread_cond_t *condition, pthread_mutex_t *lock, unsigned milliseconds);
 

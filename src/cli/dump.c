@@ -87,9 +87,9 @@ static const struct argp parser = {
                                             {0}},
 };
 
-static void print_happening(const struct dump *dump, uint64_t tsc, uint32_t tid, const char *text) {
+static void print_event_line(const struct dump *dump, uint64_t tsc, uint32_t tid, const char *text) {
     if (*text && filter_passes_time(&dump->filter, tsc))
-        list_happening(&dump->listing, tsc, tid, text);
+        list_event(&dump->listing, tsc, tid, text);
 }
 
 static void print_fetch(struct dump *dump, uint32_t thread, bool is_wanted) {
@@ -137,7 +137,7 @@ static void take_record(struct dump *dump, const struct memtick_record *record) 
     if (record->kind == MEMTICK_THREAD_END)
         print_fetch(dump, record->thread, lists_idle_instructions(dump));
     if (dump->shows_events && (!record->tid || filter_passes_thread(&dump->filter, record->pid, record->tid)))
-        print_happening(dump, record->tsc, record->tid, describe_record(record).text);
+        print_event_line(dump, record->tsc, record->tid, describe_record(record).text);
 }
 
 static void take_item(struct dump *dump, const struct memtick_item *item) {
@@ -150,7 +150,7 @@ static void take_item(struct dump *dump, const struct memtick_item *item) {
     if (!filter_passes_thread(&dump->filter, item->thread->pid, item->thread->tid))
         return;
     if (item->event && dump->shows_events)
-        print_happening(dump, item->event->tsc, item->thread->tid, describe_event(item->event).text);
+        print_event_line(dump, item->event->tsc, item->thread->tid, describe_event(item->event).text);
     take_accesses(dump, item);
 }
 

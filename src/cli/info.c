@@ -1,7 +1,7 @@
 /* memtick info: says what a trace holds. */
 #include "cli/commands.h"
 
-#include "analysis/stats/census.h"
+#include "analysis/stats/statistics.h"
 #include "base/terminal.h"
 #include "cli/reading.h"
 #include "output/event_text.h"
@@ -61,11 +61,11 @@ static const char *time_mode(const struct memtick_summary *summary) {
     return summary->flags & MEMTICK_RUN_EXACT_TIME ? "exact" : "interpolated";
 }
 
-static void print_run(const struct census *census, const struct memtick_summary *summary) {
+static void print_run(const struct statistics *statistics, const struct memtick_summary *summary) {
     printf("Command       ");
-    for (size_t i = 0; i < arrlenu(census->arguments); i++) {
+    for (size_t i = 0; i < arrlenu(statistics->arguments); i++) {
         putchar(' ');
-        put_safe(stdout, census->arguments[i]);
+        put_safe(stdout, statistics->arguments[i]);
     }
     char date[32] = "";
     struct tm local;
@@ -80,19 +80,19 @@ static void print_run(const struct census *census, const struct memtick_summary 
            summary->flags & MEMTICK_RUN_NO_ACCESSES ? ", events only" : "");
 }
 
-static void print_totals(const struct census *census, const struct memtick_summary *summary) {
-    uint64_t accesses = census->counts.reads + census->counts.writes;
+static void print_totals(const struct statistics *statistics, const struct memtick_summary *summary) {
+    uint64_t accesses = statistics->counts.reads + statistics->counts.writes;
     printf("Size           %s", in_bytes(summary->bytes_in_all).text);
     if (accesses)
         printf(", %.2f bytes an access", (double)summary->bytes_in_all / (double)accesses);
-    printf("\nInstructions   %s\n", grouped(census->counts.instructions).text);
-    printf("Reads          %s\n", grouped(census->counts.reads).text);
-    printf("Writes         %s\n", grouped(census->counts.writes).text);
-    printf("Threads        %s\n", grouped(arrlenu(census->threads)).text);
-    printf("Signals        %s handled\n", grouped(census->events.signals).text);
-    printf("Translated     %s blocks during the run\n", grouped(census->blocks_translated).text);
+    printf("\nInstructions   %s\n", grouped(statistics->counts.instructions).text);
+    printf("Reads          %s\n", grouped(statistics->counts.reads).text);
+    printf("Writes         %s\n", grouped(statistics->counts.writes).text);
+    printf("Threads        %s\n", grouped(arrlenu(statistics->threads)).text);
+    printf("Signals        %s handled\n", grouped(statistics->events.signals).text);
+    printf("Translated     %s blocks during the run\n", grouped(statistics->blocks_translated).text);
     printf("Waited         %.3f s for memtick, over all threads\n",
-           in_seconds(summary, census->events.stalled_ticks));
+           in_seconds(summary, statistics->events.stalled_ticks));
 }
 
 /* Prints a list's heading, and returns how many of its rows to show. */
@@ -104,7 +104,7 @@ static size_t begin_list(const char *title, size_t count, size_t rows) {
     return count < rows ? count : rows;
 }
 
-static struct words ending_of(const struct census_process *process) {
+static struct words ending_of(const struct statistics_process *process) {
     return process->has_ended ? describe_ending(process->wait_status) : (struct words){"had not ended"};
 }
 
@@ -113,20 +113,21 @@ static void print_line_ending_with(const char *text) {
     putchar('\n');
 }
 
-static void print_lists(const struct census *census, size_t rows) {
-    for (size_t i = 0, shown = begin_list("Processes", arrlenu(census->processes), rows); i < shown; i++) {
-        const struct census_process *process = &census->processes[i];
+static void print_lists(const struct statistics *statistics, size_t rows) {
+    for (size_t i = 0, shown = begin_list("Processes", arrlenu(statistics->processes), rows); i < shown;
+         i++) {
+        const struct statistics_process *process = &statistics->processes[i];
         printf("  %7u  %-22s %15s accesses  ", process->pid, ending_of(process).text,
                grouped(process->counts.reads + process->counts.writes).text);
         print_line_ending_with(process->program);
     }
-    for (size_t i = 0, shown = begin_list("Gaps", arrlenu(census->gaps), rows); i < shown; i++) {
-        printf("  %7u  ", census->gaps[i].pid);
-        print_line_ending_with(census->gaps[i].reason);
+    for (size_t i = 0, shown = begin_list("Gaps", arrlenu(statistics->gaps), rows); i < shown; i++) {
+        printf("  %7u  ", statistics->gaps[i].pid);
+        print_line_ending_with(statistics->gaps[i].reason);
     }
-    for (size_t i = 0, shown = begin_list("Modules", shlenu(census->modules), rows); i < shown; i++) {
+    for (size_t i = 0, shown = begin_list("Modules", shlenu(statistics->modules), rows); i < shown; i++) {
         printf("  ");
-        print_line_ending_with(census->modules[i].key);
+        print_line_ending_with(statistics->modules[i].key);
     }
 }
 
@@ -140,11 +141,11 @@ static int most_called_first(const void *one, const void *other) {
                                 : (int)a->number - (int)b->number;
 }
 
-static size_t rank_syscalls(const struct census *census, struct syscall_row *ranked) {
+static size_t rank_syscalls(const struct statistics *statistics, struct syscall_row *ranked) {
     size_t count = 0;
     for (uint64_t number = 0; number < SYSCALL_NUMBER_LIMIT; number++)
-        if (census->events.syscalls[number])
-            ranked[count++] = (struct syscall_row){number, census->events.syscalls[number]};
+        if (statistics->events.syscalls[number])
+            ranked[count++] = (struct syscall_row){number, statistics->events.syscalls[number]};
     qsort(ranked, count, sizeof *ranked, most_called_first);
     return count;
 }
@@ -153,12 +154,13 @@ static struct words row_name(const struct syscall_row *row) {
     return row->number == SYSCALL_NUMBER_LIMIT - 1 ? (struct words){"other"} : syscall_name(row->number);
 }
 
-static void print_census(const struct census *census, const struct memtick_summary *summary, size_t rows) {
-    print_run(census, summary);
-    print_totals(census, summary);
-    print_lists(census, rows);
+static void print_statistics(const struct statistics *statistics, const struct memtick_summary *summary,
+                             size_t rows) {
+    print_run(statistics, summary);
+    print_totals(statistics, summary);
+    print_lists(statistics, rows);
     struct syscall_row ranked[SYSCALL_NUMBER_LIMIT];
-    for (size_t i = 0, shown = begin_list("System calls", rank_syscalls(census, ranked), rows); i < shown;
+    for (size_t i = 0, shown = begin_list("System calls", rank_syscalls(statistics, ranked), rows); i < shown;
          i++)
         printf("  %11s  %s\n", grouped(ranked[i].calls).text, row_name(&ranked[i]).text);
     puts("\n`memtick dump FILE` lists the accesses, and `memtick sim FILE` simulates caches on them.");
@@ -171,7 +173,7 @@ static json_t *with_counts(json_t *object, const struct counts *counts) {
     return object;
 }
 
-static json_t *process_json(const struct census_process *process) {
+static json_t *process_json(const struct statistics_process *process) {
     int status = process->wait_status;
     return with_counts(
         json_pack(
@@ -188,56 +190,56 @@ static json_t *add_list(json_t *object, const char *key) {
     return list;
 }
 
-static void add_lists(json_t *object, const struct census *census) {
+static void add_lists(json_t *object, const struct statistics *statistics) {
     json_t *list = add_list(object, "command");
-    for (size_t i = 0; i < arrlenu(census->arguments); i++)
-        json_array_append_new(list, json_text(census->arguments[i]));
+    for (size_t i = 0; i < arrlenu(statistics->arguments); i++)
+        json_array_append_new(list, json_text(statistics->arguments[i]));
     list = add_list(object, "process_list");
-    for (size_t i = 0; i < arrlenu(census->processes); i++)
-        json_array_append_new(list, process_json(&census->processes[i]));
+    for (size_t i = 0; i < arrlenu(statistics->processes); i++)
+        json_array_append_new(list, process_json(&statistics->processes[i]));
     list = add_list(object, "thread_list");
-    for (size_t i = 0; i < arrlenu(census->threads); i++) {
-        const struct census_thread *thread = &census->threads[i];
+    for (size_t i = 0; i < arrlenu(statistics->threads); i++) {
+        const struct statistics_thread *thread = &statistics->threads[i];
         json_t *ids = json_pack("{sI sI}", "pid", (json_int_t)thread->pid, "tid", (json_int_t)thread->tid);
         json_array_append_new(list, with_counts(ids, &thread->counts));
     }
     list = add_list(object, "modules");
-    for (size_t i = 0; i < shlenu(census->modules); i++)
-        json_array_append_new(list, json_pack("{so so}", "path", json_text(census->modules[i].key), "loads",
-                                              json_count(census->modules[i].value)));
+    for (size_t i = 0; i < shlenu(statistics->modules); i++)
+        json_array_append_new(list, json_pack("{so so}", "path", json_text(statistics->modules[i].key),
+                                              "loads", json_count(statistics->modules[i].value)));
     list = add_list(object, "gaps");
-    for (size_t i = 0; i < arrlenu(census->gaps); i++)
-        json_array_append_new(list, json_pack("{sI sI so}", "pid", (json_int_t)census->gaps[i].pid, "tid",
-                                              (json_int_t)census->gaps[i].tid, "reason",
-                                              json_text(census->gaps[i].reason)));
+    for (size_t i = 0; i < arrlenu(statistics->gaps); i++)
+        json_array_append_new(list, json_pack("{sI sI so}", "pid", (json_int_t)statistics->gaps[i].pid, "tid",
+                                              (json_int_t)statistics->gaps[i].tid, "reason",
+                                              json_text(statistics->gaps[i].reason)));
 }
 
-static json_t *syscalls_json(const struct census *census) {
+static json_t *syscalls_json(const struct statistics *statistics) {
     struct syscall_row ranked[SYSCALL_NUMBER_LIMIT];
     json_t *syscalls = json_object();
-    for (size_t i = 0, count = rank_syscalls(census, ranked); i < count; i++)
+    for (size_t i = 0, count = rank_syscalls(statistics, ranked); i < count; i++)
         json_object_set_new(syscalls, row_name(&ranked[i]).text, json_count(ranked[i].calls));
     return syscalls;
 }
 
-static json_t *census_json(const struct census *census, struct memtick_reader *reader) {
+static json_t *statistics_json(const struct statistics *statistics, struct memtick_reader *reader) {
     const struct memtick_summary *summary = memtick_summary(reader);
-    json_t *object =
-        json_pack("{sb so so so}", "complete", summary->complete, "processes",
-                  json_count(arrlenu(census->processes)), "threads", json_count(arrlenu(census->threads)),
-                  "blocks_translated", json_count(census->blocks_translated));
+    json_t *object = json_pack("{sb so so so}", "complete", summary->complete, "processes",
+                               json_count(arrlenu(statistics->processes)), "threads",
+                               json_count(arrlenu(statistics->threads)), "blocks_translated",
+                               json_count(statistics->blocks_translated));
     json_object_update_new(
-        with_counts(object, &census->counts),
+        with_counts(object, &statistics->counts),
         json_pack("{ss sb sb sb so so so so sf sf sf so so so}", "time", time_mode(summary), "windowed",
                   (summary->flags & MEMTICK_RUN_WINDOWED) != 0, "capped", summary->capped, "tail_only",
                   summary->tail_only, "file_bytes", json_count(summary->bytes_in_all), "log_bytes",
                   json_count(summary->log_bytes), "first_tsc", json_count(summary->first_tsc), "last_tsc",
                   json_count(summary->last_tsc), "ticks_per_second", summary->ticks_per_second, "seconds",
                   in_seconds(summary, summary->last_tsc - summary->first_tsc), "stalled_seconds",
-                  in_seconds(summary, census->events.stalled_ticks), "clamped_stamps",
-                  json_count(summary->clamped_stamps), "signals", json_count(census->events.signals),
-                  "syscalls", syscalls_json(census)));
-    add_lists(object, census);
+                  in_seconds(summary, statistics->events.stalled_ticks), "clamped_stamps",
+                  json_count(summary->clamped_stamps), "signals", json_count(statistics->events.signals),
+                  "syscalls", syscalls_json(statistics)));
+    add_lists(object, statistics);
     json_t *warnings = add_list(object, "warnings");
     const char *warning;
     for (size_t i = 0; (warning = memtick_warning(reader, i)); i++)
@@ -250,16 +252,16 @@ static int refuse(const struct error *error) {
     return EXIT_BAD_FILE;
 }
 
-static int present(const struct request *request, const struct census *census, struct memtick_reader *reader,
-                   struct output *json) {
+static int present(const struct request *request, const struct statistics *statistics,
+                   struct memtick_reader *reader, struct output *json) {
     struct error error;
     if (!report_reading(reader))
         return EXIT_BAD_FILE;
     bool prints_json = json->file == stdout;
-    if (request->json && !output_commit_json(json, census_json(census, reader), &error))
+    if (request->json && !output_commit_json(json, statistics_json(statistics, reader), &error))
         return refuse(&error);
     if (!prints_json)
-        print_census(census, memtick_summary(reader), request->rows);
+        print_statistics(statistics, memtick_summary(reader), request->rows);
     return flush_stdout() ? 0 : EXIT_BAD_FILE;
 }
 
@@ -271,11 +273,11 @@ int command_info(int argc, char **argv) {
     struct output json = {0};
     if (request.json && !output_open(&json, request.json, &error))
         return refuse(&error);
-    struct census census;
-    struct memtick_reader *reader = census_take(&census, request.path, show_reading, &error);
-    int code = reader ? present(&request, &census, reader, &json) : refuse(&error);
+    struct statistics statistics;
+    struct memtick_reader *reader = statistics_take(&statistics, request.path, show_reading, &error);
+    int code = reader ? present(&request, &statistics, reader, &json) : refuse(&error);
     output_abandon(&json);
-    census_free(&census);
+    statistics_free(&statistics);
     memtick_close(reader);
     return code;
 }

@@ -101,9 +101,9 @@ static void print_entry(const struct store_entry *entry) {
     struct tm local;
     if (localtime_r(&entry->used.tv_sec, &local))
         strftime(used, sizeof used, "%F %R", &local);
-    char *flavour = safe_text(entry->flavour), *source = safe_text(entry->source);
-    printf("%10s  %-16s  %-24s  %s\n", in_bytes(entry->bytes).text, used, flavour, *source ? source : "?");
-    free(flavour);
+    char *mode = safe_text(entry->mode), *source = safe_text(entry->source);
+    printf("%10s  %-16s  %-24s  %s\n", in_bytes(entry->bytes).text, used, mode, *source ? source : "?");
+    free(mode);
     free(source);
 }
 
@@ -131,7 +131,7 @@ static json_t *listing_json(const struct store_entry *entries, const char *path,
         if (entry->has_image)
             json_array_append_new(images,
                                   json_pack("{so so so sI}", "source", json_text(entry->source), "flavour",
-                                            json_text(entry->flavour), "bytes", json_count(entry->bytes),
+                                            json_text(entry->mode), "bytes", json_count(entry->bytes),
                                             "last_used", (json_int_t)entry->used.tv_sec));
     }
     return json_pack("{so so so so}", "path", json_text(path), "bytes", json_count(bytes), "limit",

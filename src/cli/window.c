@@ -46,8 +46,9 @@ static const struct argp parser = {
            "Example: memtick record --start-paused -- ./server & memtick window $! start",
 };
 
-/* The signal would kill a process that does not wait for it. A host is known by its waiting thread's name. */
-static bool is_host(pid_t pid) {
+/* The signal would kill a process that does not wait for it. A supervisor is known by its waiting thread's
+ * name. */
+static bool is_supervisor(pid_t pid) {
     char *pattern = format_text("/proc/%d/task/*/comm", pid), name[32];
     glob_t threads = {0};
     bool found = false;
@@ -76,14 +77,14 @@ static pid_t parent_of(pid_t pid) {
     return parent;
 }
 
-/* Waits for the answer, since the caller may go on to set the program to work. None comes from a host that
- * may not signal this process, or that is stopped. */
-static bool send_command(pid_t host, enum window_command command) {
+/* Waits for the answer, since the caller may go on to set the program to work. None comes from a supervisor
+ * that may not signal this process, or that is stopped. */
+static bool send_command(pid_t supervisor, enum window_command command) {
     sigset_t answer;
     sigemptyset(&answer);
     sigaddset(&answer, WINDOW_ANSWER);
     sigprocmask(SIG_BLOCK, &answer, NULL);
-    if (sigqueue(host, WINDOW_SIGNAL, (union sigval){.sival_int = (int)command}) != 0)
+    if (sigqueue(supervisor, WINDOW_SIGNAL, (union sigval){.sival_int = (int)command}) != 0)
         return false;
     sigtimedwait(&answer, NULL, &(struct timespec){.tv_sec = 2});
     return true;
@@ -93,17 +94,17 @@ int command_window(int argc, char **argv) {
     struct request request = {0};
     argp_err_exit_status = EXIT_BAD_USAGE;
     argp_parse(&parser, argc, argv, 0, NULL, &request);
-    pid_t host = request.pid;
-    while (host && !is_host(host))
-        host = parent_of(host);
-    if (!host) {
+    pid_t supervisor = request.pid;
+    while (supervisor && !is_supervisor(supervisor))
+        supervisor = parent_of(supervisor);
+    if (!supervisor) {
         say("process %d is neither memtick running a program, nor traced by it; `pgrep -a memtick` lists "
             "runs",
             request.pid);
         return EXIT_FAILURE;
     }
-    if (!send_command(host, request.command)) {
-        say("cannot reach process %d: %s; run this as the same user", host, strerror(errno));
+    if (!send_command(supervisor, request.command)) {
+        say("cannot reach process %d: %s; run this as the same user", supervisor, strerror(errno));
         return EXIT_FAILURE;
     }
     return 0;

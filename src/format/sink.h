@@ -1,5 +1,5 @@
 /*
- * Where the host sends a run: a trace file, or an analysis that reads it live.
+ * Where the supervisor sends a run: a trace file, or an analysis that reads it live.
  *
  * Calls come from one thread at a time. Whatever a piece of log refers to (its thread, units and bindings)
  * has been sent before it. Pointers are valid only during a call, except a piece's bytes.

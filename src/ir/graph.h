@@ -74,7 +74,7 @@ struct graph {
     uint32_t *order;      /* block numbers, each after all that reach it without closing a loop */
 };
 
-/* In the reference flavour the processor works out these addresses, and they are logged whole. */
+/* In the reference mode the processor works out these addresses, and they are logged whole. */
 static inline bool is_plain_access(const struct step *step) {
     return step->operation == OP_ACCESS &&
            (step->sum.a < GENERAL_REGISTERS || step->sum.a == REGISTER_ZERO) &&
@@ -87,7 +87,7 @@ static inline register_set derived_register(const struct instruction *instructio
 }
 
 static inline register_set address_inputs(const struct graph *graph, const struct instruction *instruction) {
-    bool is_reference = graph->source->flavour & FLAVOUR_REFERENCE;
+    bool is_reference = graph->source->mode & MODE_REFERENCE;
     register_set inputs = 0;
     for (uint32_t i = 0; i < instruction->step_count; i++) {
         const struct step *step = &graph->steps[instruction->first_step + i];

@@ -7,7 +7,7 @@
 /* Addresses are link-time addresses in a module, and run-time addresses in anonymous code. */
 struct source {
     uint64_t pc;                /* must become an entry */
-    uint32_t flavour;           /* enum flavour */
+    uint32_t mode;              /* enum mode */
     struct address_range range; /* the unit's instructions start within it */
     const uint8_t *bytes;       /* from the range's start */
     size_t available;           /* may go past the range's end */

@@ -51,5 +51,5 @@ void names_read_ahead(struct names *names) {
     binary->was_read_ahead = true;
     /* After this, only the DWARF's reader has a use for libelf's handles. */
     binary_symbol(binary, SYMBOL_CODE, 0);
-    binary->has_reader = start_deaf_thread(&binary->reader, read_binary, binary) == 0;
+    binary->has_reader = start_background_thread(&binary->reader, read_binary, binary) == 0;
 }

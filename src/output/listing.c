@@ -74,7 +74,7 @@ void list_access(struct listing *listing, const struct memtick_thread *thread,
     putchar_unlocked('\n');
 }
 
-void list_happening(const struct listing *listing, uint64_t tsc, uint32_t tid, const char *text) {
+void list_event(const struct listing *listing, uint64_t tsc, uint32_t tid, const char *text) {
     char time[LINE_SIZE];
     *put_time(time, listing, tsc, false) = 0;
     printf("%s %7.0u  -- ", time, tid);

@@ -12,5 +12,5 @@ struct listing {
 void list_heading(const struct listing *listing);
 void list_access(struct listing *listing, const struct memtick_thread *thread,
                  const struct memtick_access *access);
-void list_happening(const struct listing *listing, uint64_t tsc, uint32_t tid, const char *text);
+void list_event(const struct listing *listing, uint64_t tsc, uint32_t tid, const char *text);
 void listing_free(struct listing *listing);

@@ -23,7 +23,7 @@ foreach part : ['head', 'tail']
   )
 endforeach
 
-output_parts = [check_dep, heap_dep, host_dep, jansson, sim_dep, zydis]
+output_parts = [check_dep, heap_dep, supervisor_dep, jansson, sim_dep, zydis]
 output_lib = static_library(
   'output',
   files(

@@ -22,7 +22,7 @@ static int is_entry_file(const struct dirent *file) {
     static const char digits[] = "0123456789abcdef";
     const char *name = file->d_name;
     return strspn(name, digits) == CONTENT_DIGITS && name[CONTENT_DIGITS] == '-' &&
-           strspn(name + CONTENT_DIGITS + 1, digits) == FLAVOUR_DIGITS && name[STEM_LENGTH] == '.';
+           strspn(name + CONTENT_DIGITS + 1, digits) == MODE_DIGITS && name[STEM_LENGTH] == '.';
 }
 
 static int compare_times(struct timespec one, struct timespec other) {
@@ -80,7 +80,7 @@ static void read_label(const struct store *store, struct store_entry *entry) {
     if (fd >= 0)
         close(fd);
     memset(text + (length > 0 ? length : 0), 0, 2);
-    entry->flavour = format_text("%s", text);
+    entry->mode = format_text("%s", text);
     entry->source = format_text("%s", text + strlen(text) + 1);
 }
 
@@ -98,7 +98,7 @@ void store_free_entries(struct store_entry *entries) {
             free(entries[i].files[file]);
         arrfree(entries[i].files);
         free(entries[i].stem);
-        free(entries[i].flavour);
+        free(entries[i].mode);
         free(entries[i].source);
     }
     arrfree(entries);

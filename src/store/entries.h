@@ -7,9 +7,9 @@
 #include <time.h>
 
 struct store_entry {
-    char *stem;             /* the hashes of the content and of the flavour, as in the files' names */
-    char *flavour, *source; /* empty if the label is lost */
-    uint64_t bytes;         /* on disk, with its label and any unfinished file */
+    char *stem;          /* the hashes of the content and of the mode, as in the files' names */
+    char *mode, *source; /* empty if the label is lost */
+    uint64_t bytes;      /* on disk, with its label and any unfinished file */
     struct timespec used;
     bool has_image;
     char **files; /* stb_ds array of names */

@@ -3,10 +3,10 @@
 
 #include "store/store.h"
 
-/* An entry's files are named CONTENT-FLAVOUR.SUFFIX, from two hashes in hex. */
-enum { CONTENT_DIGITS = 32, FLAVOUR_DIGITS = 16, STEM_LENGTH = CONTENT_DIGITS + 1 + FLAVOUR_DIGITS };
+/* An entry's files are named CONTENT-MODE.SUFFIX, from two hashes in hex. */
+enum { CONTENT_DIGITS = 32, MODE_DIGITS = 16, STEM_LENGTH = CONTENT_DIGITS + 1 + MODE_DIGITS };
 #define IMAGE_SUFFIX ".image"
-#define LABEL_SUFFIX ".label" /* holds the flavour, a NUL and the source; its mtime is the last use */
+#define LABEL_SUFFIX ".label" /* holds the mode, a NUL and the source; its mtime is the last use */
 
 struct store {
     char *images_path;
@@ -21,7 +21,7 @@ struct stem {
 };
 
 /* store.c */
-struct stem store_stem(const struct content_hash *hash, const char *flavour);
+struct stem store_stem(const struct content_hash *hash, const char *mode);
 
 /* hashes.c */
 void store_open_hashes(struct store *store);

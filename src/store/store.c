@@ -146,7 +146,7 @@ uint64_t store_limit(const struct store *store) {
 }
 
 /* A label only informs `store list` and eviction, so a full disk is left for the image's writer to name. */
-static void note_use(const struct store *store, const char *stem, const char *flavour, const char *source) {
+static void note_use(const struct store *store, const char *stem, const char *mode, const char *source) {
     char name[STEM_LENGTH + sizeof LABEL_SUFFIX];
     snprintf(name, sizeof name, "%s" LABEL_SUFFIX, stem);
     if (utimensat(store->images_fd, name, NULL, 0) == 0)
@@ -154,34 +154,34 @@ static void note_use(const struct store *store, const char *stem, const char *fl
     int fd = openat(store->images_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return;
-    struct iovec parts[] = {{(void *)flavour, strlen(flavour) + 1}, {(void *)source, strlen(source)}};
+    struct iovec parts[] = {{(void *)mode, strlen(mode) + 1}, {(void *)source, strlen(source)}};
     if (writev(fd, parts, COUNT_OF(parts)) != (ssize_t)(parts[0].iov_len + parts[1].iov_len))
         unlinkat(store->images_fd, name, 0);
     close(fd);
 }
 
-struct stem store_stem(const struct content_hash *hash, const char *flavour) {
+struct stem store_stem(const struct content_hash *hash, const char *mode) {
     XXH128_canonical_t canonical;
     memcpy(canonical.digest, hash->bytes, sizeof hash->bytes);
     XXH128_hash_t content = XXH128_hashFromCanonical(&canonical);
     struct stem stem;
     snprintf(stem.text, sizeof stem.text, "%016" PRIx64 "%016" PRIx64 "-%016" PRIx64, content.high64,
-             content.low64, XXH3_64bits(flavour, strlen(flavour)));
+             content.low64, XXH3_64bits(mode, strlen(mode)));
     return stem;
 }
 
-char *store_image_path(struct store *store, const struct content_hash *hash, const char *flavour,
+char *store_image_path(struct store *store, const struct content_hash *hash, const char *mode,
                        const char *source) {
-    struct stem stem = store_stem(hash, flavour);
-    note_use(store, stem.text, flavour, source);
+    struct stem stem = store_stem(hash, mode);
+    note_use(store, stem.text, mode, source);
     return format_text("%s/%s" IMAGE_SUFFIX, store->images_path, stem.text);
 }
 
 char *store_copy_path(const struct content_hash *hash) {
     char *store = store_default_path(&(struct error){""});
-    char *path = store ? format_text("%s/" IMAGES_FOLDER "/%s" IMAGE_SUFFIX, store,
-                                     store_stem(hash, COPY_FLAVOUR).text)
-                       : NULL;
+    char *path =
+        store ? format_text("%s/" IMAGES_FOLDER "/%s" IMAGE_SUFFIX, store, store_stem(hash, COPY_MODE).text)
+              : NULL;
     free(store);
     return path;
 }

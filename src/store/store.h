@@ -25,14 +25,14 @@ void store_close(struct store *store, bool grew);
 bool store_hash_file(struct store *store, int fd, const char *name, struct content_hash *hash,
                      struct error *error);
 
-/* A module whose file goes during a run is kept like an image of this flavour, for its names. */
-#define COPY_FLAVOUR "copy"
+/* A module whose file goes during a run is kept like an image of this mode, for its names. */
+#define COPY_MODE "copy"
 
 /* Where the default store would have that. The caller frees it; NULL if there is no such store. */
 char *store_copy_path(const struct content_hash *hash);
 
-/* The absolute path of the image for this content and flavour (engine version and options), whether or not
+/* The absolute path of the image for this content and mode (engine version and options), whether or not
  * it exists. Counts as a use. `source` is the module's path, for `store list`. The caller frees the result.
  */
-char *store_image_path(struct store *store, const struct content_hash *hash, const char *flavour,
+char *store_image_path(struct store *store, const struct content_hash *hash, const char *mode,
                        const char *source);

@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     suppressions_read(&list, file, "input", &error);
     fclose(file);
     struct finding finding = {.size = 4, .parameter = (char[]){"write(buf)"}};
-    arrput(finding.stack, ((struct frame){.function = "malloc", .symbol = "malloc", .is_stand_in = true}));
+    arrput(finding.stack, ((struct frame){.function = "malloc", .symbol = "malloc", .is_replacement = true}));
     arrput(finding.stack,
            ((struct frame){.function = "???", .module = "/lib/a.so", .file = "a.c", .line = 1}));
     for (finding.kind = CHECK_READ; finding.kind <= CHECK_LEAK; finding.kind++)

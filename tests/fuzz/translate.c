@@ -1,4 +1,4 @@
-/* Any bytes, in any flavour, are refused or become a unit with an entry for the pc, whose descriptor the
+/* Any bytes, in any mode, are refused or become a unit with an entry for the pc, whose descriptor the
  * reader of traces accepts. */
 #include "engine/translate/translate.h"
 #include "abi/session.h"
@@ -37,26 +37,26 @@ static void check_unit(const struct unit_header *unit, uint64_t pc) {
     for (uint32_t i = 1; i < unit->site_count; i++)
         require(sites[i - 1].code <= sites[i].code);
     require(has_entry && unit->size <= MAILBOX_BYTES && unit->source_size <= ANONYMOUS_WINDOW);
-    if (unit->flavour & FLAVOUR_LOGGING)
+    if (unit->mode & MODE_LOGGING)
         check_descriptor(unit);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const uint32_t flavours[] = {
+    static const uint32_t modes[] = {
         0,
-        FLAVOUR_QUIET,
-        FLAVOUR_QUIET | FLAVOUR_COUNTED,
-        FLAVOUR_SHADOW,
-        FLAVOUR_LOGGING,
-        FLAVOUR_LOGGING | FLAVOUR_EXACT_TIME,
-        FLAVOUR_LOGGING | FLAVOUR_REFERENCE,
-        FLAVOUR_LOGGING | FLAVOUR_EXACT_TIME | FLAVOUR_COUNTED | FLAVOUR_SYNC_STACK,
+        MODE_QUIET,
+        MODE_QUIET | MODE_COUNTED,
+        MODE_SHADOW,
+        MODE_LOGGING,
+        MODE_LOGGING | MODE_EXACT_TIME,
+        MODE_LOGGING | MODE_REFERENCE,
+        MODE_LOGGING | MODE_EXACT_TIME | MODE_COUNTED | MODE_SYNC_STACK,
     };
     const uint64_t pc = 0x7f0000001000;
     if (size < 2 || size > ANONYMOUS_WINDOW)
         return 0;
-    uint32_t flavour = flavours[data[0] % 8] | FLAVOUR_ANONYMOUS | (data[0] & 8 ? FLAVOUR_CHECKED : 0);
-    struct source source = {pc, flavour, {pc, pc + size - 1}, .bytes = data + 1, .available = size - 1};
+    uint32_t mode = modes[data[0] % 8] | MODE_ANONYMOUS | (data[0] & 8 ? MODE_CHECKED : 0);
+    struct source source = {pc, mode, {pc, pc + size - 1}, .bytes = data + 1, .available = size - 1};
     struct translation translation;
     if (translate(&source, &translation) == TRANSLATED)
         check_unit(translation.unit, pc);

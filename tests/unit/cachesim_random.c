@@ -21,7 +21,7 @@ static void seed_dice(unsigned seed) {
     memcpy(dice, (unsigned short[]){0x330e, seed, 0}, sizeof dice);
 }
 
-static void make_express(struct geometry *geometry) {
+static void make_fast_path(struct geometry *geometry) {
     static const uint32_t ways[] = {1, 2, 2, 8, 9, 16};
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
         struct shape *shape = &geometry->levels[level];
@@ -29,7 +29,8 @@ static void make_express(struct geometry *geometry) {
         if (level <= LEVEL_L2)
             shape->ways = ways[roll(COUNT_OF(ways))] + (level == LEVEL_L2 ? roll(2) * 8 : 0);
         if (!is_tlb(level))
-            shape->size = shape->ways * 64 * (level <= LEVEL_L1D ? EXPRESS_SETS : EXPRESS_SETS << roll(3));
+            shape->size =
+                shape->ways * 64 * (level <= LEVEL_L1D ? FAST_PATH_SETS : FAST_PATH_SETS << roll(3));
     }
     geometry->line_size = 64;
     geometry->prefetcher = PREFETCH_NONE;
@@ -54,7 +55,7 @@ static struct geometry random_geometry(void) {
     geometry.coherent = roll(8);
     geometry.classify_conflicts = roll(8) == 0;
     if (roll(3) == 0)
-        make_express(&geometry);
+        make_fast_path(&geometry);
     return geometry;
 }
 
@@ -74,22 +75,22 @@ static size_t random_burst(request *requests, uint32_t *sites) {
 struct tally {
     struct machine *machine;
     uint64_t misses[LEVEL_COUNT];
-    struct outcome page[PAGE_OUTCOMES];
+    struct access_result page[PAGE_RESULTS];
 };
 
-static struct outcome *tally_misses(void *context, size_t count) {
+static struct access_result *tally_misses(void *context, size_t count) {
     struct tally *tally = context;
     if (count)
-        machine_settle(tally->machine, tally->page, count);
-    for (const struct outcome *outcome = tally->page; outcome < tally->page + count; outcome++)
+        machine_complete(tally->machine, tally->page, count);
+    for (const struct access_result *result = tally->page; result < tally->page + count; result++)
         for (enum level level = 0; level < LEVEL_COUNT; level++)
-            tally->misses[level] += outcome->missed >> level & 1;
+            tally->misses[level] += result->missed >> level & 1;
     return tally->page;
 }
 
-static void settle_at_once(void *context) {}
+static void complete_at_once(void *context) {}
 
-static struct machine_counts settled_counts(struct machine *machine) {
+static struct machine_counts completed_counts(struct machine *machine) {
     machine_flush(machine);
     return machine_counts(machine);
 }
@@ -107,7 +108,7 @@ static void compare(unsigned seed, struct machine_counts *seen) {
     memset(tally.misses, 0, sizeof tally.misses);
     struct machine *tuned = tally.machine =
         machine_create(&geometry, &(struct machine_observer){&tally, tally_misses,
-                                                             seed % 2 ? settle_at_once : NULL, locate});
+                                                             seed % 2 ? complete_at_once : NULL, locate});
     struct plain_machine *plain = plain_create(&geometry);
     uint32_t cores = 1 + roll(PLAIN_CORES), spaces = 1 + roll(PLAIN_SPACES), sites[BURST_LIMIT];
     request requests[BURST_LIMIT];
@@ -116,17 +117,17 @@ static void compare(unsigned seed, struct machine_counts *seen) {
         machine_remap(tuned, space, PLAIN_SHARED_FROM, PLAIN_BYTES - PLAIN_SHARED_FROM);
     if (seed % 4 == 0) {
         tuned->step = step_plain;
-        tuned->settle = settle_plain;
-        tuned->descend = descend_plain;
+        tuned->complete = complete_plain;
+        tuned->run_l2 = run_l2_plain;
     }
     for (int burst = 0; burst < 400; burst++) {
-        struct strand strand = {requests, sites, roll(cores), 1 + roll(spaces)};
+        struct requester requester = {requests, sites, roll(cores), 1 + roll(spaces)};
         size_t count = random_burst(requests, sites);
-        machine_run(tuned, &strand, count);
+        machine_run(tuned, &requester, count);
         for (size_t i = 0; i < count; i++)
-            plain_access(plain, strand.core, strand.space, requests[i], sites[i]);
+            plain_access(plain, requester.core, requester.space, requests[i], sites[i]);
         if (burst % 8 == 7) {
-            counts = settled_counts(tuned);
+            counts = completed_counts(tuned);
             if (memcmp(&counts, plain_counts(plain), sizeof counts) != 0)
                 fail_msg("the models differ with seed %u, at burst %d", seed, burst);
         }

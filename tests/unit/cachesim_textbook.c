@@ -26,7 +26,7 @@ static void start_with(const char **settings) {
 
 static void touch_in(uint32_t space, uint32_t core, enum request_kind kind, uint64_t offset) {
     request what = request_make(kind, BASE + offset, 8);
-    machine_run(machine, &(struct strand){&what, &(uint32_t){0}, core, space}, 1);
+    machine_run(machine, &(struct requester){&what, &(uint32_t){0}, core, space}, 1);
 }
 
 static void touch(uint32_t core, enum request_kind kind, uint64_t offset) {

@@ -18,7 +18,7 @@ static bool read_text(const char *text, struct suppression **list) {
 
 static bool file_matches(const char *text, struct finding finding) {
     static const struct frame frames[] = {
-        {.function = "malloc", .symbol = "malloc", .module = "/lib/libc.so.6", .is_stand_in = true},
+        {.function = "malloc", .symbol = "malloc", .module = "/lib/libc.so.6", .is_replacement = true},
         {.function = "app::make",
          .symbol = "_ZN3app4makeEv",
          .module = "/a/[x]/app",

@@ -199,7 +199,7 @@ void end_run(uint32_t threads) {
     arrfree(run.bytes);
 }
 
-struct geometry any_express_geometry(void) {
+struct geometry any_fast_path_geometry(void) {
     static const uint32_t cache_ways[] = {1, 2, 8, 12},
                           tlbs[][2] = {{64, 4},  {16, 8},  {6, 3},   {24, 2}, {16, 16},
                                        {64, 64}, {72, 72}, {96, 96}, {96, 24}};
@@ -248,7 +248,7 @@ void simulate(struct simulation_options options, uint64_t slice_length, struct r
     simulation->pool->first_backoff = 0;
     simulation->pool->length = slice_length;
     assert_true(simulation_run(simulation, reader, (struct progress){show_nothing, NULL}, &error));
-    bool was_fused = has_compiled_for_tap(reader);
+    bool was_fused = has_compiled_for_plugin(reader);
     assert_true(machine->has_rewound);
     take_result(simulation, result);
     result->was_fused = was_fused;

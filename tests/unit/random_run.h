@@ -33,7 +33,7 @@ enum { PEEK_ENTRY = 510, POKE_ENTRY = 520 };
 #define PEEK(address) ENTER(PEEK_ENTRY), U64(address), EXIT(0)
 #define POKE(address) ENTER(POKE_ENTRY), U64(address), EXIT(0)
 
-struct geometry any_express_geometry(void);
+struct geometry any_fast_path_geometry(void);
 
 /* From the run's seeded sequence. */
 unsigned below(unsigned limit);

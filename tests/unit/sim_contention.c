@@ -10,8 +10,9 @@ static struct contention contention = {.line_bits = 6};
 
 static void write_to(uint64_t line, uint32_t thread, code_handle code, object_handle object,
                      enum cause cause) {
-    struct outcome outcome = {.part = request_make(REQUEST_WRITE, line * 64 + thread * 8, 8), .cause = cause};
-    contention_add(&contention, &outcome, line, &(struct accessor){thread, thread, code, {.object = object}});
+    struct access_result result = {.part = request_make(REQUEST_WRITE, line * 64 + thread * 8, 8),
+                                   .cause = cause};
+    contention_add(&contention, &result, line, &(struct accessor){thread, thread, code, {.object = object}});
 }
 
 /* As a garbage collector's heap is. */
@@ -49,8 +50,9 @@ static void lines_that_seldom_miss_leave_room_for_one_that_does(void **state) {
 static void ended_threads_keep_their_misses_but_not_their_uses(void **state) {
     contention = (struct contention){.line_bits = 6};
     for (uint32_t thread = 1; thread <= LINES; thread++) {
-        struct outcome outcome = {.part = request_make(REQUEST_WRITE, 64, 8), .cause = CAUSE_TRUE_SHARING};
-        contention_add(&contention, &outcome, 1,
+        struct access_result result = {.part = request_make(REQUEST_WRITE, 64, 8),
+                                       .cause = CAUSE_TRUE_SHARING};
+        contention_add(&contention, &result, 1,
                        &(struct accessor){thread, thread % 2, 1, {.object = OLD_OBJECT}});
         contention_end_thread(&contention, thread);
     }

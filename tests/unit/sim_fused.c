@@ -29,7 +29,7 @@ static void one_thread_counts_alike(void **state) {
         for (int piece = 0; piece < PIECES; piece++)
             send_walk(1, THREAD_SPAN, false);
         end_run(1);
-        assert_true(compare_all_ways(any_express_geometry(), seed));
+        assert_true(compare_all_ways(any_fast_path_geometry(), seed));
     }
 }
 
@@ -46,7 +46,7 @@ static uint64_t check_threads(unsigned seeds, void (*aside)(uint32_t thread)) {
             for (uint32_t thread = 1; thread <= threads; thread++)
                 send_walk_with(thread, (uint64_t)THREAD_SPAN * thread, seed % 4 == 0 && !below(20), aside);
         end_run(threads);
-        struct geometry geometry = any_express_geometry();
+        struct geometry geometry = any_fast_path_geometry();
         geometry.cores = seed % 5 ? 0 : 2;
         fused += compare_all_ways(geometry, seed);
         misses += sharing_misses(&judge);

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { DATA = THREAD_SPAN, OTHER_DATA = 2 * THREAD_SPAN, SEEDS_PER_UPSET = 4 };
+enum { DATA = THREAD_SPAN, OTHER_DATA = 2 * THREAD_SPAN, SEEDS_PER_DISRUPTION = 4 };
 
 static struct result judge, speculative;
 
@@ -19,7 +19,7 @@ static void send_walks(uint32_t thread, uint64_t origin, int count) {
 
 /* Slices are short, so that some sets never fill. */
 static void expect_same_results(unsigned seed, unsigned workers) {
-    struct geometry geometry = any_express_geometry();
+    struct geometry geometry = any_fast_path_geometry();
     geometry.levels[LEVEL_LL].inclusive = false;
     simulate((struct simulation_options){{geometry}}, 0, &judge);
     simulate((struct simulation_options){{geometry}, .spare_cores = workers}, WALK_SIZE, &speculative);
@@ -42,11 +42,11 @@ static void a_lone_thread_counts_alike(void **state) {
 }
 
 /* It comes amid the first slices, which are sent at once, and so whatever the threads' speeds. */
-static void check_upset(void (*upset)(struct sink *sink), uint32_t threads_at_end) {
-    for (unsigned seed = 1; seed <= SEEDS_PER_UPSET; seed++) {
+static void check_disruption(void (*disrupt)(struct sink *sink), uint32_t threads_at_end) {
+    for (unsigned seed = 1; seed <= SEEDS_PER_DISRUPTION; seed++) {
         struct sink *sink = begin_run(seed, 1);
         send_walks(1, DATA, 8);
-        upset(sink);
+        disrupt(sink);
         send_walks(1, DATA, 8);
         end_run(threads_at_end);
         expect_same_results(seed, WORKER_LIMIT);
@@ -64,7 +64,7 @@ static void start_second_thread(struct sink *sink) {
 }
 
 static void a_second_thread_is_not_overtaken(void **state) {
-    check_upset(start_second_thread, 2);
+    check_disruption(start_second_thread, 2);
     assert_true(sharing_misses(&speculative) > 0);
 }
 
@@ -82,17 +82,17 @@ static void move_a_view_onto_the_data(struct sink *sink) {
 }
 
 static void shared_mappings_keep_their_lines(void **state) {
-    check_upset(use_two_views_of_a_file, 1);
-    check_upset(move_a_view_onto_the_data, 1);
+    check_disruption(use_two_views_of_a_file, 1);
+    check_disruption(move_a_view_onto_the_data, 1);
 }
 
 static void miss_too_often_for_a_slice(struct sink *sink) {
-    send_bytes(1, BLOB(FILL(DATA, DATA + 65 * (uint64_t)SLICE_OUTCOME_LIMIT)));
+    send_bytes(1, BLOB(FILL(DATA, DATA + 65 * (uint64_t)SLICE_RESULT_LIMIT)));
 }
 
 static void no_miss_is_lost_for_want_of_room(void **state) {
-    check_upset(miss_too_often_for_a_slice, 1);
-    assert_true(all_misses(&speculative, LEVEL_L1D) > SLICE_OUTCOME_LIMIT);
+    check_disruption(miss_too_often_for_a_slice, 1);
+    assert_true(all_misses(&speculative, LEVEL_L1D) > SLICE_RESULT_LIMIT);
 }
 
 static void enter_unbound_code(struct sink *sink) {
@@ -100,7 +100,7 @@ static void enter_unbound_code(struct sink *sink) {
 }
 
 static void damage_is_reported(void **state) {
-    check_upset(enter_unbound_code, 1);
+    check_disruption(enter_unbound_code, 1);
     assert_int_equal(speculative.lost_logs, 1);
 }
 

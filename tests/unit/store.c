@@ -36,10 +36,10 @@ static bool is_remembered(struct store *store, const char *path) {
     return remembered;
 }
 
-static char *path_for(struct store *store, const char *source, const char *flavour) {
+static char *path_for(struct store *store, const char *source, const char *mode) {
     struct content_hash hash = hash_of(store, source);
     char *absolute = realpath(source, NULL);
-    char *path = store_image_path(store, &hash, flavour, absolute);
+    char *path = store_image_path(store, &hash, mode, absolute);
     free(absolute);
     return path;
 }
@@ -90,7 +90,7 @@ static void only_settled_files_are_remembered(void **state) {
     store_close(store, false);
 }
 
-static void images_go_by_contents_and_flavour(void **state) {
+static void images_go_by_contents_and_mode(void **state) {
     struct store *store = must_open("store");
     shell("echo 1 >a && echo 1 >copy && echo 2 >b");
     char *paths[] = {path_for(store, "a", "x"), path_for(store, "copy", "x"), path_for(store, "b", "x"),
@@ -194,7 +194,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(the_hash_is_xxh3_128),
         scratch_test(only_settled_files_are_remembered),
-        scratch_test(images_go_by_contents_and_flavour),
+        scratch_test(images_go_by_contents_and_mode),
         scratch_test(a_copied_store_is_used_and_made_private),
         scratch_test(the_least_recently_used_go_first),
         scratch_test(pruning_drops_the_outdated_and_the_unused),

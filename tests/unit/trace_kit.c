@@ -93,8 +93,8 @@ void compile_after(struct memtick_reader *reader, uint32_t hot_uses) {
     reader->code.hot_uses = hot_uses;
 }
 
-bool has_compiled_for_tap(const struct memtick_reader *reader) {
-    return reader->code.compilers[OUTLET_TAP];
+bool has_compiled_for_plugin(const struct memtick_reader *reader) {
+    return reader->code.compilers[BACKEND_PLUGIN];
 }
 
 static void mix(struct digest *digest, uint64_t value) {
@@ -122,7 +122,7 @@ struct digest digest_piece(struct blob unit, struct blob log, uint32_t hot_uses)
         mix(&digest, batch ? batch->instruction_count << 32 ^ batch->end_tsc : 0);
     }
     digest.lost_logs = memtick_summary(reader)->lost_logs;
-    digest.used_compiler = reader->code.compilers[OUTLET_BATCH];
+    digest.used_compiler = reader->code.compilers[BACKEND_BATCH];
     memtick_close(reader);
     return digest;
 }

@@ -69,14 +69,14 @@ void set_scratch(struct blob contents);
 struct memtick_reader *read_scratch(struct memtick_options options); /* NULL if it is refused */
 
 void compile_after(struct memtick_reader *reader, uint32_t hot_uses);
-bool has_compiled_for_tap(const struct memtick_reader *reader);
+bool has_compiled_for_plugin(const struct memtick_reader *reader);
 
 struct digest {
     uint64_t hash, steps, lost_logs;
     bool used_compiler;
 };
 
-/* Sums up all that one piece decodes to, with legs compiled after `hot_uses`, or never for 0. */
+/* Sums up all that one piece decodes to, with fragments compiled after `hot_uses`, or never for 0. */
 struct digest digest_piece(struct blob unit, struct blob log, uint32_t hot_uses);
 
 /* Reads and closes, and aborts if time goes back. It stops early, as a short log can mean many accesses. */

@@ -65,7 +65,7 @@ __attribute__((noinline)) static struct misses *find_tally(struct attribution *a
     return attribution->site_tallies[site] = attribution->codes[code];
 }
 
-/* What all of one thread's outcomes in a row have in common. */
+/* What all of one thread's results in a row have in common. */
 struct source {
     uint32_t thread, space;
     struct misses *misses;
@@ -74,7 +74,7 @@ struct source {
 };
 
 static inline struct source latest_source(struct attribution *attribution) {
-    uint32_t thread = attribution->strand.strand.thread, space = attribution->strand.strand.space;
+    uint32_t thread = attribution->requester.requester.thread, space = attribution->requester.requester.space;
     extend_to(attribution->threads, thread);
     return (struct source){thread, space, &attribution->threads[thread].misses,
                            (attribution->epochs->blocks + attribution->epochs->layout) << 32 | thread,
@@ -106,11 +106,12 @@ __attribute__((noinline)) static void count_field(struct object_tally *object, u
     object->fields[offset].size = size;
 }
 
-static inline void count_misses(const struct outcome *outcome, struct misses *code, struct misses *thread,
-                                struct misses *object, enum level first, enum level tlb) {
+static inline void count_misses(const struct access_result *result, struct misses *code,
+                                struct misses *thread, struct misses *object, enum level first,
+                                enum level tlb) {
     /* Which of these missed cannot be predicted. */
     const enum level common[] = {first, LEVEL_L2, tlb};
-    unsigned missed = outcome->missed;
+    unsigned missed = result->missed;
 #pragma GCC unroll 3
     for (size_t i = 0; i < COUNT_OF(common); i++) {
         unsigned count = missed >> common[i] & 1;
@@ -124,10 +125,10 @@ static inline void count_misses(const struct outcome *outcome, struct misses *co
         thread->at[level]++;
         object->at[level]++;
     }
-    if (outcome->cause != CAUSE_CAPACITY && outcome->missed & (1 << LEVEL_L1I | 1 << LEVEL_L1D)) {
-        code->by[outcome->cause]++;
-        thread->by[outcome->cause]++;
-        object->by[outcome->cause]++;
+    if (result->cause != CAUSE_CAPACITY && result->missed & (1 << LEVEL_L1I | 1 << LEVEL_L1D)) {
+        code->by[result->cause]++;
+        thread->by[result->cause]++;
+        object->by[result->cause]++;
     }
 }
 
@@ -186,75 +187,74 @@ static inline void open_subtotal(struct attribution *attribution, struct source 
 /* Returns the first that no subtotal takes, or that would fill one. It calls nothing, so as to keep its
  * registers.
  */
-__attribute__((noinline)) static const struct outcome *add_to_subtotals(struct subtotal *subtotals,
-                                                                        uint32_t salt, uint64_t stamp,
-                                                                        const struct outcome *outcome,
-                                                                        const struct outcome *end) {
-    for (; outcome < end; outcome++) {
-        struct subtotal *subtotal = subtotal_of(subtotals, salt, outcome->site);
-        uint32_t unusual = fate_of(outcome) & FATE(0, UINT8_MAX, OUTCOME_CONTENDED, UINT8_MAX);
-        uint64_t counts = subtotal->counts + (outcome->missed * SUBTOTAL_SPREAD & SUBTOTAL_ONES);
-        if (unusual != FATE(0, CAUSE_CAPACITY, 0, 0) || subtotal->site != outcome->site ||
+__attribute__((noinline)) static const struct access_result *
+add_to_subtotals(struct subtotal *subtotals, uint32_t salt, uint64_t stamp,
+                 const struct access_result *result, const struct access_result *end) {
+    for (; result < end; result++) {
+        struct subtotal *subtotal = subtotal_of(subtotals, salt, result->site);
+        uint32_t unusual = status_of(result) & STATUS_WORD(0, UINT8_MAX, RESULT_CONTENDED, UINT8_MAX);
+        uint64_t counts = subtotal->counts + (result->missed * SUBTOTAL_SPREAD & SUBTOTAL_ONES);
+        if (unusual != STATUS_WORD(0, CAUSE_CAPACITY, 0, 0) || subtotal->site != result->site ||
             (subtotal->stamp ^ stamp) & subtotal->stamp_bits ||
-            request_address(outcome->part) - subtotal->start >= subtotal->size ||
+            request_address(result->part) - subtotal->start >= subtotal->size ||
             counts & SUBTOTAL_ONES << (SUBTOTAL_BITS - 1))
             break;
         subtotal->counts = counts;
     }
-    return outcome;
+    return result;
 }
 
 static inline void attribute_miss(struct attribution *attribution, struct source source,
-                                  const struct outcome *outcome) {
-    uint32_t site = outcome->site;
+                                  const struct access_result *result) {
+    uint32_t site = result->site;
     struct misses *code = attribution->site_tallies[site] ?: find_tally(attribution, site);
-    if (request_kind(outcome->part) == REQUEST_FETCH) {
-        count_misses(outcome, code, source.misses, &attribution->of_no_object, LEVEL_L1I, LEVEL_ITLB);
+    if (request_kind(result->part) == REQUEST_FETCH) {
+        count_misses(result, code, source.misses, &attribution->of_no_object, LEVEL_L1I, LEVEL_ITLB);
         open_subtotal(attribution, source,
                       (struct subtotal){.size = UINT64_MAX, .stamp_bits = FOR_FETCHES, .site = site});
         return;
     }
-    uint64_t address = request_address(outcome->part);
+    uint64_t address = request_address(result->part);
     const struct data_place *place = place_of(attribution, source, site, address);
     struct object_tally *object = &attribution->objects[place->object];
-    count_misses(outcome, code, source.misses, &object->misses, LEVEL_L1D, LEVEL_DTLB);
+    count_misses(result, code, source.misses, &object->misses, LEVEL_L1D, LEVEL_DTLB);
     uint64_t start = place->sure_start, end = start + place->sure_size; /* where no more need be done */
     if (place->kind == OBJECT_GLOBAL || (place->kind == OBJECT_TLS && !object->owner)) {
-        if (address - place->start < FIELD_BYTES && outcome->missed & 1 << LEVEL_L1D)
-            count_field(object, address - place->start, request_size(outcome->part));
+        if (address - place->start < FIELD_BYTES && result->missed & 1 << LEVEL_L1D)
+            count_field(object, address - place->start, request_size(result->part));
         start = start > place->start + FIELD_BYTES ? start : place->start + FIELD_BYTES;
     }
-    if (start < end && !is_sharing(outcome->cause))
+    if (start < end && !is_sharing(result->cause))
         open_subtotal(
             attribution, source,
             (struct subtotal){start, end - start, .stamp_bits = FOR_DATA, .site = site, place->object});
-    if (attribution->timeline && outcome->missed & 1 << LEVEL_L1D)
+    if (attribution->timeline && result->missed & 1 << LEVEL_L1D)
         timeline_add_miss(attribution->timeline, source.thread, source.space, address, place->object,
-                          is_sharing(outcome->cause));
+                          is_sharing(result->cause));
 }
 
 static void attribute_contention(struct attribution *attribution, struct source source,
-                                 const struct outcome *outcome) {
-    struct accessor accessor = {
-        source.thread, attribution->strand.core, attribution->site_codes[outcome->site],
-        *place_of(attribution, source, outcome->site, request_address(outcome->part))};
+                                 const struct access_result *result) {
+    struct accessor accessor = {source.thread, attribution->requester.core,
+                                attribution->site_codes[result->site],
+                                *place_of(attribution, source, result->site, request_address(result->part))};
     accessor.owner = attribution->objects[accessor.place.object].owner;
-    contention_add(&attribution->contention, outcome, attribution->line_number, &accessor);
+    contention_add(&attribution->contention, result, attribution->line_number, &accessor);
 }
 
 /* What is kept of so few contended lines stays in the real cache. */
 enum { CACHED_LINES = 256, LINES_AHEAD = 8 };
 
-/* The contended line that this outcome or the next one names, or 0. */
-static uint64_t line_near(const struct outcome *outcome) {
-    outcome += outcome->remark != REMARK_CONTENDED;
-    return outcome->remark == REMARK_CONTENDED ? outcome->line_number : 0;
+/* The contended line that this result or the next one names, or 0. */
+static uint64_t line_near(const struct access_result *result) {
+    result += result->remark != REMARK_CONTENDED;
+    return result->remark == REMARK_CONTENDED ? result->line_number : 0;
 }
 
-static void take_remark(struct attribution *attribution, struct source *source, const struct outcome *remark,
-                        const struct outcome *end) {
-    if (remark->remark == REMARK_STRAND) {
-        attribution->strand = *remark;
+static void take_remark(struct attribution *attribution, struct source *source,
+                        const struct access_result *remark, const struct access_result *end) {
+    if (remark->remark == REMARK_REQUESTER) {
+        attribution->requester = *remark;
         *source = latest_source(attribution);
     } else if (remark->remark == REMARK_CONTENDED) {
         attribution->line_number = remark->line_number;
@@ -264,19 +264,19 @@ static void take_remark(struct attribution *attribution, struct source *source, 
     }
 }
 
-void attribute_outcomes(struct attribution *attribution, const struct outcome *outcomes, size_t count) {
+void attribute_results(struct attribution *attribution, const struct access_result *results, size_t count) {
     struct source source = latest_source(attribution);
-    for (const struct outcome *outcome = outcomes, *end = outcomes + count; outcome < end; outcome++) {
-        if (!(fate_of(outcome) & FATE(0, 0, OUTCOME_CONTENDED, UINT8_MAX)) &&
-            (outcome = add_to_subtotals(attribution->subtotals, source.salt, source.stamp, outcome, end)) ==
+    for (const struct access_result *result = results, *end = results + count; result < end; result++) {
+        if (!(status_of(result) & STATUS_WORD(0, 0, RESULT_CONTENDED, UINT8_MAX)) &&
+            (result = add_to_subtotals(attribution->subtotals, source.salt, source.stamp, result, end)) ==
                 end)
             break;
-        if (outcome->remark)
-            take_remark(attribution, &source, outcome, end);
-        if (outcome->missed)
-            attribute_miss(attribution, source, outcome);
-        if (outcome->flags & OUTCOME_CONTENDED)
-            attribute_contention(attribution, source, outcome);
+        if (result->remark)
+            take_remark(attribution, &source, result, end);
+        if (result->missed)
+            attribute_miss(attribution, source, result);
+        if (result->flags & RESULT_CONTENDED)
+            attribute_contention(attribution, source, result);
     }
 }
 

@@ -63,13 +63,13 @@ struct attribution {
 
     struct timeline *timeline; /* or NULL */
     code_handle *site_codes, *instruction_codes;
-    struct traced_path *paths;    /* in the order of their patterns */
-    struct misses **codes;        /* by handle; NULL until it misses */
-    struct misses **site_tallies; /* the same, by site */
-    struct object_tally *objects; /* by handle */
-    struct thread_tally *threads; /* by number */
-    struct misses of_no_object;   /* fetches */
-    struct outcome strand;        /* the latest remark of that kind */
+    struct traced_path *paths;      /* in the order of their patterns */
+    struct misses **codes;          /* by handle; NULL until it misses */
+    struct misses **site_tallies;   /* the same, by site */
+    struct object_tally *objects;   /* by handle */
+    struct thread_tally *threads;   /* by number */
+    struct misses of_no_object;     /* fetches */
+    struct access_result requester; /* the latest remark of that kind */
     uint64_t line_number;
     struct contention contention;
     struct recent_place recent[RECENT_PLACES];
@@ -79,8 +79,8 @@ struct attribution {
 void attribution_define_path(struct attribution *attribution, const struct path_definition *definition);
 void attribution_start_thread(struct attribution *attribution, const struct memtick_record *start);
 
-/* They have been settled. */
-void attribute_outcomes(struct attribution *attribution, const struct outcome *outcomes, size_t count);
+/* They have been completed. */
+void attribute_results(struct attribution *attribution, const struct access_result *results, size_t count);
 
 /* Before the tallies are read. */
 void attribution_close_subtotals(struct attribution *attribution);

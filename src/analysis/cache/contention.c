@@ -106,27 +106,27 @@ static bool needs_transfer(struct contended_line *line, uint32_t core, uint64_t 
     return needed;
 }
 
-void contention_add(struct contention *contention, const struct outcome *outcome, uint64_t number,
+void contention_add(struct contention *contention, const struct access_result *result, uint64_t number,
                     const struct accessor *accessor) {
-    uint64_t address = request_address(outcome->part) >> contention->line_bits << contention->line_bits;
+    uint64_t address = request_address(result->part) >> contention->line_bits << contention->line_bits;
     if (number > arrlenu(contention->lines)) {
         arrput(contention->lines, (struct contended_line){.address = address});
         arrsetcap(arrlast(contention->lines).stale, 2);
     }
     struct contended_line *line = &contention->lines[number - 1];
     struct line_use *use = use_by(contention, line, accessor, address);
-    uint64_t mask = line_mask(outcome->part, contention->line_bits);
-    bool writes = request_kind(outcome->part) == REQUEST_WRITE;
-    bool reads = !writes || request_reads(outcome->part);
-    line->misses += is_sharing(outcome->cause);
+    uint64_t mask = line_mask(result->part, contention->line_bits);
+    bool writes = request_kind(result->part) == REQUEST_WRITE;
+    bool reads = !writes || request_reads(result->part);
+    line->misses += is_sharing(result->cause);
     use->reads += reads;
     use->writes += writes;
     use->read_mask |= reads ? mask : 0;
     use->write_mask |= writes ? mask : 0;
-    use->true_misses += outcome->cause == CAUSE_TRUE_SHARING;
-    use->false_misses += outcome->cause == CAUSE_FALSE_SHARING;
+    use->true_misses += result->cause == CAUSE_TRUE_SHARING;
+    use->false_misses += result->cause == CAUSE_FALSE_SHARING;
     use->transfers +=
-        needs_transfer(line, accessor->core, mask, writes) || outcome->cause == CAUSE_TRUE_SHARING;
+        needs_transfer(line, accessor->core, mask, writes) || result->cause == CAUSE_TRUE_SHARING;
 }
 
 void contention_expect(const struct contention *contention, uint64_t soon, uint64_t later) {

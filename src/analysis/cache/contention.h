@@ -55,8 +55,8 @@ struct accessor {
     uint32_t owner; /* as in a use */
 };
 
-/* For a contended outcome, with the number that the machine gave its line. */
-void contention_add(struct contention *contention, const struct outcome *outcome, uint64_t number,
+/* For a contended result, with the number that the machine gave its line. */
+void contention_add(struct contention *contention, const struct access_result *result, uint64_t number,
                     const struct accessor *accessor);
 
 /* Fetches what is kept of the lines with these numbers, which may be 0. */

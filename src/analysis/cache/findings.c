@@ -38,34 +38,34 @@ static void counts_add(struct sharing_counts *sum, const struct sharing_counts *
 /* ---- From uses to lines ---- */
 
 /* An object's part of a line. */
-struct tenant {
+struct line_object {
     object_handle key;
     uint64_t mask, misses;
     size_t set;
 };
 
-static int compare_tenants(const void *left, const void *right) {
-    const struct tenant *one = left, *other = right;
+static int compare_line_objects(const void *left, const void *right) {
+    const struct line_object *one = left, *other = right;
     return descending(one->misses, other->misses) ?: descending(other->key, one->key);
 }
 
 /* Objects that used the same bytes cannot have been there together. Puts each with the worst that it fits
- * beside, and returns the worst object of each set. `*tenants` becomes an stb_ds hash map. */
-static object_handle *form_sets(const struct line_use *uses, struct tenant **tenants) {
+ * beside, and returns the worst object of each set. `*by_object` becomes an stb_ds hash map. */
+static object_handle *form_sets(const struct line_use *uses, struct line_object **by_object) {
     for (const struct line_use *use = uses; use != array_end(uses); use++) {
-        if (hmgeti(*tenants, use->object) < 0)
-            hmputs(*tenants, (struct tenant){use->object});
-        struct tenant *tenant = hmgetp(*tenants, use->object);
-        tenant->mask |= use->read_mask | use->write_mask;
-        tenant->misses += use_misses(use);
+        if (hmgeti(*by_object, use->object) < 0)
+            hmputs(*by_object, (struct line_object){use->object});
+        struct line_object *line_object = hmgetp(*by_object, use->object);
+        line_object->mask |= use->read_mask | use->write_mask;
+        line_object->misses += use_misses(use);
     }
-    struct tenant *ranked = NULL;
+    struct line_object *ranked = NULL;
     object_handle *leaders = NULL;
     uint64_t taken[NEIGHBOUR_SETS] = {0};
-    for (size_t i = 0; i < hmlenu(*tenants); i++)
-        arrput(ranked, (*tenants)[i]);
-    sort_array(ranked, compare_tenants);
-    for (const struct tenant *each = ranked; each != array_end(ranked); each++) {
+    for (size_t i = 0; i < hmlenu(*by_object); i++)
+        arrput(ranked, (*by_object)[i]);
+    sort_array(ranked, compare_line_objects);
+    for (const struct line_object *each = ranked; each != array_end(ranked); each++) {
         size_t set = 0;
         while (set < NEIGHBOUR_SETS && taken[set] & each->mask)
             set++;
@@ -75,15 +75,15 @@ static object_handle *form_sets(const struct line_use *uses, struct tenant **ten
             set = arrlenu(leaders);
         if (set == arrlenu(leaders))
             arrput(leaders, each->key);
-        hmgetp(*tenants, each->key)->set = set;
+        hmgetp(*by_object, each->key)->set = set;
     }
     arrfree(ranked);
     return leaders;
 }
 
-static int compare_sets(const void *left, const void *right, void *tenants) {
+static int compare_sets(const void *left, const void *right, void *by_object) {
     const struct line_use *one = left, *other = right;
-    struct tenant **map = tenants;
+    struct line_object **map = by_object;
     size_t set = hmgetp(*map, one->object)->set;
     return descending(hmgetp(*map, other->object)->set, set);
 }
@@ -110,17 +110,17 @@ static void split_line(struct line_finding **lines, struct contended_line *line)
     if (same == count)
         return add_line(lines, (struct line_finding){line->address, .object = count ? uses->object : 0,
                                                      .uses = uses, count});
-    struct tenant *tenants = NULL;
-    object_handle *leaders = form_sets(uses, &tenants);
-    qsort_r(uses, count, sizeof *uses, compare_sets, &tenants);
+    struct line_object *by_object = NULL;
+    object_handle *leaders = form_sets(uses, &by_object);
+    qsort_r(uses, count, sizeof *uses, compare_sets, &by_object);
     for (size_t first = 0, end = 0, set = 0; first < count; first = end, set++) {
-        while (end < count && hmgetp(tenants, uses[end].object)->set == set)
+        while (end < count && hmgetp(by_object, uses[end].object)->set == set)
             end++;
         add_line(lines, (struct line_finding){line->address, .object = leaders[set], .uses = uses + first,
                                               end - first});
     }
     arrfree(leaders);
-    hmfree(tenants);
+    hmfree(by_object);
 }
 
 /* ---- From lines to objects ---- */
@@ -310,23 +310,23 @@ struct line_use *finding_threads(const struct finding *finding, size_t limit) {
 }
 
 object_handle *finding_objects(const struct finding *finding) {
-    struct tenant *tenants = NULL;
+    struct line_object *by_object = NULL;
     for (const struct line_finding *line = finding->lines; line < finding->lines + finding->line_count;
          line++) {
         for (const struct line_use *use = line->uses; use < line->uses + line->use_count; use++) {
-            if (hmgeti(tenants, use->object) < 0)
-                hmputs(tenants, (struct tenant){use->object});
+            if (hmgeti(by_object, use->object) < 0)
+                hmputs(by_object, (struct line_object){use->object});
             /* One that is written makes others miss. */
-            hmgetp(tenants, use->object)->misses += use_misses(use) + use->writes;
+            hmgetp(by_object, use->object)->misses += use_misses(use) + use->writes;
         }
     }
     object_handle *objects = NULL;
     arrput(objects, finding->lines->object);
-    sort(tenants, hmlenu(tenants), sizeof *tenants, compare_tenants);
-    for (size_t i = 0; i < hmlenu(tenants); i++)
-        if (tenants[i].key != objects[0] &&
-            tenants[i].misses > sharing_misses_of(&finding->counts) / MINOR_SHARE)
-            arrput(objects, tenants[i].key);
-    hmfree(tenants);
+    sort(by_object, hmlenu(by_object), sizeof *by_object, compare_line_objects);
+    for (size_t i = 0; i < hmlenu(by_object); i++)
+        if (by_object[i].key != objects[0] &&
+            by_object[i].misses > sharing_misses_of(&finding->counts) / MINOR_SHARE)
+            arrput(objects, by_object[i].key);
+    hmfree(by_object);
     return objects;
 }

@@ -23,7 +23,7 @@ sim_lib = static_library(
     'order/spins.c',
     'order/stores.c',
     'order/waits.c',
-    'outcome_queue.c',
+    'result_queue.c',
     'page_ring.c',
     'probe_fetches.c',
     'probe_keys.c',

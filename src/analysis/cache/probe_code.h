@@ -11,7 +11,7 @@
 
 enum { LINE = 64, SMALL_PAGE = 4096 };
 
-static inline void emit_page_ranking(struct emitter *out, struct operand hint_of_page) {
+static inline void emit_page_touch(struct emitter *out, struct operand hint_of_page) {
     x64_do(out, LOAD, RAX, hint_of_page);
     x64_do(out, STORE, TICK, indexed(CORE, RAX, 2, 0));
 }
@@ -26,11 +26,12 @@ void end_stub(struct emitters *out, const uint8_t *exit, const struct probe *kep
 
 /* ---- probe_fetches.c ---- */
 
-bool needs_fetch_on_arrival(struct outlet *outlet, const struct chain *chain, const struct leg *source);
-void emit_fetch_on_arrival(struct outlet *outlet, struct emitters *out, const struct chain *chain);
-void emit_fetches(struct probes *probes, struct emitters *out, const struct leg *leg,
+bool needs_fetch_on_arrival(struct backend *backend, const struct chain *chain,
+                            const struct fragment *source);
+void emit_fetch_on_arrival(struct backend *backend, struct emitters *out, const struct chain *chain);
+void emit_fetches(struct probes *probes, struct emitters *out, const struct fragment *fragment,
                   const struct chain *chain);
 
 /* ---- probe_keys.c ---- */
 
-void emit_key_checks(struct outlet *outlet, struct emitters *out, const struct access_run *run);
+void emit_key_checks(struct backend *backend, struct emitters *out, const struct access_run *run);

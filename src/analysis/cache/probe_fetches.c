@@ -1,33 +1,35 @@
-/* Generates the shortcut for a leg's fetches. */
+/* Generates the shortcut for a fragment's fetches. */
 #include "analysis/cache/probe_code.h"
 
 /* Modules have lines at the same addresses, and are told apart by the bias with which they first ran. */
-static uint32_t ticket_for(struct probes *probes, uint64_t line_address, uint64_t bias) {
+static uint32_t inline_cache_for(struct probes *probes, uint64_t line_address, uint64_t bias) {
     enum { BIAS_BITS = 64 - REQUEST_ADDRESS_BITS + 6 };
     uint64_t key = line_address / LINE << BIAS_BITS | bias / SMALL_PAGE % (1 << BIAS_BITS);
-    if (!int_map_get(&probes->tickets, key) && probes->tickets.count + 1 < TICKET_LIMIT)
-        int_map_put(&probes->tickets, key, probes->tickets.count + 1);
-    return (uint32_t)int_map_get(&probes->tickets, key);
+    if (!int_map_get(&probes->inline_caches, key) && probes->inline_caches.count + 1 < INLINE_CACHE_LIMIT)
+        int_map_put(&probes->inline_caches, key, probes->inline_caches.count + 1);
+    return (uint32_t)int_map_get(&probes->inline_caches, key);
 }
 
-/* A ticket of 0 leads to the first hints in place of a counterfoil. They are like no bias that suits a tap.
+/* An inline cache of 0 leads to the first hints in place of a guard. They are like no bias that suits a
+ * plugin.
  */
-static void emit_fetch(struct probes *probes, struct emitters *out, const struct leg *leg, uint32_t index,
-                       bool ranks_page, bool ticks) {
-    const struct pattern *pattern = leg->path.user;
-    uint64_t line = (leg->path.address / LINE + index) * LINE;
-    uint32_t ticket = ticket_for(probes, line, pattern->bias);
+static void emit_fetch(struct probes *probes, struct emitters *out, const struct fragment *fragment,
+                       uint32_t index, bool touches_page, bool ticks) {
+    const struct pattern *pattern = fragment->path.user;
+    uint64_t line = (fragment->path.address / LINE + index) * LINE;
+    uint32_t inline_cache = inline_cache_for(probes, line, pattern->bias);
     struct fetch_probe probe = {{(pattern->fetches[index] - line) & ~REQUEST_PLACE_MASK,
-                                 pattern->first_site + index, (int32_t)ticket},
+                                 pattern->first_site + index, (int32_t)inline_cache},
                                 line};
     const struct probe *kept = keep_probes(&out->stubs, &probe, sizeof probe);
-    x64_do(&out->main, LOAD, RCX,
-           in_memory(CORE, (int32_t)(offsetof(struct core, tickets) + ticket * sizeof(uint32_t))));
-    x64_do(&out->main, WIDE | COMPARE, BIAS, indexed(CORE, RCX, 3, offsetof(struct counterfoil, bias)));
+    x64_do(
+        &out->main, LOAD, RCX,
+        in_memory(CORE, (int32_t)(offsetof(struct core, inline_caches) + inline_cache * sizeof(uint32_t))));
+    x64_do(&out->main, WIDE | COMPARE, BIAS, indexed(CORE, RCX, 3, offsetof(struct guard, bias)));
     x64_jump(&out->main, IF_UNEQUAL, out->stubs.at);
     x64_do(&out->main, STORE, TICK, indexed(CORE, RCX, 1, 0));
-    if (ranks_page)
-        emit_page_ranking(&out->main, indexed(CORE, RCX, 3, offsetof(struct counterfoil, page)));
+    if (touches_page)
+        emit_page_touch(&out->main, indexed(CORE, RCX, 3, offsetof(struct guard, page)));
     if (ticks)
         x64_increment_32(&out->main, in_register(TICK));
     x64_constant(&out->stubs, RAX, line);
@@ -35,45 +37,48 @@ static void emit_fetch(struct probes *probes, struct emitters *out, const struct
     end_stub(out, probes->exits[PROBE_FETCH], kept);
 }
 
-/* How near a block's start is to the last fetch of a leg that leads to it. To use again the line or the page
- * that was used last changes nothing. */
+/* How near a block's start is to the last fetch of a fragment that leads to it. To use again the line or the
+ * page that was used last changes nothing. */
 enum nearness { FAR, SAME_PAGE, SAME_LINE };
 
 static enum nearness nearness(const struct probes *probes, const struct chain *chain,
-                              const struct leg *source) {
-    if (!source || !source->path.code_size || !chain->first_leg || !chain->first_leg->path.code_size)
+                              const struct fragment *source) {
+    if (!source || !source->path.code_size || !chain->first_fragment ||
+        !chain->first_fragment->path.code_size)
         return FAR;
     uint64_t difference =
-        (source->path.address + source->path.code_size - 1) ^ chain->first_leg->path.address;
+        (source->path.address + source->path.code_size - 1) ^ chain->first_fragment->path.address;
     /* Where a level is inclusive, data can push the line out. */
     return difference < LINE && probes->machine->puts_off_second_level ? SAME_LINE
            : difference < SMALL_PAGE                                   ? SAME_PAGE
                                                                        : FAR;
 }
 
-/* What the block's legs count on. Most ways into a block are from within its page. */
+/* What the block's fragments count on. Most ways into a block are from within its page. */
 static enum nearness assumed_nearness(const struct probes *probes, const struct chain *chain) {
-    return !chain->first_source && chain->first_leg && chain->first_leg->path.code_size
+    return !chain->first_source && chain->first_fragment && chain->first_fragment->path.code_size
                ? SAME_PAGE
                : nearness(probes, chain, chain->first_source);
 }
 
-bool needs_fetch_on_arrival(struct outlet *outlet, const struct chain *chain, const struct leg *source) {
-    const struct probes *probes = (struct probes *)outlet;
+bool needs_fetch_on_arrival(struct backend *backend, const struct chain *chain,
+                            const struct fragment *source) {
+    const struct probes *probes = (struct probes *)backend;
     return nearness(probes, chain, source) < assumed_nearness(probes, chain);
 }
 
-void emit_fetch_on_arrival(struct outlet *outlet, struct emitters *out, const struct chain *chain) {
-    emit_fetch((struct probes *)outlet, out, chain->first_leg, 0, true, true);
+void emit_fetch_on_arrival(struct backend *backend, struct emitters *out, const struct chain *chain) {
+    emit_fetch((struct probes *)backend, out, chain->first_fragment, 0, true, true);
 }
 
-void emit_fetches(struct probes *probes, struct emitters *out, const struct leg *leg,
+void emit_fetches(struct probes *probes, struct emitters *out, const struct fragment *fragment,
                   const struct chain *chain) {
-    const struct pattern *pattern = leg->path.user;
+    const struct pattern *pattern = fragment->path.user;
     enum nearness start = assumed_nearness(probes, chain);
     for (uint32_t i = start == SAME_LINE; i < pattern->fetch_count; i++) {
-        bool is_new_page = i ? (leg->path.address / LINE + i) * LINE % SMALL_PAGE == 0 : start == FAR;
-        /* Code and data are never ranked against each other, so they can share a tick. */
-        emit_fetch(probes, out, leg, i, is_new_page, i + 1 < pattern->fetch_count || !pattern->operand_count);
+        bool is_new_page = i ? (fragment->path.address / LINE + i) * LINE % SMALL_PAGE == 0 : start == FAR;
+        /* Code and data are never timed against each other, so they can share a tick. */
+        emit_fetch(probes, out, fragment, i, is_new_page,
+                   i + 1 < pattern->fetch_count || !pattern->operand_count);
     }
 }

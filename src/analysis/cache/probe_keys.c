@@ -23,14 +23,14 @@ static void emit_check(const struct probes *probes, struct emitter *out, struct 
     x64_compare(out, RAX, (int32_t)(LINE - (span.end - span.start)));
     x64_jump(out, IF_ABOVE, stub);
     x64_do(out, STORE, TICK, indexed(CORE, RCX, 2, 0));
-    if (!machine_ranks_pages_lazily(probes->machine))
-        emit_page_ranking(out,
-                          indexed(CORE, RCX, 2, offsetof(struct core, pages) - offsetof(struct core, ranks)));
+    if (!machine_times_pages_lazily(probes->machine))
+        emit_page_touch(
+            out, indexed(CORE, RCX, 2, offsetof(struct core, pages) - offsetof(struct core, lru_times)));
     x64_increment_32(out, in_register(TICK));
 }
 
 static struct probe probe_of(const struct access_run *run, uint32_t index) {
-    const struct pattern *pattern = run->leg->path.user;
+    const struct pattern *pattern = run->fragment->path.user;
     uint32_t site = run->first_site + index;
     return (struct probe){pattern->operands[site] & ~REQUEST_PLACE_MASK,
                           pattern->first_site + pattern->fetch_count + site, run->offsets[index]};
@@ -55,7 +55,7 @@ static void emit_single(const struct probes *probes, struct emitters *out, const
 }
 
 /* Accesses in a row that begin within a line's length of each other. If the lowest and the highest each lie
- * in a line with a key, all of them do. One of the two must come last, so that the lines end up ranked as by
+ * in a line with a key, all of them do. One of the two must come last, so that the lines end up timed as by
  * all, and the other first, so that nothing has happened out of turn if the second check fails. */
 struct group {
     uint32_t count;
@@ -93,7 +93,7 @@ static struct group group_from(const struct access_run *run, uint32_t first) {
 
 static void emit_group(const struct probes *probes, struct emitters *out, const struct access_run *run,
                        uint32_t first, const struct group *group) {
-    struct probe list[LEG_SITE_LIMIT + 1];
+    struct probe list[FRAGMENT_SITE_LIMIT + 1];
     for (uint32_t i = 0; i < group->count; i++)
         list[i] = probe_of(run, first + i);
     list[group->count] = (struct probe){0};
@@ -108,13 +108,13 @@ static void emit_group(const struct probes *probes, struct emitters *out, const 
     end_stub(out, probes->exits[PROBE_GROUP], kept);
 }
 
-void emit_key_checks(struct outlet *outlet, struct emitters *out, const struct access_run *run) {
+void emit_key_checks(struct backend *backend, struct emitters *out, const struct access_run *run) {
     for (uint32_t first = 0; first < run->count;) {
         struct group group = group_from(run, first);
         if (group.count > 1)
-            emit_group((struct probes *)outlet, out, run, first, &group);
+            emit_group((struct probes *)backend, out, run, first, &group);
         else
-            emit_single((struct probes *)outlet, out, run, first);
+            emit_single((struct probes *)backend, out, run, first);
         first += group.count;
     }
 }

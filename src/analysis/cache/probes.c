@@ -4,23 +4,23 @@
 
 #include <string.h>
 
-enum { ACCESS_COUNTER = COUNTER_FIRST_OWN, LEG_WRITE_LIMIT = (DEBT_LIMIT >> READ_COUNT_BITS) - 1 };
+enum { ACCESS_COUNTER = COUNTER_FIRST_OWN, FRAGMENT_WRITE_LIMIT = (DEBT_LIMIT >> READ_COUNT_BITS) - 1 };
 
 _Static_assert(HINT_COUNT == 1 << 16, "HINT_BITS_CONTROL");
 _Static_assert((uint64_t)LOG_PIECE_LIMIT *REQUEST_PLACE_LIMIT <= 1 << READ_COUNT_BITS, "the count of reads");
 
 /* By a PROBE_CALL, which also wants room above its return address. With the gate's registers, these keep the
  * stack aligned. */
-static const enum host unpreserved[] = {RDX, R8, R9, R10, R11};
+static const enum x64_register unpreserved[] = {RDX, R8, R9, R10, R11};
 enum { ROOM_FOR_CALLEE = 40 };
 
 /* Its sites have their numbers, and its fetches end where lines do. */
-static bool takes(const struct leg *leg) {
-    const struct pattern *pattern = leg->path.user;
-    if (leg->elements && !leg->elements->path.user)
+static bool takes(const struct fragment *fragment) {
+    const struct pattern *pattern = fragment->path.user;
+    if (fragment->elements && !fragment->elements->path.user)
         return false;
-    return !leg->has_step ||
-           (pattern && pattern->bias % SMALL_PAGE == 0 && leg->path.writes <= LEG_WRITE_LIMIT);
+    return !fragment->has_step ||
+           (pattern && pattern->bias % SMALL_PAGE == 0 && fragment->path.writes <= FRAGMENT_WRITE_LIMIT);
 }
 
 /* A routine for stubs to call, with the address in RAX and the probe in RCX. */
@@ -60,8 +60,8 @@ take_vector(struct core *core, uint64_t address, const struct probe *probe, uint
     return probe_elements(core, address, probe, tick, mask);
 }
 
-static void emit_transfer(struct outlet *outlet, struct emitters *emitters, enum opcode direction) {
-    struct probes *probes = (struct probes *)outlet;
+static void emit_transfer(struct backend *backend, struct emitters *emitters, enum opcode direction) {
+    struct probes *probes = (struct probes *)backend;
     struct emitter *out = &emitters->main;
     x64_constant(out, RAX, (uintptr_t)probes);
     x64_do(out, WIDE | direction, CORE, in_memory(RAX, offsetof(struct probes, core)));
@@ -94,20 +94,21 @@ void end_stub(struct emitters *out, const uint8_t *exit, const struct probe *kep
     x64_jump(&out->stubs, ALWAYS, out->main.at);
 }
 
-static void emit_step_begin(struct outlet *outlet, struct emitters *out, const struct leg *leg,
+static void emit_step_begin(struct backend *backend, struct emitters *out, const struct fragment *fragment,
                             const struct chain *chain) {
-    struct probes *probes = (struct probes *)outlet;
-    struct pattern *pattern = leg->path.user;
-    emit_fetches(probes, out, leg, chain);
-    out->debts.of[ACCESS_COUNTER] += (int32_t)(leg->path.reads + (leg->path.writes << READ_COUNT_BITS));
+    struct probes *probes = (struct probes *)backend;
+    struct pattern *pattern = fragment->path.user;
+    emit_fetches(probes, out, fragment, chain);
+    out->debts.of[ACCESS_COUNTER] +=
+        (int32_t)(fragment->path.reads + (fragment->path.writes << READ_COUNT_BITS));
     if (probes->counts_runs) {
         x64_constant(&out->main, RAX, (uintptr_t)&pattern->runs);
         x64_add(&out->main, in_memory(RAX, 0), 1);
     }
 }
 
-static void emit_elements(struct outlet *outlet, struct emitters *out, const struct elements *elements) {
-    struct probes *probes = (struct probes *)outlet;
+static void emit_elements(struct backend *backend, struct emitters *out, const struct elements *elements) {
+    struct probes *probes = (struct probes *)backend;
     struct pattern *pattern = elements->path.user;
     struct vector_probe vector = {
         {pattern->operands[0] & ~REQUEST_PLACE_MASK, pattern->first_site, 0}, probes, pattern};
@@ -119,20 +120,21 @@ static void emit_elements(struct outlet *outlet, struct emitters *out, const str
 
 void probes_init(struct probes *probes, struct machine *machine, bool counts_runs) {
     *probes = (struct probes){
-        .tap.outlet = {takes, emit_transfer, emit_step_begin, NULL, needs_fetch_on_arrival,
-                       emit_fetch_on_arrival, emit_key_checks, emit_elements, .counters = {ACCESSES, NO_HOST},
-                       .spare = {NO_HOST}, .spares_vectors = true},
+        .plugin.backend = {takes, emit_transfer, emit_step_begin, NULL, needs_fetch_on_arrival,
+                           emit_fetch_on_arrival, emit_key_checks, emit_elements,
+                           .counters = {ACCESSES, NO_X64_REGISTER}, .spare = {NO_X64_REGISTER},
+                           .spares_vectors = true},
         .machine = machine,
         .counts_runs = counts_runs,
     };
 }
 
 void probes_free(struct probes *probes) {
-    int_map_free(&probes->tickets);
+    int_map_free(&probes->inline_caches);
 }
 
-static void emit_marking(const struct tap *tap, struct emitter *out) {
-    x64_constant(out, RAX, (uintptr_t) & ((const struct probes *)tap)->next_mark);
+static void emit_marking(const struct plugin *plugin, struct emitter *out) {
+    x64_constant(out, RAX, (uintptr_t) & ((const struct probes *)plugin)->next_mark);
     x64_do(out, WIDE | LOAD, RCX, in_memory(RAX, 0));
     x64_do(out, WIDE | STORE, INSTRUCTIONS, in_memory(RCX, offsetof(struct mark, instructions)));
     x64_do(out, STORE, TICK, in_memory(RCX, offsetof(struct mark, tick)));
@@ -141,5 +143,5 @@ static void emit_marking(const struct tap *tap, struct emitter *out) {
 }
 
 void probes_mark_stamps(struct probes *probes) {
-    probes->tap.emit_at_stamp = emit_marking;
+    probes->plugin.emit_at_stamp = emit_marking;
 }

@@ -3,7 +3,7 @@
 
 #include "analysis/cache/model/probe.h"
 #include "base/int_map.h"
-#include "trace/read/jit/tap.h"
+#include "trace/read/jit/plugin.h"
 
 /* So many bits count the reads, and the writes are above them. It is enough for a piece of log. */
 enum { READ_COUNT_BITS = 25 };
@@ -15,11 +15,11 @@ struct mark {
 };
 
 struct probes {
-    struct tap tap;          /* first, since its callbacks are given only that */
+    struct plugin plugin;    /* first, since its callbacks are given only that */
     struct machine *machine; /* between runs, another with the same first levels may stand in */
     bool counts_runs;        /* of each pattern */
     const uint8_t *exits[PROBE_KINDS], *vector_exit;
-    struct int_map tickets; /* see TICKET_LIMIT */
+    struct int_map inline_caches; /* see INLINE_CACHE_LIMIT */
 
     /* For each run of the generated code. */
     struct core *core;
@@ -29,7 +29,7 @@ struct probes {
     struct mark *next_mark;                 /* NULL unless it marks stamps */
 };
 
-/* Sets all but the tap's `take_steps` and limits. The machine must take probes. */
+/* Sets all but the plugin's `take_steps` and limits. The machine must take probes. */
 void probes_init(struct probes *probes, struct machine *machine, bool counts_runs);
 void probes_free(struct probes *probes);
 

@@ -8,7 +8,7 @@
 #include "analysis/cache/probes.h"
 
 struct probing {
-    struct probes probes; /* first, since the tap's callback is given only that */
+    struct probes probes; /* first, since the plugin's callback is given only that */
     struct encoder *encoder;
     struct work interpreted;
     uint64_t string_ticks;
@@ -18,9 +18,9 @@ struct probing {
 void probing_init(struct probing *probing, struct machine *machine, struct encoder *encoder,
                   bool counts_runs);
 
-/* Returns the tap to read with. It stops at the first stamp that reaches either limit, if not before. */
-struct tap *probing_begin(struct probing *probing, const struct strand *strand, uint64_t duration_limit,
-                          uint64_t tsc_limit);
+/* Returns the plugin to read with. It stops at the first stamp that reaches either limit, if not before. */
+struct plugin *probing_begin(struct probing *probing, const struct requester *requester,
+                             uint64_t duration_limit, uint64_t tsc_limit);
 
 /* With the batch that was read. */
 struct timed_work probing_end(const struct probing *probing, const struct memtick_batch *batch);

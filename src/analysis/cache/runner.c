@@ -11,11 +11,11 @@
 /* Only a damaged trace gets there. */
 #define TIME_LIMIT (UINT64_C(1) << 50)
 
-static struct outcome *turn_page(void *runner, size_t count) {
-    return outcome_queue_turn_page(((struct runner *)runner)->queue, count);
+static struct access_result *exchange_page(void *runner, size_t count) {
+    return result_queue_exchange_page(((struct runner *)runner)->queue, count);
 }
 
-static void await_settling(void *runner) {
+static void await_completion(void *runner) {
     page_ring_await_reader(&((struct runner *)runner)->queue->ring);
 }
 
@@ -36,7 +36,7 @@ static void forget_backing(void *context, uint32_t backing) {
 }
 
 static void define_path(void *runner, const struct path_definition *definition) {
-    outcome_queue_add_path(((struct runner *)runner)->queue, definition);
+    result_queue_add_path(((struct runner *)runner)->queue, definition);
 }
 
 static void run_buffer(void *runner, const request *requests, const uint32_t *sites, size_t count) {
@@ -54,8 +54,8 @@ void runner_init(struct runner *runner, const struct geometry *geometries, size_
     runner->is_counting = !runner->extent.warm_up;
     runner->machine_count = count;
     for (size_t i = 0; i < count; i++) {
-        struct machine_observer observer = {runner, i ? NULL : turn_page,
-                                            i || runner->extent.warm_up ? NULL : await_settling, locate};
+        struct machine_observer observer = {runner, i ? NULL : exchange_page,
+                                            i || runner->extent.warm_up ? NULL : await_completion, locate};
         runner->machines[i] = machine_create(&geometries[i], &observer);
         runner->cores[i].limit = geometries[i].cores ?: CORE_LIMIT;
     }
@@ -65,7 +65,7 @@ void runner_init(struct runner *runner, const struct geometry *geometries, size_
     runner->probing = allocate(1, sizeof *runner->probing);
     probing_init(runner->probing, first, &runner->encoder, options.counts_runs);
     runner->alarm = machine_alarm(first);
-    runner->alarm->limit = &runner->probing->probes.tap.instruction_limit;
+    runner->alarm->limit = &runner->probing->probes.plugin.instruction_limit;
 }
 
 static void end_warm_up(struct runner *runner) {
@@ -73,7 +73,7 @@ static void end_warm_up(struct runner *runner) {
     for (size_t i = 0; i < arrlenu(runner->encoder.patterns); i++)
         runner->encoder.patterns[i]->runs = 0;
     reuse_restart(runner->reuse);
-    outcome_queue_add_restart(runner->queue);
+    result_queue_add_restart(runner->queue);
     for (size_t i = 0; i < runner->machine_count; i++)
         machine_restart_counts(runner->machines[i]);
     for (size_t i = 0; i < arrlenu(runner->work); i++)
@@ -83,7 +83,7 @@ static void end_warm_up(struct runner *runner) {
 void runner_finish(struct runner *runner) {
     if (!runner->is_counting)
         end_warm_up(runner);
-    outcome_queue_end(runner->queue);
+    result_queue_end(runner->queue);
 }
 
 void runner_free(struct runner *runner) {
@@ -156,7 +156,7 @@ void runner_end_thread(struct runner *runner, struct simulated_thread *thread) {
 
 /* Once the same lines will be followed to the end, a machine that takes probes can find their uses itself. */
 static void measure_reuse(struct runner *runner, const request *requests, size_t count) {
-    if (reuse_has_settled(runner->reuse) && machine_takes_probes(runner->machines[0]) &&
+    if (reuse_is_stable(runner->reuse) && machine_takes_probes(runner->machines[0]) &&
         is_whole_run(&runner->extent)) {
         machine_feed(runner->machines[0], runner->reuse);
         runner->feeds_reuse = true;
@@ -172,21 +172,21 @@ void runner_run_requests(struct runner *runner, const request *requests, const u
     if (runner->timeline)
         timeline_add_requests(runner->timeline, runner->thread->space, requests, count);
     for (size_t i = 0; i < runner->machine_count; i++) {
-        struct strand strand = runner_strand(runner, i);
-        strand.requests = requests;
-        strand.sites = sites;
-        machine_run(runner->machines[i], &strand, count);
+        struct requester requester = runner_requester(runner, i);
+        requester.requests = requests;
+        requester.sites = sites;
+        machine_run(runner->machines[i], &requester, count);
     }
 }
 
 struct timed_work runner_run_fused(struct runner *runner, struct memtick_reader *reader,
                                    uint64_t duration_limit, uint64_t tsc_limit) {
-    struct strand strand = runner_strand(runner, 0);
+    struct requester requester = runner_requester(runner, 0);
     uint64_t left_in_window = runner->window_end - runner->time;
-    struct tap *tap =
-        probing_begin(runner->probing, &strand,
+    struct plugin *plugin =
+        probing_begin(runner->probing, &requester,
                       left_in_window < duration_limit ? left_in_window : duration_limit, tsc_limit);
-    struct timed_work done = probing_end(runner->probing, tap_read(reader, strand.thread, tap));
+    struct timed_work done = probing_end(runner->probing, plugin_read(reader, requester.thread, plugin));
     runner_add_work(runner, &done.work);
     return done;
 }
@@ -196,7 +196,7 @@ void runner_take_event(struct runner *runner, const struct simulated_thread *thr
     if (event->kind < EVENT_FRAMES && event->kind != MEMTICK_EVENT_SYSCALL &&
         event->kind != MEMTICK_EVENT_SYSCALL_END)
         return;
-    outcome_queue_add_event(runner->queue, thread->number, event);
+    result_queue_add_event(runner->queue, thread->number, event);
     shared_maps_take_event(&runner->shared_maps, thread->space, event);
     if (runner->timeline && runner->live_heap_bytes)
         timeline_set_heap(runner->timeline, *runner->live_heap_bytes);
@@ -233,7 +233,7 @@ void runner_take_record(struct runner *runner, struct memtick_record *record) {
     for (size_t i = 0; record->kind == MEMTICK_SPACE_END && i < runner->machine_count; i++)
         machine_forget(runner->machines[i], record->space);
     shared_maps_take_record(&runner->shared_maps, record);
-    outcome_queue_add_record(runner->queue, record);
+    result_queue_add_record(runner->queue, record);
 }
 
 struct work runner_work(const struct runner *runner, uint32_t thread) {

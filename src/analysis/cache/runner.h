@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/cache/model/config.h"
-#include "analysis/cache/outcome_queue.h"
+#include "analysis/cache/result_queue.h"
 #include "analysis/cache/shared_maps.h"
 
 enum { GEOMETRY_LIMIT = 16 };
@@ -26,7 +26,7 @@ struct crash {
 
 struct runner {
     /* The caller sets these before runner_init. */
-    struct outcome_queue *queue;
+    struct result_queue *queue;
     struct reuse *reuse;
     struct timeline *timeline;       /* or NULL; with one, the queue must be read at once */
     const uint64_t *live_heap_bytes; /* for it; or NULL */
@@ -85,9 +85,9 @@ static inline void runner_select(struct runner *runner, struct simulated_thread 
         runner_give_cores(runner, thread);
 }
 
-static inline struct strand runner_strand(const struct runner *runner, size_t machine) {
+static inline struct requester runner_requester(const struct runner *runner, size_t machine) {
     const struct simulated_thread *thread = runner->thread;
-    return (struct strand){.core = thread->cores[machine], thread->space, thread->number};
+    return (struct requester){.core = thread->cores[machine], thread->space, thread->number};
 }
 
 static inline void runner_add_work(struct runner *runner, const struct work *work) {
@@ -113,8 +113,8 @@ static inline bool runner_can_fuse(const struct runner *runner) {
     return runner->may_fuse && runner->feeds_reuse;
 }
 
-/* After tap_peek, if it can. Runs whole batches, as runner_run_steps would. It stops at the first stamp that
- * reaches a limit or a new window, or finds the alarm raised; and at an event or a piece's end. */
+/* After plugin_peek, if it can. Runs whole batches, as runner_run_steps would. It stops at the first stamp
+ * that reaches a limit or a new window, or finds the alarm raised; and at an event or a piece's end. */
 struct timed_work runner_run_fused(struct runner *runner, struct memtick_reader *reader,
                                    uint64_t duration_limit, uint64_t tsc_limit);
 

@@ -18,7 +18,7 @@ struct simulation *simulation_create(const struct simulation_options *options, s
     simulation->attribution.timeline = simulation->timeline;
     simulation->attribution.contention.line_bits = (unsigned)__builtin_ctz(line_size);
     simulation->attribution.contention.ended_stacks = names_ended_stacks(names);
-    outcome_queue_init(&simulation->queue, &simulation->attribution, options->wants_timeline);
+    result_queue_init(&simulation->queue, &simulation->attribution, options->wants_timeline);
     struct runner *runner = &simulation->runner;
     runner->queue = &simulation->queue;
     runner->reuse = simulation->reuse;
@@ -35,7 +35,7 @@ struct simulation *simulation_create(const struct simulation_options *options, s
 
 void simulation_destroy(struct simulation *simulation) {
     runner_free(&simulation->runner);
-    outcome_queue_free(&simulation->queue);
+    result_queue_free(&simulation->queue);
     if (simulation->timeline)
         timeline_free(simulation->timeline);
     free(simulation->timeline);
@@ -49,7 +49,7 @@ void simulation_destroy(struct simulation *simulation) {
 bool simulation_run(struct simulation *simulation, struct memtick_reader *reader, struct progress progress,
                     struct error *error) {
     pthread_t namer;
-    int failure = pthread_create(&namer, NULL, outcome_queue_read, &simulation->queue);
+    int failure = pthread_create(&namer, NULL, result_queue_read, &simulation->queue);
     if (failure)
         return fail(error, "cannot start a thread: %s; raise `ulimit -u` or `ulimit -v`", strerror(failure));
     if (simulation->options.order == ORDER_OBSERVED)

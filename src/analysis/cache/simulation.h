@@ -1,7 +1,7 @@
 /*
  * Simulates a run, stored or live, on one or more machines, and holds what was counted.
  *
- *   reader -> order/ -> runner.c -> machines  ==outcome_queue.c==>  attribution.c
+ *   reader -> order/ -> runner.c -> machines  ==result_queue.c==>  attribution.c
  *
  * One thread puts the run in order and runs the machines. Another owns the names, and attributes the misses.
  */
@@ -33,7 +33,7 @@ struct simulation {
     struct worker_pool *pool;
     /* These are written by different threads. */
     _Alignas(64) struct runner runner;
-    _Alignas(64) struct outcome_queue queue;
+    _Alignas(64) struct result_queue queue;
     _Alignas(64) struct attribution attribution;
 };
 

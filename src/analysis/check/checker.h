@@ -1,4 +1,4 @@
-/* The host's side of the heap checker: follows a run's processes, and reports what they send. */
+/* The supervisor's side of the heap checker: follows a run's processes, and reports what they send. */
 #pragma once
 
 #include "analysis/check/report.h"

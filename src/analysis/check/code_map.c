@@ -148,14 +148,14 @@ static void add_source_frames(struct code_map *map, const struct residence *modu
     }
 }
 
-static struct frame stand_in_frame(struct code_map *map, const struct residence *module, uint64_t pc,
-                                   enum check_routine routine) {
+static struct frame replacement_frame(struct code_map *map, const struct residence *module, uint64_t pc,
+                                      enum check_routine routine) {
     const char *symbol = routine_symbol(routine);
     return (struct frame){.pc = pc,
                           .function = map->options.keeps_mangled ? symbol : texts_symbol(&map->texts, symbol),
                           .symbol = symbol,
                           .module = module && routine < FIRST_STRING_ROUTINE ? module->path : "[memtick]",
-                          .is_stand_in = true};
+                          .is_replacement = true};
 }
 
 static bool is_called(const struct frame *frame, const char *symbol) {
@@ -177,7 +177,7 @@ struct frame *code_map_stack(struct code_map *map, uint32_t space, const struct 
         uint64_t pc = stack->pcs[i];
         const struct residence *module = resident_at(map, space, pc, stack->tsc);
         if (i == 0 && stack->routine != ROUTINE_NONE)
-            arrput(frames, stand_in_frame(map, module, pc, stack->routine));
+            arrput(frames, replacement_frame(map, module, pc, stack->routine));
         else if (module)
             add_source_frames(map, module, pc, &frames);
         else

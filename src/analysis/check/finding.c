@@ -250,9 +250,9 @@ static bool same_text(const char *one, const char *other) {
     return one == other || (one && other && strcmp(one, other) == 0);
 }
 
-/* Processes load a module at different pages. A stand-in's many instructions count as one. */
+/* Processes load a module at different pages. A replacement's many instructions count as one. */
 static uint64_t place_in_page(const struct frame *frame) {
-    return frame->is_stand_in ? 0 : frame->pc % 4096;
+    return frame->is_replacement ? 0 : frame->pc % 4096;
 }
 
 static bool same_frame(const struct frame *one, const struct frame *other) {

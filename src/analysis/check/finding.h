@@ -16,7 +16,7 @@ struct frame {
     const char *module, *file;
     uint32_t line;
     bool is_inlined;
-    bool is_stand_in; /* the checker's own malloc, memcpy and so on */
+    bool is_replacement; /* the checker's own malloc, memcpy and so on */
 };
 
 /* A line that explains an address, and the stack (an stb_ds array) that goes with it. */

@@ -49,7 +49,7 @@ static bool frame_matches(const struct frame_pattern *pattern, const struct fram
         return frame_is_called(frame, pattern->glob);
     if (pattern->kind == PATTERN_OBJECT)
         return glob_matches(pattern->glob, frame->module) ||
-               (frame->is_stand_in && glob_matches(pattern->glob, VALGRIND_PRELOAD));
+               (frame->is_replacement && glob_matches(pattern->glob, VALGRIND_PRELOAD));
     return (!pattern->line || pattern->line == frame->line) && frame->file &&
            (glob_matches(pattern->glob, basename(frame->file)) || glob_matches(pattern->glob, frame->file));
 }
@@ -76,7 +76,8 @@ static bool stack_matches(const struct frame_pattern *patterns, const struct fra
 
 static bool kind_matches(const struct suppression *entry, const struct finding *finding, const char *kind) {
     /* Each implementation of a string routine has its own sizes of access. */
-    bool any_size = strncmp(kind, "Addr", 4) == 0 && arrlenu(finding->stack) && finding->stack->is_stand_in;
+    bool any_size =
+        strncmp(kind, "Addr", 4) == 0 && arrlenu(finding->stack) && finding->stack->is_replacement;
     if (strncasecmp(entry->kind, kind, any_size ? strlen("Addr") : SIZE_MAX) != 0)
         return false;
     if (finding->kind == CHECK_LEAK)

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ANY_STAND_IN "obj:*vgpreload_memcheck*"
+#define ANY_REPLACEMENT "obj:*vgpreload_memcheck*"
 
-/* Valgrind's stand-ins jump to each other, and it names a function by its shortest alias. */
+/* Valgrind's replacements jump to each other, and it names a function by its shortest alias. */
 static const struct renaming {
     const char *symbol;
     const char *aliases; /* each ending in a newline */
@@ -25,12 +25,12 @@ static const struct renaming {
     {"memcpy", "memmove\n", NULL, "fun:*mem*"},
     {"memmove", "memcpy\n", NULL, "fun:*mem*"},
     {"posix_memalign", "", "memalign", "...\nfun:posix_memalign"},
-    {"pvalloc", "memalign\n", NULL, ANY_STAND_IN},
+    {"pvalloc", "memalign\n", NULL, ANY_REPLACEMENT},
     {"realloc", "malloc\n", "malloc", "fun:*alloc"},
     {"reallocarray", "realloc\nmalloc\n", "realloc", "fun:*alloc*"},
-    {"strchr", "index\n", NULL, ANY_STAND_IN},
-    {"strrchr", "rindex\n", NULL, ANY_STAND_IN},
-    {"valloc", "memalign\n", NULL, ANY_STAND_IN},
+    {"strchr", "index\n", NULL, ANY_REPLACEMENT},
+    {"strrchr", "rindex\n", NULL, ANY_REPLACEMENT},
+    {"valloc", "memalign\n", NULL, ANY_REPLACEMENT},
     {"__memcmpeq", "bcmp\nmemcmp\n", NULL, "fun:*cmp*"},
     {"__restore_rt", "", NULL, "obj:*"},
 };
@@ -66,7 +66,7 @@ bool frame_is_called(const struct frame *frame, const char *glob) {
         return fnmatch(glob, "???", 0) == 0;
     return fnmatch(glob, frame->symbol, 0) == 0 || fnmatch(glob, frame->function, 0) == 0 ||
            is_listed(glob, frame->aliases) || (renaming && is_listed(glob, renaming->aliases)) ||
-           (frame->is_stand_in && is_variant(glob, frame->symbol)) ||
+           (frame->is_replacement && is_variant(glob, frame->symbol)) ||
            (frame->is_inlined && strcmp(glob, "UnknownInlinedFun") == 0);
 }
 
@@ -76,13 +76,14 @@ static bool is_last_of_program(const struct frame *frame) {
 
 struct frame *valgrinds_stack(const struct frame *stack, bool is_nested) {
     enum { FRAMES_BELOW_MAIN = 3 };
-    const struct renaming *renaming = stack && stack->is_stand_in ? renaming_of(stack) : NULL;
+    const struct renaming *renaming = stack && stack->is_replacement ? renaming_of(stack) : NULL;
     struct frame *frames = NULL;
     if (is_nested && !(renaming && renaming->callee))
         return NULL;
     if (is_nested)
-        arrput(frames, ((struct frame){
-                           .function = renaming->callee, .symbol = renaming->callee, .is_stand_in = true}));
+        arrput(frames,
+               ((struct frame){
+                   .function = renaming->callee, .symbol = renaming->callee, .is_replacement = true}));
     for (size_t i = 0; i < arrlenu(stack); i++)
         arrput(frames, stack[i]);
     for (size_t i = 0; stack && is_last_of_program(&arrlast(stack)) && i < FRAMES_BELOW_MAIN; i++)

@@ -9,7 +9,7 @@
 /* Whether a pattern for fnmatch fits any name that the frame has, here or there. */
 bool frame_is_called(const struct frame *frame, const char *glob);
 
-/* The stack as Valgrind may see it: one stand-in may call another, and frames go on below main. An stb_ds
+/* The stack as Valgrind may see it: one replacement may call another, and frames go on below main. An stb_ds
  * array, or NULL if `is_nested` makes no difference. */
 struct frame *valgrinds_stack(const struct frame *stack, bool is_nested);
 

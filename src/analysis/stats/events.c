@@ -141,7 +141,7 @@ static void start_helper(struct helper *helper, struct memtick_reader *reader) {
     helper->reader = reader;
     pthread_mutex_init(&helper->lock, NULL);
     pthread_cond_init(&helper->changed, NULL);
-    helper->has_thread = start_deaf_thread(&helper->thread, help, helper) == 0;
+    helper->has_thread = start_background_thread(&helper->thread, help, helper) == 0;
 }
 
 static void end_helper(struct helper *helper, struct memtick_reader *first) {

@@ -1,6 +1,6 @@
 stats_lib = static_library(
   'stats',
-  files('census.c', 'events.c', 'shares.c'),
+  files('statistics.c', 'events.c', 'shares.c'),
   c_args: strict,
   dependencies: library_dep,
 )

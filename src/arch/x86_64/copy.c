@@ -9,8 +9,8 @@ struct unit_site start_site(const struct generator *generator, const struct inst
     return (struct unit_site){
         .completed = (uint8_t)generator->state.completed,
         .pc = (int32_t)(instruction->pc - generator->origin),
-        .size = (uint16_t)(counts_by_cursor(generator->flavour) ? generator->state.completed
-                                                                : generator->state.size),
+        .size = (uint16_t)(counts_by_cursor(generator->mode) ? generator->state.completed
+                                                             : generator->state.size),
     };
 }
 

@@ -14,7 +14,7 @@ enum { ENTRY_ID_SIZE = 4 };
 
 struct values entry_values(const struct generator *generator, const struct block *block) {
     register_set registers = block->known & (register_set)~only(RSP);
-    if (generator->flavour & FLAVOUR_SYNC_STACK)
+    if (generator->mode & MODE_SYNC_STACK)
         registers |= only(RSP);
     return (struct values){.registers = registers};
 }
@@ -32,19 +32,19 @@ void emit_entry_check(struct generator *generator, const struct block *block) {
     placed->verified_jump = emit_short(code, SHORT_IF_RCX_ZERO);
     set_target(code, emit_jump(code), generator->miss);
     placed->failed_poll = code->size;
-    if (!keeps_cursor_still(generator->flavour))
+    if (!keeps_cursor_still(generator->mode))
         emit_gate_call(generator, GATE_POLL_AT_ENTRY, placed->entry);
 }
 
 static struct operand limit_of(const struct generator *generator) {
-    bool is_in_channel = (generator->flavour & FLAVOUR_QUIET) && keeps_cursor_still(generator->flavour);
+    bool is_in_channel = (generator->mode & MODE_QUIET) && keeps_cursor_still(generator->mode);
     return is_in_channel ? at(CURSOR, 0) : in_context(CONTEXT_LIMIT);
 }
 
 /* By the sign of their difference, unless only a limit of zero can ever be reached. */
 void emit_poll_without_flags(struct generator *generator) {
     struct code *code = &generator->code;
-    if (keeps_cursor_still(generator->flavour)) {
+    if (keeps_cursor_still(generator->mode)) {
         emit_load(code, 8, RCX, limit_of(generator));
         return;
     }
@@ -73,7 +73,7 @@ void emit_entry(struct generator *generator, const struct block *block) {
     land_short(code, placed->verified_jump, code->size);
     emit_load(code, 8, RAX, at(CURSOR, EDGE_RAX));
     entry_of(generator, block)->direct = code->size;
-    if (!keeps_cursor_still(generator->flavour))
+    if (!keeps_cursor_still(generator->mode))
         emit_entry_poll(generator, block);
     entry_of(generator, block)->past_poll = code->size;
     if (is_logging(generator)) {
@@ -161,17 +161,17 @@ static void emit_source_check(struct generator *generator, const struct block *b
 
 void emit_block_checks(struct generator *generator, const struct block *block) {
     placement(generator, block)->start = generator->code.size;
-    if (generator->flavour & FLAVOUR_SHADOW) {
+    if (generator->mode & MODE_SHADOW) {
         borrow_r11(generator); /* an edge may have left anything in it */
         generator->shadowed = 0;
     }
-    if (block->polls || (generator->flavour & FLAVOUR_CHECKED))
+    if (block->polls || (generator->mode & MODE_CHECKED))
         use_cursor(generator);
     if (block->polls)
         emit_block_poll(generator, block);
     if (has_entry(block))
         entry_of(generator, block)->block = generator->code.size;
-    if (generator->flavour & FLAVOUR_CHECKED)
+    if (generator->mode & MODE_CHECKED)
         emit_source_check(generator, block);
 }
 

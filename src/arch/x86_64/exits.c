@@ -38,7 +38,7 @@ static void emit_link(struct generator *generator, uint64_t pc) {
 /* For a link that can close a cycle with no indirect branch in it, where entries do not poll. */
 static void emit_polled_link(struct generator *generator, uint64_t pc) {
     struct code *code = &generator->code;
-    if (!keeps_cursor_still(generator->flavour) || !is_within_reach(generator, pc)) {
+    if (!keeps_cursor_still(generator->mode) || !is_within_reach(generator, pc)) {
         emit_link(generator, pc);
         return;
     }
@@ -56,7 +56,7 @@ static void branch_to_block(struct generator *generator, uint32_t branch_end, in
 /* The exit has been committed. */
 static void emit_edge(struct generator *generator, const struct edge *edge) {
     if (edge->block == OUTSIDE) {
-        if (generator->flavour & FLAVOUR_SHADOW)
+        if (generator->mode & MODE_SHADOW)
             emit_load(&generator->code, 8, CURSOR, in_context(CONTEXT_PARKED_CURSOR));
         spill_rcx(generator);
         emit_polled_link(generator, edge->pc);
@@ -65,9 +65,9 @@ static void emit_edge(struct generator *generator, const struct edge *edge) {
     }
 }
 
-/* FLAVOUR_SHADOW fetches the cursor only for polls and for ways out, so r11 can keep a base past a branch. */
+/* MODE_SHADOW fetches the cursor only for polls and for ways out, so r11 can keep a base past a branch. */
 static void commit_edge(struct generator *generator, const struct edge *edge, bool enters_gate) {
-    if ((generator->flavour & FLAVOUR_SHADOW) && !enters_gate)
+    if ((generator->mode & MODE_SHADOW) && !enters_gate)
         save_program_r11(generator);
     else
         commit_exit(generator, edge->logged);

@@ -43,7 +43,7 @@ static bool emit_block(struct generator *generator, const struct block *block) {
     for (uint32_t i = 0; i < block->node_count; i++) {
         const struct instruction *instruction = &nodes[i].instruction;
         generator->state.completed = i;
-        if (generator->flavour & FLAVOUR_SHADOW)
+        if (generator->mode & MODE_SHADOW)
             check_shadow(generator, &nodes[i]);
         if (instruction->branch == BRANCH_CONDITIONAL) {
             emit_conditional(generator, &nodes[i], edge++);
@@ -126,7 +126,7 @@ static void append_tables(struct generator *generator, struct unit_header *heade
     struct code *code = &generator->code;
     header->resolvers = code->size;
     header->target_count = (uint32_t)arrlenu(generator->targets);
-    for (uint32_t i = 0; i < header->target_count && !(generator->flavour & FLAVOUR_ANONYMOUS); i++)
+    for (uint32_t i = 0; i < header->target_count && !(generator->mode & MODE_ANONYMOUS); i++)
         emit_gate_call(generator, GATE_LINK, i);
     emit_padding(code, 8);
     header->entry_count = (uint32_t)arrlenu(generator->entries);
@@ -157,10 +157,10 @@ static void append_anonymous_parts(struct generator *generator, struct unit_head
 
 static void finish(struct generator *generator) {
     struct code *code = &generator->code;
-    struct unit_header header = {.flavour = generator->flavour & INT32_MAX,
+    struct unit_header header = {.mode = generator->mode & INT32_MAX,
                                  .spares_red_zone = generator->frame.spares_red_zone};
     append_tables(generator, &header);
-    if (generator->flavour & FLAVOUR_ANONYMOUS) {
+    if (generator->mode & MODE_ANONYMOUS) {
         append_anonymous_parts(generator, &header);
     } else {
         size_t data_size = sizeof(struct unit_data) + header.target_count * sizeof(uint64_t);
@@ -181,8 +181,8 @@ void generate_unit(const struct graph *graph, struct translation *translation) {
     struct generator generator = {
         .graph = graph,
         .translation = translation,
-        .flavour = source->flavour,
-        .frame = source->flavour & FLAVOUR_SHADOW ? survey_frame(graph) : (struct frame_facts){0},
+        .mode = source->mode,
+        .frame = source->mode & MODE_SHADOW ? survey_frame(graph) : (struct frame_facts){0},
         .origin = source->module ? elf_module_code(source->module).start : graph->blocks->pc,
     };
     number_entries(&generator);

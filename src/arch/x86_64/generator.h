@@ -69,7 +69,7 @@ struct frame_facts {
 struct generator {
     const struct graph *graph;
     struct translation *translation;
-    uint32_t flavour;
+    uint32_t mode;
     uint64_t origin;
     struct code code, descriptor;
     uint32_t gate, miss; /* the unit's ways out to the runtime */
@@ -97,7 +97,7 @@ static inline bool is_encoded_as(const struct instruction *instruction, const ch
 }
 
 static inline bool is_logging(const struct generator *generator) {
-    return generator->flavour & FLAVOUR_LOGGING;
+    return generator->mode & MODE_LOGGING;
 }
 
 static inline struct placed_block *placement(const struct generator *generator, const struct block *block) {
@@ -128,7 +128,7 @@ void log_edge_values(struct generator *generator, struct values values, uint32_t
 void count_instructions(struct generator *generator);
 void commit_exit(struct generator *generator, struct values edge_values);
 
-/* stack_frames.c and shadow.c: FLAVOUR_SHADOW */
+/* stack_frames.c and shadow.c: MODE_SHADOW */
 struct frame_facts survey_frame(const struct graph *graph);
 void clear_new_frame(struct generator *generator, const struct instruction *instruction);
 void check_shadow(struct generator *generator, const struct node *node);

@@ -28,8 +28,7 @@ void borrow_r11(struct generator *generator) {
 
 static void park_cursor(struct generator *generator) {
     /* The runtime parks the cursor before it resumes, which lasts where no code moves it. */
-    bool stays_parked =
-        (generator->flavour & (FLAVOUR_SHADOW | FLAVOUR_QUIET)) && keeps_cursor_still(generator->flavour);
+    bool stays_parked = (generator->mode & (MODE_SHADOW | MODE_QUIET)) && keeps_cursor_still(generator->mode);
     if (!stays_parked && !generator->state.is_parked)
         emit_store(&generator->code, 8, in_context(CONTEXT_PARKED_CURSOR), CURSOR);
     generator->state.is_parked = true;
@@ -125,13 +124,13 @@ static const struct step *string_step(const struct generator *generator,
 /* A store cannot be seen before its stamp is taken, and a load has its value before its stamp is. An
  * instruction that does both takes the store's rule, since that is how threads hand over. */
 static bool stamps_before(const struct generator *generator, const struct instruction *instruction) {
-    bool exact = generator->flavour & FLAVOUR_EXACT_TIME;
+    bool exact = generator->mode & MODE_EXACT_TIME;
     return (instruction->access_flags & ACCESS_ATOMIC) ||
            (exact && ((instruction->access_flags & ACCESS_WRITE) || string_step(generator, instruction)));
 }
 
 static bool stamps_after(const struct generator *generator, const struct instruction *instruction) {
-    bool exact = generator->flavour & FLAVOUR_EXACT_TIME;
+    bool exact = generator->mode & MODE_EXACT_TIME;
     return (instruction->access_flags & ACCESS_ATOMIC) ||
            (exact && (instruction->access_flags == ACCESS_READ || string_step(generator, instruction)));
 }
@@ -168,7 +167,7 @@ static struct sum log_whole_address(struct generator *generator, struct sum sum)
 }
 
 static void log_access(struct generator *generator, const struct step *step, unsigned flags) {
-    bool whole = (generator->flavour & FLAVOUR_REFERENCE) && is_plain_access(step);
+    bool whole = (generator->mode & MODE_REFERENCE) && is_plain_access(step);
     struct sum address = whole ? log_whole_address(generator, step->sum) : step->sum;
     EMIT(&generator->descriptor, OP_ACCESS, (uint8_t)flags);
     emit_uleb(&generator->descriptor, step->size);
@@ -307,9 +306,9 @@ void log_edge_values(struct generator *generator, struct values values, uint32_t
 void count_instructions(struct generator *generator) {
     struct code *code = &generator->code;
     uint32_t done = generator->state.completed + 1;
-    if (counts_by_cursor(generator->flavour)) {
+    if (counts_by_cursor(generator->mode)) {
         generator->state.size = done;
-    } else if ((generator->flavour & FLAVOUR_COUNTED) && done > generator->state.counted) {
+    } else if ((generator->mode & MODE_COUNTED) && done > generator->state.counted) {
         emit_store(code, 8, in_context(CONTEXT_SPILL_RAX), RAX);
         emit_load(code, 8, RAX, in_context(CONTEXT_INSTRUCTIONS));
         emit_lea(code, 8, RAX, at(RAX, (int32_t)(done - generator->state.counted)));

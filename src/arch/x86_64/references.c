@@ -30,7 +30,7 @@ bool is_within_reach(const struct generator *generator, uint64_t address) {
 
 void emit_source_address(struct generator *generator, unsigned reg, uint64_t address) {
     struct code *code = &generator->code;
-    if (generator->flavour & FLAVOUR_ANONYMOUS) {
+    if (generator->mode & MODE_ANONYMOUS) {
         emit_constant(code, reg, address);
         return;
     }

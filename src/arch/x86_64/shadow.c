@@ -1,5 +1,5 @@
 /*
- * FLAVOUR_SHADOW: checks each access against the shadow of abi/shadow.h, just before it runs.
+ * MODE_SHADOW: checks each access against the shadow of abi/shadow.h, just before it runs.
  *
  * Nothing is logged, so r11 is free within a unit. It holds the shadow address of a base register
  * for as long as that register stays the same, and an access through it then costs a compare and a branch.

@@ -1,5 +1,5 @@
 /*
- * FLAVOUR_SHADOW: what a unit does with its stack.
+ * MODE_SHADOW: what a unit does with its stack.
  *
  * A new frame lies over what earlier calls left there. A pointer that shows through a part that is never
  * written would hide a leak, so each frame that may be live in a search is cleared as it is made.
@@ -32,7 +32,7 @@ static bool may_reach_red_zone(const struct graph *graph, struct frame_facts fac
 }
 
 struct frame_facts survey_frame(const struct graph *graph) {
-    struct frame_facts facts = {.is_ordinary = !(graph->source->flavour & FLAVOUR_ANONYMOUS),
+    struct frame_facts facts = {.is_ordinary = !(graph->source->mode & MODE_ANONYMOUS),
                                 .may_use_red_zone = !graph->source->whole_function};
     bool misuses_rbp = false, calls_functions = false;
     for (size_t i = 0; i < arrlenu(graph->nodes); i++) {

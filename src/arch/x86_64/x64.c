@@ -23,16 +23,16 @@ static void put_operand(struct emitter *out, unsigned field, struct operand oper
         return;
     }
     unsigned mode = !operand.offset && base != RBP ? 0 : fits_byte(operand.offset) ? 1 : 2;
-    bool has_sib = operand.index != NO_HOST || base == RSP;
+    bool has_sib = operand.index != NO_X64_REGISTER || base == RSP;
     put(out, mode << 6 | field << 3 | (has_sib ? USES_SIB : base));
     if (has_sib)
-        put(out,
-            (unsigned)operand.shift << 6 | (operand.index == NO_HOST ? RSP : operand.index & 7) << 3 | base);
+        put(out, (unsigned)operand.shift << 6 |
+                     (operand.index == NO_X64_REGISTER ? RSP : operand.index & 7) << 3 | base);
     put_bytes(out, &operand.offset, mode == 2 ? 4 : mode);
 }
 
 /* vmovd or vmovq. */
-static void put_vector_move(struct emitter *out, unsigned opcode, enum host name, unsigned number) {
+static void put_vector_move(struct emitter *out, unsigned opcode, enum x64_register name, unsigned number) {
     put(out, 0xc4);
     put(out, (~number & 8) << 4 | (~name & 8) << 2 | 0x41);
     put(out, opcode & WIDE ? 0xf9 : 0x79);
@@ -40,11 +40,11 @@ static void put_vector_move(struct emitter *out, unsigned opcode, enum host name
     put_operand(out, number & 7, in_register(name));
 }
 
-void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand operand) {
+void x64_do(struct emitter *out, unsigned opcode, enum x64_register name, struct operand operand) {
     if (operand.is_vector)
         return put_vector_move(out, opcode, name, operand.base);
     /* A move takes no time. */
-    if ((opcode & ~(unsigned)WIDE) == LOAD_ADDRESS && operand.index == NO_HOST && !operand.offset) {
+    if ((opcode & ~(unsigned)WIDE) == LOAD_ADDRESS && operand.index == NO_X64_REGISTER && !operand.offset) {
         opcode ^= LOAD_ADDRESS ^ LOAD;
         operand = in_register(operand.base);
     }
@@ -58,7 +58,7 @@ void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand
     put_operand(out, name & 7, operand);
 }
 
-void x64_constant(struct emitter *out, enum host name, uint64_t value) {
+void x64_constant(struct emitter *out, enum x64_register name, uint64_t value) {
     bool is_wide = value > UINT32_MAX;
     if (is_wide || name >= R8)
         put(out, REX | (is_wide ? REX_WIDE : 0) | name >> 3);
@@ -68,7 +68,7 @@ void x64_constant(struct emitter *out, enum host name, uint64_t value) {
 
 static void put_with_immediate(struct emitter *out, unsigned operation, struct operand target,
                                int32_t value) {
-    x64_do(out, WIDE | (fits_byte(value) ? 0x83 : 0x81), (enum host)operation, target);
+    x64_do(out, WIDE | (fits_byte(value) ? 0x83 : 0x81), (enum x64_register)operation, target);
     put_bytes(out, &value, fits_byte(value) ? 1 : 4);
 }
 
@@ -77,11 +77,11 @@ void x64_add(struct emitter *out, struct operand target, int32_t amount) {
         put_with_immediate(out, 0, target, amount);
 }
 
-void x64_and(struct emitter *out, enum host name, int32_t bits) {
+void x64_and(struct emitter *out, enum x64_register name, int32_t bits) {
     put_with_immediate(out, 4, in_register(name), bits);
 }
 
-void x64_compare(struct emitter *out, enum host name, int32_t value) {
+void x64_compare(struct emitter *out, enum x64_register name, int32_t value) {
     put_with_immediate(out, 7, in_register(name), value);
 }
 
@@ -100,19 +100,20 @@ static void put_distance(struct emitter *out, const uint8_t *target) {
     x64_aim_jump(out->at, target);
 }
 
-void x64_code_address(struct emitter *out, enum host name, const void *nearby) {
+void x64_code_address(struct emitter *out, enum x64_register name, const void *nearby) {
     put_bytes(out, (uint8_t[]){(uint8_t)(REX | REX_WIDE | (name & 8) >> 1), LOAD_ADDRESS}, 2);
     put(out, (name & 7) << 3 | RIP_RELATIVE);
     put_distance(out, nearby);
 }
 
-void x64_extract_bits(struct emitter *out, enum host result, enum host source, enum host control) {
+void x64_extract_bits(struct emitter *out, enum x64_register result, enum x64_register source,
+                      enum x64_register control) {
     put_bytes(out, (uint8_t[]){0xc4, 0xe2, (uint8_t)((~control & 15) << 3), 0xf7}, 4);
     put_operand(out, result, in_register(source));
 }
 
-void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count) {
-    x64_do(out, WIDE | 0xc1, (enum host)direction, in_register(name));
+void x64_shift(struct emitter *out, enum shift direction, enum x64_register name, uint8_t count) {
+    x64_do(out, WIDE | 0xc1, (enum x64_register)direction, in_register(name));
     put(out, count);
 }
 
@@ -130,17 +131,17 @@ void x64_prefetch(struct emitter *out, struct operand place) {
     x64_do(out, 0x0f18, 1, place);
 }
 
-static void put_with_register(struct emitter *out, unsigned opcode, enum host name) {
+static void put_with_register(struct emitter *out, unsigned opcode, enum x64_register name) {
     if (name >= R8)
         put(out, REX | 1);
     put(out, opcode | (name & 7));
 }
 
-void x64_push(struct emitter *out, enum host name) {
+void x64_push(struct emitter *out, enum x64_register name) {
     put_with_register(out, 0x50, name);
 }
 
-void x64_pop(struct emitter *out, enum host name) {
+void x64_pop(struct emitter *out, enum x64_register name) {
     put_with_register(out, 0x58, name);
 }
 

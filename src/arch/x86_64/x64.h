@@ -4,13 +4,31 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum host { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15, NO_HOST };
+enum x64_register {
+    RAX,
+    RCX,
+    RDX,
+    RBX,
+    RSP,
+    RBP,
+    RSI,
+    RDI,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
+    NO_X64_REGISTER
+};
 
 /* A register, or memory at base + (index << shift) + offset. The low word of a vector register can stand in
  * for memory, for LOAD and STORE alone, with AVX. */
 struct operand {
     bool is_memory;
-    enum host base, index;
+    enum x64_register base, index;
     uint8_t shift;
     int32_t offset;
     bool is_vector; /* with its number in `base` */
@@ -39,39 +57,41 @@ struct emitter {
     uint8_t *at;
 };
 
-static inline struct operand in_register(enum host name) {
-    return (struct operand){false, name, NO_HOST, 0, 0};
+static inline struct operand in_register(enum x64_register name) {
+    return (struct operand){false, name, NO_X64_REGISTER, 0, 0};
 }
 
 static inline struct operand in_vector(unsigned number) {
-    return (struct operand){true, (enum host)number, NO_HOST, .is_vector = true};
+    return (struct operand){true, (enum x64_register)number, NO_X64_REGISTER, .is_vector = true};
 }
 
-static inline struct operand in_memory(enum host base, int32_t offset) {
-    return (struct operand){true, base, NO_HOST, 0, offset};
+static inline struct operand in_memory(enum x64_register base, int32_t offset) {
+    return (struct operand){true, base, NO_X64_REGISTER, 0, offset};
 }
 
-static inline struct operand indexed(enum host base, enum host index, uint8_t shift, int32_t offset) {
+static inline struct operand indexed(enum x64_register base, enum x64_register index, uint8_t shift,
+                                     int32_t offset) {
     return (struct operand){true, base, index, shift, offset};
 }
 
-void x64_do(struct emitter *out, unsigned opcode, enum host name, struct operand operand);
-void x64_constant(struct emitter *out, enum host name, uint64_t value);
+void x64_do(struct emitter *out, unsigned opcode, enum x64_register name, struct operand operand);
+void x64_constant(struct emitter *out, enum x64_register name, uint64_t value);
 void x64_add(struct emitter *out, struct operand target, int32_t amount);
-void x64_and(struct emitter *out, enum host name, int32_t bits);
-void x64_compare(struct emitter *out, enum host name, int32_t value);
+void x64_and(struct emitter *out, enum x64_register name, int32_t bits);
+void x64_compare(struct emitter *out, enum x64_register name, int32_t value);
 void x64_increment_32(struct emitter *out, struct operand target);
 void x64_store_half(struct emitter *out, struct operand target, uint16_t value);
-void x64_code_address(struct emitter *out, enum host name, const void *nearby);
+void x64_code_address(struct emitter *out, enum x64_register name, const void *nearby);
 
 /* bextr, of the first eight registers' low halves. `control` holds the first bit, and the count above it. */
-void x64_extract_bits(struct emitter *out, enum host result, enum host source, enum host control);
-void x64_shift(struct emitter *out, enum shift direction, enum host name, uint8_t count);
+void x64_extract_bits(struct emitter *out, enum x64_register result, enum x64_register source,
+                      enum x64_register control);
+void x64_shift(struct emitter *out, enum shift direction, enum x64_register name, uint8_t count);
 void x64_compare_byte(struct emitter *out, struct operand operand, uint8_t value);
 void x64_test_byte(struct emitter *out, struct operand operand, uint8_t bits);
 void x64_prefetch(struct emitter *out, struct operand place);
-void x64_push(struct emitter *out, enum host name);
-void x64_pop(struct emitter *out, enum host name);
+void x64_push(struct emitter *out, enum x64_register name);
+void x64_pop(struct emitter *out, enum x64_register name);
 void x64_call(struct emitter *out, const uint8_t *target);
 void x64_call_through(struct emitter *out, struct operand target);
 void x64_return(struct emitter *out);

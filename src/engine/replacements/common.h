@@ -1,6 +1,6 @@
 /*
- * Stand-ins for the C library's string routines. They run as part of the program, translated and checked like
- * any other code, and differ from the originals in reading no more than their result depends on.
+ * Replacements for the C library's string routines. They run as part of the program, translated and checked
+ * like any other code, and differ from the originals in reading no more than their result depends on.
  *
  * The runtime lets off one kind of access, in routines other than the mem* copies: a load of eight bytes or
  * more whose first byte is addressable. A routine that makes one goes over its last stretch again bytewise.
@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "abi/stand_ins.h"
+#include "abi/replacements.h"
 
 #include <emmintrin.h>
 #include <stddef.h>
@@ -22,12 +22,12 @@
 #define CLEARS_REGISTERS
 #endif
 
-/* Declares and starts the stand-in for `name`. */
-#define STAND_IN(type, name, ...)                       \
-    CLEARS_REGISTERS type stand_in_##name(__VA_ARGS__); \
-    type stand_in_##name(__VA_ARGS__)
+/* Declares and starts the replacement for `name`. */
+#define REPLACEMENT(type, name, ...)                       \
+    CLEARS_REGISTERS type replacement_##name(__VA_ARGS__); \
+    type replacement_##name(__VA_ARGS__)
 
-extern uint64_t stand_in_imports[IMPORT_COUNT] __attribute__((visibility("hidden")));
+extern uint64_t replacement_imports[IMPORT_COUNT] __attribute__((visibility("hidden")));
 
 /* `shown` is the routine's size argument, or 0 if it has none. */
 INLINE void check_overlap(const void *to, size_t to_size, const void *from, size_t from_size, size_t shown) {

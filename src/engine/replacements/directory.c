@@ -3,24 +3,24 @@
 
 #include <sys/syscall.h>
 
-uint64_t stand_in_imports[IMPORT_COUNT] __attribute__((section(".data")));
+uint64_t replacement_imports[IMPORT_COUNT] __attribute__((section(".data")));
 
-STAND_IN(void, free_caches, int status) {
-    if (stand_in_imports[IMPORT_FREE_CXX])
-        ((void (*)(void))stand_in_imports[IMPORT_FREE_CXX])();
-    if (stand_in_imports[IMPORT_FREE_LIBC])
-        ((void (*)(void))stand_in_imports[IMPORT_FREE_LIBC])();
+REPLACEMENT(void, free_caches, int status) {
+    if (replacement_imports[IMPORT_FREE_CXX])
+        ((void (*)(void))replacement_imports[IMPORT_FREE_CXX])();
+    if (replacement_imports[IMPORT_FREE_LIBC])
+        ((void (*)(void))replacement_imports[IMPORT_FREE_LIBC])();
     __asm__ volatile("syscall" : : "a"(SYS_exit_group), "D"(status));
     __builtin_trap();
 }
 
 /* A real return keeps the processor's predictor in step with the call. */
-STAND_IN(void, only_return, void) {}
+REPLACEMENT(void, only_return, void) {}
 
-#define DISTANCE_TO(name) ".long stand_in_" #name " - stand_in_directory\n"
+#define DISTANCE_TO(name) ".long replacement_" #name " - replacement_directory\n"
 __asm__(".pushsection .rodata\n"
         ".balign 4\n"
-        ".globl stand_in_directory\n"
-        ".hidden stand_in_directory\n"
-        "stand_in_directory:\n" DISTANCE_TO(imports) DISTANCE_TO(free_caches) DISTANCE_TO(only_return)
+        ".globl replacement_directory\n"
+        ".hidden replacement_directory\n"
+        "replacement_directory:\n" DISTANCE_TO(imports) DISTANCE_TO(free_caches) DISTANCE_TO(only_return)
             CHECK_STRING_ROUTINES(DISTANCE_TO) ".popsection\n");

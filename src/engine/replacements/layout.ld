@@ -1,5 +1,5 @@
 /* Addresses equal file offsets, so that a plain copy of the file can run. */
-ENTRY(stand_in_directory)
+ENTRY(replacement_directory)
 
 PHDRS {
     code PT_LOAD FILEHDR PHDRS FLAGS(5);

@@ -6,8 +6,8 @@ typedef uint64_t word __attribute__((aligned(1), may_alias));
 INLINE void check_room(size_t size, size_t room) {
     if (size <= room)
         return;
-    if (stand_in_imports[IMPORT_OVERFLOW])
-        ((void (*)(void))stand_in_imports[IMPORT_OVERFLOW])();
+    if (replacement_imports[IMPORT_OVERFLOW])
+        ((void (*)(void))replacement_imports[IMPORT_OVERFLOW])();
     __builtin_trap();
 }
 
@@ -35,80 +35,80 @@ INLINE const char *find(const char *text, int32_t wanted, size_t size, size_t wi
     return index < size ? text + index * width : NULL;
 }
 
-STAND_IN(void *, memcpy, char *to, const char *from, size_t size) {
+REPLACEMENT(void *, memcpy, char *to, const char *from, size_t size) {
     return copy(to, from, size);
 }
 
-STAND_IN(void *, __memcpy_chk, char *to, const char *from, size_t size, size_t room) {
+REPLACEMENT(void *, __memcpy_chk, char *to, const char *from, size_t size, size_t room) {
     check_room(size, room);
     return copy(to, from, size);
 }
 
-STAND_IN(void *, mempcpy, char *to, const char *from, size_t size) {
+REPLACEMENT(void *, mempcpy, char *to, const char *from, size_t size) {
     return copy(to, from, size) + size;
 }
 
-STAND_IN(void *, __mempcpy_chk, char *to, const char *from, size_t size, size_t room) {
+REPLACEMENT(void *, __mempcpy_chk, char *to, const char *from, size_t size, size_t room) {
     check_room(size, room);
     return copy(to, from, size) + size;
 }
 
-STAND_IN(void *, memmove, char *to, const char *from, size_t size) {
+REPLACEMENT(void *, memmove, char *to, const char *from, size_t size) {
     move_bytes(to, from, size);
     return to;
 }
 
-STAND_IN(void *, __memmove_chk, char *to, const char *from, size_t size, size_t room) {
+REPLACEMENT(void *, __memmove_chk, char *to, const char *from, size_t size, size_t room) {
     check_room(size, room);
     move_bytes(to, from, size);
     return to;
 }
 
-STAND_IN(void *, memset, char *to, int byte, size_t size) {
+REPLACEMENT(void *, memset, char *to, int byte, size_t size) {
     fill_bytes(to, byte, size);
     return to;
 }
 
-STAND_IN(void *, __memset_chk, char *to, int byte, size_t size, size_t room) {
+REPLACEMENT(void *, __memset_chk, char *to, int byte, size_t size, size_t room) {
     check_room(size, room);
     fill_bytes(to, byte, size);
     return to;
 }
 
-STAND_IN(void *, wmemset, int32_t *to, int32_t value, size_t count) {
+REPLACEMENT(void *, wmemset, int32_t *to, int32_t value, size_t count) {
     for (size_t i = 0; i < count; i++)
         to[i] = value;
     return to;
 }
 
-STAND_IN(int, memcmp, const char *one, const char *other, size_t size) {
+REPLACEMENT(int, memcmp, const char *one, const char *other, size_t size) {
     return compare(one, other, size);
 }
 
-STAND_IN(int, __memcmpeq, const char *one, const char *other, size_t size) {
+REPLACEMENT(int, __memcmpeq, const char *one, const char *other, size_t size) {
     return compare(one, other, size);
 }
 
-STAND_IN(int, wmemcmp, const int32_t *one, const int32_t *other, size_t count) {
+REPLACEMENT(int, wmemcmp, const int32_t *one, const int32_t *other, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (one[i] != other[i])
             return one[i] < other[i] ? -1 : 1;
     return 0;
 }
 
-STAND_IN(const void *, memchr, const char *text, int byte, size_t size) {
+REPLACEMENT(const void *, memchr, const char *text, int byte, size_t size) {
     return find(text, (uint8_t)byte, size, 1);
 }
 
-STAND_IN(const void *, rawmemchr, const char *text, int byte) {
+REPLACEMENT(const void *, rawmemchr, const char *text, int byte) {
     return find(text, (uint8_t)byte, SIZE_MAX, 1);
 }
 
-STAND_IN(const void *, wmemchr, const char *text, int32_t wanted, size_t count) {
+REPLACEMENT(const void *, wmemchr, const char *text, int32_t wanted, size_t count) {
     return find(text, wanted, count, sizeof wanted);
 }
 
-STAND_IN(const void *, memrchr, const char *text, int byte, size_t size) {
+REPLACEMENT(const void *, memrchr, const char *text, int byte, size_t size) {
     while (size--)
         if (text[size] == (char)byte)
             return text + size;

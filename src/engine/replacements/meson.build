@@ -1,6 +1,6 @@
-# The runtime carries this library inside itself, and copies it into the program: see abi/stand_ins.h.
-stand_in_sources = files('directory.c', 'memory.c', 'strings.c')
-stand_in_flags = [
+# The runtime carries this library inside itself, and copies it into the program: see abi/replacements.h.
+replacement_sources = files('directory.c', 'memory.c', 'strings.c')
+replacement_flags = [
   '-ffreestanding',
   '-fasynchronous-unwind-tables',
   '-fcf-protection=none',
@@ -13,10 +13,10 @@ stand_in_flags = [
   '-O2',
 ]
 
-stand_ins = shared_library(
-  'stand_ins',
-  stand_in_sources,
-  c_args: [strict, stand_in_flags],
+replacements = shared_library(
+  'replacements',
+  replacement_sources,
+  c_args: [strict, replacement_flags],
   link_args: [
     '-nostdlib',
     '-fno-sanitize=all',
@@ -29,10 +29,10 @@ stand_ins = shared_library(
 )
 
 bytes_as_c = ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@']
-stand_in_bytes = custom_target(
-  'stand_in_bytes',
-  input: stand_ins,
-  output: 'stand_in_bytes.h',
+replacement_bytes = custom_target(
+  'replacement_bytes',
+  input: replacements,
+  output: 'replacement_bytes.h',
   command: bytes_as_c,
   capture: true,
 )

@@ -42,7 +42,7 @@ INLINE int compare_folded(const uint8_t *one, const uint8_t *other, size_t limit
 
 /* A static program that lacks the function has no locale but C. */
 INLINE const int *current_table(void) {
-    const int **(*locate)(void) = (const int **(*)(void))stand_in_imports[IMPORT_TOLOWER_TABLE];
+    const int **(*locate)(void) = (const int **(*)(void))replacement_imports[IMPORT_TOLOWER_TABLE];
     return locate ? *locate() : NULL;
 }
 
@@ -82,54 +82,54 @@ INLINE char *append(char *to, const char *from, size_t limit, size_t width) {
 }
 
 /* The routines that come in both widths. */
-#define STAND_INS(prefix, end_prefix, type, width)                                  \
-    STAND_IN(size_t, prefix##len, const char *text) {                               \
-        return length_of(text, SIZE_MAX, width);                                    \
-    }                                                                               \
-    STAND_IN(size_t, prefix##nlen, const char *text, size_t limit) {                \
-        return length_of(text, limit, width);                                       \
-    }                                                                               \
-    STAND_IN(const char *, prefix##chr, const char *text, int32_t wanted) {         \
-        return find_first(text, (type)wanted, width);                               \
-    }                                                                               \
-    STAND_IN(const char *, prefix##rchr, const char *text, int32_t wanted) {        \
-        return find_last(text, (type)wanted, width);                                \
-    }                                                                               \
-    STAND_IN(int, prefix##cmp, const char *one, const char *other) {                \
-        return compare(one, other, SIZE_MAX, width);                                \
-    }                                                                               \
-    STAND_IN(int, prefix##ncmp, const char *one, const char *other, size_t limit) { \
-        return compare(one, other, limit, width);                                   \
-    }                                                                               \
-    STAND_IN(char *, prefix##cpy, char *to, const char *from) {                     \
-        copy(to, from, width);                                                      \
-        return to;                                                                  \
-    }                                                                               \
-    STAND_IN(char *, prefix##ncpy, char *to, const char *from, size_t limit) {      \
-        copy_padded(to, from, limit, width);                                        \
-        return to;                                                                  \
-    }                                                                               \
-    STAND_IN(char *, end_prefix##cpy, char *to, const char *from) {                 \
-        return copy(to, from, width);                                               \
-    }                                                                               \
-    STAND_IN(char *, end_prefix##ncpy, char *to, const char *from, size_t limit) {  \
-        return copy_padded(to, from, limit, width);                                 \
-    }                                                                               \
-    STAND_IN(char *, prefix##cat, char *to, const char *from) {                     \
-        return append(to, from, SIZE_MAX, width);                                   \
-    }                                                                               \
-    STAND_IN(char *, prefix##ncat, char *to, const char *from, size_t limit) {      \
-        return append(to, from, limit, width);                                      \
+#define REPLACEMENTS(prefix, end_prefix, type, width)                                  \
+    REPLACEMENT(size_t, prefix##len, const char *text) {                               \
+        return length_of(text, SIZE_MAX, width);                                       \
+    }                                                                                  \
+    REPLACEMENT(size_t, prefix##nlen, const char *text, size_t limit) {                \
+        return length_of(text, limit, width);                                          \
+    }                                                                                  \
+    REPLACEMENT(const char *, prefix##chr, const char *text, int32_t wanted) {         \
+        return find_first(text, (type)wanted, width);                                  \
+    }                                                                                  \
+    REPLACEMENT(const char *, prefix##rchr, const char *text, int32_t wanted) {        \
+        return find_last(text, (type)wanted, width);                                   \
+    }                                                                                  \
+    REPLACEMENT(int, prefix##cmp, const char *one, const char *other) {                \
+        return compare(one, other, SIZE_MAX, width);                                   \
+    }                                                                                  \
+    REPLACEMENT(int, prefix##ncmp, const char *one, const char *other, size_t limit) { \
+        return compare(one, other, limit, width);                                      \
+    }                                                                                  \
+    REPLACEMENT(char *, prefix##cpy, char *to, const char *from) {                     \
+        copy(to, from, width);                                                         \
+        return to;                                                                     \
+    }                                                                                  \
+    REPLACEMENT(char *, prefix##ncpy, char *to, const char *from, size_t limit) {      \
+        copy_padded(to, from, limit, width);                                           \
+        return to;                                                                     \
+    }                                                                                  \
+    REPLACEMENT(char *, end_prefix##cpy, char *to, const char *from) {                 \
+        return copy(to, from, width);                                                  \
+    }                                                                                  \
+    REPLACEMENT(char *, end_prefix##ncpy, char *to, const char *from, size_t limit) {  \
+        return copy_padded(to, from, limit, width);                                    \
+    }                                                                                  \
+    REPLACEMENT(char *, prefix##cat, char *to, const char *from) {                     \
+        return append(to, from, SIZE_MAX, width);                                      \
+    }                                                                                  \
+    REPLACEMENT(char *, prefix##ncat, char *to, const char *from, size_t limit) {      \
+        return append(to, from, limit, width);                                         \
     }
 
-STAND_INS(str, stp, uint8_t, NARROW)
-STAND_INS(wcs, wcp, int32_t, WIDE)
+REPLACEMENTS(str, stp, uint8_t, NARROW)
+REPLACEMENTS(wcs, wcp, int32_t, WIDE)
 
-STAND_IN(const char *, strchrnul, const char *text, int wanted) {
+REPLACEMENT(const char *, strchrnul, const char *text, int wanted) {
     return text + find_either(text, (uint8_t)wanted, 0, SIZE_MAX, NARROW);
 }
 
-STAND_IN(const char *, strstr, const char *text, const char *wanted) {
+REPLACEMENT(const char *, strstr, const char *text, const char *wanted) {
     for (; *wanted && (text = find_first(text, (uint8_t)*wanted, NARROW)); text++) {
         size_t length = 1;
         while (wanted[length] && wanted[length] == text[length])
@@ -140,31 +140,31 @@ STAND_IN(const char *, strstr, const char *text, const char *wanted) {
     return text;
 }
 
-STAND_IN(size_t, strspn, const uint8_t *text, const uint8_t *set) {
+REPLACEMENT(size_t, strspn, const uint8_t *text, const uint8_t *set) {
     return span(text, set, true);
 }
 
-STAND_IN(size_t, strcspn, const uint8_t *text, const uint8_t *set) {
+REPLACEMENT(size_t, strcspn, const uint8_t *text, const uint8_t *set) {
     return span(text, set, false);
 }
 
-STAND_IN(const uint8_t *, strpbrk, const uint8_t *text, const uint8_t *set) {
+REPLACEMENT(const uint8_t *, strpbrk, const uint8_t *text, const uint8_t *set) {
     text += span(text, set, false);
     return *text ? text : NULL;
 }
 
-STAND_IN(int, strcasecmp, const uint8_t *one, const uint8_t *other) {
+REPLACEMENT(int, strcasecmp, const uint8_t *one, const uint8_t *other) {
     return compare_folded(one, other, SIZE_MAX, current_table());
 }
 
-STAND_IN(int, strncasecmp, const uint8_t *one, const uint8_t *other, size_t limit) {
+REPLACEMENT(int, strncasecmp, const uint8_t *one, const uint8_t *other, size_t limit) {
     return compare_folded(one, other, limit, current_table());
 }
 
-STAND_IN(int, strcasecmp_l, const uint8_t *one, const uint8_t *other, locale_t locale) {
+REPLACEMENT(int, strcasecmp_l, const uint8_t *one, const uint8_t *other, locale_t locale) {
     return compare_folded(one, other, SIZE_MAX, locale->__ctype_tolower);
 }
 
-STAND_IN(int, strncasecmp_l, const uint8_t *one, const uint8_t *other, size_t limit, locale_t locale) {
+REPLACEMENT(int, strncasecmp_l, const uint8_t *one, const uint8_t *other, size_t limit, locale_t locale) {
     return compare_folded(one, other, limit, locale->__ctype_tolower);
 }

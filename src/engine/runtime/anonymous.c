@@ -58,21 +58,21 @@ static uint32_t header_mark(const struct unit_header *unit) {
     return (uint32_t)((uint64_t)unit * 0x9e3779b97f4a7c15 >> 32);
 }
 
-static bool is_current(const struct unit_header *unit, uint32_t flavour, struct range bounds) {
+static bool is_current(const struct unit_header *unit, uint32_t mode, struct range bounds) {
     uint8_t source[ANONYMOUS_WINDOW];
     uint64_t start = (uint64_t)unit->origin;
-    return unit->flavour == flavour && start >= bounds.start && start + unit->source_size <= bounds.end &&
+    return unit->mode == mode && start >= bounds.start && start + unit->source_size <= bounds.end &&
            read_program(source, start, unit->source_size) &&
            memcmp(source, unit_part(unit, unit->source), unit->source_size) == 0;
 }
 
-static const struct unit_entry *find_cached(uint64_t pc, uint32_t flavour, struct range bounds) {
+static const struct unit_entry *find_cached(uint64_t pc, uint32_t mode, struct range bounds) {
     for (uint32_t *link = bucket_for(pc); *link;) {
         struct unit_entry *entry = (struct unit_entry *)(cache.start + *link);
         const struct unit_header *unit = unit_of_entry(entry);
-        if (pc_of(unit, entry->pc) != pc || (unit->flavour ^ flavour) & ~(uint32_t)FLAVOUR_CHECKED)
+        if (pc_of(unit, entry->pc) != pc || (unit->mode ^ mode) & ~(uint32_t)MODE_CHECKED)
             link = &entry->next;
-        else if (is_current(unit, flavour, bounds))
+        else if (is_current(unit, mode, bounds))
             return entry;
         else
             *link = entry->next;
@@ -122,11 +122,11 @@ static uint32_t copy_source(uint8_t *to, uint64_t start, uint64_t end) {
     return (uint32_t)(address - start);
 }
 
-enum translate_reply find_anonymous_entry(struct thread *thread, uint32_t flavour, struct range bounds,
+enum translate_reply find_anonymous_entry(struct thread *thread, uint32_t mode, struct range bounds,
                                           const struct unit_entry **entry) {
     if (!cache.start && !map_cache())
         return REPLY_NOT_STORED;
-    *entry = find_cached(thread->pc, flavour, bounds);
+    *entry = find_cached(thread->pc, mode, bounds);
     if (*entry)
         return REPLY_TRANSLATED;
     struct mailbox *mailbox = &thread->channel->mailbox;
@@ -135,8 +135,8 @@ enum translate_reply find_anonymous_entry(struct thread *thread, uint32_t flavou
     if (start + size <= thread->pc)
         return REPLY_TRUNCATED;
     mailbox->translate =
-        (struct translate_request){.flavour = flavour, .size = size, .pc = thread->pc, .start = start};
-    if (!ask_host(thread, REQUEST_TRANSLATE_ANONYMOUS))
+        (struct translate_request){.mode = mode, .size = size, .pc = thread->pc, .start = start};
+    if (!ask_supervisor(thread, REQUEST_TRANSLATE_ANONYMOUS))
         return REPLY_NOT_STORED;
     uint32_t reply = mailbox->translate.reply;
     if (reply == REPLY_TRANSLATED)

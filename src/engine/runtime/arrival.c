@@ -123,7 +123,7 @@ static void defer(struct thread *thread, const siginfo_t *info, struct kernel_co
         context->mask |= signal_bit(info->si_signo);
         return;
     }
-    if (info->si_code == SI_USER && (uint32_t)info->si_pid != process.session->host_pid &&
+    if (info->si_code == SI_USER && (uint32_t)info->si_pid != process.session->supervisor_pid &&
         thread->pid == process.session->first_pid)
         __atomic_store_n(&process.session->signal_heard[info->si_signo], read_clock(), __ATOMIC_RELAXED);
     make_pending(thread, describe(info, context, false));

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
-enum { HOST_CHECK_NS = 100 * 1000 * 1000, LINKS_WITH_ONE_THREAD = 3 };
+enum { SUPERVISOR_CHECK_NS = 100 * 1000 * 1000, LINKS_WITH_ONE_THREAD = 3 };
 
 static bool has_other_threads(void) {
     struct stat status = {0};
@@ -39,7 +39,7 @@ static _Noreturn void take_over(struct thread *thread, const struct attach_reque
     append_text((char *)thread->channel->mailbox.bytes, process.program_path);
     begin_channel(thread, BY_EXEC, false);
     if (process.has_native_threads)
-        ask_host(thread, REQUEST_REPORT_NATIVE_THREADS);
+        ask_supervisor(thread, REQUEST_REPORT_NATIVE_THREADS);
     if (is_checking())
         check_start(thread);
     adopt_mappings(thread, stub);
@@ -69,21 +69,21 @@ const char *attach_runtime(const struct attach_request *request, uint64_t unused
     take_over(thread, request, (uint64_t)__builtin_return_address(0));
 }
 
-/* A host that has been killed is known by its having let go of the session. */
+/* A supervisor that has been killed is known by its having let go of the session. */
 static void await_results(void) {
     struct shmid_ds segment = {0};
     while (!__atomic_load_n(&process.session->is_closed, __ATOMIC_ACQUIRE) &&
            !SYSCALL(shmctl, process.session_id, IPC_STAT, &segment) && segment.shm_nattch > 1)
         SYSCALL(futex, &process.session->is_closed, FUTEX_WAIT, 0,
-                &(struct timespec){.tv_nsec = HOST_CHECK_NS});
+                &(struct timespec){.tv_nsec = SUPERVISOR_CHECK_NS});
 }
 
-/* Nobody waits for the host, so the last process does: whoever waits for that then finds the results whole.
- * Its other threads must not run on meanwhile. */
+/* Nobody waits for the supervisor, so the last process does: whoever waits for that then finds the results
+ * whole. Its other threads must not run on meanwhile. */
 void leave_session(struct thread *thread) {
     thread->group->is_exiting = true;
     __atomic_store_n(&thread->group->detached, true, __ATOMIC_SEQ_CST);
     call_all_threads();
-    if (ask_host(thread, REQUEST_LEAVE) && thread->channel->mailbox.is_last)
+    if (ask_supervisor(thread, REQUEST_LEAVE) && thread->channel->mailbox.is_last)
         await_results();
 }

@@ -157,7 +157,7 @@ bool adopt_code_at_pc(struct thread *thread) {
 static bool has_room(const struct module *module, bool is_fixed, uint64_t gap) {
     uint64_t capacity =
         image_capacity(module->code.end - module->code.start, module->span.end - module->span.start + gap);
-    uint64_t size = image_arena_size(capacity) * (process.session->uses_outside_flavour ? 2 : 1);
+    uint64_t size = image_arena_size(capacity) * (process.session->uses_outside_mode ? 2 : 1);
     uint64_t start = is_fixed ? module->span.end + gap : module->span.start - gap - size;
     long mapped = SYSCALL(mmap, start, size, PROT_NONE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);

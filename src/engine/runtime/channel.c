@@ -6,7 +6,7 @@
 #include <linux/futex.h>
 #include <time.h>
 
-enum { HOST_CHECK_NS = 100 * 1000 * 1000, ATTACH_ATTEMPTS = 4 };
+enum { SUPERVISOR_CHECK_NS = 100 * 1000 * 1000, ATTACH_ATTEMPTS = 4 };
 
 struct segment {
     int32_t id;
@@ -32,7 +32,7 @@ void claim_session(struct thread *thread) {
     uint32_t user = (uint32_t)SYSCALL(geteuid);
     if (user != process.session->owner) {
         thread->channel->mailbox.user = user;
-        ask_host(thread, REQUEST_GRANT_ACCESS);
+        ask_supervisor(thread, REQUEST_GRANT_ACCESS);
     }
 }
 
@@ -66,34 +66,34 @@ static void set_channel_bit(uint64_t *bits, const struct thread *thread) {
                       __ATOMIC_SEQ_CST);
 }
 
-void ring_host(const struct thread *thread) {
+void ring_supervisor(const struct thread *thread) {
     struct session *session = process.session;
     set_channel_bit(session->calling, thread);
     __atomic_fetch_add(&session->doorbell, 1, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&session->host_sleeps, __ATOMIC_SEQ_CST))
+    if (__atomic_load_n(&session->supervisor_sleeps, __ATOMIC_SEQ_CST))
         SYSCALL(futex, &session->doorbell, FUTEX_WAKE, 1);
 }
 
-bool wait_for_host(struct thread *thread, uint32_t *word, uint32_t value) {
+bool wait_for_supervisor(struct thread *thread, uint32_t *word, uint32_t value) {
     while (__atomic_load_n(word, __ATOMIC_ACQUIRE) == value) {
-        if (__atomic_load_n(process.session->host_lock, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED) {
+        if (__atomic_load_n(process.session->supervisor_lock, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED) {
             if (!__atomic_exchange_n(&thread->group->detached, true, __ATOMIC_SEQ_CST))
                 warn("memtick has died, so the program goes on untraced");
             call_all_threads();
             return false;
         }
-        SYSCALL(futex, word, FUTEX_WAIT, value, &(struct timespec){.tv_nsec = HOST_CHECK_NS});
+        SYSCALL(futex, word, FUTEX_WAIT, value, &(struct timespec){.tv_nsec = SUPERVISOR_CHECK_NS});
     }
     return true;
 }
 
-bool ask_host(struct thread *thread, enum request request) {
+bool ask_supervisor(struct thread *thread, enum request request) {
     struct mailbox *mailbox = &thread->channel->mailbox;
     bool was_open = thread->log.is_open;
     log_park(thread);
     __atomic_store_n(&mailbox->request, request, __ATOMIC_RELEASE);
-    ring_host(thread);
-    bool answered = wait_for_host(thread, &mailbox->request, request);
+    ring_supervisor(thread);
+    bool answered = wait_for_supervisor(thread, &mailbox->request, request);
     if (was_open)
         log_stall(thread);
     return answered;
@@ -113,7 +113,7 @@ void begin_channel(struct thread *thread, enum beginning how, bool joins_process
         .stack_pointer = thread->registers[RSP],
         .thread_pointer = thread->fs_base,
     };
-    ask_host(thread, REQUEST_BEGIN);
+    ask_supervisor(thread, REQUEST_BEGIN);
     thread->turn = thread->channel->begun;
     thread->published = &thread->channel->published;
 }
@@ -121,7 +121,7 @@ void begin_channel(struct thread *thread, enum beginning how, bool joins_process
 void end_channel(struct thread *thread) {
     log_park(thread);
     __atomic_store_n(&thread->channel->ended, 1, __ATOMIC_RELEASE);
-    ring_host(thread);
+    ring_supervisor(thread);
 }
 
 void send_binding(struct thread *thread, struct binding binding) {
@@ -129,18 +129,18 @@ void send_binding(struct thread *thread, struct binding binding) {
     uint32_t written = channel->bindings_written;
     uint32_t waiting = written - __atomic_load_n(&channel->bindings_read, __ATOMIC_ACQUIRE);
     if (waiting == BINDING_RING)
-        ask_host(thread, REQUEST_DRAIN_BINDINGS);
+        ask_supervisor(thread, REQUEST_DRAIN_BINDINGS);
     channel->bindings[written % BINDING_RING] = binding;
     __atomic_store_n(&channel->bindings_written, written + 1, __ATOMIC_RELEASE);
     set_channel_bit(process.session->binding, thread);
     if (waiting == BINDING_RING / 4)
-        ring_host(thread);
+        ring_supervisor(thread);
 }
 
 void report_gap(struct thread *thread, enum gap kind) {
     thread->channel->mailbox.gap.kind = kind;
     thread->channel->mailbox.gap.pc = thread->pc;
-    ask_host(thread, REQUEST_REPORT_GAP);
+    ask_supervisor(thread, REQUEST_REPORT_GAP);
 }
 
 void report_wait_status(struct thread *thread, int wait_status) {

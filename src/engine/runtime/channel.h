@@ -1,4 +1,4 @@
-/* A thread's link to the host. */
+/* A thread's link to the supervisor. */
 #pragma once
 
 #include "engine/runtime/runtime.h"
@@ -8,13 +8,13 @@ bool attach_session(int32_t id);
 /* `asker` is a thread with a working channel, or NULL. */
 struct channel *attach_channel(struct thread *asker, uint32_t number);
 
-void ring_host(const struct thread *thread);
+void ring_supervisor(const struct thread *thread);
 
-/* Sleeps while the word is `value`. False, and the thread's group is detached, if the host has died. */
-bool wait_for_host(struct thread *thread, uint32_t *word, uint32_t value);
+/* Sleeps while the word is `value`. False, and the thread's group is detached, if the supervisor has died. */
+bool wait_for_supervisor(struct thread *thread, uint32_t *word, uint32_t value);
 
 /* Sends the request in the thread's mailbox and waits for the reply, logging the stall. False as above. */
-bool ask_host(struct thread *thread, enum request request);
+bool ask_supervisor(struct thread *thread, enum request request);
 
 void begin_channel(struct thread *thread, enum beginning how, bool joins_process);
 void end_channel(struct thread *thread);

@@ -69,11 +69,11 @@ static void set_kernel_stack(struct birth *birth, uint64_t top) {
 
 static void cancel_channel(struct thread *thread, const struct birth *birth) {
     thread->channel->mailbox.channel = (int32_t)birth->channel_number;
-    ask_host(thread, REQUEST_CANCEL_CHANNEL);
+    ask_supervisor(thread, REQUEST_CANCEL_CHANNEL);
 }
 
 static bool reserve_channel(struct thread *thread, struct birth *birth) {
-    if (!ask_host(thread, REQUEST_RESERVE_CHANNEL) || thread->channel->mailbox.channel < 0)
+    if (!ask_supervisor(thread, REQUEST_RESERVE_CHANNEL) || thread->channel->mailbox.channel < 0)
         return false;
     birth->channel_number = (uint32_t)thread->channel->mailbox.channel;
     birth->channel = attach_channel(thread, birth->channel_number);
@@ -152,7 +152,8 @@ static long share_memory(struct thread *thread, struct birth *birth) {
     return result;
 }
 
-/* The child's space starts as a copy of this one, so no module may come or go until the host has made it. */
+/* The child's space starts as a copy of this one, so no module may come or go until the supervisor has made
+ * it. */
 static void await_child(const struct birth *birth) {
     struct timespec patience = {.tv_sec = 1};
     while (SYSCALL(futex, &birth->channel->begun, FUTEX_WAIT, birth->begun_before, &patience) == -EINTR)
@@ -209,7 +210,7 @@ long emulate_exit(struct thread *thread, struct syscall *call) {
         is_alone &= other == thread || !other->in_use || other->group != thread->group;
     if (call->number == SYS_exit_group || (is_alone && thread->pid == thread->tid))
         report_wait_status(thread, W_EXITCODE((int)call->arguments[0] & 0xff, 0));
-    if (call->number == SYS_exit_group && process.session->host_is_orphan)
+    if (call->number == SYS_exit_group && process.session->supervisor_is_orphan)
         leave_session(thread);
     end_channel(thread);
     if (call->number == SYS_exit_group)
@@ -236,7 +237,7 @@ long emulate_wait(struct thread *thread, struct syscall *call) {
     if (info.si_pid && status && !thread->has_foreign_pid) {
         thread->channel->mailbox.child.pid = (uint32_t)info.si_pid;
         thread->channel->mailbox.child.wait_status = status;
-        ask_host(thread, REQUEST_REPORT_CHILD);
+        ask_supervisor(thread, REQUEST_REPORT_CHILD);
     }
     return result;
 }

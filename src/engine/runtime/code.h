@@ -21,7 +21,7 @@ struct arena {
 struct module {
     struct module *next;
     size_t mapped_size; /* of this struct */
-    int32_t number;     /* the host's */
+    int32_t number;     /* the supervisor's */
     uint64_t device, inode, bias;
     struct range span, code, data;  /* the last holds its writable segments */
     uint64_t gap;                   /* between it and its images */
@@ -59,7 +59,7 @@ const Elf64_Phdr *find_segment(const struct elf_headers *headers, uint32_t type)
 /* modules.c */
 extern struct module *modules;
 uint64_t room_for_arenas(uint64_t span); /* no lock needed */
-/* With no descriptor, the module is taken from memory. NULL if the host cannot read it. */
+/* With no descriptor, the module is taken from memory. NULL if the supervisor cannot read it. */
 struct module *load_module(struct thread *thread, int fd, uint64_t path, const struct elf_headers *headers,
                            uint64_t bias);
 void unload_module(struct thread *thread, struct module *module);
@@ -76,7 +76,7 @@ void reset_links(const struct unit_header *unit);
 void number_entries(struct thread *thread, const struct unit_header *unit, struct binding binding);
 
 /* anonymous.c */
-enum translate_reply find_anonymous_entry(struct thread *thread, uint32_t flavour, struct range bounds,
+enum translate_reply find_anonymous_entry(struct thread *thread, uint32_t mode, struct range bounds,
                                           const struct unit_entry **entry);
 const struct unit_header *anonymous_unit_at(uint64_t address);
 void withdraw_anonymous(uint64_t start, uint64_t end);
@@ -109,7 +109,7 @@ static inline struct unit_data *data_of(const struct unit_header *unit) {
 }
 
 static inline uint64_t pc_of(const struct unit_header *unit, int32_t pc) {
-    return (unit->flavour & FLAVOUR_ANONYMOUS ? 0 : (uint64_t)unit) + (uint64_t)(unit->origin + pc);
+    return (unit->mode & MODE_ANONYMOUS ? 0 : (uint64_t)unit) + (uint64_t)(unit->origin + pc);
 }
 
 static inline uint64_t code_of(const struct unit_entry *entry, uint32_t offset) {

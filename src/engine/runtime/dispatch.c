@@ -15,12 +15,12 @@ void leave_translated_code(struct thread *thread) {
     thread->spares_red_zone = false;
     if (thread->logging)
         thread->log.cursor = thread->cursor;
-    else if (counts_by_cursor(process.session->flavours[OUTSIDE_WINDOWS]))
+    else if (counts_by_cursor(process.session->modes[OUTSIDE_WINDOWS]))
         thread->instructions += (uint64_t)(thread->cursor - thread->counter);
 }
 
 static uint8_t *quiet_cursor(struct thread *thread) {
-    if (process.session->flavours[OUTSIDE_WINDOWS] != FLAVOUR_QUIET)
+    if (process.session->modes[OUTSIDE_WINDOWS] != MODE_QUIET)
         return thread->counter;
     __atomic_store_n(thread->channel->quiet_cursor, UINT64_MAX, __ATOMIC_RELAXED);
     return (uint8_t *)thread->channel->quiet_cursor;
@@ -96,7 +96,7 @@ static const void *enter(struct thread *thread, bool runs_hooks, const struct un
         __atomic_store_n(&thread->cache_epoch, __atomic_load_n(&cache_epoch, __ATOMIC_RELAXED),
                          __ATOMIC_RELAXED);
         /* Stored code is never overwritten, and is left only through the table. */
-        if (unit_of_entry(found->entry)->flavour & FLAVOUR_ANONYMOUS)
+        if (unit_of_entry(found->entry)->mode & MODE_ANONYMOUS)
             __atomic_thread_fence(__ATOMIC_SEQ_CST);
         if (found->generation == __atomic_load_n(&process.generation, __ATOMIC_SEQ_CST))
             return (const void *)code_of(found->entry, found->entry->past_poll);
@@ -149,7 +149,7 @@ const void *on_gate(struct thread *thread, const struct unit_header *unit) {
     const int32_t *targets = unit_part(unit, unit->targets);
     bool is_in_block = reason == GATE_POLL_AT_BLOCK || reason == GATE_STALE;
     bool spares_red_zone = unit->spares_red_zone;
-    bool cuts_record = is_in_block && (unit->flavour & FLAVOUR_LOGGING);
+    bool cuts_record = is_in_block && (unit->mode & MODE_LOGGING);
     thread->pc = pc_of(unit, reason < GATE_LINK ? entries[index].pc : targets[index]);
     struct range source = {(uint64_t)unit->origin, (uint64_t)unit->origin + unit->source_size};
     struct range translation = {(uint64_t)unit, (uint64_t)unit + unit->size};

@@ -55,7 +55,7 @@ static void submit_chunk(struct thread *thread) {
     thread->channel->chunks[log->sequence % CHUNK_LIMIT].size = (uint32_t)(log->cursor - log->start);
     __atomic_store_n(&thread->channel->submitted, ++log->sequence, __ATOMIC_RELEASE);
     if (log->sequence % chunk_batch(thread->channel->slot_count) == 0 || is_full(thread->channel))
-        ring_host(thread);
+        ring_supervisor(thread);
 }
 
 /* The lowest free slot, so that a thread touches no more memory than it needs. */
@@ -64,7 +64,7 @@ static unsigned take_slot(struct thread *thread, bool *stalled) {
     while (is_full(channel)) {
         *stalled = true;
         __atomic_store_n(&channel->waits_for_slot, 1, __ATOMIC_SEQ_CST);
-        if (is_full(channel) && !wait_for_host(thread, &channel->waits_for_slot, 1))
+        if (is_full(channel) && !wait_for_supervisor(thread, &channel->waits_for_slot, 1))
             return 0; /* nobody will read it */
     }
     unsigned slot = (unsigned)__builtin_ctzll(~__atomic_load_n(&channel->busy_slots, __ATOMIC_ACQUIRE));
@@ -102,7 +102,8 @@ static void open_log(struct thread *thread, size_t size, bool stalled) {
     uint64_t since = thread->last_stamp;
     if (!log->start || log->cursor + size >= log->end)
         stalled |= start_chunk(thread);
-    /* The host reads its clock and then this flag. So if it saw the flag set, the stamp below is later. */
+    /* The supervisor reads its clock and then this flag. So if it saw the flag set, the stamp below is later.
+     */
     __atomic_exchange_n(&thread->channel->parked, 0, __ATOMIC_SEQ_CST);
     log->is_open = true;
     log->pieces++;

@@ -1,8 +1,8 @@
 /*
  * The runtime's own writes to a thread's log, all made while the decoder is outside any unit.
  *
- * A log is parked whenever its thread may be silent for long. The host can then take all of it, and vouch
- * that the thread has nothing earlier to add.
+ * A log is parked whenever its thread may be silent for long. The supervisor can then take all of it, and
+ * vouch that the thread has nothing earlier to add.
  */
 #pragma once
 
@@ -19,7 +19,8 @@ void log_stamp(struct thread *thread);
 /* A stamp that also tells the decoder the stack pointer, the segment bases and the CPU. */
 void log_sync(struct thread *thread);
 
-/* What a failed poll owes the log: the CPU may have changed, and the host may have all that came before. */
+/* What a failed poll owes the log: the CPU may have changed, and the supervisor may have all that came
+ * before. */
 void log_poll(struct thread *thread);
 
 /* It happened at the latest stamp. */

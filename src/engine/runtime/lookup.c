@@ -5,23 +5,23 @@
 #include "engine/runtime/detach.h"
 #include "engine/runtime/signals.h"
 
-static uint32_t flavour_for(const struct thread *thread, const struct module *module) {
+static uint32_t mode_for(const struct thread *thread, const struct module *module) {
     const struct session *session = process.session;
     if (!thread->logging)
-        return session->flavours[OUTSIDE_WINDOWS];
+        return session->modes[OUTSIDE_WINDOWS];
     bool is_chosen = module ? module->is_chosen : !session->chooses_modules;
-    return session->flavours[is_chosen ? FOR_CHOSEN_MODULES : FOR_OTHER_MODULES];
+    return session->modes[is_chosen ? FOR_CHOSEN_MODULES : FOR_OTHER_MODULES];
 }
 
 /* The executable memory around the pc. An instruction may reach into a neighbour of another kind. */
-static struct range bounds_of(const struct range_value *range, uint64_t pc, uint32_t *flavour) {
+static struct range bounds_of(const struct range_value *range, uint64_t pc, uint32_t *mode) {
     const struct range_value *next = first_overlap(&code_map, range->end, range->end + 1);
     struct range bounds = {range->start, range->end};
     if (next && range->end - pc < 16) {
         bounds.end = next->end;
-        *flavour |= next->value == CODE_CHANGEABLE ? FLAVOUR_CHECKED : 0U;
+        *mode |= next->value == CODE_CHANGEABLE ? MODE_CHECKED : 0U;
     }
-    *flavour |= range->value == CODE_CHANGEABLE ? FLAVOUR_CHECKED : 0U;
+    *mode |= range->value == CODE_CHANGEABLE ? MODE_CHECKED : 0U;
     return bounds;
 }
 
@@ -52,10 +52,10 @@ static enum translate_reply search(struct thread *thread, struct found_entry *fo
                                      : REPLY_NOT_STORED;
     if (reply == REPLY_NOT_STORED) {
         hold_firmly(&process.lock);
-        uint32_t flavour = flavour_for(thread, module) | FLAVOUR_ANONYMOUS;
-        struct range bounds = bounds_of(range, thread->pc, &flavour);
-        reply = find_anonymous_entry(thread, flavour, found->in_sequence ? thread->sequence : bounds,
-                                     &found->entry);
+        uint32_t mode = mode_for(thread, module) | MODE_ANONYMOUS;
+        struct range bounds = bounds_of(range, thread->pc, &mode);
+        reply =
+            find_anonymous_entry(thread, mode, found->in_sequence ? thread->sequence : bounds, &found->entry);
     }
     if (module)
         find_hooks(module, found);
@@ -116,7 +116,7 @@ const struct found_entry *find_entry(struct thread *thread) {
 }
 
 void link_unit(const struct unit_header *unit, uint32_t target, const struct found_entry *found) {
-    if (found->hook_count || unit_of_entry(found->entry)->flavour != unit->flavour)
+    if (found->hook_count || unit_of_entry(found->entry)->mode != unit->mode)
         return;
     acquire_lightly(&process.lock);
     if (found->generation == process.generation)

@@ -81,7 +81,7 @@ runtime = executable(
     'unwind.c',
     'window.c',
   ),
-  stand_in_bytes,
+  replacement_bytes,
   c_args: [strict, runtime_flags],
   link_args: ['-nostdlib', '-static-pie', '-fno-sanitize=all'],
   include_directories: includes,

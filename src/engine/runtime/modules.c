@@ -15,16 +15,16 @@ struct module *modules;
 /* A thread may be just arriving at an entry, by mistake, as its module is unloaded. */
 static struct range retired_arenas[IMAGE_ARENAS];
 
-static uint32_t flavour_in_arena(const struct module *module, unsigned arena) {
-    const uint32_t *flavours = process.session->flavours;
+static uint32_t mode_in_arena(const struct module *module, unsigned arena) {
+    const uint32_t *modes = process.session->modes;
     if (arena == 1)
-        return flavours[OUTSIDE_WINDOWS];
-    return flavours[module->is_chosen ? FOR_CHOSEN_MODULES : FOR_OTHER_MODULES];
+        return modes[OUTSIDE_WINDOWS];
+    return modes[module->is_chosen ? FOR_CHOSEN_MODULES : FOR_OTHER_MODULES];
 }
 
 static bool uses_arena(unsigned arena) {
     const struct session *session = process.session;
-    return arena == 0 ? session->flavours[FOR_CHOSEN_MODULES] != 0 : session->uses_outside_flavour;
+    return arena == 0 ? session->modes[FOR_CHOSEN_MODULES] != 0 : session->uses_outside_mode;
 }
 
 uint64_t room_for_arenas(uint64_t span) {
@@ -57,8 +57,8 @@ static bool map_arena(const struct arena *arena, int fd) {
 static bool open_arena(struct thread *thread, struct module *module, unsigned index) {
     struct mailbox *mailbox = &thread->channel->mailbox;
     mailbox->image = (struct image_request){
-        .module = module->number, .flavour = flavour_in_arena(module, index), .gap = module->gap};
-    if (!ask_host(thread, REQUEST_OPEN_IMAGE) || mailbox->image.image < 0)
+        .module = module->number, .mode = mode_in_arena(module, index), .gap = module->gap};
+    if (!ask_supervisor(thread, REQUEST_OPEN_IMAGE) || mailbox->image.image < 0)
         return false;
     struct arena *arena = &module->arenas[index];
     *arena = (struct arena){
@@ -76,7 +76,7 @@ static bool open_arena(struct thread *thread, struct module *module, unsigned in
     return arena->is_open;
 }
 
-/* The host may lack the right to see the descriptor, or /proc may be missing. */
+/* The supervisor may lack the right to see the descriptor, or /proc may be missing. */
 static void name_file(char *name, uint64_t path) {
     char given[PATH_LIMIT];
     name[0] = '\0';
@@ -102,7 +102,7 @@ static bool announce(struct thread *thread, int fd, uint64_t path, const struct 
         mailbox->module.size = (uint32_t)lesser(vdso_size((const Elf64_Ehdr *)span.start), MAILBOX_BYTES);
         read_program(mailbox->bytes, span.start, mailbox->module.size);
     }
-    return ask_host(thread, REQUEST_LOAD_MODULE) && mailbox->module.module >= 0;
+    return ask_supervisor(thread, REQUEST_LOAD_MODULE) && mailbox->module.module >= 0;
 }
 
 static struct module *add_module(const struct mailbox *mailbox, const struct elf_headers *headers) {
@@ -163,7 +163,7 @@ struct module *load_module(struct thread *thread, int fd, uint64_t path, const s
             is_stored &= open_arena(thread, module, i);
     if (!is_stored) {
         thread->channel->mailbox.module.module = module->number;
-        ask_host(thread, REQUEST_REPORT_UNSTORED);
+        ask_supervisor(thread, REQUEST_REPORT_UNSTORED);
     }
     return module;
 }
@@ -196,7 +196,7 @@ void unload_module(struct thread *thread, struct module *module) {
     withdraw_anonymous(module->code.start, module->code.end);
     thread->channel->mailbox.module =
         (struct module_request){.start = module->span.start, .end = module->span.end};
-    ask_host(thread, REQUEST_UNLOAD_MODULE);
+    ask_supervisor(thread, REQUEST_UNLOAD_MODULE);
     struct module **link = &modules;
     while (*link != module)
         link = &(*link)->next;

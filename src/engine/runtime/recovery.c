@@ -61,9 +61,9 @@ static void recover(struct thread *thread, const struct unit_header *unit, const
     thread->pc = pc_of(unit, site->pc);
     if (thread->signal.info.si_addr == (void *)address)
         thread->signal.info.si_addr = (void *)thread->pc;
-    thread->cursor += (counts_by_cursor(unit->flavour) ? site->size : 0) - site->advance;
+    thread->cursor += (counts_by_cursor(unit->mode) ? site->size : 0) - site->advance;
     leave_translated_code(thread);
-    if (unit->flavour & FLAVOUR_LOGGING)
+    if (unit->mode & MODE_LOGGING)
         finish_record(thread, site);
 }
 

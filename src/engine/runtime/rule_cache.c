@@ -41,8 +41,8 @@ static struct frame_rule ask_for_rule(int32_t module, uint64_t address, bool is_
     mailbox->frame.module = module;
     mailbox->frame.address = address;
     mailbox->frame.is_return_address = is_return_address;
-    return ask_host(thread, REQUEST_FRAME_RULE) ? mailbox->frame.rule
-                                                : (struct frame_rule){.kind = RULE_NONE};
+    return ask_supervisor(thread, REQUEST_FRAME_RULE) ? mailbox->frame.rule
+                                                      : (struct frame_rule){.kind = RULE_NONE};
 }
 
 static struct frame_rule work_out_rule(uint64_t key) {

@@ -61,7 +61,7 @@ struct log {
     uint8_t *cursor, *start, *end;
     uint32_t sequence;
     uint64_t touched_slots;
-    uint32_t pieces;            /* moves on wherever the host may start a new piece */
+    uint32_t pieces;            /* moves on wherever the supervisor may start a new piece */
     uint32_t piece_with_frames; /* the value of `pieces` when a stack was last logged */
     bool is_open;
 };
@@ -107,7 +107,8 @@ struct thread {
     struct channel *channel;
     uint32_t channel_number, pid, tid;
     uint32_t turn; /* the channel's `begun`, once this thread has taken it up */
-    bool has_foreign_pid, children_get_foreign_pids; /* in a PID namespace, which the host cannot watch */
+    bool has_foreign_pid,
+        children_get_foreign_pids; /* in a PID namespace, which the supervisor cannot watch */
     bool is_freed_by_parent;
     uint64_t birth_flags, birth_mask; /* of the clone that starts it */
     uint64_t first_stack_pointer;
@@ -190,7 +191,7 @@ static inline void call_attention(struct thread *thread) {
 /* threads.c */
 struct thread *allocate_thread(void);      /* NULL without memory */
 void adopt_thread(struct thread *thread);  /* makes it the calling task's */
-bool is_gone(const struct thread *thread); /* even if it was killed, once the host has noticed */
+bool is_gone(const struct thread *thread); /* even if it was killed, once the supervisor has noticed */
 void call_all_threads(void);
 
 /* dispatch.c. Each returns the code to go on at. */

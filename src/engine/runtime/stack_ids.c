@@ -41,7 +41,7 @@ static bool make_room(struct stack_ids *ids) {
 
 /* A run without accesses is never stored, so its reader sees every piece. */
 static void update_scope(struct log *log, struct stack_ids *ids) {
-    bool may_be_read_alone = process.session->flavours[FOR_CHOSEN_MODULES];
+    bool may_be_read_alone = process.session->modes[FOR_CHOSEN_MODULES];
     if (!log->piece_with_frames || (may_be_read_alone && log->piece_with_frames != log->pieces))
         ids->scope++;
     log->piece_with_frames = log->pieces;

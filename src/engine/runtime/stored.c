@@ -22,7 +22,7 @@ void reset_links(const struct unit_header *unit) {
 }
 
 void number_entries(struct thread *thread, const struct unit_header *unit, struct binding binding) {
-    if (!(unit->flavour & FLAVOUR_LOGGING))
+    if (!(unit->mode & MODE_LOGGING))
         return;
     binding.first_entry = process.bound_entries;
     process.bound_entries += unit->entry_count;
@@ -70,7 +70,7 @@ enum translate_reply find_stored_entry(struct thread *thread, struct module *mod
         return REPLY_TRANSLATED;
     struct translate_request *request = &thread->channel->mailbox.translate;
     *request = (struct translate_request){.image = arena->image, .pc = address};
-    if (!ask_host(thread, REQUEST_TRANSLATE))
+    if (!ask_supervisor(thread, REQUEST_TRANSLATE))
         return REPLY_NOT_STORED;
     if (request->reply != REPLY_TRANSLATED)
         return request->reply;

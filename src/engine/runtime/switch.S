@@ -1,4 +1,4 @@
-/* The passages between translated code, the runtime and the kernel. */
+/* The transitions between translated code, the runtime and the kernel. */
 #include "engine/runtime/offsets.h"
 
 #define GS(offset) %gs:offset

@@ -145,7 +145,7 @@ void set_syscall_result(struct thread *thread, long result) {
 /* They order threads and processes, so they are kept outside windows too. A run without accesses has no use
  * for them. */
 static bool logs_syscalls(void) {
-    return process.session->flavours[FOR_CHOSEN_MODULES] && !process.session->stopped;
+    return process.session->modes[FOR_CHOSEN_MODULES] && !process.session->stopped;
 }
 
 void run_syscall(struct thread *thread) {

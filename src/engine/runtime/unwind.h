@@ -1,5 +1,5 @@
-/* Finds a thread's call stack, by .eh_frame, by what the host makes of a module's code, or else by the frame
- * pointer. It logs nothing. */
+/* Finds a thread's call stack, by .eh_frame, by what the supervisor makes of a module's code, or else by the
+ * frame pointer. It logs nothing. */
 #pragma once
 
 #include "engine/runtime/rule_cache.h"

@@ -54,18 +54,18 @@ static void add_up_instructions(struct thread *thread) {
 
 void update_window(struct thread *thread) {
     const struct session *session = process.session;
-    if (!session->flavours[FOR_CHOSEN_MODULES])
+    if (!session->modes[FOR_CHOSEN_MODULES])
         return;
     add_up_instructions(thread);
     bool logging = !__atomic_load_n(&session->paused, __ATOMIC_RELAXED) &&
-                   !(__atomic_load_n(&session->stopped, __ATOMIC_RELAXED) && session->uses_outside_flavour) &&
+                   !(__atomic_load_n(&session->stopped, __ATOMIC_RELAXED) && session->uses_outside_mode) &&
                    (thread->in_chosen_function || !session->only_in_functions) && !left_to_skip() &&
                    left_to_log();
     if (logging == thread->logging)
         return;
     thread->logging = logging;
     log_sync(thread);
-    if (session->uses_outside_flavour || !logging)
+    if (session->uses_outside_mode || !logging)
         LOG_WORDS(thread, EVENT_WINDOW, logging);
 }
 

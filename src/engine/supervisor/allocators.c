@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "engine/supervisor/allocator_table.h"
-#include "engine/supervisor/host.h"
+#include "engine/supervisor/supervisor.h"
 #include "format/heap_events.h"
 
 #include <stdlib.h>

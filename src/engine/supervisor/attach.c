@@ -1,5 +1,5 @@
-/* Serves a process that started the host, rather than the other way round: see abi/rewritten.h. */
-#include "engine/supervisor/host.h"
+/* Serves a process that started the supervisor, rather than the other way round: see abi/rewritten.h. */
+#include "engine/supervisor/supervisor.h"
 
 #include "abi/rewritten.h"
 #include "base/memory.h"
@@ -40,7 +40,7 @@ bool take_attachment(struct run *run) {
 static _Noreturn void become_program(struct run *run, int invitation_fd) {
     char path[HANDOFF_PREFIX + PATH_LIMIT];
     if (read(invitation_fd, path, 1) != 1)
-        _exit(EXIT_OWN_FAILURE); /* the host has said why */
+        _exit(EXIT_OWN_FAILURE); /* the supervisor has said why */
     prepare_handoff(run, path);
     fcntl(run->program.fd, F_SETFD, 0);
     execve(path, run->program.arguments, environ);
@@ -48,8 +48,8 @@ static _Noreturn void become_program(struct run *run, int invitation_fd) {
     _exit(EXIT_CANNOT_RUN);
 }
 
-/* The host is a grandchild, so that the program never waits for it. A container's first process would adopt
- * it all the same. */
+/* The supervisor is a grandchild, so that the program never waits for it. A container's first process would
+ * adopt it all the same. */
 void run_in_place(struct run *run) {
     static struct attachment attachment = {.is_in_place = true};
     int ends[2];
@@ -76,7 +76,7 @@ void invite_program(struct run *run) {
     const struct attachment *attachment = run->attachment;
     struct invitation invitation = {.session = run->segments[0].id};
     snprintf(invitation.runtime_path, sizeof invitation.runtime_path, "%s", run->runtime);
-    run->session->host_is_orphan = true;
+    run->session->supervisor_is_orphan = true;
     if (attachment->on_ready)
         attachment->on_ready();
     /* If this fails the process has died, which is noticed in the usual way. */

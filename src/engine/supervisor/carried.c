@@ -11,14 +11,13 @@
 #include <string.h>
 #include <unistd.h>
 
-static struct image *open_nameless(struct elf_module *elf, uint32_t flavour, uint64_t gap,
-                                   struct error *error) {
+static struct image *open_nameless(struct elf_module *elf, uint32_t mode, uint64_t gap, struct error *error) {
     const char *parent = getenv("TMPDIR") && *getenv("TMPDIR") ? getenv("TMPDIR") : P_tmpdir;
     char *folder = format_text("%s/memtick-XXXXXX", parent);
     struct image *image = NULL;
     if (mkdtemp(folder)) {
         char *path = format_text("%s/image", folder);
-        image = image_open(path, elf, flavour, gap, error);
+        image = image_open(path, elf, mode, gap, error);
         unlink(path);
         rmdir(folder);
         free(path);
@@ -32,8 +31,8 @@ static struct image *open_nameless(struct elf_module *elf, uint32_t flavour, uin
 bool make_carried_image(struct elf_module *elf, const char *path, const struct run_options *options,
                         uint64_t gap, void (*progress)(const char *module, uint64_t done, uint64_t total),
                         struct carried_image *carried, struct error *error) {
-    uint32_t flavour = main_flavour(options);
-    *carried = (struct carried_image){open_nameless(elf, flavour, gap, error), image_name(flavour, gap)};
+    uint32_t mode = main_mode(options);
+    *carried = (struct carried_image){open_nameless(elf, mode, gap, error), image_name(mode, gap)};
     return carried->image && prepare_image(&(struct module){.path = (char *)path, .elf = elf}, carried->image,
                                            progress, &carried->blocks, error);
 }

@@ -10,7 +10,7 @@ struct carried_image {
     uint64_t blocks;
 };
 
-/* Translates all of the module, for the flavour that the options give it. */
+/* Translates all of the module, for the mode that the options give it. */
 bool make_carried_image(struct elf_module *elf, const char *path, const struct run_options *options,
                         uint64_t gap, void (*progress)(const char *module, uint64_t done, uint64_t total),
                         struct carried_image *carried, struct error *error);

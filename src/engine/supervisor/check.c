@@ -1,7 +1,7 @@
-/* The host's part in TOOL_CHECK: chooses what the checker stands in for, and passes its messages on. */
-#include "engine/supervisor/host.h"
+/* The supervisor's part in TOOL_CHECK: chooses what the checker stands in for, and passes its messages on. */
+#include "engine/supervisor/supervisor.h"
 
-#include "abi/stand_ins.h"
+#include "abi/replacements.h"
 #include "base/memory.h"
 #include "engine/supervisor/allocator_table.h"
 #include "format/heap_events.h"
@@ -94,7 +94,7 @@ static void note_definition(const struct elf_symbol *symbol, void *is_defined) {
 #define IMPORT_SYMBOL(identifier, symbol) symbol,
 
 void add_check_hooks(const struct run *run, struct module *module) {
-    static const char *const imports[] = {STAND_IN_IMPORTS(IMPORT_SYMBOL)};
+    static const char *const imports[] = {REPLACEMENT_IMPORTS(IMPORT_SYMBOL)};
     struct elf_module *elf = module->elf;
     bool is_loader = false; /* whose first allocator is its own affair */
     elf_module_find_symbol(elf, "_rtld_global_ro", note_definition, &is_loader);

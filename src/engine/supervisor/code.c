@@ -1,6 +1,6 @@
 /* Serves the requests that concern code: modules, their images and translations. */
 #include "engine/supervisor/carried.h"
-#include "engine/supervisor/host.h"
+#include "engine/supervisor/supervisor.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -119,7 +119,7 @@ void open_image(struct run *run, struct link *link) {
     struct error error = {""};
     bool is_valid = module_numbered(&run->modules, request.module);
     request.image =
-        is_valid ? module_image(&run->modules, request.module, request.flavour, request.gap, &error) : -1;
+        is_valid ? module_image(&run->modules, request.module, request.mode, request.gap, &error) : -1;
     if (request.image < 0) {
         warn_unstored(run, request.module, error.text);
     } else {
@@ -168,7 +168,7 @@ static void send_anonymous_unit(struct run *run, struct mailbox *mailbox,
     const struct unit_header *unit = translation->unit;
     memcpy(mailbox->bytes, unit, unit->size);
     run->blocks_translated += translation->blocks;
-    if (unit->flavour & FLAVOUR_LOGGING) {
+    if (unit->mode & MODE_LOGGING) {
         mailbox->translate.unit = run->unit_count;
         send_record(
             run, (struct record){RECORD_UNIT, .unit = {run->unit_count++, unit_part(unit, unit->descriptor),
@@ -185,7 +185,7 @@ void translate_anonymous(struct run *run, struct link *link) {
         return;
     memcpy(bytes, mailbox->bytes, request.size);
     struct source source = {request.pc,
-                            request.flavour | FLAVOUR_ANONYMOUS,
+                            request.mode | MODE_ANONYMOUS,
                             {request.start, request.start + request.size},
                             .bytes = bytes,
                             .available = request.size};

@@ -1,5 +1,5 @@
-/* What the host takes from a module's debug information: symbols to hook, and rules for unwinding. */
-#include "engine/supervisor/host.h"
+/* What the supervisor takes from a module's debug information: symbols to hook, and rules for unwinding. */
+#include "engine/supervisor/supervisor.h"
 
 #include "arch/x86_64/epilogues.h"
 #include "debuginfo/binary.h"

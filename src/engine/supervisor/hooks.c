@@ -1,7 +1,7 @@
 /* Decides, once for each module, whether it is logged and which of its functions the runtime steps in at. */
 #include "engine/supervisor/allocators.h"
 #include "engine/supervisor/carried.h"
-#include "engine/supervisor/host.h"
+#include "engine/supervisor/supervisor.h"
 
 #include <fnmatch.h>
 #include <stb_ds.h>

@@ -1,6 +1,6 @@
-host_parts = [debuginfo_dep, store_dep, threads, translate_dep, xxhash]
-host_lib = static_library(
-  'host',
+supervisor_parts = [debuginfo_dep, store_dep, threads, translate_dep, xxhash]
+supervisor_lib = static_library(
+  'supervisor',
   files(
     'allocator_table.c',
     'allocators.c',
@@ -24,6 +24,6 @@ host_lib = static_library(
   '../translate/image.c',
   include_directories: include_directories('../translate'),
   c_args: strict,
-  dependencies: host_parts,
+  dependencies: supervisor_parts,
 )
-host_dep = declare_dependency(link_with: host_lib, dependencies: host_parts)
+supervisor_dep = declare_dependency(link_with: supervisor_lib, dependencies: supervisor_parts)

@@ -75,7 +75,7 @@ void module_keep_if_gone(struct modules *modules, struct module *module) {
     module->is_copied = modules->store_grew = true;
     size_t size;
     const uint8_t *bytes = elf_module_file(module->elf, &size);
-    char *path = store_image_path(modules->store, &module->hash, COPY_FLAVOUR, module->path);
+    char *path = store_image_path(modules->store, &module->hash, COPY_MODE, module->path);
     if (access(path, F_OK) != 0)
         write_new_file(path, bytes, size);
     free(path);
@@ -150,25 +150,24 @@ int32_t module_from_vdso(struct modules *modules, const void *bytes, size_t size
     return add_module(modules, module, name);
 }
 
-char *image_name(uint32_t flavour, uint64_t gap) {
-    return format_text("%s-%lx-%x-%lx", ENGINE_VERSION, x86_decoder_version() >> 32, flavour,
-                       gap / IMAGE_PAGE);
+char *image_name(uint32_t mode, uint64_t gap) {
+    return format_text("%s-%lx-%x-%lx", ENGINE_VERSION, x86_decoder_version() >> 32, mode, gap / IMAGE_PAGE);
 }
 
-int32_t module_image(struct modules *modules, int32_t number, uint32_t flavour, uint64_t gap,
+int32_t module_image(struct modules *modules, int32_t number, uint32_t mode, uint64_t gap,
                      struct error *error) {
     for (int32_t i = (int32_t)arrlen(modules->images); i-- > 0;) {
         const struct module_image *known = &modules->images[i];
-        if (known->image && known->module == number && known->flavour == flavour && known->gap == gap &&
+        if (known->image && known->module == number && known->mode == mode && known->gap == gap &&
             image_is_in_place(known->image))
             return i;
     }
     const struct module *module = &modules->all[number];
-    char *name = image_name(flavour, gap);
+    char *name = image_name(mode, gap);
     char *path = store_image_path(modules->store, &module->hash, name, module->path);
     unpack_carried_image(module, name, path);
     struct image *image =
-        image_open(path, module->elf, flavour, module->status.st_ino || gap ? gap : VDSO_GAP, error);
+        image_open(path, module->elf, mode, module->status.st_ino || gap ? gap : VDSO_GAP, error);
     free(name);
     free(path);
     if (!image)
@@ -177,8 +176,7 @@ int32_t module_image(struct modules *modules, int32_t number, uint32_t flavour, 
     while (slot < arrlenu(modules->images) && modules->images[slot].image)
         slot++;
     extend_to(modules->images, slot);
-    modules->images[slot] =
-        (struct module_image){.image = image, .module = number, .flavour = flavour, .gap = gap};
+    modules->images[slot] = (struct module_image){.image = image, .module = number, .mode = mode, .gap = gap};
     return (int32_t)slot;
 }
 
@@ -186,20 +184,20 @@ bool has_windows(const struct window_options *window) {
     return window->only_in || window->skip_instructions || window->instruction_limit || window->start_paused;
 }
 
-uint32_t main_flavour(const struct run_options *options) {
-    uint32_t flavours[RUN_FLAVOURS];
-    choose_flavours(options, flavours);
-    return flavours[flavours[FOR_CHOSEN_MODULES] ? FOR_CHOSEN_MODULES : OUTSIDE_WINDOWS];
+uint32_t main_mode(const struct run_options *options) {
+    uint32_t modes[RUN_MODES];
+    choose_modes(options, modes);
+    return modes[modes[FOR_CHOSEN_MODULES] ? FOR_CHOSEN_MODULES : OUTSIDE_WINDOWS];
 }
 
-void choose_flavours(const struct run_options *options, uint32_t *flavours) {
-    uint32_t logging = FLAVOUR_LOGGING | (options->exact_time ? FLAVOUR_EXACT_TIME : 0U) |
-                       (options->reference ? FLAVOUR_REFERENCE : 0U) |
-                       (options->window.instruction_limit ? FLAVOUR_COUNTED : 0U) |
-                       (options->window.modules ? FLAVOUR_SYNC_STACK : 0U);
-    flavours[FOR_CHOSEN_MODULES] = options->tool == TOOL_RECORD ? logging : 0;
-    flavours[FOR_OTHER_MODULES] = 0;
-    flavours[OUTSIDE_WINDOWS] = options->tool == TOOL_CHECK ? FLAVOUR_SHADOW : FLAVOUR_QUIET;
+void choose_modes(const struct run_options *options, uint32_t *modes) {
+    uint32_t logging = MODE_LOGGING | (options->exact_time ? MODE_EXACT_TIME : 0U) |
+                       (options->reference ? MODE_REFERENCE : 0U) |
+                       (options->window.instruction_limit ? MODE_COUNTED : 0U) |
+                       (options->window.modules ? MODE_SYNC_STACK : 0U);
+    modes[FOR_CHOSEN_MODULES] = options->tool == TOOL_RECORD ? logging : 0;
+    modes[FOR_OTHER_MODULES] = 0;
+    modes[OUTSIDE_WINDOWS] = options->tool == TOOL_CHECK ? MODE_SHADOW : MODE_QUIET;
     if (options->window.skip_instructions)
-        flavours[OUTSIDE_WINDOWS] |= FLAVOUR_COUNTED;
+        modes[OUTSIDE_WINDOWS] |= MODE_COUNTED;
 }

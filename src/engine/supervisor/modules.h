@@ -24,7 +24,7 @@ struct module {
 struct module_image {
     struct image *image; /* NULL in a free slot */
     int32_t module;
-    uint32_t flavour;
+    uint32_t mode;
     uint64_t gap;
     struct int_map trace_units; /* from a unit's offset to its number in the trace + 1 */
 };
@@ -51,16 +51,16 @@ void module_keep_if_gone(struct modules *modules, struct module *module);
 /* These return a number, or -1. */
 int32_t module_from_file(struct modules *modules, int fd, const char *path, struct error *error);
 int32_t module_from_vdso(struct modules *modules, const void *bytes, size_t size, struct error *error);
-int32_t module_image(struct modules *modules, int32_t module, uint32_t flavour, uint64_t gap,
+int32_t module_image(struct modules *modules, int32_t module, uint32_t mode, uint64_t gap,
                      struct error *error);
 
 /* Tells a module's images apart. The caller frees it. */
-char *image_name(uint32_t flavour, uint64_t gap);
+char *image_name(uint32_t mode, uint64_t gap);
 
 bool modules_open(struct modules *modules, struct error *error);
 void modules_close(struct modules *modules);
 
-/* The flavours that these options call for, by enum run_flavour. */
-void choose_flavours(const struct run_options *options, uint32_t *flavours);
-uint32_t main_flavour(const struct run_options *options); /* that of a chosen module, in a window */
+/* The modes that these options call for, by enum run_mode. */
+void choose_modes(const struct run_options *options, uint32_t *modes);
+uint32_t main_mode(const struct run_options *options); /* that of a chosen module, in a window */
 bool has_windows(const struct window_options *window);

@@ -1,5 +1,5 @@
 /* Tells the user, once each, of whatever the run could not do. */
-#include "engine/supervisor/host.h"
+#include "engine/supervisor/supervisor.h"
 
 #include "base/memory.h"
 

@@ -1,5 +1,5 @@
 /* Passes the threads' logs to the sink, unread, after whatever is needed to decode them. */
-#include "engine/supervisor/host.h"
+#include "engine/supervisor/supervisor.h"
 
 #include <stb_ds.h>
 #include <string.h>

@@ -22,7 +22,7 @@ enum { BATCH = 64 };
 
 struct preparation {
     struct modules modules;
-    uint32_t flavour;
+    uint32_t mode;
     void (*progress)(const char *module, uint64_t done, uint64_t total);
     uint64_t done, total; /* bytes of code */
     bool leaves_room;     /* it stops before the image is full, for the code that runs meet */
@@ -51,7 +51,7 @@ struct worker {
 
 struct preparation *prepare_open(const struct run_options *options, struct error *error) {
     struct preparation *preparation = allocate(1, sizeof *preparation);
-    preparation->flavour = main_flavour(options);
+    preparation->mode = main_mode(options);
     if (modules_open(&preparation->modules, error))
         return preparation;
     free(preparation);
@@ -225,7 +225,7 @@ bool prepare_image(const struct module *module, struct image *image,
 static bool prepare_module(struct preparation *preparation, int32_t number, struct prepare_totals *totals,
                            struct error *error) {
     const struct module *module = &preparation->modules.all[number];
-    int32_t image_number = module_image(&preparation->modules, number, preparation->flavour, 0, error);
+    int32_t image_number = module_image(&preparation->modules, number, preparation->mode, 0, error);
     if (image_number < 0)
         return false;
     struct image *image = preparation->modules.images[image_number].image;

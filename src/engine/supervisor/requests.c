@@ -1,5 +1,5 @@
 /* Answers a thread that has rung. What it wrote is checked, since a wild store can reach its channel. */
-#include "engine/supervisor/host.h"
+#include "engine/supervisor/supervisor.h"
 
 #include <stb_ds.h>
 #include <stdio.h>

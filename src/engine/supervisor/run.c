@@ -1,5 +1,5 @@
 /* Starts the program, and serves its threads until the last process has ended. */
-#include "engine/supervisor/host.h"
+#include "engine/supervisor/supervisor.h"
 
 #include "base/memory.h"
 
@@ -86,7 +86,7 @@ static void send_run_start(struct run *run) {
     const struct run_options *options = &run->options;
     uint32_t flags = (options->exact_time ? RUN_EXACT_TIME : 0U) | (options->reference ? RUN_REFERENCE : 0U) |
                      (has_windows(&options->window) || options->window.modules ? RUN_WINDOWED : 0U) |
-                     (run->session->flavours[FOR_CHOSEN_MODULES] ? 0U : RUN_NO_ACCESSES);
+                     (run->session->modes[FOR_CHOSEN_MODULES] ? 0U : RUN_NO_ACCESSES);
     char *text = NULL;
     for (char *const *argument = options->arguments; *argument; argument++)
         memcpy(arraddnptr(text, strlen(*argument) + 1), *argument, strlen(*argument) + 1);
@@ -158,8 +158,8 @@ static bool start_program(struct run *run, struct error *error) {
     return !cause || fail(error, "cannot start %s: %s", program->name, strerror(cause));
 }
 
-/* A reader of the program's pipes must see their end when the program closes them. The host's own files are
- * all close-on-exec, which tells them from those that it merely inherited. */
+/* A reader of the program's pipes must see their end when the program closes them. The supervisor's own files
+ * are all close-on-exec, which tells them from those that it merely inherited. */
 static void let_go_of_descriptors(const struct run *run) {
     enum { INHERITED_LIMIT = 256 };
     int null = run->options.is_embedded ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -231,9 +231,9 @@ static void serve_callers(struct run *run) {
 
 static void await_doorbell(struct session *session, uint32_t rung, uint64_t ns) {
     struct timespec timeout = {(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
-    __atomic_store_n(&session->host_sleeps, 1, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&session->supervisor_sleeps, 1, __ATOMIC_SEQ_CST);
     syscall(SYS_futex, &session->doorbell, FUTEX_WAIT, rung, &timeout);
-    __atomic_store_n(&session->host_sleeps, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&session->supervisor_sleeps, 0, __ATOMIC_RELAXED);
 }
 
 static void serve(struct run *run, int *wait_status) {
@@ -263,7 +263,7 @@ static void serve(struct run *run, int *wait_status) {
 }
 
 bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct error *error) {
-    pthread_mutex_t *sign_of_life = (pthread_mutex_t *)run->session->host_lock;
+    pthread_mutex_t *sign_of_life = (pthread_mutex_t *)run->session->supervisor_lock;
     pthread_t signal_thread;
     run->sink = sink;
     block_all_signals();

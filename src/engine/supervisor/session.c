@@ -1,5 +1,5 @@
 /* Creates the shared memory, and hands out its channels. */
-#include "engine/supervisor/host.h"
+#include "engine/supervisor/supervisor.h"
 
 #include "base/memory.h"
 
@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-_Static_assert(sizeof(pthread_mutex_t) <= sizeof((struct session *)0)->host_lock, "the lock must fit");
+_Static_assert(sizeof(pthread_mutex_t) <= sizeof((struct session *)0)->supervisor_lock, "the lock must fit");
 
 void wake(uint32_t *word) {
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
@@ -49,11 +49,11 @@ bool open_session(struct run *run, struct error *error) {
     if (!session)
         return false;
     const struct window_options *window = &run->options.window;
-    choose_flavours(&run->options, session->flavours);
+    choose_modes(&run->options, session->modes);
     session->owner = geteuid();
-    session->host_pid = (uint32_t)getpid();
-    session->uses_outside_flavour =
-        !session->flavours[FOR_CHOSEN_MODULES] || has_windows(window) || window->may_stop;
+    session->supervisor_pid = (uint32_t)getpid();
+    session->uses_outside_mode =
+        !session->modes[FOR_CHOSEN_MODULES] || has_windows(window) || window->may_stop;
     session->checks_heap = run->options.tool == TOOL_CHECK;
     session->check = run->options.check.settings;
     session->only_in_functions = window->only_in;
@@ -66,7 +66,7 @@ bool open_session(struct run *run, struct error *error) {
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init((pthread_mutex_t *)session->host_lock, &attributes);
+    pthread_mutex_init((pthread_mutex_t *)session->supervisor_lock, &attributes);
     return true;
 }
 

@@ -1,6 +1,7 @@
-/* The host stands in for the program: signals meant for one reach the other, and it ends as the program did.
+/* The supervisor stands in for the program: signals meant for one reach the other, and it ends as the program
+ * did.
  */
-#include "engine/supervisor/host.h"
+#include "engine/supervisor/supervisor.h"
 
 #include "base/memory.h"
 #include "base/threads.h"
@@ -87,7 +88,7 @@ static _Noreturn void die_by_signal(int number) {
     _exit(128 + number);
 }
 
-/* Once the program is dead, nothing acts on a request to end if the host is stuck on a full pipe. */
+/* Once the program is dead, nothing acts on a request to end if the supervisor is stuck on a full pipe. */
 struct watchdog {
     int signal; /* 0 while there is no such request */
     uint64_t deadline_ms, rounds_served;

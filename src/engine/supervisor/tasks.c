@@ -1,5 +1,5 @@
 /* Follows the beginnings and ends of threads, processes and address spaces. */
-#include "engine/supervisor/host.h"
+#include "engine/supervisor/supervisor.h"
 
 #include "base/memory.h"
 
@@ -72,7 +72,7 @@ static void close_thread(struct run *run, struct link *link) {
         link->process->wait_status = channel->wait_status;
     channel->untraced_exec = channel->knows_status = channel->ended = 0;
     __atomic_store_n(&channel->closed, channel->begun, __ATOMIC_RELEASE);
-    /* When it ended, not when the host noticed, so that whoever joined it wakes afterwards. */
+    /* When it ended, not when the supervisor noticed, so that whoever joined it wakes afterwards. */
     uint64_t tsc = link->last_tsc > run->watermark ? link->last_tsc : run->watermark;
     send_record(run, (struct record){RECORD_THREAD_END, tsc, .thread.thread = link->thread});
 }

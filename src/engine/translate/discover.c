@@ -89,7 +89,7 @@ static void decode_run(struct discovery *discovery, uint64_t start) {
         if (instruction->stops || resumes_by_entry(instruction))
             return;
         /* The store may have changed the code that follows, which a new block checks again. */
-        is_leader = (discovery->source->flavour & FLAVOUR_CHECKED) && instruction->stores_off_stack;
+        is_leader = (discovery->source->mode & MODE_CHECKED) && instruction->stores_off_stack;
     }
 }
 

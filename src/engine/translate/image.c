@@ -22,7 +22,7 @@ enum { OPEN_ATTEMPTS = 4 };
 struct image {
     char *path;
     struct elf_module *module;
-    uint32_t flavour;
+    uint32_t mode;
     struct image_header expected;
     int fd;
     uint64_t inode;
@@ -36,12 +36,12 @@ static uint64_t round_up(uint64_t value, uint64_t step) {
 }
 
 /* Below a movable module, where the runtime leaves room; above a fixed one, which has none below it. */
-static struct image_header plan_header(const struct elf_module *module, uint32_t flavour, uint64_t gap) {
+static struct image_header plan_header(const struct elf_module *module, uint32_t mode, uint64_t gap) {
     struct address_range span = elf_module_span(module), code = elf_module_code(module);
     struct image_header header = {.magic = "memtick",
                                   .layout = {.code_start = code.start, .code_end = code.end}};
     uint64_t capacity = image_capacity(code.end - code.start, span.end - span.start + gap);
-    uint64_t arena = image_arena_size(capacity), distance = gap + (flavour & FLAVOUR_QUIET ? arena : 0);
+    uint64_t arena = image_arena_size(capacity), distance = gap + (mode & MODE_QUIET ? arena : 0);
     header.layout.capacity = capacity;
     header.layout.address = (int64_t)(elf_module_is_fixed(module) ? span.end + distance + arena - capacity
                                                                   : span.start - distance - capacity);
@@ -110,13 +110,13 @@ static bool map_file(struct image *image, struct error *error) {
     return true;
 }
 
-struct image *image_open(const char *path, struct elf_module *module, uint32_t flavour, uint64_t gap,
+struct image *image_open(const char *path, struct elf_module *module, uint32_t mode, uint64_t gap,
                          struct error *error) {
     struct image *image = allocate(1, sizeof *image);
     *image = (struct image){.path = format_text("%s", path),
                             .module = module,
-                            .flavour = flavour,
-                            .expected = plan_header(module, flavour, gap),
+                            .mode = mode,
+                            .expected = plan_header(module, mode, gap),
                             .fd = -1,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     if (image->expected.layout.capacity < image->expected.least_size)
@@ -249,7 +249,7 @@ static bool is_translated(void *image, uint64_t pc) {
 
 static bool describe_source(struct image *image, uint64_t pc, struct source *source) {
     *source = (struct source){.pc = pc,
-                              .flavour = image->flavour,
+                              .mode = image->mode,
                               .module = image->module,
                               .is_translated = is_translated,
                               .context = image};

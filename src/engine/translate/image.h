@@ -9,7 +9,7 @@ struct image;
 
 /* Creates the file if need be, and replaces one that has been cut or whose header is damaged. `gap` is how
  * far to stay from the module. The module must outlive the image. */
-struct image *image_open(const char *path, struct elf_module *module, uint32_t flavour, uint64_t gap,
+struct image *image_open(const char *path, struct elf_module *module, uint32_t mode, uint64_t gap,
                          struct error *error);
 void image_close(struct image *image);
 void image_drop_pages(struct image *image); /* from this process; they come back when needed */

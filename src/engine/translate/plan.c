@@ -221,7 +221,7 @@ static void gather_values(struct graph *graph, const struct block *block) {
 }
 
 void plan_log(struct graph *graph) {
-    bool is_reference = graph->source->flavour & FLAVOUR_REFERENCE;
+    bool is_reference = graph->source->mode & MODE_REFERENCE;
     for (size_t i = 0; i < arrlenu(graph->nodes); i++) {
         struct node *node = &graph->nodes[i];
         if (is_reference)

@@ -29,7 +29,7 @@ enum translation_status translate(const struct source *source, struct translatio
     enum translation_status status = discover_blocks(&graph);
     if (status == TRANSLATED) {
         analyse_flow(&graph);
-        if (source->flavour & FLAVOUR_LOGGING)
+        if (source->mode & MODE_LOGGING)
             plan_log(&graph);
         generate_unit(&graph, translation);
         translation->blocks = (uint32_t)arrlenu(graph.blocks);

@@ -58,7 +58,7 @@ struct __attribute__((packed)) entry {
     uint64_t value;
 };
 
-struct strand {
+struct shard {
     struct memtick_thread thread;
     bool has_begun, follows_branch;
     struct int_map encodings; /* the code last given for each pc */
@@ -71,9 +71,9 @@ struct strand {
 };
 
 struct drmemtrace {
-    struct strand **strands; /* an stb array, by number */
+    struct shard **shards; /* an stb array, by number */
     struct int_map facts;
-    const struct strand *current;
+    const struct shard *current;
     bool has_header;
     unsigned since_timestamp;
 };
@@ -84,14 +84,14 @@ static void put(struct export *export, enum entry_type type, unsigned size, uint
     ((struct drmemtrace *)export->state)->since_timestamp++;
 }
 
-static void put_time(struct export *export, const struct strand *strand) {
+static void put_time(struct export *export, const struct shard *shard) {
     const struct memtick_summary *clock = export->clock;
     double seconds =
-        clock->ticks_per_second > 0 ? (double)(strand->tsc - clock->first_tsc) / clock->ticks_per_second : 0;
+        clock->ticks_per_second > 0 ? (double)(shard->tsc - clock->first_tsc) / clock->ticks_per_second : 0;
     uint64_t elapsed_us = seconds < 1e12 ? (uint64_t)(seconds * 1e6) : 0;
     put(export, TYPE_MARKER, MARKER_TIMESTAMP,
         MICROSECONDS_1601_TO_1970 + clock->realtime_ns / 1000 + elapsed_us);
-    put(export, TYPE_MARKER, MARKER_CPU, strand->thread.cpu);
+    put(export, TYPE_MARKER, MARKER_CPU, shard->thread.cpu);
     ((struct drmemtrace *)export->state)->since_timestamp = 0;
 }
 
@@ -105,68 +105,67 @@ static void put_header(struct export *export) {
     put(export, TYPE_MARKER, MARKER_FILE_TYPE, FILE_TYPE);
 }
 
-static void switch_to(struct export *export, struct strand *strand) {
+static void switch_to(struct export *export, struct shard *shard) {
     struct drmemtrace *state = export->state;
-    if (state->current == strand)
+    if (state->current == shard)
         return;
-    state->current = strand;
+    state->current = shard;
     put_header(export);
-    put(export, TYPE_THREAD, sizeof strand->thread.tid, strand->thread.tid);
-    if (!strand->has_begun) {
-        put(export, TYPE_PID, sizeof strand->thread.pid, strand->thread.pid);
+    put(export, TYPE_THREAD, sizeof shard->thread.tid, shard->thread.tid);
+    if (!shard->has_begun) {
+        put(export, TYPE_PID, sizeof shard->thread.pid, shard->thread.pid);
         put(export, TYPE_MARKER, MARKER_LINE_SIZE, 64);
         put(export, TYPE_MARKER, MARKER_PAGE_SIZE, 4096);
     }
-    strand->has_begun = true;
-    put_time(export, strand);
+    shard->has_begun = true;
+    put_time(export, shard);
 }
 
-static void hold(struct strand *strand, enum entry_type type, unsigned size, uint64_t value) {
-    arrput(strand->held, ((struct entry){(uint16_t)type, (uint16_t)size, value}));
+static void hold(struct shard *shard, enum entry_type type, unsigned size, uint64_t value) {
+    arrput(shard->held, ((struct entry){(uint16_t)type, (uint16_t)size, value}));
 }
 
-static void put_held(struct export *export, struct strand *strand) {
-    if (!arrlenu(strand->held))
+static void put_held(struct export *export, struct shard *shard) {
+    if (!arrlenu(shard->held))
         return;
-    switch_to(export, strand);
+    switch_to(export, shard);
     if (((struct drmemtrace *)export->state)->since_timestamp > ENTRIES_PER_TIMESTAMP &&
-        !strand->follows_branch)
-        put_time(export, strand);
-    for (size_t i = 0; i < arrlenu(strand->held); i++)
-        put(export, strand->held[i].type, strand->held[i].size, strand->held[i].value);
-    arrdeln(strand->held, 0, arrlenu(strand->held));
+        !shard->follows_branch)
+        put_time(export, shard);
+    for (size_t i = 0; i < arrlenu(shard->held); i++)
+        put(export, shard->held[i].type, shard->held[i].size, shard->held[i].value);
+    arrdeln(shard->held, 0, arrlenu(shard->held));
 }
 
-static void hold_encoding(struct strand *strand) {
-    const struct memtick_access *fetch = &strand->fetch;
-    if (int_map_get(&strand->encodings, fetch->pc) == (uintptr_t)fetch->code)
+static void hold_encoding(struct shard *shard) {
+    const struct memtick_access *fetch = &shard->fetch;
+    if (int_map_get(&shard->encodings, fetch->pc) == (uintptr_t)fetch->code)
         return;
-    int_map_put(&strand->encodings, fetch->pc, (uintptr_t)fetch->code);
+    int_map_put(&shard->encodings, fetch->pc, (uintptr_t)fetch->code);
     for (unsigned at = 0; at < fetch->size; at += 8) {
         uint64_t bytes = 0;
         unsigned size = fetch->size - at < 8 ? fetch->size - at : 8;
         memcpy(&bytes, fetch->code + at, size);
-        hold(strand, TYPE_ENCODING, size, bytes);
+        hold(shard, TYPE_ENCODING, size, bytes);
     }
 }
 
 /* `next_pc` is 0 if it is not known. */
-static void put_waiting(struct export *export, struct strand *strand, uint64_t next_pc) {
-    if (!strand->type)
+static void put_waiting(struct export *export, struct shard *shard, uint64_t next_pc) {
+    if (!shard->type)
         return;
-    if (strand->type == TYPE_INDIRECT_JUMP || strand->type == TYPE_INDIRECT_CALL ||
-        strand->type == TYPE_RETURN)
-        hold(strand, TYPE_MARKER, MARKER_BRANCH_TARGET, next_pc);
-    hold_encoding(strand);
-    hold(strand, strand->type, strand->fetch.size, strand->fetch.pc);
-    for (unsigned i = 0; i < strand->access_count; i++)
-        arrput(strand->held, strand->accesses[i]);
-    bool is_branch = strand->type != TYPE_INSTRUCTION && strand->type != TYPE_NO_FETCH;
-    if (!is_branch || arrlenu(strand->held) > HELD_LIMIT) {
-        put_held(export, strand);
-        strand->follows_branch = is_branch;
+    if (shard->type == TYPE_INDIRECT_JUMP || shard->type == TYPE_INDIRECT_CALL || shard->type == TYPE_RETURN)
+        hold(shard, TYPE_MARKER, MARKER_BRANCH_TARGET, next_pc);
+    hold_encoding(shard);
+    hold(shard, shard->type, shard->fetch.size, shard->fetch.pc);
+    for (unsigned i = 0; i < shard->access_count; i++)
+        arrput(shard->held, shard->accesses[i]);
+    bool is_branch = shard->type != TYPE_INSTRUCTION && shard->type != TYPE_NO_FETCH;
+    if (!is_branch || arrlenu(shard->held) > HELD_LIMIT) {
+        put_held(export, shard);
+        shard->follows_branch = is_branch;
     }
-    strand->type = strand->access_count = 0;
+    shard->type = shard->access_count = 0;
 }
 
 static enum entry_type type_of(const struct memtick_access *fetch) {
@@ -178,89 +177,89 @@ static enum entry_type type_of(const struct memtick_access *fetch) {
                                                                                        : types[fetch->branch];
 }
 
-static void take_access(struct export *export, struct strand *strand, const struct memtick_access *access) {
+static void take_access(struct export *export, struct shard *shard, const struct memtick_access *access) {
     if (access->kind == MEMTICK_FETCH) {
-        put_waiting(export, strand, access->pc);
+        put_waiting(export, shard, access->pc);
         unsigned per_element =
             instruction_facts(&((struct drmemtrace *)export->state)->facts, access).accesses_per_element;
-        strand->fetch = *access;
-        strand->type = type_of(access);
-        strand->access_limit = per_element ? per_element : WAITING_LIMIT;
-    } else if (strand->fetch.code) { /* else its instruction began before the chosen time */
-        if (strand->access_count == strand->access_limit)
-            put_waiting(export, strand, 0);
-        strand->type = strand->type ? strand->type : TYPE_NO_FETCH;
+        shard->fetch = *access;
+        shard->type = type_of(access);
+        shard->access_limit = per_element ? per_element : WAITING_LIMIT;
+    } else if (shard->fetch.code) { /* else its instruction began before the chosen time */
+        if (shard->access_count == shard->access_limit)
+            put_waiting(export, shard, 0);
+        shard->type = shard->type ? shard->type : TYPE_NO_FETCH;
         uint16_t size = access->size < UINT16_MAX ? (uint16_t)access->size : UINT16_MAX;
-        strand->accesses[strand->access_count++] =
+        shard->accesses[shard->access_count++] =
             (struct entry){access->kind == MEMTICK_READ ? TYPE_READ : TYPE_WRITE, size, access->address};
     }
-    strand->tsc = access->tsc;
+    shard->tsc = access->tsc;
 }
 
-static void take_event(struct export *export, struct strand *strand, const struct memtick_event *event) {
+static void take_event(struct export *export, struct shard *shard, const struct memtick_event *event) {
     if (event->kind != MEMTICK_EVENT_SYSCALL && event->kind != MEMTICK_EVENT_SYSCALL_END &&
         event->kind != MEMTICK_EVENT_SIGNAL && event->kind != MEMTICK_EVENT_SIGNAL_RETURN)
         return;
-    put_waiting(export, strand, event->kind == MEMTICK_EVENT_SIGNAL ? event->values[1] : 0);
-    put_held(export, strand);
-    strand->tsc = event->tsc;
-    switch_to(export, strand);
-    put_time(export, strand);
+    put_waiting(export, shard, event->kind == MEMTICK_EVENT_SIGNAL ? event->values[1] : 0);
+    put_held(export, shard);
+    shard->tsc = event->tsc;
+    switch_to(export, shard);
+    put_time(export, shard);
     if (event->kind == MEMTICK_EVENT_SYSCALL)
         put(export, TYPE_MARKER, MARKER_SYSCALL, event->values[0]);
     else if (event->kind == MEMTICK_EVENT_SIGNAL)
         put(export, TYPE_MARKER, MARKER_KERNEL_EVENT, event->values[1]);
     else if (event->kind == MEMTICK_EVENT_SIGNAL_RETURN)
-        put(export, TYPE_MARKER, MARKER_KERNEL_TRANSFER, strand->fetch.pc + strand->fetch.size);
+        put(export, TYPE_MARKER, MARKER_KERNEL_TRANSFER, shard->fetch.pc + shard->fetch.size);
 }
 
-static struct strand **place_of(struct drmemtrace *state, uint32_t number) {
-    while (arrlenu(state->strands) <= number)
-        arrput(state->strands, NULL);
-    return &state->strands[number];
+static struct shard **place_of(struct drmemtrace *state, uint32_t number) {
+    while (arrlenu(state->shards) <= number)
+        arrput(state->shards, NULL);
+    return &state->shards[number];
 }
 
-static void end_strand(struct export *export, uint32_t number) {
+static void end_shard(struct export *export, uint32_t number) {
     struct drmemtrace *state = export->state;
-    struct strand *strand = *place_of(state, number);
-    if (!strand)
+    struct shard *shard = *place_of(state, number);
+    if (!shard)
         return;
-    put_waiting(export, strand, 0);
-    put_held(export, strand);
-    switch_to(export, strand);
-    put(export, TYPE_THREAD_EXIT, sizeof strand->thread.tid, strand->thread.tid);
-    int_map_free(&strand->encodings);
-    arrfree(strand->held);
-    free(strand);
-    state->current = state->strands[number] = NULL;
+    put_waiting(export, shard, 0);
+    put_held(export, shard);
+    switch_to(export, shard);
+    put(export, TYPE_THREAD_EXIT, sizeof shard->thread.tid, shard->thread.tid);
+    int_map_free(&shard->encodings);
+    arrfree(shard->held);
+    free(shard);
+    state->current = state->shards[number] = NULL;
 }
 
 static void take(struct export *export, const struct memtick_item *item) {
     struct drmemtrace *state = export->state;
     if (item->record) {
         if (item->record->kind == MEMTICK_THREAD_END)
-            end_strand(export, item->record->thread);
+            end_shard(export, item->record->thread);
         return;
     }
-    struct strand **strand = place_of(state, item->thread->number);
-    if (!*strand) {
-        *strand = allocate(1, sizeof **strand);
-        (*strand)->tsc = item->event ? item->event->tsc : item->accesses->tsc;
+    struct shard **shard = place_of(state, item->thread->number);
+    if (!*shard) {
+        *shard = allocate(1, sizeof **shard);
+        (*shard)->tsc = item->event ? item->event->tsc : item->accesses->tsc;
     }
-    (*strand)->thread = *item->thread;
+    (*shard)->thread = *item->thread;
     for (size_t i = 0; i < item->access_count; i++)
-        take_access(export, *strand, &item->accesses[i]);
+        take_access(export, *shard, &item->accesses[i]);
     if (item->event)
-        take_event(export, *strand, item->event);
+        take_event(export, *shard, item->event);
 }
 
 static void finish(struct export *export) {
     struct drmemtrace *state = export->state;
-    for (uint32_t number = 0; number < arrlenu(state->strands); number++)
-        end_strand(export, number);
+    for (uint32_t number = 0; number < arrlenu(state->shards); number++)
+        end_shard(export, number);
     put_header(export);
     put(export, TYPE_FOOTER, 0, 0);
-    arrfree(state->strands);
+    arrfree(state->shards);
     int_map_free(&state->facts);
 }
 

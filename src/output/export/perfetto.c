@@ -15,7 +15,7 @@
 
 enum { SAMPLES_PER_RUN = 1000 };
 
-struct strand {
+struct track {
     uint32_t pid, tid;
     uint64_t sample_start, reads, writes;
     uint64_t syscall_start, syscall; /* the start is 0 outside one */
@@ -24,9 +24,9 @@ struct strand {
 };
 
 struct perfetto {
-    struct strand *by_thread; /* stb arrays */
-    char **programs;          /* by space */
-    struct int_map numbers;   /* of threads, by ID */
+    struct track *by_thread; /* stb arrays */
+    char **programs;         /* by space */
+    struct int_map numbers;  /* of threads, by ID */
     bool has_begun;
 };
 
@@ -49,29 +49,29 @@ static void begin(struct export *export) {
 }
 
 /* Takes over `more`. */
-static void put(struct export *export, const char *phase, const char *name, const struct strand *strand,
+static void put(struct export *export, const char *phase, const char *name, const struct track *track,
                 uint64_t tsc, json_t *more) {
     uint64_t start = export->clock->first_tsc;
     json_t *event =
-        json_pack("{ss so sI sI sf}", "ph", phase, "name", text_of(name), "pid", (json_int_t)strand->pid,
-                  "tid", (json_int_t)strand->tid, "ts", microseconds(export, tsc > start ? tsc - start : 0));
+        json_pack("{ss so sI sI sf}", "ph", phase, "name", text_of(name), "pid", (json_int_t)track->pid,
+                  "tid", (json_int_t)track->tid, "ts", microseconds(export, tsc > start ? tsc - start : 0));
     json_object_update_new(event, more);
     begin(export);
     json_dumpf(event, export->out, JSON_COMPACT | JSON_REAL_PRECISION(14));
     json_decref(event);
 }
 
-static void put_name(struct export *export, const char *kind, const struct strand *strand, const char *name) {
-    put(export, "M", kind, strand, 0, json_pack("{s{so}}", "args", "name", text_of(name)));
+static void put_name(struct export *export, const char *kind, const struct track *track, const char *name) {
+    put(export, "M", kind, track, 0, json_pack("{s{so}}", "args", "name", text_of(name)));
 }
 
-static void put_instant(struct export *export, const char *text, const struct strand *strand, uint64_t tsc) {
-    put(export, "i", text, strand, tsc, json_pack("{ss}", "s", strand->tid ? "t" : strand->pid ? "p" : "g"));
+static void put_instant(struct export *export, const char *text, const struct track *track, uint64_t tsc) {
+    put(export, "i", text, track, tsc, json_pack("{ss}", "s", track->tid ? "t" : track->pid ? "p" : "g"));
 }
 
 static void put_slice(struct export *export, const char *category, const char *name,
-                      const struct strand *strand, uint64_t start, uint64_t end) {
-    put(export, "X", name, strand, start,
+                      const struct track *track, uint64_t start, uint64_t end) {
+    put(export, "X", name, track, start,
         json_pack("{ss sf}", "cat", category, "dur", microseconds(export, end - start)));
 }
 
@@ -79,76 +79,76 @@ static uint64_t sample_ticks(const struct export *export) {
     return (export->clock->last_tsc - export->clock->first_tsc) / SAMPLES_PER_RUN + 1;
 }
 
-static void put_counts(struct export *export, struct strand *strand) {
-    char *name = format_text("accesses of thread %u", strand->tid);
-    put(export, "C", name, strand, strand->sample_start,
-        json_pack("{s{sI sI}}", "args", "reads", (json_int_t)strand->reads, "writes",
-                  (json_int_t)strand->writes));
+static void put_counts(struct export *export, struct track *track) {
+    char *name = format_text("accesses of thread %u", track->tid);
+    put(export, "C", name, track, track->sample_start,
+        json_pack("{s{sI sI}}", "args", "reads", (json_int_t)track->reads, "writes",
+                  (json_int_t)track->writes));
     free(name);
-    strand->reads = strand->writes = 0;
-    strand->sample_start += sample_ticks(export);
+    track->reads = track->writes = 0;
+    track->sample_start += sample_ticks(export);
 }
 
 /* A counter keeps its value until the next, so a pause needs one of zero. */
-static void end_sample(struct export *export, struct strand *strand, uint64_t now) {
-    if (strand->reads || strand->writes) {
-        put_counts(export, strand);
-        if (now - strand->sample_start >= sample_ticks(export))
-            put_counts(export, strand);
+static void end_sample(struct export *export, struct track *track, uint64_t now) {
+    if (track->reads || track->writes) {
+        put_counts(export, track);
+        if (now - track->sample_start >= sample_ticks(export))
+            put_counts(export, track);
     }
-    strand->sample_start = now - (now - export->clock->first_tsc) % sample_ticks(export);
+    track->sample_start = now - (now - export->clock->first_tsc) % sample_ticks(export);
 }
 
-static void end_syscall(struct export *export, struct strand *strand, uint64_t tsc) {
-    if (strand->syscall_start)
-        put_slice(export, "syscall", syscall_name(strand->syscall).text, strand, strand->syscall_start, tsc);
-    strand->syscall_start = 0;
+static void end_syscall(struct export *export, struct track *track, uint64_t tsc) {
+    if (track->syscall_start)
+        put_slice(export, "syscall", syscall_name(track->syscall).text, track, track->syscall_start, tsc);
+    track->syscall_start = 0;
 }
 
-static struct strand *strand_of(struct export *export, uint32_t number) {
+static struct track *track_of(struct export *export, uint32_t number) {
     struct perfetto *state = export->state;
     extend_to(state->by_thread, number);
     return &state->by_thread[number];
 }
 
-static void rename_thread(struct export *export, struct strand *caller, const struct memtick_event *event) {
+static void rename_thread(struct export *export, struct track *caller, const struct memtick_event *event) {
     struct perfetto *state = export->state;
     uint64_t number = event->values[0] ? int_map_get(&state->numbers, event->values[0]) : 0;
-    struct strand *strand = event->values[0] ? strand_of(export, (uint32_t)number) : caller;
-    snprintf(strand->name, sizeof strand->name, "%.15s", given_name(event).text);
+    struct track *track = event->values[0] ? track_of(export, (uint32_t)number) : caller;
+    snprintf(track->name, sizeof track->name, "%.15s", given_name(event).text);
 }
 
-static void take_event(struct export *export, struct strand *strand, const struct memtick_event *event) {
+static void take_event(struct export *export, struct track *track, const struct memtick_event *event) {
     if (event->kind == MEMTICK_EVENT_SYSCALL || event->kind == MEMTICK_EVENT_SYSCALL_END)
-        end_syscall(export, strand, event->tsc);
+        end_syscall(export, track, event->tsc);
     if (event->kind == MEMTICK_EVENT_SYSCALL) {
-        strand->syscall_start = event->tsc;
-        strand->syscall = event->values[0];
+        track->syscall_start = event->tsc;
+        track->syscall = event->values[0];
     } else if (event->kind == MEMTICK_EVENT_STALL && event->values[0] < event->tsc) {
-        put_slice(export, "memtick", "waiting for memtick", strand, event->values[0], event->tsc);
+        put_slice(export, "memtick", "waiting for memtick", track, event->values[0], event->tsc);
     } else if (event->kind == MEMTICK_EVENT_SIGNAL || event->kind == MEMTICK_EVENT_WINDOW) {
-        put_instant(export, describe_event(event).text, strand, event->tsc);
+        put_instant(export, describe_event(event).text, track, event->tsc);
     } else if (event->kind == MEMTICK_EVENT_THREAD_NAME) {
-        rename_thread(export, strand, event);
+        rename_thread(export, track, event);
     }
 }
 
 static void take_batch(struct export *export, const struct memtick_batch *batch) {
-    struct strand *strand = strand_of(export, batch->thread->number);
-    strand->pid = batch->thread->pid;
-    strand->tid = batch->thread->tid;
-    if (batch->begin_tsc - strand->sample_start >= sample_ticks(export))
-        end_sample(export, strand, batch->begin_tsc);
+    struct track *track = track_of(export, batch->thread->number);
+    track->pid = batch->thread->pid;
+    track->tid = batch->thread->tid;
+    if (batch->begin_tsc - track->sample_start >= sample_ticks(export))
+        end_sample(export, track, batch->begin_tsc);
     struct memtick_counts counts = memtick_count(batch);
-    strand->reads += counts.reads;
-    strand->writes += counts.writes;
+    track->reads += counts.reads;
+    track->writes += counts.writes;
     if (batch->event)
-        take_event(export, strand, batch->event);
+        take_event(export, track, batch->event);
 }
 
-static void end_strand(struct export *export, struct strand *strand, uint64_t tsc) {
-    end_syscall(export, strand, tsc > strand->syscall_start ? tsc : strand->syscall_start);
-    end_sample(export, strand, UINT64_MAX);
+static void end_track(struct export *export, struct track *track, uint64_t tsc) {
+    end_syscall(export, track, tsc > track->syscall_start ? tsc : track->syscall_start);
+    end_sample(export, track, UINT64_MAX);
 }
 
 static void start_space(struct export *export, const struct memtick_record *record) {
@@ -164,15 +164,14 @@ static void start_space(struct export *export, const struct memtick_record *reco
 static void start_thread(struct export *export, const struct memtick_record *record) {
     struct perfetto *state = export->state;
     const char *program = record->space < arrlenu(state->programs) ? state->programs[record->space] : NULL;
-    struct strand strand = {.pid = record->pid, .tid = record->tid},
-                  *parent = strand_of(export, record->parent);
+    struct track track = {.pid = record->pid, .tid = record->tid}, *parent = track_of(export, record->parent);
     bool inherits = record->parent && !record->continues;
-    snprintf(strand.name, sizeof strand.name, "%s", inherits ? parent->name : basename(program ?: ""));
+    snprintf(track.name, sizeof track.name, "%s", inherits ? parent->name : basename(program ?: ""));
     if (record->continues)
         parent->is_replaced = true;
     if (program && record->tid == record->pid)
-        put_name(export, "process_name", &strand, program);
-    *strand_of(export, record->thread) = strand;
+        put_name(export, "process_name", &track, program);
+    *track_of(export, record->thread) = track;
     int_map_put(&state->numbers, record->tid, record->thread);
 }
 
@@ -182,24 +181,24 @@ static void take(struct export *export, const struct memtick_item *item) {
         take_batch(export, item->batch);
         return;
     }
-    struct strand owner = {.pid = record->pid, .tid = record->tid};
+    struct track owner = {.pid = record->pid, .tid = record->tid};
     struct words words = describe_record(record);
     if (record->kind == MEMTICK_SPACE_START)
         start_space(export, record);
     if (record->kind == MEMTICK_THREAD_START)
         start_thread(export, record);
     if (record->kind == MEMTICK_THREAD_END)
-        end_strand(export, strand_of(export, record->thread), record->tsc);
+        end_track(export, track_of(export, record->thread), record->tsc);
     if (*words.text)
         put_instant(export, words.text, &owner, record->tsc);
 }
 
 static void finish(struct export *export) {
     struct perfetto *state = export->state;
-    for (struct strand *strand = state->by_thread; strand != array_end(state->by_thread); strand++) {
-        end_strand(export, strand, export->clock->last_tsc);
-        if (strand->tid && !strand->is_replaced)
-            put_name(export, "thread_name", strand, strand->name);
+    for (struct track *track = state->by_thread; track != array_end(state->by_thread); track++) {
+        end_track(export, track, export->clock->last_tsc);
+        if (track->tid && !track->is_replaced)
+            put_name(export, "thread_name", track, track->name);
     }
     if (!state->has_begun)
         begin(export);

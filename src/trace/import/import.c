@@ -30,7 +30,7 @@ struct text_file {
 struct import {
     struct source source;
     struct text_file **files; /* an stb array */
-    struct agenda unfinished;
+    struct priority_queue unfinished;
     struct import_log log;
     uint64_t flush_count, size;
     struct error failure;
@@ -83,11 +83,11 @@ static void read_rows(struct import *import) {
                              "addresses; split it",
                              file->name);
         if (!is_added || !read_row(import, file)) {
-            agenda_remove_first(&import->unfinished);
+            priority_queue_remove_first(&import->unfinished);
             return;
         }
     }
-    agenda_postpone_first(&import->unfinished, file->row.values[COLUMN_TSC]);
+    priority_queue_postpone_first(&import->unfinished, file->row.values[COLUMN_TSC]);
 }
 
 static void finish(struct import *import, struct memtick_reader *reader) {
@@ -113,7 +113,7 @@ static bool fetch(struct source *source, struct memtick_reader *reader) {
     import_log_flush(&import->log);
     reader_summary(reader)->bytes_read += file->lines.bytes_read - read_before;
     if (import->unfinished.count)
-        reader_take_watermark(reader, agenda_first_tsc(&import->unfinished));
+        reader_take_watermark(reader, priority_queue_first_tsc(&import->unfinished));
     if (*import->failure.text)
         reader_fail(reader, import->failure.text);
     return !*import->failure.text;
@@ -173,7 +173,8 @@ static bool add_file(struct import *import, int fd, char *name) {
     if (!file->layout.dialect && !file->lines.failure)
         return fail(&import->failure, "%s %s", name, why_unrecognised(&file->lines));
     if (read_row(import, file))
-        agenda_add(&import->unfinished, (struct appointment){file->row.values[COLUMN_TSC], file->tid, file});
+        priority_queue_add(&import->unfinished,
+                           (struct queue_entry){file->row.values[COLUMN_TSC], file->tid, file});
     return !*import->failure.text;
 }
 
@@ -221,7 +222,7 @@ struct memtick_reader *import_open(int fd, const char *name, const struct memtic
         return NULL;
     }
     struct memtick_reader *reader = import->log.reader = reader_create(&import->source, &filled);
-    uint64_t start = import->unfinished.count ? agenda_first_tsc(&import->unfinished) : 0;
+    uint64_t start = import->unfinished.count ? priority_queue_first_tsc(&import->unfinished) : 0;
     reader_take_record(
         reader, &(struct record){RECORD_RUN, start, .run = {MEMTICK_RUN_IMPORTED, name, strlen(name) + 1}});
     reader_summary(reader)->bytes_in_all = import->size;

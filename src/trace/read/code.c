@@ -1,9 +1,9 @@
 #include "trace/read/code.h"
 
 #include "base/memory.h"
+#include "trace/read/exit_path.h"
 #include "trace/read/jit/compile.h"
 #include "trace/read/numbered.h"
-#include "trace/read/route.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,7 @@ void code_free(struct code *code) {
         free(arrpop(code->segments));
     arrfree(code->segments);
     arrfree(code->units);
-    for (enum outlet_kind kind = 0; kind < OUTLET_KINDS; kind++)
+    for (enum backend_kind kind = 0; kind < BACKEND_KINDS; kind++)
         compiler_free(code->compilers[kind]);
 }
 
@@ -80,7 +80,7 @@ static void survey_block(struct scanner *in, struct block *block) {
     block->instruction_count = (uint8_t)instructions;
 }
 
-/* Checks the whole descriptor, so that routes can trust it. */
+/* Checks the whole descriptor, so that exit paths can trust it. */
 static bool survey_unit(struct code *code, struct unit *unit) {
     struct scanner in = {.at = unit->descriptor, .end = unit->end};
     for (uint32_t i = 0; i < unit->entry_count; i++) {
@@ -98,26 +98,26 @@ static bool survey_unit(struct code *code, struct unit *unit) {
     return !in.spoilt;
 }
 
-struct leg *code_enter(struct code *code, struct entry *entry) {
+struct fragment *code_enter(struct code *code, struct entry *entry) {
     struct unit *unit = entry->unit;
     if (!unit->blocks)
         unit->is_damaged = !survey_unit(code, unit);
-    if (!entry->leg && !unit->is_damaged) {
+    if (!entry->fragment && !unit->is_damaged) {
         struct scanner in = {.at = unit->descriptor + entry->edge, .end = unit->end};
-        entry->leg = route_along_edge(code, unit, scan_edge(&in, unit->block_count));
+        entry->fragment = exit_path_along_edge(code, unit, scan_edge(&in, unit->block_count));
     }
-    return entry->leg;
+    return entry->fragment;
 }
 
-struct leg *code_route(struct code *code, struct block *block, uint8_t tag) {
+struct fragment *code_exit_path(struct code *code, struct block *block, uint8_t tag) {
     bool is_cut = tag & 1;
     unsigned number = tag >> 1, count = is_cut ? block->instruction_count + 1U : block->exit_count;
     if (number >= count)
         return NULL;
-    struct leg ***routes = is_cut ? &block->cuts : &block->exits;
-    if (!*routes)
-        *routes = code_allocate(code, count * sizeof **routes);
-    if (!(*routes)[number])
-        (*routes)[number] = route_through_block(code, block, number, is_cut);
-    return (*routes)[number];
+    struct fragment ***exit_paths = is_cut ? &block->cuts : &block->exits;
+    if (!*exit_paths)
+        *exit_paths = code_allocate(code, count * sizeof **exit_paths);
+    if (!(*exit_paths)[number])
+        (*exit_paths)[number] = exit_path_through_block(code, block, number, is_cut);
+    return (*exit_paths)[number];
 }

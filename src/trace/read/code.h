@@ -1,8 +1,9 @@
 /*
- * The units of a run, and the routes through their blocks, worked out when a log first takes them.
+ * The units of a run, and the exit paths through their blocks, worked out when a log first takes them.
  *
- * A route is a chain of legs. Each leg reads a fixed number of log bytes and gives at most one step. A leg
- * ends where the route does, or at whatever does not fit that form: a stamp, a string or a vector.
+ * An exit path is a chain of fragments. Each fragment reads a fixed number of log bytes and gives at most one
+ * step. A fragment ends where the exit path does, or at whatever does not fit that form: a stamp, a string or
+ * a vector.
  */
 #pragma once
 
@@ -19,17 +20,17 @@ struct action {
 };
 
 /* Code is generated separately for each: see compile.h. */
-enum outlet_kind { OUTLET_BATCH, OUTLET_TAP, OUTLET_KINDS };
+enum backend_kind { BACKEND_BATCH, BACKEND_PLUGIN, BACKEND_KINDS };
 
-struct leg {
+struct fragment {
     struct memtick_path path;
     const struct action *actions;
     uint32_t action_count, log_size;
-    uint32_t uses[OUTLET_KINDS]; /* by the interpreter */
-    bool has_step, is_compiled[OUTLET_KINDS];
-    uint8_t ending;      /* OP_EXIT, OP_STAMP, OP_STRING or OP_VECTOR */
-    struct leg *next;    /* unless it ends in OP_EXIT */
-    struct block *block; /* after OP_EXIT; NULL for outside */
+    uint32_t uses[BACKEND_KINDS]; /* by the interpreter */
+    bool has_step, is_compiled[BACKEND_KINDS];
+    uint8_t ending;        /* OP_EXIT, OP_STAMP, OP_STRING or OP_VECTOR */
+    struct fragment *next; /* unless it ends in OP_EXIT */
+    struct block *block;   /* after OP_EXIT; NULL for outside */
     struct elements *elements;
 };
 
@@ -40,7 +41,7 @@ struct elements {
     struct operation operation;
 };
 
-/* Registers that count: the log's position, the instructions, and up to two of the outlet's. */
+/* Registers that count: the log's position, the instructions, and up to two of the backend's. */
 enum counter { COUNTER_LOG, COUNTER_INSTRUCTIONS, COUNTER_FIRST_OWN, COUNTER_SECOND_OWN, COUNTERS };
 
 /* What is still to be added to each. */
@@ -53,8 +54,9 @@ struct chain {
     const uint8_t *gate;           /* the way in from the interpreter, with no debts */
     uint8_t *code, *give_up, *end; /* with the debts below */
     struct debts debts;
-    unsigned unchecked_legs;                    /* at most, on any way in */
-    const struct leg *first_leg, *first_source; /* that were compiled: out of it, and into it, or NULL */
+    unsigned unchecked_fragments; /* at most, on any way in */
+    const struct fragment *first_fragment,
+        *first_source; /* that were compiled: out of it, and into it, or NULL */
 };
 
 struct block {
@@ -62,15 +64,15 @@ struct block {
     uint64_t address;
     const uint8_t *operations;
     uint8_t exit_count, instruction_count;
-    struct leg **exits, **cuts;         /* each made at first use, like its members */
-    struct chain *chains[OUTLET_KINDS]; /* NULL until it has code */
+    struct fragment **exits, **cuts;     /* each made at first use, like its members */
+    struct chain *chains[BACKEND_KINDS]; /* NULL until it has code */
 };
 
 struct entry {
-    const uint8_t *code[OUTLET_KINDS]; /* generated, or NULL */
+    const uint8_t *code[BACKEND_KINDS]; /* generated, or NULL */
     struct unit *unit;
-    struct leg *leg; /* made at first use */
-    uint32_t edge;   /* its offset in the descriptor */
+    struct fragment *fragment; /* made at first use */
+    uint32_t edge;             /* its offset in the descriptor */
 };
 
 struct unit {
@@ -88,8 +90,8 @@ struct code {
     size_t unused_size;
     struct unit **units; /* stb array by number; NULL where one was lost */
     uint32_t path_count, site_count;
-    uint32_t hot_uses;                        /* after which a leg is compiled; 0 for never */
-    struct compiler *compilers[OUTLET_KINDS]; /* NULL until one is */
+    uint32_t hot_uses;                         /* after which a fragment is compiled; 0 for never */
+    struct compiler *compilers[BACKEND_KINDS]; /* NULL until one is */
 };
 
 void code_free(struct code *code);
@@ -103,5 +105,5 @@ struct unit *code_unit(const struct code *code, uint32_t number); /* or NULL */
 struct unit *code_copy_unit(struct code *code, const struct unit *original);
 
 /* Each returns NULL if the descriptor or the tag is not sound. */
-struct leg *code_enter(struct code *code, struct entry *entry);
-struct leg *code_route(struct code *code, struct block *block, uint8_t tag);
+struct fragment *code_enter(struct code *code, struct entry *entry);
+struct fragment *code_exit_path(struct code *code, struct block *block, uint8_t tag);

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "trace/read/jit/compile.h"
-#include "trace/read/jit/tap.h"
+#include "trace/read/jit/plugin.h"
 #include "trace/read/replay.h"
 
 #include <stdlib.h>
@@ -65,7 +65,7 @@ static bool is_event_tag(uint8_t tag) {
 }
 
 static enum outcome read_tagged(struct decoder *decoder, uint8_t tag) {
-    if (tag == LOG_EVENT && (decoder->step != decoder->steps || decoder->tap))
+    if (tag == LOG_EVENT && (decoder->step != decoder->steps || decoder->plugin))
         return BATCH_ENDED; /* an event has a batch to itself */
     decoder->at++;
     switch (tag) {
@@ -80,15 +80,16 @@ static enum outcome read_tagged(struct decoder *decoder, uint8_t tag) {
     }
 }
 
-static bool grows_hot(struct decoder *decoder, struct leg *leg) {
-    if (!leg || ++leg->uses[outlet_kind(decoder)] != decoder->code->hot_uses || !decoder->code->hot_uses)
+static bool grows_hot(struct decoder *decoder, struct fragment *fragment) {
+    if (!fragment || ++fragment->uses[backend_kind(decoder)] != decoder->code->hot_uses ||
+        !decoder->code->hot_uses)
         return false;
-    /* A tap takes only legs that it has been shown, and a tight loop grows hot within one batch. */
-    decoder_empty_into_tap(decoder);
+    /* A plugin takes only fragments that it has been shown, and a tight loop grows hot within one batch. */
+    decoder_empty_into_plugin(decoder);
     return true;
 }
 
-static struct leg *read_entry(struct decoder *decoder) {
+static struct fragment *read_entry(struct decoder *decoder) {
     uint32_t word;
     if (!take_log(decoder, &word, sizeof word) || word & 1)
         return NULL;
@@ -98,42 +99,42 @@ static struct leg *read_entry(struct decoder *decoder) {
     if (!bound)
         return NULL;
     decoder->registers[REGISTER_BIAS] = bound->bias;
-    struct leg *leg = code_enter(decoder->code, bound->entry);
-    if (grows_hot(decoder, leg))
+    struct fragment *fragment = code_enter(decoder->code, bound->entry);
+    if (grows_hot(decoder, fragment))
         compile_entry(decoder, bound->entry);
-    if (bound->entry->code[outlet_kind(decoder)])
+    if (bound->entry->code[backend_kind(decoder)])
         compile_shortcut(decoder, word, bound);
-    return leg;
+    return fragment;
 }
 
-static struct leg *read_route(struct decoder *decoder, uint8_t tag) {
+static struct fragment *read_exit_path(struct decoder *decoder, uint8_t tag) {
     decoder->at++;
-    struct leg *leg = code_route(decoder->code, decoder->block, tag);
-    if (grows_hot(decoder, leg))
-        compile_route(decoder, tag);
-    return leg;
+    struct fragment *fragment = code_exit_path(decoder->code, decoder->block, tag);
+    if (grows_hot(decoder, fragment))
+        compile_exit_path(decoder, tag);
+    return fragment;
 }
 
-static enum outcome follow_leg(struct decoder *decoder, struct leg *leg) {
-    if (!leg || !replay_leg(decoder, leg))
+static enum outcome follow_fragment(struct decoder *decoder, struct fragment *fragment) {
+    if (!fragment || !replay_fragment(decoder, fragment))
         return DAMAGED;
-    decoder->leg = leg->next;
-    decoder->block = leg->block;
-    switch (leg->ending) {
+    decoder->fragment = fragment->next;
+    decoder->block = fragment->block;
+    switch (fragment->ending) {
     case OP_STAMP:
         return read_stamp(decoder);
     case OP_STRING:
-        return replay_string(decoder, leg->elements) ? GO_ON : DAMAGED;
+        return replay_string(decoder, fragment->elements) ? GO_ON : DAMAGED;
     case OP_VECTOR:
-        return replay_vector(decoder, leg->elements) ? GO_ON : DAMAGED;
+        return replay_vector(decoder, fragment->elements) ? GO_ON : DAMAGED;
     default:
         return GO_ON;
     }
 }
 
 static enum outcome advance(struct decoder *decoder) {
-    struct leg *leg = decoder->leg;
-    if (!leg) {
+    struct fragment *fragment = decoder->fragment;
+    if (!fragment) {
         if (!run_compiled(decoder))
             return DAMAGED;
         if (decoder->at == decoder->end) { /* the thread was killed before it could stamp */
@@ -143,9 +144,9 @@ static enum outcome advance(struct decoder *decoder) {
         uint8_t tag = *(const volatile uint8_t *)decoder->at;
         if (is_event_tag(tag))
             return read_tagged(decoder, tag);
-        leg = decoder->block ? read_route(decoder, tag) : read_entry(decoder);
+        fragment = decoder->block ? read_exit_path(decoder, tag) : read_entry(decoder);
     }
-    return follow_leg(decoder, leg);
+    return follow_fragment(decoder, fragment);
 }
 
 static void empty_batch(struct decoder *decoder) {
@@ -155,12 +156,12 @@ static void empty_batch(struct decoder *decoder) {
     decoder->batch.event = NULL;
 }
 
-/* What a tap has been given cannot be taken back, so it gets all that came before the damage. */
+/* What a plugin has been given cannot be taken back, so it gets all that came before the damage. */
 static void give_up_piece(struct decoder *decoder) {
     decoder->summary->lost_logs++;
     decoder->at = decoder->end;
-    decoder->leg = NULL;
-    if (!decoder->tap)
+    decoder->fragment = NULL;
+    if (!decoder->plugin)
         empty_batch(decoder);
 }
 
@@ -170,7 +171,7 @@ void decoder_start(struct decoder *decoder, const uint8_t *bytes, size_t size, u
     decoder->end = bytes + size;
     decoder->is_in_tail = false;
     decoder->block = NULL;
-    decoder->leg = NULL;
+    decoder->fragment = NULL;
     decoder->last_tsc = last_tsc;
     if (!decoder->steps)
         replay_grow_batch(decoder, 1, 1);
@@ -187,25 +188,25 @@ static void show_steps(struct decoder *decoder) {
     batch->address_count = (size_t)(decoder->address - decoder->addresses);
 }
 
-void decoder_empty_into_tap(struct decoder *decoder) {
-    if (!decoder->tap || decoder->step == decoder->steps)
+void decoder_empty_into_plugin(struct decoder *decoder) {
+    if (!decoder->plugin || decoder->step == decoder->steps)
         return;
     show_steps(decoder);
-    decoder->tap->take_steps(decoder->tap, &decoder->batch);
+    decoder->plugin->take_steps(decoder->plugin, &decoder->batch);
     decoder->step = decoder->steps;
     decoder->address = decoder->addresses;
 }
 
 bool decoder_is_at_code(const struct decoder *decoder) {
-    return decoder->leg || (decoder->at < decoder->end && !is_event_tag(*decoder->at));
+    return decoder->fragment || (decoder->at < decoder->end && !is_event_tag(*decoder->at));
 }
 
 static bool passes_stamp(struct decoder *decoder) {
-    const struct tap *tap = decoder->tap;
-    if (!tap || !tap->runs_to_limit)
+    const struct plugin *plugin = decoder->plugin;
+    if (!plugin || !plugin->runs_to_limit)
         return false;
-    decoder_empty_into_tap(decoder); /* which may lower its limit */
-    return decoder->batch.instruction_count < tap->instruction_limit && decoder->now < tap->tsc_limit;
+    decoder_empty_into_plugin(decoder); /* which may lower its limit */
+    return decoder->batch.instruction_count < plugin->instruction_limit && decoder->now < plugin->tsc_limit;
 }
 
 void decoder_next(struct decoder *decoder) {
@@ -218,7 +219,7 @@ void decoder_next(struct decoder *decoder) {
     if (outcome == DAMAGED)
         give_up_piece(decoder);
     batch->end_tsc = decoder->now;
-    decoder_empty_into_tap(decoder);
+    decoder_empty_into_plugin(decoder);
     show_steps(decoder);
 }
 

@@ -13,11 +13,11 @@ struct decoder {
     const uint8_t *at, *end;
     uint8_t *tail; /* for a copy of the piece's end, or NULL */
     bool is_in_tail;
-    struct block *block; /* NULL outside any unit */
-    struct leg *leg;     /* the rest of a route, or NULL */
+    struct block *block;       /* NULL outside any unit */
+    struct fragment *fragment; /* the rest of an exit path, or NULL */
     struct memtick_step *steps, *step, *steps_end;
     uint64_t *addresses, *address, *addresses_end;
-    struct tap *tap; /* takes the steps, if it is not NULL */
+    struct plugin *plugin; /* takes the steps, if it is not NULL */
     const struct entry_table *entries;
     const struct bound_entry *(*find_entry)(struct decoder *decoder,
                                             uint32_t id); /* that they lack; or NULL */
@@ -39,15 +39,15 @@ void decoder_next(struct decoder *decoder);
 /* Whether its next batch begins with code, and not with a stamp or an event. */
 bool decoder_is_at_code(const struct decoder *decoder);
 
-/* Hands the steps so far to the tap, if there is one. */
-void decoder_empty_into_tap(struct decoder *decoder);
+/* Hands the steps so far to the plugin, if there is one. */
+void decoder_empty_into_plugin(struct decoder *decoder);
 
-static inline enum outlet_kind outlet_kind(const struct decoder *decoder) {
-    return decoder->tap ? OUTLET_TAP : OUTLET_BATCH;
+static inline enum backend_kind backend_kind(const struct decoder *decoder) {
+    return decoder->plugin ? BACKEND_PLUGIN : BACKEND_BATCH;
 }
 
 static inline bool decoder_is_done(const struct decoder *decoder) {
-    return decoder->at == decoder->end && !decoder->leg;
+    return decoder->at == decoder->end && !decoder->fragment;
 }
 
 void decoder_free(struct decoder *decoder);

@@ -2,8 +2,8 @@
 #include "trace/read/reader.h"
 
 #include "base/memory.h"
-#include "trace/read/deputy.h"
 #include "trace/read/numbered.h"
+#include "trace/read/worker_decoder.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -106,7 +106,7 @@ const struct memtick_batch *memtick_thread_read(struct memtick_reader *reader, u
     return lane && lane_peek(reader, lane, &tsc) == MEMTICK_THREAD_READY ? lane_read(reader, lane) : NULL;
 }
 
-bool tap_peek(struct memtick_reader *reader, uint32_t thread, struct tap_view *view) {
+bool plugin_peek(struct memtick_reader *reader, uint32_t thread, struct plugin_view *view) {
     const struct lane *lane = NUMBERED_AT(reader->lanes, thread);
     if (!lane || !lane->is_decoding || !decoder_is_at_code(&lane->decoder))
         return false;
@@ -114,20 +114,21 @@ bool tap_peek(struct memtick_reader *reader, uint32_t thread, struct tap_view *v
     return true;
 }
 
-const struct memtick_batch *tap_read(struct memtick_reader *reader, uint32_t thread, struct tap *tap) {
+const struct memtick_batch *plugin_read(struct memtick_reader *reader, uint32_t thread,
+                                        struct plugin *plugin) {
     struct lane *lane = reader->lanes[thread];
-    lane->decoder.tap = tap;
+    lane->decoder.plugin = plugin;
     const struct memtick_batch *batch = lane_read(reader, lane);
-    lane->decoder.tap = NULL;
+    lane->decoder.plugin = NULL;
     return batch;
 }
 
-struct loan lane_backlog(const struct memtick_reader *reader, uint32_t thread) {
+struct piece_range lane_backlog(const struct memtick_reader *reader, uint32_t thread) {
     const struct lane *lane = NUMBERED_AT(reader->lanes, thread);
     if (!lane)
-        return (struct loan){0};
+        return (struct piece_range){0};
     const struct queued_piece *first = lane->is_decoding ? lane->oldest->next : lane->oldest;
-    return (struct loan){lane->thread, &lane->space->entries, first, first ? lane->newest : NULL};
+    return (struct piece_range){lane->thread, &lane->space->entries, first, first ? lane->newest : NULL};
 }
 
 const struct queued_piece *lane_current_piece(const struct memtick_reader *reader, uint32_t thread,
@@ -144,8 +145,8 @@ bool lane_is_between_pieces(const struct memtick_reader *reader, uint32_t thread
     return lane && lane->oldest && !lane->is_decoding;
 }
 
-void lane_skip(struct memtick_reader *reader, const struct loan *loan) {
-    struct lane *lane = reader->lanes[loan->thread.number];
-    for (const struct queued_piece *end = loan->last->next; lane->oldest != end;)
+void lane_skip(struct memtick_reader *reader, const struct piece_range *piece_range) {
+    struct lane *lane = reader->lanes[piece_range->thread.number];
+    for (const struct queued_piece *end = piece_range->last->next; lane->oldest != end;)
         drop_oldest(lane);
 }

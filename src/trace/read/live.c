@@ -1,6 +1,6 @@
 /*
- * The host's calls become messages, which the reader's thread takes in all at once. Large pieces stay in the
- * program's shared memory until they are decoded, and that is what makes a fast program wait.
+ * The supervisor's calls become messages, which the reader's thread takes in all at once. Large pieces stay
+ * in the program's shared memory until they are decoded, and that is what makes a fast program wait.
  */
 #include "trace/read/live.h"
 

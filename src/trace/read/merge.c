@@ -11,7 +11,7 @@ void merge_offer(struct memtick_reader *reader, struct lane *lane) {
     uint64_t tsc;
     if (!lane->is_merging && lane_peek(reader, lane, &tsc) == MEMTICK_THREAD_READY) {
         lane->is_merging = true;
-        agenda_add(&reader->ready, (struct appointment){tsc, lane->thread.number, lane});
+        priority_queue_add(&reader->ready, (struct queue_entry){tsc, lane->thread.number, lane});
     }
 }
 
@@ -23,10 +23,10 @@ static void move_served_lane(struct memtick_reader *reader) {
     enum memtick_thread_state state =
         lane->expansion.batch ? MEMTICK_THREAD_READY : lane_peek(reader, lane, &tsc);
     if (state == MEMTICK_THREAD_READY) {
-        agenda_postpone_first(&reader->ready, tsc);
+        priority_queue_postpone_first(&reader->ready, tsc);
         return;
     }
-    agenda_remove_first(&reader->ready);
+    priority_queue_remove_first(&reader->ready);
     if (state == MEMTICK_THREAD_IDLE)
         lane->is_merging = false;
 }
@@ -50,8 +50,8 @@ static void hold_to_present(struct memtick_reader *reader, struct decoder *decod
 
 static bool serve_accesses(struct memtick_reader *reader, struct lane *lane) {
     /* Records go first on a tie, and what is at the horizon has to wait. */
-    uint64_t limit = earlier_of(agenda_first_tsc(&reader->records), reader->horizon);
-    uint64_t until = earlier_of(agenda_second_tsc(&reader->ready), limit - 1);
+    uint64_t limit = earlier_of(priority_queue_first_tsc(&reader->records), reader->horizon);
+    uint64_t until = earlier_of(priority_queue_second_tsc(&reader->ready), limit - 1);
     size_t count = expansion_next(&lane->expansion, &reader->options, later_of(until, lane->expansion.tsc),
                                   reader->accesses, ACCESS_RUN_LIMIT);
     if (!count)
@@ -101,7 +101,8 @@ const struct memtick_item *memtick_next(struct memtick_reader *reader) {
         if (reader->served)
             move_served_lane(reader);
         reader->item = (struct memtick_item){0};
-        uint64_t record_tsc = agenda_first_tsc(&reader->records), lane_tsc = agenda_first_tsc(&reader->ready);
+        uint64_t record_tsc = priority_queue_first_tsc(&reader->records),
+                 lane_tsc = priority_queue_first_tsc(&reader->ready);
         if (earlier_of(record_tsc, lane_tsc) >= reader->horizon && !reader->is_exhausted) {
             memtick_fetch(reader);
         } else if (reader->records.count && record_tsc <= lane_tsc) {

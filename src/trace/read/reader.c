@@ -2,15 +2,15 @@
 #include "trace/read/reader.h"
 
 #include "base/memory.h"
-#include "trace/read/deputy.h"
 #include "trace/read/numbered.h"
+#include "trace/read/worker_decoder.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Compiling a leg costs about as much as interpreting it this often. */
+/* Compiling a fragment costs about as much as interpreting it this often. */
 enum { HOT_USES = 48 };
 
 bool reader_options(const struct memtick_options *given, struct memtick_options *options,

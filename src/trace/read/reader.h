@@ -3,11 +3,11 @@
 
 #include "base/priority_queue.h"
 #include "trace/read/decoder.h"
-#include "trace/read/deputy.h"
 #include "trace/read/expand.h"
-#include "trace/read/jit/tap.h"
+#include "trace/read/jit/plugin.h"
 #include "trace/read/observer.h"
 #include "trace/read/source.h"
+#include "trace/read/worker_decoder.h"
 
 #include <pthread.h>
 
@@ -44,15 +44,15 @@ struct memtick_reader {
     uint64_t horizon, piece_count;
     bool is_exhausted, is_whole, saw_run_end;
 
-    struct agenda records; /* of struct memtick_record, from malloc */
+    struct priority_queue records; /* of struct memtick_record, from malloc */
     struct memtick_record *record_read;
     uint64_t record_count, latest_record_tsc;
     struct memtick_record first_clock;
     uint64_t gap_count;
 
     bool is_merging;
-    struct agenda ready; /* of lanes */
-    struct lane *served; /* the first of them, which has moved on since it was placed */
+    struct priority_queue ready; /* of lanes */
+    struct lane *served;         /* the first of them, which has moved on since it was placed */
     uint64_t merged_until;
     struct memtick_item item;
     struct memtick_access accesses[ACCESS_RUN_LIMIT];
@@ -69,8 +69,8 @@ static inline uint64_t later_of(uint64_t one, uint64_t other) {
     return one > other ? one : other;
 }
 
-static inline struct tap_view decoder_view(const struct decoder *decoder, uint64_t log_before) {
-    return (struct tap_view){decoder->now, later_of(decoder->last_tsc, decoder->now), log_before};
+static inline struct plugin_view decoder_view(const struct decoder *decoder, uint64_t log_before) {
+    return (struct plugin_view){decoder->now, later_of(decoder->last_tsc, decoder->now), log_before};
 }
 
 static inline uint64_t space_key(uint32_t space) {

@@ -90,7 +90,7 @@ struct memtick_record *records_add(struct memtick_reader *reader, const struct r
     copy->tsc = later_of(tsc, summary->first_tsc);
     summary->last_tsc = later_of(summary->last_tsc, copy->tsc);
     reader->latest_record_tsc = later_of(reader->latest_record_tsc, copy->tsc);
-    agenda_add(&reader->records, (struct appointment){copy->tsc, reader->record_count++, copy});
+    priority_queue_add(&reader->records, (struct queue_entry){copy->tsc, reader->record_count++, copy});
     return copy;
 }
 
@@ -103,7 +103,7 @@ const struct memtick_record *memtick_record_read(struct memtick_reader *reader) 
         return NULL;
     free(reader->record_read);
     reader->record_read = reader->records.items[0].subject;
-    agenda_remove_first(&reader->records);
+    priority_queue_remove_first(&reader->records);
     if (reader->observer)
         reader->observer->record(reader->observer, reader->record_read);
     return reader->record_read;

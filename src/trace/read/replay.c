@@ -1,13 +1,13 @@
 #include "trace/read/replay.h"
 
 #include "base/memory.h"
-#include "trace/read/jit/outlet.h"
+#include "trace/read/jit/backend.h"
 
 enum {
     FIRST_STEPS = 400,
     FIRST_ADDRESSES = 2400,
     SPARE_STEPS = 160 + UNCHECKED_STEPS + LOG_DEBT_LIMIT,
-    SPARE_ADDRESSES = 3 * UNCHECKED_LEGS * LEG_SITE_LIMIT,
+    SPARE_ADDRESSES = 3 * UNCHECKED_FRAGMENTS * FRAGMENT_SITE_LIMIT,
     ADDRESS_PADDING = 16, /* so that a client's vector loads may run past the last address */
 };
 
@@ -79,13 +79,14 @@ static uint64_t compute(enum log_operation code, uint64_t a, uint64_t b, uint64_
     }
 }
 
-bool replay_leg(struct decoder *decoder, struct leg *leg) {
-    if ((size_t)(decoder->end - decoder->at) < leg->log_size || !make_room(decoder, 1, leg->path.site_count))
+bool replay_fragment(struct decoder *decoder, struct fragment *fragment) {
+    if ((size_t)(decoder->end - decoder->at) < fragment->log_size ||
+        !make_room(decoder, 1, fragment->path.site_count))
         return false;
     uint64_t *registers = decoder->registers, *address = decoder->address;
     const uint8_t *log = decoder->at;
-    for (const struct action *action = leg->actions, *end = action + leg->action_count; action < end;
-         action++) {
+    for (const struct action *action = fragment->actions, *end = action + fragment->action_count;
+         action < end; action++) {
         uint64_t a = registers[action->a], b = registers[action->b] << action->shift;
         if (action->code == OP_ACCESS) {
             *address++ = a + b + action->constant;
@@ -99,9 +100,9 @@ bool replay_leg(struct decoder *decoder, struct leg *leg) {
     }
     decoder->at = log;
     decoder->address = address;
-    decoder->batch.instruction_count += leg->path.instruction_count;
-    if (leg->has_step)
-        add_step(decoder, &leg->path);
+    decoder->batch.instruction_count += fragment->path.instruction_count;
+    if (fragment->has_step)
+        add_step(decoder, &fragment->path);
     return true;
 }
 

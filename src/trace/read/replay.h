@@ -1,4 +1,4 @@
-/* Interprets legs: reads their values from the log, and adds their steps and addresses to the batch. */
+/* Interprets fragments: reads their values from the log, and adds their steps and addresses to the batch. */
 #pragma once
 
 #include "trace/read/decoder.h"
@@ -15,6 +15,6 @@ static inline bool take_log(struct decoder *decoder, void *value, size_t size) {
 
 /* Each is false if the log is too short or makes no sense, or the batch would pass its limit. */
 bool replay_grow_batch(struct decoder *decoder, size_t more_steps, size_t more_addresses);
-bool replay_leg(struct decoder *decoder, struct leg *leg);
+bool replay_fragment(struct decoder *decoder, struct fragment *fragment);
 bool replay_string(struct decoder *decoder, struct elements *elements);
 bool replay_vector(struct decoder *decoder, struct elements *elements);

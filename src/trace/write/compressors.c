@@ -167,7 +167,7 @@ static void *work(void *argument) {
 }
 
 static int add_worker(struct compressors *pool) {
-    int failure = start_deaf_thread(&pool->workers[pool->worker_count], work, pool);
+    int failure = start_background_thread(&pool->workers[pool->worker_count], work, pool);
     if (failure) {
         pool->worker_limit = pool->worker_count;
     } else {

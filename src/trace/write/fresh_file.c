@@ -37,7 +37,7 @@ static int replace(struct fresh_file *file, const char *path, int old_fd, mode_t
     if (fd >= 0)
         fchmod(fd, mode); /* whatever the umask */
     file->old_fd = old_fd;
-    file->is_disposing = fd >= 0 && start_deaf_thread(&file->disposer, dispose, file) == 0;
+    file->is_disposing = fd >= 0 && start_background_thread(&file->disposer, dispose, file) == 0;
     if (!file->is_disposing)
         close(old_fd);
     errno = failure;

@@ -1,4 +1,4 @@
-/* Groups what the host sends into chunks: a large piece by itself, all else in bundles. */
+/* Groups what the supervisor sends into chunks: a large piece by itself, all else in bundles. */
 #include "trace/write/writer.h"
 
 #include "base/memory.h"

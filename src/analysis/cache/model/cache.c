@@ -1,5 +1,5 @@
 /*
- * What a rank means under each policy:
+ * What an LRU time means under each policy:
  *
  *   LRU, PLRU  the time of the last use. A node of PLRU's tree points away from the half that was used last,
  *              so the tree can be worked out from the times
@@ -16,7 +16,7 @@
 
 enum { RRIP_NEAREST = 3, RRIP_INSERTED = 1 };
 
-#define PADDING_RANK UINT32_MAX
+#define PADDING_LRU_TIME UINT32_MAX
 
 static uint32_t padded(uint32_t ways) {
     return (ways + WAY_GROUP - 1) / WAY_GROUP * WAY_GROUP;
@@ -27,14 +27,14 @@ size_t cache_slot_count(const struct geometry *geometry, enum level level) {
     return geometry_capacity(geometry, level) / ways * padded(ways);
 }
 
-void cache_init(struct cache *cache, const struct geometry *geometry, enum level level, uint32_t *ranks,
+void cache_init(struct cache *cache, const struct geometry *geometry, enum level level, uint32_t *lru_times,
                 uint64_t *tags) {
     const struct shape *shape = &geometry->levels[level];
     if (!shape->size)
         return;
     *cache = (struct cache){
         .tags = tags ?: allocate_aligned(cache_slot_count(geometry, level), sizeof *cache->tags),
-        .ranks = ranks,
+        .lru_times = lru_times,
         .sets = (uint32_t)(geometry_capacity(geometry, level) / shape->ways),
         .ways = shape->ways,
         .stride = padded(shape->ways),
@@ -45,7 +45,7 @@ void cache_init(struct cache *cache, const struct geometry *geometry, enum level
     };
     for (uint32_t way = cache->ways; way < cache->stride; way++)
         for (size_t set = 0; set < cache->sets; set++)
-            ranks[set * cache->stride + way] = PADDING_RANK;
+            lru_times[set * cache->stride + way] = PADDING_LRU_TIME;
 }
 
 void cache_free(struct cache *cache) {
@@ -56,27 +56,27 @@ void cache_free(struct cache *cache) {
         free(cache->tags);
 }
 
-static void rewind_set(uint32_t *ranks, uint32_t ways) {
+static void rewind_set(uint32_t *lru_times, uint32_t ways) {
     uint32_t places[WAY_LIMIT];
     for (uint32_t way = 0; way < ways; way++) {
-        places[way] = ranks[way] != 0;
+        places[way] = lru_times[way] != 0;
         for (uint32_t other = 0; other < ways; other++)
-            places[way] += ranks[other] && ranks[other] < ranks[way];
+            places[way] += lru_times[other] && lru_times[other] < lru_times[way];
     }
     for (uint32_t way = 0; way < ways; way++)
-        ranks[way] = places[way];
+        lru_times[way] = places[way];
 }
 
 void cache_rewind(struct cache *cache) {
     if (cache->policy == POLICY_LRU || cache->policy == POLICY_PLRU || cache->policy == POLICY_FIFO)
         for (size_t set = 0; set < cache->sets; set++)
-            rewind_set(cache->ranks + set * cache->stride, cache->ways);
+            rewind_set(cache->lru_times + set * cache->stride, cache->ways);
 }
 
 void cache_remove(struct cache *cache, uint32_t slot) {
     cache->tags[slot] = EMPTY_TAG;
     if (cache->policy != POLICY_PLRU)
-        cache->ranks[slot] = 0;
+        cache->lru_times[slot] = 0;
 }
 
 bool cache_shadow_hits(struct cache *cache, uint64_t tag) {
@@ -86,48 +86,48 @@ bool cache_shadow_hits(struct cache *cache, uint64_t tag) {
 }
 
 static void set_used_bit(struct cache *cache, uint32_t slot) {
-    uint32_t *ranks = cache->ranks + (slot - slot % cache->stride);
-    cache->ranks[slot] = 1;
-    if (lowest_rank(ranks, cache->stride) == 0)
+    uint32_t *lru_times = cache->lru_times + (slot - slot % cache->stride);
+    cache->lru_times[slot] = 1;
+    if (lowest_lru_time(lru_times, cache->stride) == 0)
         return;
     for (uint32_t way = 0; way < cache->ways; way++)
-        ranks[way] = 0;
-    cache->ranks[slot] = 1;
+        lru_times[way] = 0;
+    cache->lru_times[slot] = 1;
 }
 
 void cache_touch_by_policy(struct cache *cache, uint32_t slot, uint32_t clock) {
     if (cache->policy == POLICY_LFU)
-        cache->ranks[slot] += cache->ranks[slot] < PADDING_RANK - 1;
+        cache->lru_times[slot] += cache->lru_times[slot] < PADDING_LRU_TIME - 1;
     else if (cache->policy == POLICY_BIT_PLRU)
         set_used_bit(cache, slot);
     else if (cache->policy != POLICY_FIFO)
-        cache->ranks[slot] = clock;
+        cache->lru_times[slot] = clock;
 }
 
-static uint32_t latest(const uint32_t *ranks, uint32_t count) {
+static uint32_t latest(const uint32_t *lru_times, uint32_t count) {
     uint32_t highest = 0;
     for (uint32_t i = 0; i < count; i++)
-        highest = ranks[i] > highest ? ranks[i] : highest;
+        highest = lru_times[i] > highest ? lru_times[i] : highest;
     return highest;
 }
 
-static uint32_t descend_tree(const struct cache *cache, uint32_t first) {
+static uint32_t walk_down_tree(const struct cache *cache, uint32_t first) {
     for (uint32_t count = cache->ways; count > 1;) {
         uint32_t left = count / 2;
         bool rightwards =
-            latest(cache->ranks + first, left) > latest(cache->ranks + first + left, count - left);
+            latest(cache->lru_times + first, left) > latest(cache->lru_times + first + left, count - left);
         first += rightwards ? left : 0;
         count = rightwards ? count - left : left;
     }
     return first;
 }
 
-static void age_until_distant(uint32_t *ranks, uint32_t ways) {
+static void age_until_distant(uint32_t *lru_times, uint32_t ways) {
     for (uint32_t way = 0; way < ways; way++)
-        ranks[way] = ranks[way] < RRIP_NEAREST ? ranks[way] : RRIP_NEAREST;
-    uint32_t lowest = lowest_rank(ranks, padded(ways));
+        lru_times[way] = lru_times[way] < RRIP_NEAREST ? lru_times[way] : RRIP_NEAREST;
+    uint32_t lowest = lowest_lru_time(lru_times, padded(ways));
     for (uint32_t way = 0; way < ways; way++)
-        ranks[way] -= lowest;
+        lru_times[way] -= lowest;
 }
 
 static uint32_t choose_victim(struct cache *cache, uint32_t set) {
@@ -135,9 +135,9 @@ static uint32_t choose_victim(struct cache *cache, uint32_t set) {
     if (empty != NO_SLOT && empty - set < cache->ways)
         return empty;
     if (cache->policy == POLICY_PLRU)
-        return descend_tree(cache, set);
+        return walk_down_tree(cache, set);
     if (cache->policy == POLICY_RRIP)
-        age_until_distant(cache->ranks + set, cache->ways);
+        age_until_distant(cache->lru_times + set, cache->ways);
     return cache_lowest(cache, set);
 }
 
@@ -146,8 +146,8 @@ uint32_t cache_place_by_policy(struct cache *cache, uint32_t set, uint32_t clock
     if (cache->policy == POLICY_BIT_PLRU)
         set_used_bit(cache, slot);
     else if (cache->policy == POLICY_LFU)
-        cache->ranks[slot] = 1;
+        cache->lru_times[slot] = 1;
     else
-        cache->ranks[slot] = cache->policy == POLICY_RRIP ? RRIP_INSERTED : clock;
+        cache->lru_times[slot] = cache->policy == POLICY_RRIP ? RRIP_INSERTED : clock;
     return slot;
 }

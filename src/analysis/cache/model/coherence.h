@@ -49,7 +49,7 @@ static inline bool remove_from_first_level(struct core *core, uint64_t line) {
         uint32_t slot = slot_of(&core->sides[side].cache, line);
         if (slot != NO_SLOT) {
             if (core->machine->is_simple)
-                hand_on_rank(core, side, core->sides[side].first_slot + slot);
+                hand_on_lru_time(core, side, core->sides[side].first_slot + slot);
             drop_keys(core, side, slot);
             cache_remove(&core->sides[side].cache, slot);
             found = true;

@@ -14,7 +14,7 @@ static const enum level first_levels[] = {LEVEL_L1I, LEVEL_L1D, LEVEL_ITLB, LEVE
 
 static size_t room_for(const struct geometry *geometry, enum level level) {
     size_t slots = cache_slot_count(geometry, level);
-    return is_tlb(level) || slots > EXPRESS_SLOTS ? slots : EXPRESS_SLOTS;
+    return is_tlb(level) || slots > FAST_PATH_SLOTS ? slots : FAST_PATH_SLOTS;
 }
 
 bool core_can_give_keys(const struct geometry *geometry) {
@@ -47,7 +47,7 @@ static void init_side(struct side *side, size_t first_slot, size_t first_tlb_slo
         side->group_shift++;
 }
 
-/* Gives each cache its ranks: in the core's row, if the shortcut is to store there. */
+/* Gives each cache its LRU times: in the core's row, if the shortcut is to store there. */
 static void init_caches(struct core *core, const struct machine *machine, size_t starts[LEVEL_COUNT]) {
     const struct geometry *geometry = &machine->geometry;
     size_t other_starts[LEVEL_COUNT], others = 0;
@@ -61,18 +61,19 @@ static void init_caches(struct core *core, const struct machine *machine, size_t
         other_starts[level] = others;
         others += !cache_at(core, level) || is_in_row[level] ? 0 : cache_slot_count(geometry, level);
     }
-    core->other_ranks = allocate_aligned(others, sizeof *core->other_ranks);
+    core->other_lru_times = allocate_aligned(others, sizeof *core->other_lru_times);
     for (enum level level = 0; level < LEVEL_COUNT; level++)
         if (cache_at(core, level))
             cache_init(cache_at(core, level), geometry, level,
-                       is_in_row[level] ? core->ranks + starts[level]
-                                        : core->other_ranks + other_starts[level],
-                       machine->is_express && level <= LEVEL_L1D ? core->express_tags + starts[level] : NULL);
+                       is_in_row[level] ? core->lru_times + starts[level]
+                                        : core->other_lru_times + other_starts[level],
+                       machine->is_fast_path && level <= LEVEL_L1D ? core->fast_path_tags + starts[level]
+                                                                   : NULL);
 }
 
 void drop_all_keys(struct core *core) {
     for (size_t slot = 0; slot < core->sides[SIDE_DATA].first_slot; slot++)
-        void_tickets(core, slot);
+        void_inline_caches(core, slot);
     for (enum request_kind kind = REQUEST_READ; kind <= REQUEST_FETCH; kind++) {
         for (size_t slot = 0; slot < core->slot_count; slot++)
             *key_of(core, kind, slot) = NO_KEY;
@@ -91,7 +92,7 @@ void guess_pages_afresh(struct side *side) {
     side->victim_count = 0;
 }
 
-/* Each slot stands for its own page, so that its rank goes nowhere. */
+/* Each slot stands for its own page, so that its LRU time goes nowhere. */
 static void part_slots_from_pages(struct core *core) {
     for (uint32_t slot = 0; slot < core->slot_count; slot++)
         core->pages[slot] = FIRST_HINT + slot;
@@ -121,11 +122,11 @@ struct core *core_create(struct machine *machine, uint32_t number) {
     init_side(&core->sides[SIDE_DATA], starts[LEVEL_L1D], starts[LEVEL_DTLB]);
     struct side *data = &core->sides[SIDE_DATA];
     data->drops_hints = machine_has_small_pages(machine);
-    data->uses_frames = machine->is_express && data->drops_hints && data->tlb.stride == WAY_GROUP &&
+    data->uses_frames = machine->is_fast_path && data->drops_hints && data->tlb.stride == WAY_GROUP &&
                         __builtin_popcount(data->tlb.sets) == 1 && core->slot_count <= FIRST_FRAME_SLOT;
-    data->ranks_pages_lazily = machine_ranks_pages_lazily(machine);
+    data->times_pages_lazily = machine_times_pages_lazily(machine);
     data->has_one_wide_set =
-        data->ranks_pages_lazily && data->tlb.sets == 1 && data->tlb.stride <= VICTIM_LIMIT;
+        data->times_pages_lazily && data->tlb.sets == 1 && data->tlb.stride <= VICTIM_LIMIT;
     if (geometry->prefetcher != PREFETCH_NONE)
         core->prefetched = allocate(cache_slot_count(geometry, LEVEL_L1D), sizeof *core->prefetched);
     return core;
@@ -137,23 +138,23 @@ void core_free(struct core *core) {
             cache_free(cache_at(core, level));
     queues_free(core->queued_second);
     free(core->prefetched);
-    free(core->other_ranks);
+    free(core->other_lru_times);
     free(core->block);
 }
 
-void core_part_ranks(struct core *core) {
+void core_part_lru_times(struct core *core) {
     const struct side *side = &core->sides[SIDE_DATA];
     for (size_t slot = 0; slot < (size_t)side->cache.sets * side->cache.stride; slot++)
-        hand_rank_to_page(core, side->first_slot + slot);
+        hand_lru_time_to_page(core, side->first_slot + slot);
     if (side->uses_frames)
         leave_frames(core);
     part_slots_from_pages(core);
 }
 
 void core_rewind(struct core *core) {
-    /* Ranks of caches and of TLBs are renumbered apart, and can then no longer be compared. */
+    /* LRU times of caches and of TLBs are renumbered apart, and can then no longer be compared. */
     if (core->machine->is_simple)
-        core_part_ranks(core);
+        core_part_lru_times(core);
     for (enum level level = 0; level < LEVEL_COUNT; level++)
         if (cache_at(core, level))
             cache_rewind(cache_at(core, level));

@@ -1,10 +1,10 @@
 /*
  * The machine's insides.
  *
- * Nearly every request hits both the first-level cache and the TLB, and changes nothing but two ranks. So
+ * Nearly every request hits both the first-level cache and the TLB, and changes nothing but two LRU times. So
  * each first-level slot has a key for each kind of request that may do just that: its line's virtual address.
  * A direct-mapped table of hints leads from an address to a slot. If the key matches, the request stores the
- * clock in the slot's rank and in its page's, and is done.
+ * clock in the slot's LRU time and in its page's, and is done.
  *
  * A hint may be wrong, and a key may be dropped at any time. It must be dropped when its line or its page is
  * evicted, when the core may no longer write to the line unnoticed, or when the line comes to be watched.
@@ -31,25 +31,27 @@ enum {
     LOCATION_COUNT = 256
 };
 
-/* A hint is a slot plus FIRST_HINT. Scaled by an element's size, it is then the offset of the slot's rank or
- * key for reading in the core, and generated code needs no displacement. */
+/* A hint is a slot plus FIRST_HINT. Scaled by an element's size, it is then the offset of the slot's LRU time
+ * or key for reading in the core, and generated code needs no displacement. */
 enum { FIRST_HINT = HINT_COUNT / 2 + STAGGER, VACANT_SLOT = HINTED_SLOT_LIMIT - 1 };
 
 /*
  * Generated code is bound by its own size, so it does not work out the address of a fetch. Each of its lines
- * has a numbered ticket instead, in which a core notes twice the hint of the line's slot, or 0. Code may be
- * loaded anywhere, so a slot's counterfoil tells for which load bias its tickets hold. They go with its key.
+ * has a numbered inline cache instead, in which a core notes twice the hint of the line's slot, or 0. Code
+ * may be loaded anywhere, so a slot's guard tells for which load bias its inline caches hold. They go with
+ * its key.
  */
-enum { NO_TICKET = 0, TICKET_LIMIT = 1 << 18 };
+enum { NO_INLINE_CACHE = 0, INLINE_CACHE_LIMIT = 1 << 18 };
 
-struct counterfoil {
+struct guard {
     uint64_t bias;
     uint32_t page; /* as in the core's `pages` */
-    /* Plus TICKET_LIMIT if there are more, which spares most a look at `next_tickets`. */
-    uint32_t first_ticket;
+    /* Plus INLINE_CACHE_LIMIT if there are more, which spares most a look at `next_inline_caches`. */
+    uint32_t first_inline_cache;
 };
 
-/* Pages with the same low bits share a frame: a guess, a row of hints and perhaps a rank. See frames.h. */
+/* Pages with the same low bits share a frame: a guess, a row of hints and perhaps an LRU time. See frames.h.
+ */
 enum { FIRST_FRAME_SLOT = VACANT_SLOT - PAGE_GUESSES };
 
 /* No address lies in this line. */
@@ -59,14 +61,14 @@ enum { FIRST_FRAME_SLOT = VACANT_SLOT - PAGE_GUESSES };
 enum { SPACE_BITS = 18 };
 
 /* Nearly every x86 processor has 64 sets of up to 16 ways in its first level. A simple machine like that,
- * with a second level, is an express one: its slots lie at fixed places, and it has shorter code for misses.
+ * with a second level, is a fast-path one: its slots lie at fixed places, and it has shorter code for misses.
  */
-enum { SMALL_PAGE_LINES = 64, EXPRESS_SETS = 64, EXPRESS_SLOTS = 2 * WAY_GROUP * EXPRESS_SETS };
+enum { SMALL_PAGE_LINES = 64, FAST_PATH_SETS = 64, FAST_PATH_SLOTS = 2 * WAY_GROUP * FAST_PATH_SETS };
 
 /* For all pages with the same low bits. */
 struct page_guess {
     uint64_t page;  /* one that is in the TLB; or else 0, or one that is PARKED */
-    uint32_t slot;  /* its rank's place in the core's arrays */
+    uint32_t slot;  /* its LRU time's place in the core's arrays */
     uint32_t count; /* how many are in the TLB */
 };
 
@@ -76,10 +78,10 @@ struct side {
     uint32_t first_slot, first_tlb_slot; /* in the core's arrays */
     unsigned group_shift;                /* from a cache slot to its bit in `keyed_groups` */
     bool drops_hints;        /* of an evicted page, and not its keys: the data side, with small pages */
-    bool uses_frames;        /* such a side of an express machine, if its TLB's sets are narrow */
-    bool ranks_pages_lazily; /* and if they are wide: see pages.h */
+    bool uses_frames;        /* such a side of a fast-path machine, if its TLB's sets are narrow */
+    bool times_pages_lazily; /* and if they are wide: see pages.h */
     bool has_one_wide_set;   /* the TLB is then fully associative, with up to VICTIM_LIMIT entries */
-    uint32_t gathered_at, true_until; /* pages with no higher rank than the second have no hints */
+    uint32_t gathered_at, true_until; /* pages with no higher LRU time than the second have no hints */
     uint32_t next_victim, victim_count;
     uint8_t victims[VICTIM_LIMIT]; /* of one wide set: the slots of those pages, oldest first */
     uint64_t tlb_misses;
@@ -100,22 +102,23 @@ struct location {
 /* Arrays lie in it, so that one register reaches them all. Most of each is never touched. */
 struct core {
     _Alignas(64) uint16_t hints[HINT_COUNT + 2 * STAGGER];
-    /* The slots of both sides' caches and TLBs, in one row. Those of a FIFO cache are not its real ranks. */
-    uint32_t ranks[HINTED_SLOT_LIMIT + STAGGER];
-    uint32_t pages[HINTED_SLOT_LIMIT];        /* by slot: FIRST_HINT plus the place of its page's rank */
+    /* The slots of both sides' caches and TLBs, in one row. Those of a FIFO cache are not its real LRU times.
+     */
+    uint32_t lru_times[HINTED_SLOT_LIMIT + STAGGER];
+    uint32_t pages[HINTED_SLOT_LIMIT];        /* by slot: FIRST_HINT plus the place of its page's LRU time */
     uint64_t keyed_groups[HINTED_SLOT_LIMIT]; /* by TLB slot: the groups of slots with keys in its page */
     uint64_t keys[REQUEST_FETCH][HINTED_SLOT_LIMIT + STAGGER]; /* by kind, less 1, and cache slot */
     /* By cache slot: its number among the recent lines, from 1. The rest is padding. */
-    uint8_t recent_lines[8 * (HINTED_SLOT_LIMIT - 2 * STAGGER - 2 * EXPRESS_SLOTS)];
-    uint64_t express_tags[2 * EXPRESS_SLOTS]; /* of an express machine's first-level caches */
-    struct counterfoil counterfoils[HINTED_SLOT_LIMIT];
+    uint8_t recent_lines[8 * (HINTED_SLOT_LIMIT - 2 * STAGGER - 2 * FAST_PATH_SLOTS)];
+    uint64_t fast_path_tags[2 * FAST_PATH_SLOTS]; /* of a fast-path machine's first-level caches */
+    struct guard guards[HINTED_SLOT_LIMIT];
     struct machine *machine;
     uint32_t slot_count;
     uint32_t space;      /* that the keys are for */
     uint64_t first_line; /* of that space */
     uint32_t user_salt;  /* likewise */
     uint32_t as_user;    /* what `users` says of regions that only this core has used */
-    uint32_t *other_ranks;
+    uint32_t *other_lru_times;
     unsigned page_shift; /* from a line to its page */
     struct cache second;
     struct queues queued_second; /* in its place, if the machine `puts_off_second_level` */
@@ -126,12 +129,13 @@ struct core {
     struct location locations[LOCATION_COUNT];
     void *block; /* that it was aligned in */
     _Alignas(64) uint16_t parked_hints[HINT_COUNT];
-    uint32_t tickets[TICKET_LIMIT], next_tickets[TICKET_LIMIT]; /* the second: of the same slot */
+    uint32_t inline_caches[INLINE_CACHE_LIMIT],
+        next_inline_caches[INLINE_CACHE_LIMIT]; /* the second: of the same slot */
 };
 
-_Static_assert(offsetof(struct core, ranks) == FIRST_HINT * sizeof(uint32_t) &&
+_Static_assert(offsetof(struct core, lru_times) == FIRST_HINT * sizeof(uint32_t) &&
                    offsetof(struct core, keys) == FIRST_HINT * sizeof(uint64_t) &&
-                   offsetof(struct core, counterfoils) == FIRST_HINT * sizeof(struct counterfoil),
+                   offsetof(struct core, guards) == FIRST_HINT * sizeof(struct guard),
                "see FIRST_HINT");
 
 /* A core is placed so that one register serves generated code twice. Its low half tells bextr which bits of
@@ -151,16 +155,17 @@ enum { TICKS_PER_RUN = 1 << 28, SHARED_FILTER_BITS = 1 << 17, FILTER_GROUP = 16 
  * used. */
 enum { REGION_BITS = 10, REGION_COUNT = 1 << 19, NO_USER = 0, SEVERAL_USERS = UINT8_MAX };
 
-/* An outcome is written after its remarks, on the same page. */
+/* A result is written after its remarks, on the same page. */
 enum { REMARK_LIMIT = 2 };
 
-typedef void descender(struct core *core, uint64_t first_line, struct outcome *first,
-                       const struct outcome *end);
-typedef void stepper(struct machine *machine, struct core *core, const struct strand *strand, size_t count);
+typedef void second_level_runner(struct core *core, uint64_t first_line, struct access_result *first,
+                                 const struct access_result *end);
+typedef void stepper(struct machine *machine, struct core *core, const struct requester *requester,
+                     size_t count);
 
 /* With the cores' second levels, what lies between the first levels and the outer ones. For as long as there
- * is only one core, nothing here can affect it. An express machine then lends all this to whoever settles its
- * outcomes, and leaves every miss pending. */
+ * is only one core, nothing here can affect it. A fast-path machine then lends all this to whoever completes
+ * its results, and leaves every miss pending. */
 struct lower {
     _Alignas(64) uint64_t misses[LEVEL_L2 + 1][CAUSE_COUNT]; /* of those that were pending */
     struct directory directory;
@@ -172,21 +177,21 @@ struct machine {
     struct machine_counts counts;
     struct contention_alarm alarm;
     stepper *step;
-    settler *settle;
+    completer *complete;
     unsigned line_bits, page_bits;
-    descender *descend;
+    second_level_runner *run_l2;
     uint32_t clock;
     struct core *core; /* that ran last */
     bool puts_off_second_level, lends_lower;
     bool is_simple;  /* LRU throughout, lines of 64 bytes, and no shadows or prefetcher */
     bool gives_keys; /* false if some hit must do more than store the clock */
-    bool is_express;
+    bool is_fast_path;
     bool outer_has_last, has_shared_mappings, has_rewound;
     uint64_t contended_lines;
-    struct outcome *page, *next_outcome,
-        *last_outcome;             /* the page is turned when the last has been written */
-    struct outcome *first_pending; /* none before it is */
-    struct outcome strand;         /* the latest remark of that kind */
+    struct access_result *page, *next_result,
+        *last_result;                    /* the page is turned when the last has been written */
+    struct access_result *first_pending; /* none before it is */
+    struct access_result requester;      /* the latest remark of that kind */
     struct outer *outer;
     struct cache *last;
     struct recent_lines recent;
@@ -233,29 +238,30 @@ static inline bool second_level_holds(const struct core *core, uint64_t line) {
 /* Before the second level or the directory is looked at. */
 static inline void finish_pending(struct machine *machine) {
     if (!machine->puts_off_second_level || machine->lends_lower ||
-        machine->first_pending == machine->next_outcome)
+        machine->first_pending == machine->next_result)
         return;
-    machine->descend(machine->core, machine->core->first_line, machine->first_pending, machine->next_outcome);
-    machine->first_pending = machine->next_outcome;
+    machine->run_l2(machine->core, machine->core->first_line, machine->first_pending, machine->next_result);
+    machine->first_pending = machine->next_result;
 }
 
-/* Of an outcome on a simple machine. */
-static inline uint64_t real_line_of(const struct outcome *outcome, uint64_t first_line) {
-    return unlikely(outcome->flags & OUTCOME_RELOCATED) ? outcome[-1].real_line
-                                                        : first_line + request_address(outcome->part) / 64;
+/* Of a result on a simple machine. */
+static inline uint64_t real_line_of(const struct access_result *result, uint64_t first_line) {
+    return unlikely(result->flags & RESULT_RELOCATED) ? result[-1].real_line
+                                                      : first_line + request_address(result->part) / 64;
 }
 
-static inline void add_outcome(struct machine *machine, struct outcome outcome) {
-    struct outcome *place = machine->next_outcome++;
-    *place = outcome;
-    if (unlikely(place >= machine->last_outcome))
+static inline void add_result(struct machine *machine, struct access_result result) {
+    struct access_result *place = machine->next_result++;
+    *place = result;
+    if (unlikely(place >= machine->last_result))
         machine_flush(machine);
 }
 
-/* step.c and descend.c, built for any processor and for AVX2. The last pair takes one request the long way.
+/* step.c and second_level.c, built for any processor and for AVX2. The last pair takes one request the long
+ * way.
  */
 stepper step_plain, step_avx2;
-descender descend_plain, descend_avx2;
+second_level_runner run_l2_plain, run_l2_avx2;
 void visit_plain(struct core *core, request what, uint32_t site);
 void visit_avx2(struct core *core, request what, uint32_t site);
 
@@ -263,8 +269,8 @@ static inline bool machine_has_small_pages(const struct machine *machine) {
     return machine->geometry.page_size == SMALL_PAGE_LINES * machine->geometry.line_size;
 }
 
-static inline bool machine_ranks_pages_lazily(const struct machine *machine) {
-    return machine->is_express && machine_has_small_pages(machine) &&
+static inline bool machine_times_pages_lazily(const struct machine *machine) {
+    return machine->is_fast_path && machine_has_small_pages(machine) &&
            machine->geometry.levels[LEVEL_DTLB].ways > WAY_GROUP;
 }
 
@@ -276,17 +282,17 @@ static inline uint64_t *key_of(struct core *core, enum request_kind kind, size_t
     return &core->keys[kind - 1][slot];
 }
 
-static inline void void_tickets(struct core *core, size_t place) {
-    uint32_t link = core->counterfoils[place].first_ticket;
-    for (; unlikely(link >= TICKET_LIMIT); link = core->next_tickets[link - TICKET_LIMIT])
-        core->tickets[link - TICKET_LIMIT] = 0;
-    core->tickets[link] = 0;
-    core->counterfoils[place].first_ticket = NO_TICKET;
+static inline void void_inline_caches(struct core *core, size_t place) {
+    uint32_t link = core->guards[place].first_inline_cache;
+    for (; unlikely(link >= INLINE_CACHE_LIMIT); link = core->next_inline_caches[link - INLINE_CACHE_LIMIT])
+        core->inline_caches[link - INLINE_CACHE_LIMIT] = 0;
+    core->inline_caches[link] = 0;
+    core->guards[place].first_inline_cache = NO_INLINE_CACHE;
 }
 
 static inline void set_fetch_key(struct core *core, size_t place, uint64_t key) {
     if (*key_of(core, REQUEST_FETCH, place) != key)
-        void_tickets(core, place);
+        void_inline_caches(core, place);
     *key_of(core, REQUEST_FETCH, place) = key;
 }
 
@@ -302,15 +308,16 @@ static inline void drop_keys(struct core *core, unsigned side, uint32_t slot) {
     drop_keys_at(core, side, (core->sides[side].first_slot + slot) % HINTED_SLOT_LIMIT);
 }
 
-static inline void hand_rank_to_page(struct core *core, size_t slot) {
-    uint32_t rank = core->ranks[slot], *page_rank = &core->ranks[(size_t)core->pages[slot] - FIRST_HINT];
-    *page_rank = rank > *page_rank ? rank : *page_rank;
+static inline void hand_lru_time_to_page(struct core *core, size_t slot) {
+    uint32_t lru_time = core->lru_times[slot],
+             *page_lru_time = &core->lru_times[(size_t)core->pages[slot] - FIRST_HINT];
+    *page_lru_time = lru_time > *page_lru_time ? lru_time : *page_lru_time;
 }
 
-/* On a simple machine, before anything but a key changes the rank of this place in the core's arrays. */
-static inline void hand_on_rank(struct core *core, unsigned side, size_t slot) {
+/* On a simple machine, before anything but a key changes the LRU time of this place in the core's arrays. */
+static inline void hand_on_lru_time(struct core *core, unsigned side, size_t slot) {
     if (side == SIDE_DATA)
-        hand_rank_to_page(core, slot);
+        hand_lru_time_to_page(core, slot);
     if (side == SIDE_DATA && __builtin_expect(core->recent_lines[slot], 0))
         recent_take_back(&core->machine->recent, core->recent_lines[slot] - 1U);
 }
@@ -323,8 +330,8 @@ void drop_all_keys(struct core *core);
 /* For when the TLB's tags have been changed from outside, after the call below. */
 void guess_pages_afresh(struct side *side);
 
-/* On a simple machine: leaves each rank true and in its own slot, and drops all keys. */
-void core_part_ranks(struct core *core);
+/* On a simple machine: leaves each LRU time true and in its own slot, and drops all keys. */
+void core_part_lru_times(struct core *core);
 
 /* Makes sure of room on the clock for so many ticks, and a run after them. */
 void machine_wind(struct machine *machine, uint32_t ticks);
@@ -332,8 +339,8 @@ void machine_wind(struct machine *machine, uint32_t ticks);
 /* For when the machine's clock starts again. */
 void core_rewind(struct core *core);
 
-/* Readies the machine for a run of the strand, of at most TICKS_PER_RUN ticks. */
-struct core *machine_enter(struct machine *machine, const struct strand *strand);
+/* Readies the machine for a run of the requester, of at most TICKS_PER_RUN ticks. */
+struct core *machine_enter(struct machine *machine, const struct requester *requester);
 
 /* The line that a virtual one stands for, when there are shared mappings. */
 uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t space, uint64_t line);

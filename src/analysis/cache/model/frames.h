@@ -1,9 +1,10 @@
 /*
  * A data TLB with narrow sets often loses a page that is soon wanted again. Giving each of its lines a new
  * key would then cost more than the miss. So the page's hints are only parked, and come back with it. For the
- * keys to hold meanwhile, its rank lies with its frame and not in its TLB slot, which it may not get again.
+ * keys to hold meanwhile, its LRU time lies with its frame and not in its TLB slot, which it may not get
+ * again.
  *
- * That is for a page that is alone in its frame. Any other is ranked in its slot, and loses its hints.
+ * That is for a page that is alone in its frame. Any other is timed in its slot, and loses its hints.
  */
 #pragma once
 
@@ -45,8 +46,8 @@ INLINE uint32_t evict_from_frame(struct core *core, uint64_t page) {
     for (size_t way = 0; way < side->tlb.ways; way += 4) {
 #pragma GCC unroll 4
         for (size_t i = way; i < way + 4; i++) {
-            uint64_t rank = (uint64_t)core->ranks[(size_t)places[i] - FIRST_HINT] * WAY_GROUP + i;
-            oldest = rank < oldest ? rank : oldest;
+            uint64_t lru_time = (uint64_t)core->lru_times[(size_t)places[i] - FIRST_HINT] * WAY_GROUP + i;
+            oldest = lru_time < oldest ? lru_time : oldest;
         }
     }
     uint64_t way = oldest % WAY_GROUP, old_page = side->tlb.tags[set + way];
@@ -63,7 +64,7 @@ INLINE uint32_t evict_from_frame(struct core *core, uint64_t page) {
     return set + (uint32_t)way;
 }
 
-/* For a page that is not in the TLB. Returns the place of its rank, which the caller sets. */
+/* For a page that is not in the TLB. Returns the place of its LRU time, which the caller sets. */
 INLINE uint32_t put_in_frame(struct core *core, uint64_t page) {
     struct side *side = &core->sides[SIDE_DATA];
     struct page_guess *guess = &side->page_guesses[page % PAGE_GUESSES];
@@ -78,13 +79,13 @@ INLINE uint32_t put_in_frame(struct core *core, uint64_t page) {
     return place;
 }
 
-/* Brings every rank back to its slot. The caller then drops all keys. */
+/* Brings every LRU time back to its slot. The caller then drops all keys. */
 static inline void leave_frames(struct core *core) {
     struct side *side = &core->sides[SIDE_DATA];
     for (uint32_t slot = 0; slot < side->tlb.sets * WAY_GROUP; slot++) {
         uint32_t own = side->first_tlb_slot + slot;
         struct page_guess *guess = &side->page_guesses[side->tlb.tags[slot] % PAGE_GUESSES];
-        core->ranks[own] = core->ranks[core->pages[own] - FIRST_HINT];
+        core->lru_times[own] = core->lru_times[core->pages[own] - FIRST_HINT];
         guess->slot = guess->page == side->tlb.tags[slot] ? own : guess->slot;
     }
 }

@@ -17,12 +17,12 @@ static bool is_simple(const struct geometry *geometry) {
     return geometry->line_size == 64 && core_can_give_keys(geometry) && geometry->prefetcher == PREFETCH_NONE;
 }
 
-static bool is_express(const struct geometry *geometry) {
+static bool is_fast_path(const struct geometry *geometry) {
     const struct shape *levels = geometry->levels;
     uint64_t second_sets = geometry_capacity(geometry, LEVEL_L2) / levels[LEVEL_L2].ways;
     for (enum level level = LEVEL_L1I; level <= LEVEL_L1D; level++)
         if (levels[level].ways > 2 * WAY_GROUP ||
-            geometry_capacity(geometry, level) != EXPRESS_SETS * levels[level].ways)
+            geometry_capacity(geometry, level) != FAST_PATH_SETS * levels[level].ways)
             return false;
     return is_simple(geometry) && __builtin_popcountll(second_sets) == 1 &&
            levels[LEVEL_L2].ways <= 2 * WAY_GROUP;
@@ -32,9 +32,9 @@ static bool has_avx2(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
 }
 
-static void start_page(struct machine *machine, struct outcome *page) {
-    machine->page = machine->next_outcome = machine->first_pending = page;
-    machine->last_outcome = page + PAGE_OUTCOMES - 1 - REMARK_LIMIT;
+static void start_page(struct machine *machine, struct access_result *page) {
+    machine->page = machine->next_result = machine->first_pending = page;
+    machine->last_result = page + PAGE_RESULTS - 1 - REMARK_LIMIT;
 }
 
 struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer) {
@@ -42,24 +42,24 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->geometry = *geometry;
     machine->observer = *observer;
     machine->step = has_avx2() ? step_avx2 : step_plain;
-    machine->settle = has_avx2() ? settle_avx2 : settle_plain;
+    machine->complete = has_avx2() ? complete_avx2 : complete_plain;
     machine->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
     machine->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
-    machine->descend = has_avx2() ? descend_avx2 : descend_plain;
+    machine->run_l2 = has_avx2() ? run_l2_avx2 : run_l2_plain;
     machine->clock = FIRST_TICK;
     machine->is_simple = is_simple(geometry);
-    machine->is_express = is_express(geometry);
+    machine->is_fast_path = is_fast_path(geometry);
     machine->gives_keys = core_can_give_keys(geometry);
     directory_init(&machine->lower.directory, REQUEST_ADDRESS_BITS - machine->line_bits);
     machine->outer_has_last = machine->is_simple && !geometry->levels[LEVEL_LL].inclusive;
     machine->puts_off_second_level =
-        machine->is_express && machine->outer_has_last && !geometry->levels[LEVEL_L2].inclusive;
-    machine->lends_lower = machine->puts_off_second_level && observer->await_settling;
+        machine->is_fast_path && machine->outer_has_last && !geometry->levels[LEVEL_L2].inclusive;
+    machine->lends_lower = machine->puts_off_second_level && observer->await_completion;
     machine->outer = outer_create(geometry, machine->outer_has_last);
     machine->last = &machine->outer->last;
-    machine->strand.core = CORE_LIMIT;
-    start_page(machine, observer->turn_page ? observer->turn_page(observer->context, 0)
-                                            : allocate(PAGE_OUTCOMES, sizeof *machine->page));
+    machine->requester.core = CORE_LIMIT;
+    start_page(machine, observer->exchange_page ? observer->exchange_page(observer->context, 0)
+                                                : allocate(PAGE_RESULTS, sizeof *machine->page));
     return machine;
 }
 
@@ -68,7 +68,7 @@ void machine_destroy(struct machine *machine) {
         if (machine->cores[i])
             core_free(machine->cores[i]);
     outer_destroy(machine->outer);
-    if (!machine->observer.turn_page)
+    if (!machine->observer.exchange_page)
         free(machine->page);
     directory_free(&machine->lower.directory);
     free(machine);
@@ -88,7 +88,7 @@ static void rewind_clock(struct machine *machine) {
 
 static void take_lower_back(struct machine *machine) {
     machine_flush(machine);
-    machine->observer.await_settling(machine->observer.context);
+    machine->observer.await_completion(machine->observer.context);
     machine->lends_lower = false;
     machine->outer->lent_core = NULL;
 }
@@ -99,33 +99,34 @@ static void add_core(struct machine *machine, uint32_t number) {
     machine->cores[number] = core_create(machine, number);
     if (machine->lends_lower) {
         machine_flush(machine);
-        machine->observer.await_settling(machine->observer.context);
+        machine->observer.await_completion(machine->observer.context);
         machine->outer->lent_core = machine->cores[number];
     }
 }
 
-static void announce(struct machine *machine, const struct strand *strand) {
-    struct outcome remark = {
-        .strand = {strand->thread, strand->space}, .core = strand->core, .remark = REMARK_STRAND};
-    machine->strand = remark;
-    machine->next_outcome -=
-        machine->next_outcome > machine->page && machine->next_outcome[-1].remark == REMARK_STRAND;
-    add_outcome(machine, remark);
-    machine->first_pending = machine->next_outcome;
+static void announce(struct machine *machine, const struct requester *requester) {
+    struct access_result remark = {.requester = {requester->thread, requester->space},
+                                   .core = requester->core,
+                                   .remark = REMARK_REQUESTER};
+    machine->requester = remark;
+    machine->next_result -=
+        machine->next_result > machine->page && machine->next_result[-1].remark == REMARK_REQUESTER;
+    add_result(machine, remark);
+    machine->first_pending = machine->next_result;
 }
 
-static void change_strand(struct machine *machine, const struct strand *strand) {
+static void change_requester(struct machine *machine, const struct requester *requester) {
     finish_pending(machine);
-    if (!machine->cores[strand->core])
-        add_core(machine, strand->core);
-    struct core *core = machine->core = machine->cores[strand->core];
-    if (core->space != strand->space || !core->first_line) {
+    if (!machine->cores[requester->core])
+        add_core(machine, requester->core);
+    struct core *core = machine->core = machine->cores[requester->core];
+    if (core->space != requester->space || !core->first_line) {
         drop_all_keys(core);
-        core->space = strand->space;
-        core->first_line = space_number(strand->space) << machine->lower.directory.space_shift;
-        core->user_salt = user_salt((uint32_t)space_number(strand->space));
+        core->space = requester->space;
+        core->first_line = space_number(requester->space) << machine->lower.directory.space_shift;
+        core->user_salt = user_salt((uint32_t)space_number(requester->space));
     }
-    announce(machine, strand);
+    announce(machine, requester);
 }
 
 void machine_wind(struct machine *machine, uint32_t ticks) {
@@ -133,17 +134,17 @@ void machine_wind(struct machine *machine, uint32_t ticks) {
         rewind_clock(machine);
 }
 
-struct core *machine_enter(struct machine *machine, const struct strand *strand) {
-    const struct outcome *last = &machine->strand;
+struct core *machine_enter(struct machine *machine, const struct requester *requester) {
+    const struct access_result *last = &machine->requester;
     machine_wind(machine, 0);
-    if (last->strand.thread != strand->thread || last->strand.space != strand->space ||
-        last->core != strand->core)
-        change_strand(machine, strand);
+    if (last->requester.thread != requester->thread || last->requester.space != requester->space ||
+        last->core != requester->core)
+        change_requester(machine, requester);
     return machine->core;
 }
 
-void machine_run(struct machine *machine, const struct strand *strand, size_t count) {
-    machine->step(machine, machine_enter(machine, strand), strand, count);
+void machine_run(struct machine *machine, const struct requester *requester, size_t count) {
+    machine->step(machine, machine_enter(machine, requester), requester, count);
 }
 
 struct contention_alarm *machine_alarm(struct machine *machine) {
@@ -151,7 +152,7 @@ struct contention_alarm *machine_alarm(struct machine *machine) {
 }
 
 bool machine_takes_probes(const struct machine *machine) {
-    return machine->is_express && has_avx2();
+    return machine->is_fast_path && has_avx2();
 }
 
 void machine_feed(struct machine *machine, struct reuse *reuse) {
@@ -167,24 +168,25 @@ void machine_advance_reuse(struct machine *machine, uint64_t time) {
         recent_forget_all(&machine->recent);
 }
 
-size_t machine_outcome_count(const struct machine *machine) {
-    return (size_t)(machine->next_outcome - machine->page);
+size_t machine_result_count(const struct machine *machine) {
+    return (size_t)(machine->next_result - machine->page);
 }
 
 void machine_flush(struct machine *machine) {
     const struct machine_observer *observer = &machine->observer;
-    size_t count = machine_outcome_count(machine);
+    size_t count = machine_result_count(machine);
     finish_pending(machine);
-    if (!observer->turn_page)
-        machine_settle(machine, machine->page, count);
-    start_page(machine, observer->turn_page ? observer->turn_page(observer->context, count) : machine->page);
+    if (!observer->exchange_page)
+        machine_complete(machine, machine->page, count);
+    start_page(machine,
+               observer->exchange_page ? observer->exchange_page(observer->context, count) : machine->page);
 }
 
-void machine_settle(struct machine *machine, struct outcome *outcomes, size_t count) {
-    machine->settle(machine, outcomes, count);
+void machine_complete(struct machine *machine, struct access_result *results, size_t count) {
+    machine->complete(machine, results, count);
 }
 
-void machine_restart_settled_counts(struct machine *machine) {
+void machine_restart_completed_counts(struct machine *machine) {
     memset(machine->outer->last_misses, 0, sizeof machine->outer->last_misses);
     machine->outer->tlb_misses = 0;
 }
@@ -228,7 +230,8 @@ uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t spa
 static void forget(struct machine *machine, uint64_t number) {
     finish_pending(machine);
     if (machine->lends_lower)
-        add_outcome(machine, (struct outcome){.strand.space = (uint32_t)number, .remark = REMARK_SPACE_END});
+        add_result(machine,
+                   (struct access_result){.requester.space = (uint32_t)number, .remark = REMARK_SPACE_END});
     else
         directory_forget(&machine->lower.directory, number);
 }
@@ -242,7 +245,7 @@ void machine_forget_backing(struct machine *machine, uint32_t backing) {
 }
 
 struct machine_counts machine_counts(struct machine *machine) {
-    if (!machine->observer.turn_page)
+    if (!machine->observer.exchange_page)
         machine_flush(machine);
     struct machine_counts counts = machine->counts;
     for (enum cause cause = 0; cause < CAUSE_COUNT; cause++) {
@@ -264,6 +267,6 @@ void machine_restart_counts(struct machine *machine) {
     for (size_t i = 0; i < CORE_LIMIT; i++)
         for (unsigned side = SIDE_CODE; machine->cores[i] && side <= SIDE_DATA; side++)
             machine->cores[i]->sides[side].tlb_misses = 0;
-    if (!machine->observer.turn_page)
-        machine_restart_settled_counts(machine);
+    if (!machine->observer.exchange_page)
+        machine_restart_completed_counts(machine);
 }

@@ -30,37 +30,37 @@ struct machine_counts {
     uint64_t prefetches, useful_prefetches;
 };
 
-enum outcome_flags {
-    OUTCOME_CONTENDED = 1, /* an access to a line that has had a coherence miss, and is watched or misses */
-    /* These are for machine_settle. */
-    OUTCOME_LEAVES_CORE = 2,
-    OUTCOME_UNTOUCHED = 4,
-    OUTCOME_RELOCATED = 8,
-    OUTCOME_PENDING = 16, /* it left the first level on its way to the second: see express.h */
+enum result_flags {
+    RESULT_CONTENDED = 1, /* an access to a line that has had a coherence miss, and is watched or misses */
+    /* These are for machine_complete. */
+    RESULT_LEAVES_CORE = 2,
+    RESULT_UNTOUCHED = 4,
+    RESULT_RELOCATED = 8,
+    RESULT_PENDING = 16, /* it left the first level on its way to the second: see fast_path.h */
 };
 
 enum remark {
     REMARK_NONE,
-    REMARK_STRAND,    /* whose the outcomes from here on are */
-    REMARK_CONTENDED, /* the number of the next outcome's line: from 1, in order of their first coherence
+    REMARK_REQUESTER, /* whose the results from here on are */
+    REMARK_CONTENDED, /* the number of the next result's line: from 1, in order of their first coherence
                          misses */
     REMARK_REAL_LINE,
     REMARK_SPACE_END,
 };
 
-/* What became of the part of a request that lies in one line. Or else a remark on the outcomes that follow.
+/* What became of the part of a request that lies in one line. Or else a remark on the results that follow.
  */
-struct outcome {
+struct access_result {
     union {
         request part; /* its place is the line's way in the first level */
         struct {
             uint32_t thread, space;
-        } strand;
+        } requester;
         uint64_t line_number, real_line;
     };
     union {
         uint32_t site;
-        uint32_t core; /* of the strand */
+        uint32_t core; /* of the requester */
     };
     uint8_t missed; /* a bit for each enum level */
     uint8_t cause;  /* of the first level's miss */
@@ -68,35 +68,35 @@ struct outcome {
 };
 
 /* The last four members as one word, so that one test can look at them all. */
-#define FATE(missed, cause, flags, remark) \
+#define STATUS_WORD(missed, cause, flags, remark) \
     ((uint32_t)(missed) | (uint32_t)(cause) << 8 | (uint32_t)(flags) << 16 | (uint32_t)(remark) << 24)
 
-static inline uint32_t fate_of(const struct outcome *outcome) {
-    uint32_t fate;
-    __builtin_memcpy(&fate, (const char *)outcome + offsetof(struct outcome, missed), sizeof fate);
-    return fate;
+static inline uint32_t status_of(const struct access_result *result) {
+    uint32_t status;
+    __builtin_memcpy(&status, (const char *)result + offsetof(struct access_result, missed), sizeof status);
+    return status;
 }
 
-static inline void set_fate(struct outcome *outcome, uint32_t fate) {
-    __builtin_memcpy((char *)outcome + offsetof(struct outcome, missed), &fate, sizeof fate);
+static inline void set_status(struct access_result *result, uint32_t status) {
+    __builtin_memcpy((char *)result + offsetof(struct access_result, missed), &status, sizeof status);
 }
 
 enum { TLB_MISSES = 1 << LEVEL_ITLB | 1 << LEVEL_DTLB };
 
-enum { PAGE_OUTCOMES = 1 << 14 };
+enum { PAGE_RESULTS = 1 << 14 };
 
 /* Readers and writers of a page both prefetch so far ahead: it is in the cache of the core that had it last.
  */
-enum { OUTCOMES_AHEAD = 256 };
+enum { RESULTS_AHEAD = 256 };
 
 struct machine_observer {
     void *context;
-    /* Takes the page with the latest outcomes, and returns an empty one. It is first called with none. Each
-     * page must go through machine_settle, which makes its outcomes whole. NULL if none are wanted. */
-    struct outcome *(*turn_page)(void *context, size_t count);
-    /* Waits until all pages so far have been settled. If it is given, more of the work is left to settling,
-     * and the counts cannot be restarted. */
-    void (*await_settling)(void *context);
+    /* Takes the page with the latest results, and returns an empty one. It is first called with none. Each
+     * page must go through machine_complete, which makes its results whole. NULL if none are wanted. */
+    struct access_result *(*exchange_page)(void *context, size_t count);
+    /* Waits until all pages so far have been completed. If it is given, more of the work is left to
+     * completion, and the counts cannot be restarted. */
+    void (*await_completion)(void *context);
     /* Asked once machine_remap has been called: whether the 4 KiB page at `address` is shared between
      * spaces. If so, it gives a small number for what is mapped, and the page's offset in that. */
     bool (*locate)(void *context, uint32_t space, uint64_t address, uint32_t *backing, uint64_t *offset);
@@ -104,7 +104,7 @@ struct machine_observer {
 
 /* Requests of one thread. Sites tell instructions apart, for the observer and the stride prefetcher. Where
  * requests in a row have sites in a row, only the first need be in `sites`: the others have a place. */
-struct strand {
+struct requester {
     const request *requests;
     const uint32_t *sites;
     uint32_t core, space, thread;
@@ -119,8 +119,8 @@ struct reuse;
 struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer);
 void machine_destroy(struct machine *machine);
 
-/* Carries out the strand's first `count` requests, at most RUN_LIMIT. */
-void machine_run(struct machine *machine, const struct strand *strand, size_t count);
+/* Carries out the requester's first `count` requests, at most RUN_LIMIT. */
+void machine_run(struct machine *machine, const struct requester *requester, size_t count);
 
 /* A line is contended if two cores take it in turn within so long. */
 enum { CONTENTION_INTERVAL = 1 << 15 };
@@ -139,17 +139,17 @@ struct contention_alarm *machine_alarm(struct machine *machine);
 bool machine_takes_probes(const struct machine *machine);
 
 /* From now on, or until it is given NULL, the machine shows `reuse` the data requests that it carries out. It
- * must take probes, and `reuse` must have settled. The second call then stands in for reuse_advance. */
+ * must take probes, and `reuse` must be stable. The second call then stands in for reuse_advance. */
 void machine_feed(struct machine *machine, struct reuse *reuse);
 void machine_advance_reuse(struct machine *machine, uint64_t time);
 
-/* How many outcomes are on the page so far. The second turns it. */
-size_t machine_outcome_count(const struct machine *machine);
+/* How many results are on the page so far. The second turns it. */
+size_t machine_result_count(const struct machine *machine);
 void machine_flush(struct machine *machine);
 
 /* Any one thread may call these while the machine runs. The first takes the pages in their order. */
-void machine_settle(struct machine *machine, struct outcome *outcomes, size_t count);
-void machine_restart_settled_counts(struct machine *machine);
+void machine_complete(struct machine *machine, struct access_result *results, size_t count);
+void machine_restart_completed_counts(struct machine *machine);
 
 /* Says that the answers of `locate` have changed, and that it may now find the given bytes of a space shared.
  * That goes for a new space too, which has inherited them. */
@@ -159,10 +159,10 @@ void machine_remap(struct machine *machine, uint32_t space, uint64_t address, ui
 void machine_forget(struct machine *machine, uint32_t space);
 void machine_forget_backing(struct machine *machine, uint32_t backing);
 
-/* Once all outcomes have been settled. */
+/* Once all results have been completed. */
 struct machine_counts machine_counts(struct machine *machine);
 
-/* Flushes first. An observer must restart the settled counts too, when it has settled that page. */
+/* Flushes first. An observer must restart the completed counts too, when it has completed that page. */
 void machine_restart_counts(struct machine *machine);
 
 /* A bit for each byte of its line that the part covers; for lines above 64 bytes, for each 64th of it. */

@@ -1,7 +1,7 @@
-# Without the last flag, gcc takes the higher of two ranks in vector registers, which is slower.
+# Without the last flag, gcc takes the higher of two LRU times in vector registers, which is slower.
 cachesim_avx2 = static_library(
   'cachesim_avx2',
-  files('descend.c', 'probe.c', 'settle.c', 'splice.c', 'step.c'),
+  files('second_level.c', 'probe.c', 'outer_levels.c', 'splice.c', 'step.c'),
   c_args: [strict, '-DFOR_AVX2', '-mavx2', '-mbmi', '-mbmi2', '-mprfchw', cc.get_supported_arguments('-mno-stv')],
   dependencies: base_dep,
 )
@@ -12,7 +12,7 @@ cachesim_lib = static_library(
     'config.c',
     'config_tree.c',
     'core.c',
-    'descend.c',
+    'second_level.c',
     'directory.c',
     'geometry.c',
     'lru_stack.c',
@@ -21,7 +21,7 @@ cachesim_lib = static_library(
     'queues.c',
     'recent.c',
     'reuse.c',
-    'settle.c',
+    'outer_levels.c',
     'step.c',
   ),
   c_args: strict,

@@ -9,7 +9,7 @@ static void create_cache(struct cache *cache, const struct geometry *geometry, e
 }
 
 static void destroy_cache(struct cache *cache) {
-    free(cache->ranks);
+    free(cache->lru_times);
     cache_free(cache);
 }
 
@@ -36,8 +36,8 @@ void outer_destroy(struct outer *outer) {
     free(outer);
 }
 
-void outer_heed(struct outer *outer, const struct outcome *remark) {
-    outer->first_line = space_number(remark->strand.space) << (REQUEST_ADDRESS_BITS - outer->line_bits);
+void outer_heed(struct outer *outer, const struct access_result *remark) {
+    outer->first_line = space_number(remark->requester.space) << (REQUEST_ADDRESS_BITS - outer->line_bits);
     outer->tlb = &outer->tlbs[remark->core];
     const struct shape *shape = &outer->geometry.levels[LEVEL_L2TLB];
     if (!shape->size || outer->tlb->lru.tags || outer->tlb->other.tags)

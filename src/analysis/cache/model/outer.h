@@ -1,6 +1,6 @@
 /*
  * The levels that affect nothing within the cores: the second-level TLBs, and on a simple machine a last
- * level that is not inclusive. They are run from the outcomes, later, and perhaps by another thread.
+ * level that is not inclusive. They are run from the results, later, and perhaps by another thread.
  */
 #pragma once
 
@@ -30,12 +30,12 @@ struct outer {
 struct outer *outer_create(const struct geometry *geometry, bool has_last);
 void outer_destroy(struct outer *outer);
 
-/* Follows a remark on a strand. */
-void outer_heed(struct outer *outer, const struct outcome *remark);
+/* Follows a remark on a requester. */
+void outer_heed(struct outer *outer, const struct access_result *remark);
 
 /* Makes sure of so many more ticks. */
 void outer_wind(struct outer *outer, size_t ticks);
 
-/* settle.c, built for any processor and for AVX2. */
-typedef void settler(struct machine *machine, struct outcome *outcomes, size_t count);
-settler settle_plain, settle_avx2;
+/* outer_levels.c, built for any processor and for AVX2. */
+typedef void completer(struct machine *machine, struct access_result *results, size_t count);
+completer complete_plain, complete_avx2;

@@ -27,23 +27,23 @@ STAGE(probe_anything) {
 
 #define DEFINE_PROBE(name, ...)                                                                           \
     STAGE(name##_in_full) {                                                                               \
-        visit_express((struct express){core, what, what, site, tick, __VA_ARGS__});                       \
+        visit_fast_path((struct fast_path){core, what, what, site, tick, __VA_ARGS__});                   \
         return tick + 1;                                                                                  \
     }                                                                                                     \
     STAGE(name##_with_page) {                                                                             \
-        struct express visit = {core, what, what, site, tick, __VA_ARGS__};                               \
-        if (unlikely(!is_express(visit)))                                                                 \
+        struct fast_path visit = {core, what, what, site, tick, __VA_ARGS__};                             \
+        if (unlikely(!is_fast_path(visit)))                                                               \
             return probe_anything(core, what, site, tick);                                                \
         return !is_followed(visit) && refill_with_page(visit) ? tick + 1                                  \
                                                               : name##_in_full(core, what, site, tick);   \
     }                                                                                                     \
     PROBE_CALL static uint32_t name(struct core *core, uint64_t address, const struct probe *probe,       \
                                     uint32_t tick) {                                                      \
-        struct express visit = {                                                                          \
+        struct fast_path visit = {                                                                        \
             core, probe->what + request_address(address), address, probe->site, tick, __VA_ARGS__};       \
         if (!has_page(visit))                                                                             \
             return name##_with_page(core, visit.what, visit.site, tick);                                  \
-        if (unlikely(!is_express(visit)))                                                                 \
+        if (unlikely(!is_fast_path(visit)))                                                               \
             return probe_anything(core, visit.what, visit.site, tick);                                    \
         return !is_followed(visit) && refill(visit) ? tick + 1                                            \
                                                     : name##_in_full(core, visit.what, visit.site, tick); \
@@ -71,28 +71,28 @@ static probe_function *function_for(const struct core *core, unsigned side) {
 }
 
 /* For a line that has just been fetched. */
-static void stamp_ticket(struct core *core, uint32_t number, uint64_t bias, uint64_t line_address) {
+static void stamp_inline_cache(struct core *core, uint32_t number, uint64_t bias, uint64_t line_address) {
     size_t slot = (size_t)core->hints[line_address / 64 % HINT_COUNT] - FIRST_HINT;
-    struct counterfoil *counterfoil = &core->counterfoils[slot];
-    if (unlikely(*key_of(core, REQUEST_FETCH, slot) != line_address || number == NO_TICKET))
+    struct guard *guard = &core->guards[slot];
+    if (unlikely(*key_of(core, REQUEST_FETCH, slot) != line_address || number == NO_INLINE_CACHE))
         return;
-    if (unlikely(core->tickets[number]))
-        void_tickets(core, core->tickets[number] / 2 - FIRST_HINT);
-    core->tickets[number] = 2 * (FIRST_HINT + (uint32_t)slot);
-    if (unlikely(counterfoil->first_ticket) && counterfoil->bias == bias) {
-        core->next_tickets[number] = counterfoil->first_ticket;
-        number += TICKET_LIMIT;
-    } else if (unlikely(counterfoil->first_ticket)) {
-        void_tickets(core, slot);
+    if (unlikely(core->inline_caches[number]))
+        void_inline_caches(core, core->inline_caches[number] / 2 - FIRST_HINT);
+    core->inline_caches[number] = 2 * (FIRST_HINT + (uint32_t)slot);
+    if (unlikely(guard->first_inline_cache) && guard->bias == bias) {
+        core->next_inline_caches[number] = guard->first_inline_cache;
+        number += INLINE_CACHE_LIMIT;
+    } else if (unlikely(guard->first_inline_cache)) {
+        void_inline_caches(core, slot);
     }
-    *counterfoil = (struct counterfoil){bias, core->pages[slot], number};
+    *guard = (struct guard){bias, core->pages[slot], number};
 }
 
 PROBE_CALL static uint32_t probe_fetch(struct core *core, uint64_t address, const struct probe *probe,
                                        uint32_t tick) {
     uint64_t bias = address - ((const struct fetch_probe *)probe)->line_address;
     tick = function_for(core, SIDE_CODE)(core, address, probe, tick);
-    stamp_ticket(core, (uint32_t)probe->detail, bias, request_address(address));
+    stamp_inline_cache(core, (uint32_t)probe->detail, bias, request_address(address));
     return tick;
 }
 
@@ -108,7 +108,7 @@ PROBE_CALL static uint32_t probe_group(struct core *core, uint64_t address, cons
     return tick;
 }
 
-/* Once an element has a key, the others in its line would only raise the same ranks. */
+/* Once an element has a key, the others in its line would only raise the same LRU times. */
 PROBE_CALL uint32_t probe_elements(struct core *core, uint64_t address, const struct probe *probe,
                                    uint32_t tick, uint64_t mask) {
     uint32_t size = request_size(probe->what);

@@ -27,7 +27,7 @@ typedef PROBE_CALL uint32_t probe_function(struct core *core, uint64_t address, 
 
 enum probe_kind {
     PROBE_DATA,
-    PROBE_FETCH, /* for a fetch_probe; `detail` is its ticket */
+    PROBE_FETCH, /* for a fetch_probe; `detail` is its inline cache */
     PROBE_GROUP, /* probes in a row, up to one whose request is 0; each adds its `detail` to the address */
     PROBE_KINDS,
 };

@@ -1,7 +1,7 @@
 /*
  * An LRU cache in a third of the room of a `struct cache`, for levels that are bound by the real machine's
- * caches. Each set is a queue with the newest tag first, and so needs no ranks. A tag's high bits are a short
- * number, given out when they are first met. So it cannot tell which line it evicts.
+ * caches. Each set is a queue with the newest tag first, and so needs no LRU times. A tag's high bits are a
+ * short number, given out when they are first met. So it cannot tell which line it evicts.
  */
 #pragma once
 

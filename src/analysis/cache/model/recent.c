@@ -3,7 +3,7 @@
 #include <stb_ds.h>
 
 static uint32_t last_use_of(const struct recent_line *line) {
-    return line->core ? line->core->ranks[line->slot] : line->last_use;
+    return line->core ? line->core->lru_times[line->slot] : line->last_use;
 }
 
 void recent_take_back(struct recent_lines *recent, uint32_t number) {
@@ -41,8 +41,8 @@ static void sink_below_others(const struct recent_lines *recent, const struct re
 static uint32_t dismiss_oldest(struct recent_lines *recent) {
     uint32_t number = oldest_line(recent);
     const struct recent_line *line = &recent->lines[number];
-    if (recent->stays)
-        (*recent->stays)[line->entry].last_use = last_use_of(line);
+    if (recent->residencies)
+        (*recent->residencies)[line->entry].last_use = last_use_of(line);
     else
         sink_below_others(recent, line);
     return number;
@@ -62,18 +62,18 @@ static uint32_t admit(struct recent_lines *recent, uint64_t address, uint32_t en
     return number;
 }
 
-static uint32_t stay_of(struct recent_lines *recent, uint64_t address, uint32_t clock) {
+static uint32_t residency_of(struct recent_lines *recent, uint64_t address, uint32_t clock) {
     for (uint32_t i = 0; i < recent->count; i++)
         if (recent->lines[i].address == address)
             return recent->lines[i].entry;
-    arrput(*recent->stays, ((struct stay){address, clock}));
-    return (uint32_t)arrlenu(*recent->stays) - 1;
+    arrput(*recent->residencies, ((struct residency){address, clock}));
+    return (uint32_t)arrlenu(*recent->residencies) - 1;
 }
 
 void recent_add(struct recent_lines *recent, struct core *core, uint32_t slot, uint64_t address) {
     uint32_t number = admit(recent, address,
-                            recent->stays ? stay_of(recent, address, core->ranks[slot])
-                                          : reuse_touch(recent->reuse, core->space, address));
+                            recent->residencies ? residency_of(recent, address, core->lru_times[slot])
+                                                : reuse_touch(recent->reuse, core->space, address));
     recent->lines[number].slot = slot;
     recent->lines[number].core = core;
     core->recent_lines[slot] = (uint8_t)(number + 1);
@@ -89,9 +89,10 @@ void recent_forget_all(struct recent_lines *recent) {
 }
 
 /* The line that will leave first is the one whose last use will be first, so that can be known early. */
-void recent_replay(struct recent_lines *recent, uint32_t space, const struct stay *stay) {
-    uint32_t number = admit(recent, stay->address, reuse_touch(recent->reuse, space, stay->address));
-    recent->lines[number].last_use = stay->last_use;
+void recent_replay(struct recent_lines *recent, uint32_t space, const struct residency *residency) {
+    uint32_t number =
+        admit(recent, residency->address, reuse_touch(recent->reuse, space, residency->address));
+    recent->lines[number].last_use = residency->last_use;
 }
 
 void recent_replay_window(struct recent_lines *recent, uint32_t space, uint32_t tick) {

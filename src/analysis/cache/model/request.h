@@ -4,7 +4,7 @@
  *   bits 0-47   address
  *   bits 48-49  kind
  *   bit  50     a write that reads first
- *   bits 51-57  place: how many requests back its site is counted from (see struct strand)
+ *   bits 51-57  place: how many requests back its site is counted from (see struct requester)
  *   bits 58-63  size - 1
  *
  * A request at address 0 becomes one at any other by adding the address.
@@ -51,7 +51,7 @@ static inline request request_placed(request what, uint64_t place) {
     return (what & ~REQUEST_PLACE_MASK) | place << REQUEST_PLACE_SHIFT;
 }
 
-/* `own` is the request's element in a strand's sites. */
+/* `own` is the request's element in a requester's sites. */
 static inline uint32_t request_site(request what, const uint32_t *own) {
     return *(own - request_place(what)) + request_place(what);
 }

@@ -50,7 +50,7 @@ void reuse_add(struct reuse *reuse, uint32_t space, uint64_t time, const request
 bool reuse_advance(struct reuse *reuse, uint64_t time);
 uint32_t reuse_touch(struct reuse *reuse, uint32_t space, uint64_t address);
 
-static inline bool reuse_has_settled(const struct reuse *reuse) {
+static inline bool reuse_is_stable(const struct reuse *reuse) {
     return reuse->sampling_bits == SAMPLING_BITS_LIMIT;
 }
 

@@ -1,6 +1,6 @@
 #include "analysis/cache/model/splice.h"
 
-#include "analysis/cache/model/express.h"
+#include "analysis/cache/model/fast_path.h"
 
 #include "base/memory.h"
 
@@ -13,7 +13,7 @@ static struct cache *first_level(struct core *core, unsigned index) {
 }
 
 INLINE size_t first_slot(const struct core *core, const struct cache *cache) {
-    return (size_t)(cache->ranks - core->ranks);
+    return (size_t)(cache->lru_times - core->lru_times);
 }
 
 static void guess_all_pages_afresh(struct core *core) {
@@ -25,28 +25,28 @@ static void never_wait(void *context) {
     (void)context;
 }
 
-struct machine *machine_for_stretches(const struct geometry *geometry, struct machine_observer observer) {
+struct machine *machine_for_slices(const struct geometry *geometry, struct machine_observer observer) {
     struct geometry inner = *geometry;
     inner.levels[LEVEL_LL] = geometry->levels[LEVEL_L1D]; /* it is never reached */
     inner.levels[LEVEL_LL].inclusive = false;
-    observer.await_settling = never_wait;
+    observer.await_completion = never_wait;
     return machine_create(&inner, &observer);
 }
 
-bool machine_end_stretch(struct machine *machine, struct ending *ending) {
+bool machine_end_slice(struct machine *machine, struct ending *ending) {
     struct core *core = machine->core;
     bool fits_clock = !machine->has_rewound && machine->clock < TICKS_PER_RUN;
     recent_forget_all(&machine->recent);
-    core_part_ranks(core);
+    core_part_lru_times(core);
     ending->clock = machine->clock;
-    memcpy(ending->ranks, core->ranks, core->slot_count * sizeof *core->ranks);
+    memcpy(ending->lru_times, core->lru_times, core->slot_count * sizeof *core->lru_times);
     for (unsigned i = 0; i < FIRST_LEVELS; i++) {
         struct cache *cache = first_level(core, i);
         size_t slots = (size_t)cache->sets * cache->stride;
         memcpy(ending->tags + first_slot(core, cache), cache->tags, slots * sizeof *cache->tags);
         memset(cache->tags, EMPTY_TAG, slots * sizeof *cache->tags);
         for (size_t set = 0; set < slots; set += cache->stride)
-            memset(cache->ranks + set, 0, cache->ways * sizeof *cache->ranks);
+            memset(cache->lru_times + set, 0, cache->ways * sizeof *cache->lru_times);
     }
     guess_all_pages_afresh(core);
     machine->clock = FIRST_TICK;
@@ -54,19 +54,19 @@ bool machine_end_stretch(struct machine *machine, struct ending *ending) {
     return fits_clock;
 }
 
-INLINE uint64_t virtual_line(const struct core *core, const struct outcome *outcome) {
-    return core->first_line + request_address(outcome->part) / 64;
+INLINE uint64_t virtual_line(const struct core *core, const struct access_result *result) {
+    return core->first_line + request_address(result->part) / 64;
 }
 
-bool outcomes_hold(struct core *core, const struct outcome *outcomes, size_t count) {
+bool results_hold(struct core *core, const struct access_result *results, size_t count) {
     struct machine *machine = core->machine;
     if (!machine->has_shared_mappings)
         return true;
-    for (const struct outcome *outcome = outcomes; outcome < outcomes + count; outcome++) {
-        __builtin_prefetch(outcome + OUTCOMES_AHEAD);
-        if (is_own_region(core, outcome->part) || outcome->remark)
+    for (const struct access_result *result = results; result < results + count; result++) {
+        __builtin_prefetch(result + RESULTS_AHEAD);
+        if (is_own_region(core, result->part) || result->remark)
             continue;
-        uint64_t line = virtual_line(core, outcome);
+        uint64_t line = virtual_line(core, result);
         if (real_line(machine, core, core->space, line) != line)
             return false;
     }
@@ -75,7 +75,7 @@ bool outcomes_hold(struct core *core, const struct outcome *outcomes, size_t cou
 
 void splice_begin(struct splice *splice, struct core *core) {
     recent_forget_all(&core->machine->recent);
-    core_part_ranks(core);
+    core_part_lru_times(core);
     splice->core = core;
     splice->clock = core->machine->clock;
     splice->open_tlb_sets = core->sides[SIDE_DATA].tlb.sets;
@@ -94,34 +94,34 @@ INLINE bool truly_misses(struct splice *splice, struct cache *cache, uint32_t se
     uint32_t found = cache_find(cache, set, tag), freed = found == NO_SLOT ? cache_lowest(cache, set) : found;
     uint32_t slot = set + cache->ways - (*doubts)--; /* the second machine fills its ways in order */
     cache->tags[freed] = cache->tags[slot];
-    cache->ranks[freed] = cache->ranks[slot];
+    cache->lru_times[freed] = cache->lru_times[slot];
     cache->tags[slot] = tag;
-    cache->ranks[slot] = ++splice->clock;
+    cache->lru_times[slot] = ++splice->clock;
     splice->open_tlb_sets -= !*doubts && cache == &splice->core->sides[SIDE_DATA].tlb;
     return found == NO_SLOT;
 }
 
-__attribute__((noinline)) static void judge(struct splice *splice, const struct outcome *outcome,
+__attribute__((noinline)) static void judge(struct splice *splice, const struct access_result *result,
                                             uint32_t site) {
     struct core *core = splice->core;
     struct machine *machine = core->machine;
-    enum request_kind kind = request_kind(outcome->part);
+    enum request_kind kind = request_kind(result->part);
     struct visit visit = {machine,
                           core,
                           kind != REQUEST_FETCH,
                           true,
-                          .part = outcome->part,
+                          .part = result->part,
                           .writes = kind == REQUEST_WRITE && machine->geometry.coherent,
                           .counted = true};
     struct side *side = &core->sides[visit.side];
-    uint64_t line = virtual_line(core, outcome), page = line >> core->page_shift;
-    uint32_t set = line % EXPRESS_SETS * side->cache.stride, slot = set + request_place(outcome->part);
-    if (outcome->missed & TLB_MISSES && truly_misses(splice, &side->tlb, cache_set(&side->tlb, page), page)) {
-        visit.missed = outcome->missed & TLB_MISSES;
+    uint64_t line = virtual_line(core, result), page = line >> core->page_shift;
+    uint32_t set = line % FAST_PATH_SETS * side->cache.stride, slot = set + request_place(result->part);
+    if (result->missed & TLB_MISSES && truly_misses(splice, &side->tlb, cache_set(&side->tlb, page), page)) {
+        visit.missed = result->missed & TLB_MISSES;
         side->tlb_misses++;
     }
-    note_user(machine, core, outcome->part);
-    if (outcome->flags & OUTCOME_PENDING && truly_misses(splice, &side->cache, set, line))
+    note_user(machine, core, result->part);
+    if (result->flags & RESULT_PENDING && truly_misses(splice, &side->cache, set, line))
         miss_first_level(&visit, line, false);
     side->cache.tags[slot] = line;
     report(&visit, site, line, line);
@@ -129,42 +129,44 @@ __attribute__((noinline)) static void judge(struct splice *splice, const struct 
 
 /* Copies misses that are beyond doubt and in the core's own regions, while the page has room. Returns where
  * it stopped. */
-static const struct outcome *copy_sure_misses(const struct splice *splice, const struct outcome *outcome,
-                                              const struct outcome *end, const uint32_t *sites) {
+static const struct access_result *copy_sure_misses(const struct splice *splice,
+                                                    const struct access_result *result,
+                                                    const struct access_result *end, const uint32_t *sites) {
     struct core *core = splice->core;
     struct machine *machine = core->machine;
     struct side *data = &core->sides[SIDE_DATA];
-    struct outcome *next = machine->next_outcome;
+    struct access_result *next = machine->next_result;
     size_t strides[] = {core->sides[SIDE_CODE].cache.stride, data->cache.stride};
     uint64_t *tags[] = {core->sides[SIDE_CODE].cache.tags, data->cache.tags};
     uint64_t first_line = core->first_line, tlb_misses = 0;
     uint32_t salt = core->user_salt, as_user = core->as_user;
-    uint32_t unsure = FATE(1 << LEVEL_ITLB | (splice->open_tlb_sets != 0) << LEVEL_DTLB, 0, 0, UINT8_MAX);
-    if (end - outcome > machine->last_outcome - next)
-        end = outcome + (machine->last_outcome - next);
-    for (; outcome < end; outcome++, next++) {
-        __builtin_prefetch(outcome + OUTCOMES_AHEAD);
-        __builtin_prefetch(next + OUTCOMES_AHEAD, 1);
-        request part = outcome->part;
-        size_t side = request_kind(part) != REQUEST_FETCH, set = part / 64 % EXPRESS_SETS * strides[side];
-        if (unlikely(fate_of(outcome) & unsure || splice->doubts[side * EXPRESS_SLOTS + set] ||
+    uint32_t unsure =
+        STATUS_WORD(1 << LEVEL_ITLB | (splice->open_tlb_sets != 0) << LEVEL_DTLB, 0, 0, UINT8_MAX);
+    if (end - result > machine->last_result - next)
+        end = result + (machine->last_result - next);
+    for (; result < end; result++, next++) {
+        __builtin_prefetch(result + RESULTS_AHEAD);
+        __builtin_prefetch(next + RESULTS_AHEAD, 1);
+        request part = result->part;
+        size_t side = request_kind(part) != REQUEST_FETCH, set = part / 64 % FAST_PATH_SETS * strides[side];
+        if (unlikely(status_of(result) & unsure || splice->doubts[side * FAST_PATH_SLOTS + set] ||
                      machine->users[user_index(part, salt)] != as_user))
             break;
         tags[side][set + request_place(part)] = first_line + request_address(part) / 64;
-        tlb_misses += outcome->missed >> LEVEL_DTLB & 1;
-        *next = *outcome;
-        next->site = sites[outcome->site];
+        tlb_misses += result->missed >> LEVEL_DTLB & 1;
+        *next = *result;
+        next->site = sites[result->site];
     }
     data->tlb_misses += tlb_misses;
-    machine->next_outcome = next;
-    return outcome;
+    machine->next_result = next;
+    return result;
 }
 
-void splice_outcomes(struct splice *splice, const struct outcome *outcomes, size_t count,
-                     const uint32_t *sites) {
-    const struct outcome *end = outcomes + count;
-    for (const struct outcome *next = outcomes; (next = copy_sure_misses(splice, next, end, sites)) < end;
-         next++)
+void splice_results(struct splice *splice, const struct access_result *results, size_t count,
+                    const uint32_t *sites) {
+    const struct access_result *end = results + count;
+    for (const struct access_result *next = results;
+         (next = copy_sure_misses(splice, next, end, sites)) < end; next++)
         if (!next->remark)
             judge(splice, next, sites[next->site]);
 }
@@ -178,7 +180,7 @@ static void take_over_set(const struct splice *splice, struct cache *cache, uint
         memcpy(cache->tags + set, ending->tags + start, used * sizeof *cache->tags);
     for (uint32_t way = 0; way < used; way++)
         if (cache->tags[set + way] != EMPTY_TAG)
-            cache->ranks[set + way] = origin + ending->ranks[start + way];
+            cache->lru_times[set + way] = origin + ending->lru_times[start + way];
 }
 
 void splice_end(const struct splice *splice, const struct ending *ending) {

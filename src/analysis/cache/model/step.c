@@ -61,7 +61,7 @@ INLINE void visit_line(struct machine *machine, struct core *core, uint32_t site
         give_keys(&visit, address, slot, tlb_slot);
     if (visit.is_unkeyed || (is_followed && !is_first))
         drop_keys(core, side, slot);
-    if (is_simple && machine->is_express)
+    if (is_simple && machine->is_fast_path)
         visit.part = request_placed(part, slot & (core->sides[side].cache.stride - 1));
     report(&visit, site, virtual_line, line);
     if (side == SIDE_DATA && !is_simple && core->prefetched)
@@ -106,7 +106,7 @@ __attribute__((noinline)) static void visit_lines(struct machine *machine, struc
         bool is_unseen = !is_first && recent_follows(&machine->recent, address);
         if (is_unseen || !take_shortcut(core, machine->line_bits, part, ++machine->clock)) {
             part |= what & REQUEST_ALSO_READS;
-            if (is_unseen || !machine->is_express || !take_express(core, part, site, machine->clock))
+            if (is_unseen || !machine->is_fast_path || !take_fast_path(core, part, site, machine->clock))
                 visit_part(machine, core, site, part, is_first);
         }
     }
@@ -120,22 +120,24 @@ void VISIT(struct core *core, request what, uint32_t site) {
         visit_part(machine, core, site, what, true);
 }
 
-__attribute__((noinline)) static size_t run_express(struct machine *machine, struct core *core,
-                                                    const struct strand *strand, size_t index, size_t count) {
-    return run_quickly(machine, core, strand, index, count, true);
+__attribute__((noinline)) static size_t run_fast_path(struct machine *machine, struct core *core,
+                                                      const struct requester *requester, size_t index,
+                                                      size_t count) {
+    return run_quickly(machine, core, requester, index, count, true);
 }
 
 __attribute__((noinline)) static size_t run_shortcuts(struct machine *machine, struct core *core,
-                                                      const struct strand *strand, size_t index,
+                                                      const struct requester *requester, size_t index,
                                                       size_t count) {
-    return run_quickly(machine, core, strand, index, count, false);
+    return run_quickly(machine, core, requester, index, count, false);
 }
 
-void STEP(struct machine *machine, struct core *core, const struct strand *strand, size_t count) {
+void STEP(struct machine *machine, struct core *core, const struct requester *requester, size_t count) {
     for (size_t index = 0; index < count; index++) {
-        index = (machine->is_express ? run_express : run_shortcuts)(machine, core, strand, index, count);
+        index =
+            (machine->is_fast_path ? run_fast_path : run_shortcuts)(machine, core, requester, index, count);
         if (index < count)
-            VISIT(core, strand->requests[index],
-                  request_site(strand->requests[index], strand->sites + index));
+            VISIT(core, requester->requests[index],
+                  request_site(requester->requests[index], requester->sites + index));
     }
 }

@@ -26,7 +26,7 @@ INLINE unsigned line_bits(const struct visit *visit) {
 
 INLINE void touch(const struct visit *visit, struct cache *cache, uint32_t slot, uint32_t clock) {
     if (visit->is_simple)
-        cache->ranks[slot] = clock;
+        cache->lru_times[slot] = clock;
     else
         cache_touch(cache, slot, clock);
 }
@@ -35,7 +35,7 @@ INLINE uint32_t place(const struct visit *visit, struct cache *cache, uint32_t s
     if (!visit->is_simple)
         return cache_place(cache, set, clock);
     uint32_t slot = cache_lowest(cache, set);
-    cache->ranks[slot] = clock;
+    cache->lru_times[slot] = clock;
     return slot;
 }
 
@@ -94,7 +94,7 @@ INLINE enum cause acquire(struct visit *visit, uint64_t line) {
                                   line_mask(visit->part, machine->line_bits), visit->writes);
     visit->acquired = true;
     if (machine->outer_has_last)
-        visit->flags = OUTCOME_LEAVES_CORE | (untouched ? OUTCOME_UNTOUCHED : 0);
+        visit->flags = RESULT_LEAVES_CORE | (untouched ? RESULT_UNTOUCHED : 0);
     else
         visit_last_level(visit, line, untouched);
     return cause;
@@ -138,7 +138,7 @@ INLINE void miss_first_level(struct visit *visit, uint64_t line, bool conflict) 
     if (visit->is_simple && (visit->machine->lends_lower || is_own_region(visit->core, visit->part))) {
         visit->missed |= (uint8_t)(1 << (LEVEL_L1I + visit->side));
         visit->cause = CAUSE_CAPACITY;
-        visit->flags = OUTCOME_PENDING;
+        visit->flags = RESULT_PENDING;
         return;
     }
     finish_pending(visit->machine);
@@ -160,8 +160,8 @@ INLINE uint32_t visit_first_level(struct visit *visit, uint64_t line) {
         cache_touch(first, slot, visit->clock);
     }
     if (visit->is_simple) {
-        hand_on_rank(visit->core, visit->side, side->first_slot + slot);
-        first->ranks[slot] = visit->clock;
+        hand_on_lru_time(visit->core, visit->side, side->first_slot + slot);
+        first->lru_times[slot] = visit->clock;
     }
     return slot;
 }
@@ -222,29 +222,28 @@ INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint
 }
 
 INLINE void add_remark(struct machine *machine, enum remark remark, uint64_t value) {
-    *machine->next_outcome++ = (struct outcome){.line_number = value, .remark = (uint8_t)remark};
+    *machine->next_result++ = (struct access_result){.line_number = value, .remark = (uint8_t)remark};
 }
 
 INLINE void report(struct visit *visit, uint32_t site, uint64_t virtual_line, uint64_t line) {
     struct machine *machine = visit->machine;
     struct shared_line *contended = visit->contended;
-    bool none_is_pending =
-        machine->first_pending == machine->next_outcome && !(visit->flags & OUTCOME_PENDING);
+    bool none_is_pending = machine->first_pending == machine->next_result && !(visit->flags & RESULT_PENDING);
     if (contended && !contended->number && is_sharing(visit->cause))
         contended->number = ++machine->contended_lines;
     if (contended && contended->number) {
-        visit->flags |= OUTCOME_CONTENDED;
+        visit->flags |= RESULT_CONTENDED;
         add_remark(machine, REMARK_CONTENDED, contended->number);
     }
-    if (unlikely(line != virtual_line) && visit->flags & (OUTCOME_LEAVES_CORE | OUTCOME_PENDING)) {
-        visit->flags |= OUTCOME_RELOCATED;
+    if (unlikely(line != virtual_line) && visit->flags & (RESULT_LEAVES_CORE | RESULT_PENDING)) {
+        visit->flags |= RESULT_RELOCATED;
         add_remark(machine, REMARK_REAL_LINE, line);
     }
     if (!(visit->missed |
           visit->flags)) /* with ||, gcc would keep the visit in memory, to load both at once */
         return;
     if (none_is_pending)
-        machine->first_pending = machine->next_outcome + 1;
-    add_outcome(machine, (struct outcome){
-                             .part = visit->part, .site = site, visit->missed, visit->cause, visit->flags});
+        machine->first_pending = machine->next_result + 1;
+    add_result(machine, (struct access_result){
+                            .part = visit->part, .site = site, visit->missed, visit->cause, visit->flags});
 }

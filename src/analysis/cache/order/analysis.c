@@ -17,7 +17,7 @@ enum {
 struct analysis *analysis_create(struct memtick_reader *reader, bool may_list) {
     struct analysis *analysis = allocate_aligned(1, sizeof *analysis);
     analysis->reader = reader;
-    analysis->deputy = deputy_create(reader);
+    analysis->worker_decoder = worker_decoder_create(reader);
     static const struct memtick_path nothing;
     analysis->no_path = allocate(1, sizeof *analysis->no_path);
     analysis->no_path->path = &nothing;
@@ -59,7 +59,7 @@ void analysis_destroy(struct analysis *analysis) {
         free(analysis->records.items[i].subject);
     shadow_free(&analysis->shadow);
     free(analysis->no_path);
-    deputy_destroy(analysis->deputy);
+    worker_decoder_destroy(analysis->worker_decoder);
     free(analysis->due.items);
     free(analysis->records.items);
     arrfree(analysis->threads);
@@ -93,7 +93,8 @@ static void list_if_due(struct analysis *analysis, struct analysed_thread *threa
     if (thread->is_listed || next_due(thread) == UINT64_MAX)
         return;
     thread->is_listed = true;
-    agenda_add(&analysis->due, (struct appointment){next_due(thread), thread->identity.number, thread});
+    priority_queue_add(&analysis->due,
+                       (struct queue_entry){next_due(thread), thread->identity.number, thread});
 }
 
 static struct analysed_thread *thread_numbered(const struct analysis *analysis, uint32_t number) {
@@ -121,8 +122,8 @@ void analysis_take_record(struct analysis *analysis, const struct memtick_record
     } else if (record->kind == MEMTICK_RUN) {
         analysis->run_flags = record->flags;
     } else if (record->kind == MEMTICK_SPACE_START || record->kind == MEMTICK_SPACE_END) {
-        agenda_add(&analysis->records,
-                   (struct appointment){half_ticks(record->tsc, false), record->space, record_copy(record)});
+        priority_queue_add(&analysis->records, (struct queue_entry){half_ticks(record->tsc, false),
+                                                                    record->space, record_copy(record)});
     }
 }
 
@@ -131,8 +132,8 @@ void analysis_take_piece(struct analysis *analysis, const struct queued_piece *p
     struct queued_piece *copy = reallocate(NULL, 1, sizeof *copy);
     *copy = *piece;
     if (!thread->cursor) {
-        struct loan loan = lane_backlog(analysis->reader, thread->identity.number);
-        thread->cursor = cursor_create(analysis->deputy, &loan);
+        struct piece_range piece_range = lane_backlog(analysis->reader, thread->identity.number);
+        thread->cursor = cursor_create(analysis->worker_decoder, &piece_range);
     }
     compact_queue(thread->pieces, thread->next_piece);
     arrput(thread->pieces, copy);
@@ -204,7 +205,7 @@ static void give_up_listing(struct analysed_thread *thread) {
 /* Returns whether it has opened the next batch. */
 static bool try_listing(struct analysis *analysis, struct analysed_thread *thread) {
     struct listing *listing = &analysis->listing;
-    struct tap_view view;
+    struct plugin_view view;
     if (!analysis->may_list || thread->position < thread->spins.watch_end || thread->atomics.seeks_fields ||
         !cursor_peek(thread->cursor, &view))
         return false;
@@ -218,8 +219,8 @@ static bool try_listing(struct analysis *analysis, struct analysed_thread *threa
     const struct memtick_batch *batch = list_batch(listing, thread->cursor, thread->position, thread->loads);
     thread->loads_end = listing->next_load;
     memset(thread->loads_end, 0, LISTED_LOAD_PADDING * sizeof *thread->loads);
-    if (deputy_met_damage(analysis->deputy) || !listing->is_whole || !batch->instruction_count ||
-        !note_listed_stores(analysis, thread)) {
+    if (worker_decoder_met_damage(analysis->worker_decoder) || !listing->is_whole ||
+        !batch->instruction_count || !note_listed_stores(analysis, thread)) {
         give_up_listing(thread);
         return false;
     }
@@ -300,13 +301,13 @@ static void advance(struct analysis *analysis, struct analysed_thread *thread) {
 }
 
 uint64_t analysis_next_tsc(const struct analysis *analysis) {
-    return analysis->due.count ? agenda_first_tsc(&analysis->due) / 2 : UINT64_MAX;
+    return analysis->due.count ? priority_queue_first_tsc(&analysis->due) / 2 : UINT64_MAX;
 }
 
 static void take_space_records(struct analysis *analysis, uint64_t due) {
-    while (agenda_first_tsc(&analysis->records) <= due) {
+    while (priority_queue_first_tsc(&analysis->records) <= due) {
         struct memtick_record *record = analysis->records.items[0].subject;
-        agenda_remove_first(&analysis->records);
+        priority_queue_remove_first(&analysis->records);
         shared_maps_take_record(&analysis->shadow.maps, record);
         free(record);
     }
@@ -317,7 +318,7 @@ void analysis_run(struct analysis *analysis) {
         shadow_tidy(&analysis->shadow);
     analysis->is_round_new = false;
     uint64_t horizon = analysis->horizon == UINT64_MAX ? UINT64_MAX : half_ticks(analysis->horizon, false);
-    for (uint64_t due; analysis->budget > 0 && (due = agenda_first_tsc(&analysis->due)) < horizon;) {
+    for (uint64_t due; analysis->budget > 0 && (due = priority_queue_first_tsc(&analysis->due)) < horizon;) {
         struct analysed_thread *thread = analysis->due.items[0].subject;
         analysis->now = due / 2 > analysis->now ? due / 2 : analysis->now;
         take_space_records(analysis, due);
@@ -325,9 +326,9 @@ void analysis_run(struct analysis *analysis) {
         due = next_due(thread);
         thread->is_listed = due != UINT64_MAX;
         if (thread->is_listed)
-            agenda_postpone_first(&analysis->due, due);
+            priority_queue_postpone_first(&analysis->due, due);
         else
-            agenda_remove_first(&analysis->due);
+            priority_queue_remove_first(&analysis->due);
     }
 }
 
@@ -349,10 +350,10 @@ void analysis_conclude_plan(struct analysis *analysis, struct analysed_thread *t
 }
 
 void analysis_suspend(struct analysis *analysis, struct analysed_thread *thread) {
-    struct agenda others = {0};
+    struct priority_queue others = {0};
     for (size_t i = 0; i < analysis->due.count; i++)
         if (analysis->due.items[i].subject != thread)
-            agenda_add(&others, analysis->due.items[i]);
+            priority_queue_add(&others, analysis->due.items[i]);
     free(analysis->due.items);
     analysis->due = others;
     thread->plan.is_idle = false;

@@ -18,7 +18,7 @@
 #include "analysis/cache/order/plan.h"
 #include "analysis/cache/order/shadow.h"
 #include "base/priority_queue.h"
-#include "trace/read/deputy.h"
+#include "trace/read/worker_decoder.h"
 
 /* In ticks of a nominal 3 GHz, so that a trace gives the same order on any machine. */
 #define MICROSECONDS(count) (UINT64_C(3000) * (count))
@@ -162,11 +162,11 @@ struct clean_places {
 
 struct analysis {
     struct memtick_reader *reader;
-    struct deputy *deputy;
+    struct worker_decoder *worker_decoder;
     struct analysed_thread **threads; /* an stb_ds array, by number; NULL unless it is among the next */
     struct analysed_thread **present; /* an stb_ds array: started, and not yet simulated to the end */
-    struct agenda due;                /* threads by the time of what they do next, in half ticks */
-    struct agenda records;            /* of spaces' starts and ends, from malloc */
+    struct priority_queue due;        /* threads by the time of what they do next, in half ticks */
+    struct priority_queue records;    /* of spaces' starts and ends, from malloc */
     uint32_t run_flags;
     uint64_t horizon, now;
     bool is_round_new;

@@ -27,8 +27,8 @@ static void list_step(struct listing *listing, struct path_facts *facts, const u
             *listing->next_load++ = place_of(addresses[load->site], load->size);
 }
 
-static void take_steps(struct tap *tap, const struct memtick_batch *batch) {
-    struct listing *listing = (struct listing *)tap;
+static void take_steps(struct plugin *plugin, const struct memtick_batch *batch) {
+    struct listing *listing = (struct listing *)plugin;
     for (struct steps steps = steps_of(batch); listing->is_whole && steps.next < steps.end;
          steps_advance(&steps)) {
         struct path_facts *facts = steps.next->path->user;
@@ -40,31 +40,31 @@ static void take_steps(struct tap *tap, const struct memtick_batch *batch) {
 
 /* ---- Generated code ---- */
 
-static bool takes(const struct leg *leg) {
-    const struct path_facts *facts = leg->path.user;
-    return !leg->elements && (!leg->has_step || (facts && facts->is_quick));
+static bool takes(const struct fragment *fragment) {
+    const struct path_facts *facts = fragment->path.user;
+    return !fragment->elements && (!fragment->has_step || (facts && facts->is_quick));
 }
 
-static ptrdiff_t log_room(const struct tap *tap) {
-    return log_room_for(free_entries((const struct listing *)tap));
+static ptrdiff_t log_room(const struct plugin *plugin) {
+    return log_room_for(free_entries((const struct listing *)plugin));
 }
 
-static void emit_transfer(struct outlet *outlet, struct emitters *out, enum opcode direction) {
-    x64_constant(&out->main, RAX, (uintptr_t)outlet);
+static void emit_transfer(struct backend *backend, struct emitters *out, enum opcode direction) {
+    x64_constant(&out->main, RAX, (uintptr_t)backend);
     x64_do(&out->main, WIDE | direction, POSITION, in_memory(RAX, offsetof(struct listing, position)));
     x64_do(&out->main, WIDE | direction, NEXT_STORE, in_memory(RAX, offsetof(struct listing, next_store)));
     x64_do(&out->main, WIDE | direction, NEXT_LOAD, in_memory(RAX, offsetof(struct listing, next_load)));
 }
 
-static void emit_step_begin(struct outlet *outlet, struct emitters *out, const struct leg *leg,
+static void emit_step_begin(struct backend *backend, struct emitters *out, const struct fragment *fragment,
                             const struct chain *chain) {
-    (void)outlet, (void)chain;
+    (void)backend, (void)chain;
     x64_add(&out->main, in_register(POSITION),
-            (int32_t)((const struct path_facts *)leg->path.user)->references);
-    emit_charge_for_sites(&out->main, leg);
+            (int32_t)((const struct path_facts *)fragment->path.user)->references);
+    emit_charge_for_sites(&out->main, fragment);
 }
 
-static void emit_place(struct emitter *out, struct operand entry, enum host address, uint32_t size) {
+static void emit_place(struct emitter *out, struct operand entry, enum x64_register address, uint32_t size) {
     x64_do(out, WIDE | STORE, address, entry);
     entry.offset += PLACE_SIZE_SHIFT / 8;
     x64_store_half(out, entry, (uint16_t)size);
@@ -77,15 +77,15 @@ static const struct site_facts *find_site(const struct site_facts *operands, siz
     return NULL;
 }
 
-static void emit_accesses(struct outlet *outlet, struct emitters *out, const struct access_run *run) {
-    (void)outlet;
-    struct path_facts *facts = run->leg->path.user;
+static void emit_accesses(struct backend *backend, struct emitters *out, const struct access_run *run) {
+    (void)backend;
+    struct path_facts *facts = run->fragment->path.user;
     int32_t *debts = out->debts.of;
     for (uint32_t i = 0; i < run->count; i++) {
         const struct site_facts *store = find_site(facts->operands, facts->store_count, run->first_site + i);
         const struct site_facts *load = find_site(loads_of(facts), facts->load_count, run->first_site + i);
         load = load && load->kind != LOAD_NEUTRAL ? load : NULL;
-        enum host address = store || load ? emit_address_of(&out->main, run, i) : NO_HOST;
+        enum x64_register address = store || load ? emit_address_of(&out->main, run, i) : NO_X64_REGISTER;
         if (store) {
             emit_place(&out->main, in_memory(NEXT_STORE, debts[STORE_COUNTER]), address, store->size);
             x64_do(&out->main, WIDE | STORE, POSITION,
@@ -101,10 +101,10 @@ static void emit_accesses(struct outlet *outlet, struct emitters *out, const str
 }
 
 void listing_init(struct listing *listing) {
-    listing->tap = (struct tap){{takes, emit_transfer, emit_step_begin, .emit_accesses = emit_accesses,
-                                 .counters = {NEXT_STORE, NEXT_LOAD}, .spare = {RDI, NO_HOST}},
-                                take_steps,
-                                .log_room = log_room};
+    listing->plugin = (struct plugin){{takes, emit_transfer, emit_step_begin, .emit_accesses = emit_accesses,
+                                       .counters = {NEXT_STORE, NEXT_LOAD}, .spare = {RDI, NO_X64_REGISTER}},
+                                      take_steps,
+                                      .log_room = log_room};
 }
 
 const struct memtick_batch *list_batch(struct listing *listing, struct cursor *cursor, uint64_t position,
@@ -113,5 +113,5 @@ const struct memtick_batch *list_batch(struct listing *listing, struct cursor *c
     listing->is_whole = true;
     listing->next_store = listing->stores;
     listing->next_load = listing->loads = loads;
-    return cursor_read(cursor, &listing->tap);
+    return cursor_read(cursor, &listing->plugin);
 }

@@ -6,12 +6,12 @@
 #pragma once
 
 #include "analysis/cache/order/shadow.h"
-#include "trace/read/deputy.h"
+#include "trace/read/worker_decoder.h"
 
 enum { LISTED_STORE_LIMIT = 1 << 14, LISTED_LOAD_LIMIT = 1 << 15, LISTED_LOAD_PADDING = 8 };
 
 struct listing {
-    struct tap tap; /* first, since its callbacks are given only that */
+    struct plugin plugin; /* first, since its callbacks are given only that */
     uint64_t position;
     bool is_whole;               /* every step was quick, and fitted */
     uint64_t *next_load, *loads; /* from place_of */

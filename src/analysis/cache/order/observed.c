@@ -28,7 +28,7 @@ struct observed_thread {
 struct merge {
     struct runner *runner;
     struct observed_thread **threads; /* an stb_ds array, by number; NULL unless it is alive and has run */
-    struct agenda unfinished;         /* threads with requests left, by the time of the next */
+    struct priority_queue unfinished; /* threads with requests left, by the time of the next */
     uint64_t turns;
     uint64_t origin; /* the tsc of the first batch, or UINT64_MAX */
 };
@@ -57,22 +57,22 @@ static size_t count_before(const struct observed_thread *thread, uint64_t time) 
 /* Runs the earliest thread until another's turn, or until `limit`. On a tie it then goes last. */
 static void run_code(struct merge *merge, uint64_t limit) {
     struct observed_thread *thread = merge->unfinished.items[0].subject;
-    uint64_t second = agenda_second_tsc(&merge->unfinished);
+    uint64_t second = priority_queue_second_tsc(&merge->unfinished);
     size_t first = thread->next, due = count_before(thread, second < limit ? second : limit);
     thread->next = due > first ? due : first + 1;
     runner_select(merge->runner, &thread->simulated);
     runner_run_requests(merge->runner, thread->requests + first, thread->sites + first, thread->next - first);
-    merge->unfinished.items[0].rank = ++merge->turns;
+    merge->unfinished.items[0].tiebreak = ++merge->turns;
     if (thread->next < arrlenu(thread->requests))
-        agenda_postpone_first(&merge->unfinished, time_of(thread, thread->next));
+        priority_queue_postpone_first(&merge->unfinished, time_of(thread, thread->next));
     else
-        agenda_remove_first(&merge->unfinished);
+        priority_queue_remove_first(&merge->unfinished);
 }
 
 /* Carries out all that is earlier than `time`, and all of the thread's own. */
 static void catch_up(struct merge *merge, uint32_t number, uint64_t time) {
     const struct observed_thread *own = number < arrlenu(merge->threads) ? merge->threads[number] : NULL;
-    while (agenda_first_tsc(&merge->unfinished) < time)
+    while (priority_queue_first_tsc(&merge->unfinished) < time)
         run_code(merge, time);
     while (own && own->next < arrlenu(own->requests))
         run_code(merge, own->end + UINT64_C(2) * AFTER_THE_STAMP);
@@ -132,7 +132,7 @@ static void take_batch(struct merge *merge, const struct memtick_batch *batch) {
     memcpy(thread->sites, encoder->sites, encoder->count * sizeof *thread->sites);
     encoder->count = 0;
     find_stamped(batch, thread);
-    agenda_add(&merge->unfinished, (struct appointment){time_of(thread, 0), ++merge->turns, thread});
+    priority_queue_add(&merge->unfinished, (struct queue_entry){time_of(thread, 0), ++merge->turns, thread});
 }
 
 static void end_thread(struct merge *merge, size_t number) {

@@ -76,7 +76,8 @@ static void open_round(struct scheduler *scheduler) {
     rounds->analysis->is_round_new = true;
     read_ahead(scheduler);
     if (rounds->may_have_helper && !rounds->has_helper)
-        rounds->may_have_helper = rounds->has_helper = start_deaf_thread(&rounds->helper, help, rounds) == 0;
+        rounds->may_have_helper = rounds->has_helper =
+            start_background_thread(&rounds->helper, help, rounds) == 0;
     if (!rounds->has_helper)
         return;
     pthread_mutex_lock(&rounds->lock);

@@ -61,8 +61,8 @@ void run_steps(struct scheduler *scheduler, struct scheduled_thread *thread,
 bool run_fused(struct scheduler *scheduler, struct scheduled_thread *thread, uint64_t duration_limit,
                uint64_t tsc_limit) {
     struct runner *runner = scheduler->runner;
-    struct tap_view view;
-    if (!runner_can_fuse(runner) || !tap_peek(scheduler->reader, thread->simulated.number, &view) ||
+    struct plugin_view view;
+    if (!runner_can_fuse(runner) || !plugin_peek(scheduler->reader, thread->simulated.number, &view) ||
         next_record_tsc(thread) <= view.last_tsc)
         return false;
     runner_select(runner, &thread->simulated);
@@ -95,7 +95,7 @@ static bool try_fusing(struct scheduler *scheduler, struct scheduled_thread *thr
 
 struct quantum {
     uint64_t end;
-    uint64_t turn_end; /* the time from which another thread would go first */
+    uint64_t end_time; /* the time from which another thread would go first */
     bool is_long;
 };
 
@@ -109,7 +109,7 @@ static void heed_alarm(struct scheduler *scheduler) {
 }
 
 static struct quantum next_quantum(struct scheduler *scheduler, const struct scheduled_thread *thread) {
-    uint64_t now = scheduler->now, second = agenda_second_tsc(&scheduler->ready);
+    uint64_t now = scheduler->now, second = priority_queue_second_tsc(&scheduler->ready);
     heed_alarm(scheduler);
     scheduler->runner->alarm->time = now;
     if (second == UINT64_MAX && !arrlenu(scheduler->pollers))
@@ -118,9 +118,9 @@ static struct quantum next_quantum(struct scheduler *scheduler, const struct sch
     length = length < SHORTEST_QUANTUM  ? SHORTEST_QUANTUM
              : length < LONGEST_QUANTUM ? length
                                         : LONGEST_QUANTUM;
-    uint64_t turn_end = second == UINT64_MAX || second <= thread->clock ? thread->clock + 1 : second;
+    uint64_t end_time = second == UINT64_MAX || second <= thread->clock ? thread->clock + 1 : second;
     bool is_long = length >= LONG_QUANTUM;
-    return (struct quantum){turn_end + length, is_long ? UINT64_MAX : turn_end, is_long};
+    return (struct quantum){end_time + length, is_long ? UINT64_MAX : end_time, is_long};
 }
 
 enum quantum_end { ENDING_READY, ENDING_BLOCKED, ENDING_UNPLANNED, ENDING_FINISHED };
@@ -133,7 +133,7 @@ static bool run_to_attention(struct scheduler *scheduler, struct scheduled_threa
     if (!quantum->is_long) {
         limits.duration = quantum->end > thread->clock ? quantum->end - thread->clock : 0;
         limits.duration_if_contended =
-            quantum->turn_end > thread->clock ? quantum->turn_end - thread->clock : 0;
+            quantum->end_time > thread->clock ? quantum->end_time - thread->clock : 0;
     }
     run_steps(scheduler, thread, &limits);
     return thread->steps.next == thread->steps.end || thread->position >= thread->attention;
@@ -145,7 +145,7 @@ static enum quantum_end run_quantum(struct scheduler *scheduler, struct schedule
     for (;;) {
         if (thread->position >= thread->attention) {
             /* Locks are taken, and others are woken, in the order of time. */
-            if (thread->clock >= quantum.turn_end)
+            if (thread->clock >= quantum.end_time)
                 return ENDING_READY;
             enum course course = attend(scheduler, thread);
             if (course != COURSE_RUNS)
@@ -176,10 +176,10 @@ static bool end_quantum(struct scheduler *scheduler, struct scheduled_thread *th
                         enum quantum_end ending) {
     bool awaits_plan = ending == ENDING_UNPLANNED && (!thread->plan.is_idle || thread == scheduler->solo);
     if (ending == ENDING_READY || awaits_plan) {
-        agenda_postpone_first(&scheduler->ready, thread->clock);
+        priority_queue_postpone_first(&scheduler->ready, thread->clock);
         return awaits_plan && scheduler->ready.items[0].subject == thread && !arrlenu(scheduler->woken);
     }
-    agenda_remove_first(&scheduler->ready);
+    priority_queue_remove_first(&scheduler->ready);
     if (!scheduler->ready.count && thread->clock > scheduler->now)
         scheduler->now = thread->clock;
     if (ending == ENDING_BLOCKED) {

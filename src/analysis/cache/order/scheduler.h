@@ -95,7 +95,7 @@ struct scheduler {
     struct progress progress;
     uint64_t now;
     uint64_t calm_since; /* the latest time at which a thread went on after a wait, or a line was contended */
-    struct agenda ready;
+    struct priority_queue ready;
     /* These are stb_ds arrays. The first is by number, with NULL for those that have finished. */
     struct scheduled_thread **threads, **woken, **pollers;
     struct held_lock *locks;

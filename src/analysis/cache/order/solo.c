@@ -66,5 +66,5 @@ void run_solo(struct scheduler *scheduler) {
     analysis_resume(scheduler->rounds.analysis, analysed_solo(scheduler));
     scheduler->solo = NULL;
     scheduler->now = scheduler->calm_since = thread->clock;
-    agenda_postpone_first(&scheduler->ready, thread->clock);
+    priority_queue_postpone_first(&scheduler->ready, thread->clock);
 }

@@ -36,17 +36,19 @@ struct commit {
     struct recent_lines *recent;
     const struct slice *slice;
     const struct scheduled_thread *thread;
-    size_t next_stay;
+    size_t next_residency;
 };
 
-static void replay_stays_before(struct commit *commit, uint32_t tick) {
-    const struct stay *stays = commit->slice->stays;
-    while (commit->next_stay < arrlenu(stays) && stays[commit->next_stay].first_use < tick)
-        recent_replay(commit->recent, commit->thread->simulated.space, &stays[commit->next_stay++]);
+static void replay_residencies_before(struct commit *commit, uint32_t tick) {
+    const struct residency *residencies = commit->slice->residencies;
+    while (commit->next_residency < arrlenu(residencies) &&
+           residencies[commit->next_residency].first_use < tick)
+        recent_replay(commit->recent, commit->thread->simulated.space,
+                      &residencies[commit->next_residency++]);
 }
 
 static void advance_reuse(struct commit *commit, struct mark mark) {
-    replay_stays_before(commit, mark.tick);
+    replay_residencies_before(commit, mark.tick);
     if (reuse_advance(commit->recent->reuse, commit->thread->clock + mark.instructions))
         recent_replay_window(commit->recent, commit->thread->simulated.space, mark.tick);
 }
@@ -74,20 +76,19 @@ static void commit_slice(struct scheduler *scheduler, struct core *core, const s
             take_event(scheduler, thread, &event);
             analyse_solo_event(scheduler, &event);
         } else {
-            uint32_t first = segment_before(slice, each)->outcome_end;
+            uint32_t first = segment_before(slice, each)->result_end;
             pass_windows(&commit, each);
-            splice_outcomes(&splice, slice->outcomes + first, each->outcome_end - first,
-                            slice->site_map->sites);
+            splice_results(&splice, slice->results + first, each->result_end - first, slice->site_map->sites);
             runner_add_work(runner, &each->done.work);
             count_work(thread, &each->done);
         }
     }
-    replay_stays_before(&commit, UINT32_MAX);
+    replay_residencies_before(&commit, UINT32_MAX);
     splice_end(&splice, &slice->ending);
     runner->window_end = reuse_window_end(runner->reuse);
     for (size_t i = 0; i < arrlenu(slice->runs); i++)
         slice->site_map->patterns[slice->runs[i].pattern]->runs += slice->runs[i].runs;
-    lane_skip(scheduler->reader, &slice->loan);
+    lane_skip(scheduler->reader, &slice->piece_range);
 }
 
 static bool starts_or_ends_thread(uint64_t call) {
@@ -117,7 +118,7 @@ static bool spoils_slice(const struct memtick_event *event, struct shared_maps *
 /* Returns the core to commit it on, or NULL if it cannot stand in for its pieces. */
 static struct core *approve(struct scheduler *scheduler, const struct slice *slice) {
     struct runner *runner = scheduler->runner;
-    uint64_t last_tsc = slice->loan.last->piece.last_tsc;
+    uint64_t last_tsc = slice->piece_range.last->piece.last_tsc;
     while (!reader_is_live(scheduler->reader) && scheduler->rounds.analysis->horizon <= last_tsc &&
            fetch_more(scheduler))
         continue;
@@ -131,9 +132,9 @@ static struct core *approve(struct scheduler *scheduler, const struct slice *sli
             return NULL;
     }
     runner_select(runner, &scheduler->solo->simulated);
-    struct strand strand = runner_strand(runner, 0);
-    struct core *core = machine_enter(runner->machines[0], &strand);
-    return outcomes_hold(core, slice->outcomes, slice->outcome_count) ? core : NULL;
+    struct requester requester = runner_requester(runner, 0);
+    struct core *core = machine_enter(runner->machines[0], &requester);
+    return results_hold(core, slice->results, slice->result_count) ? core : NULL;
 }
 
 bool speculate(struct scheduler *scheduler) {

@@ -99,7 +99,8 @@ void admit_woken(struct scheduler *scheduler) {
             thread->is_polling = false;
         }
         thread->clock = thread->event_clock;
-        agenda_add(&scheduler->ready, (struct appointment){thread->clock, thread->simulated.number, thread});
+        priority_queue_add(&scheduler->ready,
+                           (struct queue_entry){thread->clock, thread->simulated.number, thread});
     }
     empty_array(scheduler->woken);
 }

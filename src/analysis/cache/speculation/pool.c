@@ -54,32 +54,32 @@ static void *serve(void *context) {
 void pool_free(struct worker_pool *pool) {
     for (struct slice *slice; (slice = pool->spares); free(slice)) {
         pool->spares = slice->next;
-        free(slice->outcomes);
+        free(slice->results);
         arrfree(slice->segments);
         arrfree(slice->marks);
-        arrfree(slice->stays);
+        arrfree(slice->residencies);
         arrfree(slice->values);
         arrfree(slice->patterns);
         arrfree(slice->runs);
     }
     for (unsigned i = 0; i < pool->count; i++)
-        deputy_destroy(pool->threads[i].deputy);
+        worker_decoder_destroy(pool->threads[i].worker_decoder);
 }
 
 static struct slice *blank_slice(struct worker_pool *pool) {
     struct slice *slice = pool->spares;
     if (!slice) {
         slice = allocate(1, sizeof *slice);
-        slice->outcomes = allocate(SLICE_OUTCOME_LIMIT + PAGE_OUTCOMES, sizeof *slice->outcomes);
+        slice->results = allocate(SLICE_RESULT_LIMIT + PAGE_RESULTS, sizeof *slice->results);
     }
     pool->spares = slice->next;
     slice->next = NULL;
     slice->is_finished = slice->has_failed = false;
     slice->is_cancelled = false;
-    slice->outcome_count = 0;
+    slice->result_count = 0;
     empty_array(slice->segments);
     empty_array(slice->marks);
-    empty_array(slice->stays);
+    empty_array(slice->residencies);
     empty_array(slice->values);
     empty_array(slice->patterns);
     empty_array(slice->runs);
@@ -89,13 +89,14 @@ static struct slice *blank_slice(struct worker_pool *pool) {
 /* If no thread can be started, the others do without it. */
 static void add_worker(struct worker_pool *pool, struct memtick_reader *reader) {
     struct worker_thread *added = &pool->threads[pool->count];
-    struct deputy *deputy = deputy_create(reader);
-    *added = (struct worker_thread){pool, worker_create(deputy, pool->geometry, pool->counts_runs), deputy};
-    if (start_deaf_thread(&added->thread, serve, added) == 0) {
+    struct worker_decoder *worker_decoder = worker_decoder_create(reader);
+    *added = (struct worker_thread){pool, worker_create(worker_decoder, pool->geometry, pool->counts_runs),
+                                    worker_decoder};
+    if (start_background_thread(&added->thread, serve, added) == 0) {
         pool->count++;
     } else {
         worker_destroy(added->worker);
-        deputy_destroy(deputy);
+        worker_decoder_destroy(worker_decoder);
         pool->limit = pool->count;
     }
 }
@@ -119,9 +120,9 @@ static size_t list_lendable(const struct worker_pool *pool, const struct backlog
                             const struct queued_piece **pieces) {
     uint64_t nearest = backlog->position + LEAD_SLICES * pool->length;
     for (const struct slice *slice = pool->oldest; slice; slice = slice->next)
-        if (slice->loan.thread.number == backlog->pieces.thread.number &&
-            log_after(slice->loan.last) > nearest)
-            nearest = log_after(slice->loan.last);
+        if (slice->piece_range.thread.number == backlog->pieces.thread.number &&
+            log_after(slice->piece_range.last) > nearest)
+            nearest = log_after(slice->piece_range.last);
     size_t count = 0, seen = 0;
     for (const struct queued_piece *piece = backlog->pieces.first;
          piece && seen++ < BACKLOG_PIECES && is_in_view(pool, backlog, piece); piece = piece->next)
@@ -130,10 +131,11 @@ static size_t list_lendable(const struct worker_pool *pool, const struct backlog
     return count;
 }
 
-static void send_slice(struct worker_pool *pool, struct loan loan, const struct backlog *backlog) {
+static void send_slice(struct worker_pool *pool, struct piece_range piece_range,
+                       const struct backlog *backlog) {
     struct slice *slice = blank_slice(pool), **end = &pool->oldest;
     pool->sent_count++;
-    slice->loan = loan;
+    slice->piece_range = piece_range;
     slice->window = backlog->window;
     while (*end)
         end = &(*end)->next;
@@ -154,27 +156,28 @@ static unsigned count_busy(struct worker_pool *pool) {
 
 void pool_send(struct worker_pool *pool, struct memtick_reader *reader, const struct backlog *backlog) {
     const struct queued_piece *pieces[BACKLOG_PIECES];
-    struct loan loans[WORKER_LIMIT];
-    unsigned busy_count = count_busy(pool), loan_count = 0;
+    struct piece_range loans[WORKER_LIMIT];
+    unsigned busy_count = count_busy(pool), piece_range_count = 0;
     if (pool->backoff_left || !backlog->pieces.first || backlog->position < pool->first_backoff)
         return;
     size_t share = pool->limit - busy_count;
-    for (size_t end = list_lendable(pool, backlog, pieces), first = end; first-- && loan_count < share;) {
+    for (size_t end = list_lendable(pool, backlog, pieces), first = end;
+         first-- && piece_range_count < share;) {
         if (log_after(pieces[end - 1]) - pieces[first]->log_before >= pool->length) {
-            loans[loan_count++] = (struct loan){backlog->pieces.thread, backlog->pieces.entries,
-                                                pieces[first], pieces[end - 1]};
+            loans[piece_range_count++] = (struct piece_range){backlog->pieces.thread, backlog->pieces.entries,
+                                                              pieces[first], pieces[end - 1]};
             end = first;
         }
     }
-    while (pool->count < busy_count + loan_count && pool->count < pool->limit)
+    while (pool->count < busy_count + piece_range_count && pool->count < pool->limit)
         add_worker(pool, reader);
-    for (; loan_count && busy_count < pool->count; busy_count++)
-        send_slice(pool, loans[--loan_count], backlog);
+    for (; piece_range_count && busy_count < pool->count; busy_count++)
+        send_slice(pool, loans[--piece_range_count], backlog);
 }
 
 struct slice *pool_find(const struct worker_pool *pool, const struct queued_piece *first) {
     struct slice *slice = pool->oldest;
-    while (slice && slice->loan.first != first)
+    while (slice && slice->piece_range.first != first)
         slice = slice->next;
     return slice;
 }

@@ -12,7 +12,7 @@ enum { WORKER_LIMIT = 6 }; /* a live channel holds no more slices */
 struct worker_thread {
     struct worker_pool *all;
     struct worker *worker;
-    struct deputy *deputy;
+    struct worker_decoder *worker_decoder;
     pthread_t thread;
 };
 
@@ -37,7 +37,7 @@ struct worker_pool {
 
 /* The part of a thread's log that has been fetched and not yet simulated. */
 struct backlog {
-    struct loan pieces;
+    struct piece_range pieces;
     uint64_t position; /* the `log_before` of the piece that it has reached */
     uint64_t window;
 };

@@ -12,13 +12,13 @@
 #include "analysis/cache/encoder.h"
 #include "analysis/cache/model/splice.h"
 #include "analysis/cache/probes.h"
-#include "trace/read/deputy.h"
+#include "trace/read/worker_decoder.h"
 
 /* Some code, or one event. Each end is an index of the slice's arrays. */
 struct segment {
     struct timed_work done;
     uint32_t first_tick;
-    uint32_t outcome_end, mark_end;
+    uint32_t result_end, mark_end;
     bool is_event;
     struct kept_event event;
 };
@@ -35,11 +35,11 @@ struct site_map {
     struct path_definition *unnamed; /* of finished slices, with no number yet; under the pool's lock */
 };
 
-enum { SLICE_OUTCOME_LIMIT = 1 << 20 };
+enum { SLICE_RESULT_LIMIT = 1 << 20 };
 
 struct slice {
     struct slice *next;
-    struct loan loan;
+    struct piece_range piece_range;
     uint64_t window; /* the reuse analysis has none shorter */
     bool is_finished;
     _Atomic bool is_cancelled;
@@ -47,11 +47,11 @@ struct slice {
     /* The rest is the worker's until the slice is finished. */
     struct site_map *site_map;
     bool has_failed;
-    struct outcome *outcomes;
-    uint32_t outcome_count;
+    struct access_result *results;
+    uint32_t result_count;
     struct segment *segments; /* these are stb_ds arrays */
     struct mark *marks;
-    struct stay *stays;
+    struct residency *residencies;
     uint64_t *values;
     struct path_definition *patterns; /* that the worker had not met */
     struct pattern_runs *runs;
@@ -66,6 +66,7 @@ static inline const struct segment *segment_before(const struct slice *slice, co
 
 /* ---- worker.c ---- */
 
-struct worker *worker_create(struct deputy *deputy, const struct geometry *geometry, bool counts_runs);
+struct worker *worker_create(struct worker_decoder *worker_decoder, const struct geometry *geometry,
+                             bool counts_runs);
 void worker_destroy(struct worker *worker);
 void worker_run_slice(struct worker *worker, struct slice *slice);

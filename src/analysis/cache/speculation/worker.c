@@ -10,23 +10,23 @@ enum { STAMP_SIZE = 1 + sizeof(uint64_t) };
 
 struct worker {
     struct probing probing;
-    struct deputy *deputy;
+    struct worker_decoder *worker_decoder;
     struct cursor *cursor; /* NULL until its first slice */
     const struct geometry *geometry;
     struct machine *machine; /* NULL until its first slice */
     struct encoder encoder;
     bool counts_runs;
     struct slice *slice;
-    struct strand strand;
+    struct requester requester;
     uint64_t left_in_window;
     _Alignas(64) struct site_map site_map; /* the true machine's thread writes this */
 };
 
-static struct outcome *turn_page(void *context, size_t count) {
+static struct access_result *exchange_page(void *context, size_t count) {
     struct slice *slice = ((struct worker *)context)->slice;
-    slice->has_failed |= slice->outcome_count + count > SLICE_OUTCOME_LIMIT;
-    slice->outcome_count += slice->has_failed ? 0 : (uint32_t)count;
-    return slice->outcomes + slice->outcome_count;
+    slice->has_failed |= slice->result_count + count > SLICE_RESULT_LIMIT;
+    slice->result_count += slice->has_failed ? 0 : (uint32_t)count;
+    return slice->results + slice->result_count;
 }
 
 static void keep_definition(void *context, const struct path_definition *definition) {
@@ -35,14 +35,15 @@ static void keep_definition(void *context, const struct path_definition *definit
 
 static void run_requests(void *context, const request *requests, const uint32_t *sites, size_t count) {
     struct worker *worker = context;
-    worker->strand.requests = requests;
-    worker->strand.sites = sites;
-    machine_run(worker->machine, &worker->strand, count);
+    worker->requester.requests = requests;
+    worker->requester.sites = sites;
+    machine_run(worker->machine, &worker->requester, count);
 }
 
-struct worker *worker_create(struct deputy *deputy, const struct geometry *geometry, bool counts_runs) {
+struct worker *worker_create(struct worker_decoder *worker_decoder, const struct geometry *geometry,
+                             bool counts_runs) {
     struct worker *worker = allocate_aligned(1, sizeof *worker);
-    worker->deputy = deputy;
+    worker->worker_decoder = worker_decoder;
     worker->geometry = geometry;
     worker->counts_runs = counts_runs;
     worker->encoder.client = (struct encoder_client){worker, keep_definition, run_requests};
@@ -62,29 +63,30 @@ void worker_destroy(struct worker *worker) {
 }
 
 static void begin_slice(struct worker *worker, struct slice *slice) {
-    const struct loan *loan = &slice->loan;
+    const struct piece_range *piece_range = &slice->piece_range;
     worker->slice = slice;
     slice->site_map = &worker->site_map;
     if (!worker->machine) {
         worker->machine =
-            machine_for_stretches(worker->geometry, (struct machine_observer){worker, turn_page});
+            machine_for_slices(worker->geometry, (struct machine_observer){worker, exchange_page});
         probing_init(&worker->probing, worker->machine, &worker->encoder, worker->counts_runs);
         probes_mark_stamps(&worker->probing.probes);
     }
     machine_flush(worker->machine); /* to turn to this slice's page */
-    worker->machine->recent.stays = &slice->stays;
-    if (worker->strand.thread != loan->thread.number) {
+    worker->machine->recent.residencies = &slice->residencies;
+    if (worker->requester.thread != piece_range->thread.number) {
         cursor_destroy(worker->cursor);
-        worker->cursor = cursor_create(worker->deputy, loan);
+        worker->cursor = cursor_create(worker->worker_decoder, piece_range);
     }
-    worker->strand = (struct strand){.space = loan->thread.space, .thread = loan->thread.number};
-    worker->probing.probes.tap.runs_to_limit = false; /* the interpreter leaves no marks */
+    worker->requester =
+        (struct requester){.space = piece_range->thread.space, .thread = piece_range->thread.number};
+    worker->probing.probes.plugin.runs_to_limit = false; /* the interpreter leaves no marks */
     worker->left_in_window = slice->window;
 }
 
 static void add_segment(struct worker *worker, struct segment segment) {
     struct slice *slice = worker->slice;
-    segment.outcome_end = slice->outcome_count + (uint32_t)machine_outcome_count(worker->machine);
+    segment.result_end = slice->result_count + (uint32_t)machine_result_count(worker->machine);
     segment.mark_end = (uint32_t)arrlenu(slice->marks);
     arrput(slice->segments, segment);
 }
@@ -95,8 +97,8 @@ static void run_code(struct worker *worker) {
     uint32_t first_tick = worker->machine->clock + 1;
     arrsetcap(slice->marks, arrlenu(slice->marks) + LOG_PIECE_LIMIT / STAMP_SIZE);
     probing->probes.next_mark = slice->marks + arrlenu(slice->marks);
-    struct tap *tap = probing_begin(probing, &worker->strand, worker->left_in_window, UINT64_MAX);
-    struct timed_work done = probing_end(probing, cursor_read(worker->cursor, tap));
+    struct plugin *plugin = probing_begin(probing, &worker->requester, worker->left_in_window, UINT64_MAX);
+    struct timed_work done = probing_end(probing, cursor_read(worker->cursor, plugin));
     stbds_header(slice->marks)->length = (size_t)(probing->probes.next_mark - slice->marks);
     add_segment(worker, (struct segment){done, first_tick});
     if (done.duration < worker->left_in_window) {
@@ -111,14 +113,14 @@ static void read_piece(struct worker *worker, const struct queued_piece *piece) 
     struct slice *slice = worker->slice;
     cursor_start(worker->cursor, piece);
     while (!cursor_is_done(worker->cursor) && !slice->has_failed && !slice->is_cancelled) {
-        struct tap_view view;
+        struct plugin_view view;
         const struct memtick_event *event = NULL;
         if (cursor_peek(worker->cursor, &view))
             run_code(worker);
         else if ((event = cursor_read(worker->cursor, NULL)->event))
             add_segment(worker, (struct segment){.is_event = true, keep_event(event, &slice->values)});
     }
-    slice->has_failed |= deputy_met_damage(worker->deputy) || !cursor_is_done(worker->cursor);
+    slice->has_failed |= worker_decoder_met_damage(worker->worker_decoder) || !cursor_is_done(worker->cursor);
 }
 
 static void hand_over_runs(const struct worker *worker) {
@@ -133,12 +135,13 @@ static void hand_over_runs(const struct worker *worker) {
 
 void worker_run_slice(struct worker *worker, struct slice *slice) {
     begin_slice(worker, slice);
-    for (const struct queued_piece *piece = slice->loan.first; !slice->has_failed; piece = piece->next) {
+    for (const struct queued_piece *piece = slice->piece_range.first; !slice->has_failed;
+         piece = piece->next) {
         read_piece(worker, piece);
-        if (piece == slice->loan.last)
+        if (piece == slice->piece_range.last)
             break;
     }
     machine_flush(worker->machine);
-    slice->has_failed |= !machine_end_stretch(worker->machine, &slice->ending);
+    slice->has_failed |= !machine_end_slice(worker->machine, &slice->ending);
     hand_over_runs(worker);
 }

@@ -69,7 +69,7 @@ static runtime_entry *load_runtime(const char *path) {
 static void attach(struct attach_request *request, char *const *environment) {
     const char *memtick = value_of(environment, "MEMTICK_COMMAND=");
     struct invitation invitation;
-    if (!start_host(memtick ? memtick : stored_command(), environment, &invitation))
+    if (!start_supervisor(memtick ? memtick : stored_command(), environment, &invitation))
         return;
     request->session = invitation.session;
     runtime_entry *entry = load_runtime(invitation.runtime_path);

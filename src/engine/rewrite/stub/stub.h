@@ -16,8 +16,8 @@ long run_child(uint64_t flags, void *stack, void (*function)(void *), void *argu
 /* begin.c */
 void begin_tracing(const uint64_t *registers);
 
-/* host.c. False once the user has been told why not. */
-bool start_host(const char *memtick, char *const *environment, struct invitation *invitation);
+/* supervisor.c. False once the user has been told why not. */
+bool start_supervisor(const char *memtick, char *const *environment, struct invitation *invitation);
 void warn_untraced(const char *cause, const char *path, const char *remedy);
 
 #pragma GCC visibility pop

@@ -69,14 +69,14 @@ static bool is_harmless_load(const struct thread *thread, enum check_routine rou
            is_partly_allowed(address, size);
 }
 
-/* A stand-in's own pieces mean nothing to the user, so it is blamed for the first bad byte. */
+/* A replacement's own pieces mean nothing to the user, so it is blamed for the first bad byte. */
 void check_access(struct thread *thread, unsigned flags, uint64_t address, uint64_t size) {
     if (is_below_stack(thread, address))
-        return report_access(thread, flags, address, stand_in_at(thread->pc) ? 1 : size);
+        return report_access(thread, flags, address, replacement_at(thread->pc) ? 1 : size);
     uint64_t allowed = allowed_bytes(address, size);
     if (allowed == size)
         return;
-    enum check_routine routine = stand_in_at(thread->pc);
+    enum check_routine routine = replacement_at(thread->pc);
     if ((flags & ACCESS_WRITE) || !is_harmless_load(thread, routine, address, size))
         report_access(thread, flags, routine ? address + allowed : address, routine ? 1 : size);
 }

@@ -12,7 +12,7 @@ enum { JEMALLOC_ALIGNMENT_BITS = 0x3f, JEMALLOC_ZERO = 0x40, JEMALLOC_ARENA_SHIF
 
 static enum hook_verdict give(struct thread *thread, uint64_t result) {
     thread->registers[RAX] = result;
-    thread->pc = stand_in_address(checker.stand_ins->only_return);
+    thread->pc = replacement_address(checker.replacements->only_return);
     return HOOK_DIVERTED;
 }
 

@@ -35,13 +35,14 @@ static void ask_resolvers(const struct module *module) {
 }
 
 /* memcpy and memmove may be one function, so only the one that allows overlaps can stand in for it. */
-static uint64_t stand_in_for(uint64_t address) {
+static uint64_t replacement_for(uint64_t address) {
     unsigned found = ROUTINE_memmove - FIRST_STRING_ROUTINE;
     if (resolved[ROUTINE___memmove_chk - FIRST_STRING_ROUTINE] == address)
         found = ROUTINE___memmove_chk - FIRST_STRING_ROUTINE;
     for (unsigned i = 0; i < STRING_ROUTINE_COUNT && resolved[found] != address; i++)
         found = i;
-    return address && resolved[found] == address ? stand_in_address(checker.stand_ins->routines[found]) : 0;
+    return address && resolved[found] == address ? replacement_address(checker.replacements->routines[found])
+                                                 : 0;
 }
 
 /* Through /proc, since most slots have been made read-only. */
@@ -51,7 +52,7 @@ static void redirect_slots(const struct module *module, uint64_t table, uint64_t
     for (uint64_t at = 0; at < size && read_program(&entry, table + at, sizeof entry); at += sizeof entry) {
         uint64_t slot = module->bias + entry.r_offset, value = 0;
         if (ELF64_R_TYPE(entry.r_info) != R_X86_64_RELATIVE && read_word(slot, &value) &&
-            (value = stand_in_for(value)))
+            (value = replacement_for(value)))
             SYSCALL(pwrite64, memory, &value, sizeof value, slot);
     }
 }

@@ -12,7 +12,7 @@ static inline bool is_checking(void) {
 /* Before the program is loaded. */
 void check_start(struct thread *thread);
 
-/* For a process that is already running. The last puts the stand-ins where resolvers have been asked. */
+/* For a process that is already running. The last puts the replacements where resolvers have been asked. */
 struct mapping;
 bool check_has_room(void);
 void check_adopt_mapping(const struct mapping *mapping);

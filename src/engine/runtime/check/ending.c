@@ -36,7 +36,7 @@ static void end_thread(struct thread *thread) {
 /* Only with no other thread that could be using them. */
 static bool starts_freeing_caches(struct thread *thread, uint64_t status) {
     static bool has_started;
-    uint64_t *imports = (uint64_t *)stand_in_address(checker.stand_ins->imports);
+    uint64_t *imports = (uint64_t *)replacement_address(checker.replacements->imports);
     if (has_started || !is_alone(thread) || !(checker.settings->frees_libc || checker.settings->frees_cxx))
         return false;
     has_started = true;
@@ -55,7 +55,7 @@ static bool starts_freeing_caches(struct thread *thread, uint64_t status) {
         thread->registers[RSP] =
             ((thread->registers[RSP] - STACK_RED_ZONE) & -UINT64_C(16)) - sizeof(uint64_t);
     }
-    thread->pc = stand_in_address(checker.stand_ins->free_caches);
+    thread->pc = replacement_address(checker.replacements->free_caches);
     return true;
 }
 
@@ -104,7 +104,7 @@ static long complete_abrupt_exit(struct thread *thread) {
 }
 
 /* The C library flushes its streams as it frees them, and may wait for a lock that no one will release. */
-bool stifles_call(struct thread *thread, const struct syscall *call, long *result) {
+bool suppresses_call(struct thread *thread, const struct syscall *call, long *result) {
     if (!abrupt_exit.has_begun || call->number == SYS_munmap || call->number == SYS_rt_sigreturn ||
         (call->number == SYS_futex && ((int)call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAKE))
         return false;

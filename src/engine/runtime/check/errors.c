@@ -1,4 +1,4 @@
-/* Takes stacks, and tells the host of each mistake once. */
+/* Takes stacks, and tells the supervisor of each mistake once. */
 #include "engine/runtime/channel.h"
 #include "engine/runtime/check/pools.h"
 #include "engine/runtime/check/stacks.h"
@@ -14,8 +14,8 @@ static uint32_t last_error; /* the list of this process's error contexts */
 uint32_t current_stack(struct thread *thread, enum check_routine routine, uint64_t tag) {
     uint64_t pcs[CHECK_DEPTH_LIMIT];
     size_t depth = unwind(thread, thread->pc, true, pcs, checker.settings->callers);
-    if (!routine && (routine = stand_in_at(thread->pc)))
-        pcs[0] = stand_in_address(checker.stand_ins->routines[routine - FIRST_STRING_ROUTINE]);
+    if (!routine && (routine = replacement_at(thread->pc)))
+        pcs[0] = replacement_address(checker.replacements->routines[routine - FIRST_STRING_ROUTINE]);
     return stack_intern(pcs, depth, routine, tag | process.unloads % (1 << TAG_TEXT_SHIFT));
 }
 
@@ -28,7 +28,7 @@ struct check_message *new_message(struct thread *thread, enum check_message_kind
 }
 
 uint64_t send_message(struct thread *thread) {
-    return ask_host(thread, REQUEST_CHECK) ? thread->channel->mailbox.check_reply : 0;
+    return ask_supervisor(thread, REQUEST_CHECK) ? thread->channel->mailbox.check_reply : 0;
 }
 
 uint64_t send_text(struct thread *thread, enum check_message_kind kind, const char *text) {

@@ -130,7 +130,7 @@ static long carry_out(struct thread *thread, struct syscall *call, syscall_handl
 /* Many buffers may be null, and the kernel knows which. */
 long check_syscall(struct thread *thread, struct syscall *call, syscall_handler *perform) {
     long result;
-    if (stifles_call(thread, call, &result))
+    if (suppresses_call(thread, call, &result))
         return result;
     check_buffers(thread, call);
     thread->negated_stack_reach = NEGATED_WIDEST_STACK_REACH;

@@ -5,8 +5,8 @@
 
 struct checker checker;
 
-static const uint8_t stand_in_file[] = {
-#include "stand_in_bytes.h"
+static const uint8_t replacement_file[] = {
+#include "replacement_bytes.h"
 };
 
 static void reserve(void) {
@@ -21,16 +21,18 @@ static void reserve(void) {
 }
 
 /* The file is linked to lie in memory as it does on disk, with its data on the last page. */
-static void load_stand_ins(struct thread *thread) {
-    size_t size = sizeof stand_in_file;
+static void load_replacements(struct thread *thread) {
+    size_t size = sizeof replacement_file;
     uint64_t room = room_for_arenas(page_up(size)) + VDSO_GAP; /* it is announced as the vDSO is */
     uint8_t *space = map_pages(room + size);
     if (!space)
         give_up(EXIT_OWN_FAILURE, "out of memory in the traced process");
-    uint64_t start = (uint64_t)memcpy(space + room, stand_in_file, size);
-    checker.stand_ins = (const struct stand_in_directory *)(start + ((const Elf64_Ehdr *)start)->e_entry);
-    checker.stand_in_code = (struct range){start, page_down(stand_in_address(checker.stand_ins->imports))};
-    SYSCALL(mprotect, start, checker.stand_in_code.end - start, PROT_READ | PROT_EXEC);
+    uint64_t start = (uint64_t)memcpy(space + room, replacement_file, size);
+    checker.replacements =
+        (const struct replacement_directory *)(start + ((const Elf64_Ehdr *)start)->e_entry);
+    checker.replacement_code =
+        (struct range){start, page_down(replacement_address(checker.replacements->imports))};
+    SYSCALL(mprotect, start, checker.replacement_code.end - start, PROT_READ | PROT_EXEC);
     SYSCALL(munmap, space, room);
     note_vdso(thread, start);
 }
@@ -42,7 +44,7 @@ void check_start(struct thread *thread) {
     note_memory_limit();
     checker.stack_limit = stack_limit();
     reserve();
-    load_stand_ins(thread);
+    load_replacements(thread);
 }
 
 struct check_thread *new_check_thread(struct thread *thread) {
@@ -54,7 +56,7 @@ struct check_thread *new_check_thread(struct thread *thread) {
 }
 
 static void take_note(const struct module *module, const struct hook *note) {
-    uint64_t *imports = (uint64_t *)stand_in_address(checker.stand_ins->imports);
+    uint64_t *imports = (uint64_t *)replacement_address(checker.replacements->imports);
     if (note->kind == HOOK_NOTE_OWN_OPERATORS)
         checker.has_own_operators = true;
     else if (note->kind == HOOK_NOTE_C_LIBRARY)
@@ -79,13 +81,13 @@ void check_unread_module(struct thread *thread) {
     send_text(thread, CHECK_FAILURE, "one of its libraries could not be read");
 }
 
-enum check_routine stand_in_at(uint64_t pc) {
+enum check_routine replacement_at(uint64_t pc) {
     enum check_routine routine = ROUTINE_NONE;
-    if (pc < checker.stand_in_code.start || pc >= checker.stand_in_code.end)
+    if (pc < checker.replacement_code.start || pc >= checker.replacement_code.end)
         return routine;
-    uint64_t nearest = pc - stand_in_address(checker.stand_ins->free_caches);
+    uint64_t nearest = pc - replacement_address(checker.replacements->free_caches);
     for (unsigned i = 0; i < STRING_ROUTINE_COUNT; i++) {
-        uint64_t distance = pc - stand_in_address(checker.stand_ins->routines[i]);
+        uint64_t distance = pc - replacement_address(checker.replacements->routines[i]);
         if (distance < nearest) {
             nearest = distance;
             routine = FIRST_STRING_ROUTINE + i;
@@ -97,8 +99,8 @@ enum check_routine stand_in_at(uint64_t pc) {
 /* The resolver of an indirect function returns the address to use for it. */
 static enum hook_verdict resolve(struct thread *thread, struct hook_call *call) {
     thread->registers[RAX] =
-        stand_in_address(checker.stand_ins->routines[call->hook.argument - FIRST_STRING_ROUTINE]);
-    thread->pc = stand_in_address(checker.stand_ins->only_return);
+        replacement_address(checker.replacements->routines[call->hook.argument - FIRST_STRING_ROUTINE]);
+    thread->pc = replacement_address(checker.replacements->only_return);
     return HOOK_DIVERTED;
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "abi/allocators.h"
+#include "abi/replacements.h"
 #include "abi/shadow.h"
-#include "abi/stand_ins.h"
 #include "engine/runtime/check/check.h"
 #include "engine/runtime/check/heap.h"
 
@@ -28,11 +28,11 @@ struct checker {
     uint32_t pid;  /* a vfork child has another */
     uint32_t forks;
     const struct thread *ender; /* the one that is ending the process */
-    uint64_t verdict;           /* what the host answered to that */
+    uint64_t verdict;           /* what the supervisor answered to that */
     uint64_t first_stack, stack_limit, first_break;
     uint64_t memory_limit; /* the program's own, on address space or data; or 0 */
-    const struct stand_in_directory *stand_ins;
-    struct range stand_in_code;
+    const struct replacement_directory *replacements;
+    struct range replacement_code;
     struct range marked;       /* holds all that the program has forbidden outside the heap */
     struct range_map mappings; /* the program's own: enum mapping_kind */
     struct range_map dead_stacks;
@@ -54,12 +54,12 @@ static inline struct check_thread *own(struct thread *thread) {
     return thread->check ? thread->check : new_check_thread(thread);
 }
 
-static inline uint64_t stand_in_address(int32_t distance) {
-    return (uint64_t)checker.stand_ins + (uint64_t)(int64_t)distance;
+static inline uint64_t replacement_address(int32_t distance) {
+    return (uint64_t)checker.replacements + (uint64_t)(int64_t)distance;
 }
 
 /* start.c */
-enum check_routine stand_in_at(uint64_t pc);
+enum check_routine replacement_at(uint64_t pc);
 
 /* marks.c: any range will do */
 uint64_t allowed_bytes(uint64_t address, uint64_t size);           /* before the first forbidden one */
@@ -82,7 +82,7 @@ struct mistake {
     uint64_t address, size, other;
     const struct block *block; /* if NULL, the one nearest the address */
     const char *text;
-    bool is_fault; /* the host is to find the size from the instruction */
+    bool is_fault; /* the supervisor is to find the size from the instruction */
 };
 void report_mistake(struct thread *thread, struct mistake mistake);
 
@@ -98,7 +98,7 @@ void leave_operator(struct thread *thread, const struct hook_call *call, bool re
 
 /* lifetime.c, ending.c and limits.c */
 long wait_still(struct thread *thread, struct syscall *call, syscall_handler *perform);
-bool stifles_call(struct thread *thread, const struct syscall *call, long *result);
+bool suppresses_call(struct thread *thread, const struct syscall *call, long *result);
 long check_exit(struct thread *thread, struct syscall *call, syscall_handler *perform);
 long emulate_limit_call(struct thread *thread, struct syscall *call);
 void note_memory_limit(void);

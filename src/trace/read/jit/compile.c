@@ -1,16 +1,16 @@
 /*
- * A block's code tries its legs' tags one after another. Legs are added at the chain's end as they grow hot,
- * so the hottest is usually first.
+ * A block's code tries its fragments' tags one after another. Fragments are added at the chain's end as they
+ * grow hot, so the hottest is usually first.
  *
- * A block takes over the debts of the first leg that led to it, so the likeliest way through a unit adds to
- * no counter until it leaves. Every other way in pays the difference. Likewise it takes over the count of
- * legs since the log's limit was checked, and a way in that has more checks it. So every loop does.
+ * A block takes over the debts of the first fragment that led to it, so the likeliest way through a unit adds
+ * to no counter until it leaves. Every other way in pays the difference. Likewise it takes over the count of
+ * fragments since the log's limit was checked, and a way in that has more checks it. So every loop does.
  */
 #include "trace/read/jit/compile.h"
 
 #include "base/memory.h"
-#include "trace/read/jit/compile_leg.h"
-#include "trace/read/jit/tap.h"
+#include "trace/read/jit/compile_fragment.h"
+#include "trace/read/jit/plugin.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,13 +20,13 @@ enum { CODE_SIZE = 32 << 20, STUB_SIZE = 32 << 20, GATE_SIZE = 8 << 20, SHORTCUT
 
 enum {
     UNCHECKED_LOG =
-        UNCHECKED_LEGS * (LEG_LOG_LIMIT + sizeof(uint32_t)) + LOG_DEBT_LIMIT + 1 + sizeof(uint64_t)
+        UNCHECKED_FRAGMENTS * (FRAGMENT_LOG_LIMIT + sizeof(uint32_t)) + LOG_DEBT_LIMIT + 1 + sizeof(uint64_t)
 };
 
 /* How far apart stamps usually are, in bytes. */
 enum { STAMP_DISTANCE = 1024, CACHE_LINE = 64 };
 
-static const enum host preserved[] = {RBX, RBP, R12, R13, R14, R15};
+static const enum x64_register preserved[] = {RBX, RBP, R12, R13, R14, R15};
 
 /* A recently used entry that has code, by the low half of its word. An odd word is no entry: it finds
  * `nothing`, which matches no key. */
@@ -43,13 +43,13 @@ typedef void gate(struct decoder *decoder, const void *code, const struct shortc
 struct compiler {
     uint8_t *memory; /* NULL if there is none to be had */
     struct code *code;
-    enum outlet_kind kind;
-    struct outlet *outlet;
+    enum backend_kind kind;
+    struct backend *backend;
     struct emitters out;
     struct emitter gates; /* chains' */
     gate *enter;
     const uint8_t *leave;      /* with the block in RAX */
-    const uint8_t *pass_stamp; /* for a tap: a routine that sets the carry flag if it could */
+    const uint8_t *pass_stamp; /* for a plugin: a routine that sets the carry flag if it could */
     const uint8_t *outside, *give_up_outside;
     struct shortcut *shortcuts;
 };
@@ -74,7 +74,7 @@ static void emit_entering(struct compiler *compiler) {
 }
 
 /* Whatever is out of the ordinary is left to the interpreter. */
-static void emit_stamp_passing(struct compiler *compiler, const struct tap *tap) {
+static void emit_stamp_passing(struct compiler *compiler, const struct plugin *plugin) {
     struct emitter *out = &compiler->out.main;
     const uint8_t *refuse = out->at;
     x64_do(out, SUBTRACT_FROM_REGISTER, RCX, in_register(RCX));
@@ -84,22 +84,22 @@ static void emit_stamp_passing(struct compiler *compiler, const struct tap *tap)
     x64_jump(out, IF_NOT_BELOW, refuse);
     x64_compare_byte(out, in_memory(LOG, 0), LOG_STAMP);
     x64_jump(out, IF_UNEQUAL, refuse);
-    x64_constant(out, RAX, (uintptr_t)tap);
-    x64_do(out, WIDE | COMPARE, INSTRUCTIONS, in_memory(RAX, offsetof(struct tap, instruction_limit)));
+    x64_constant(out, RAX, (uintptr_t)plugin);
+    x64_do(out, WIDE | COMPARE, INSTRUCTIONS, in_memory(RAX, offsetof(struct plugin, instruction_limit)));
     x64_jump(out, IF_NOT_BELOW, refuse);
     x64_do(out, WIDE | LOAD, RCX, in_memory(LOG, 1));
     x64_do(out, WIDE | COMPARE, RCX, FIELD(now));
     x64_jump(out, IF_BELOW, refuse);
     x64_do(out, WIDE | COMPARE, RCX, FIELD(last_tsc));
     x64_jump(out, IF_ABOVE, refuse);
-    x64_do(out, WIDE | COMPARE, RCX, in_memory(RAX, offsetof(struct tap, tsc_limit)));
+    x64_do(out, WIDE | COMPARE, RCX, in_memory(RAX, offsetof(struct plugin, tsc_limit)));
     x64_jump(out, IF_NOT_BELOW, refuse);
     x64_do(out, WIDE | STORE, RCX, FIELD(now));
     /* A live log is in the cache of the core that wrote it. */
     for (int32_t ahead = 2 * STAMP_DISTANCE; ahead < 3 * STAMP_DISTANCE; ahead += CACHE_LINE)
         x64_prefetch(out, in_memory(LOG, ahead));
-    if (tap->emit_at_stamp)
-        tap->emit_at_stamp(tap, out);
+    if (plugin->emit_at_stamp)
+        plugin->emit_at_stamp(plugin, out);
     x64_do(out, WIDE | LOAD_ADDRESS, LOG, in_memory(LOG, 1 + sizeof(uint64_t)));
     x64_return(out);
 }
@@ -115,7 +115,7 @@ static void emit_giving_up(struct compiler *compiler, const struct block *block,
     x64_jump(stubs, ALWAYS, compiler->leave);
 }
 
-static void emit_gates(struct compiler *compiler, const struct tap *tap) {
+static void emit_gates(struct compiler *compiler, const struct plugin *plugin) {
     struct emitter *out = &compiler->out.main;
     compiler->enter = (gate *)out->at;
     for (size_t i = 0; i < COUNT_OF(preserved); i++)
@@ -123,18 +123,18 @@ static void emit_gates(struct compiler *compiler, const struct tap *tap) {
     x64_do(out, WIDE | LOAD_ADDRESS, DECODER, in_memory(RDI, ANCHOR));
     x64_do(out, WIDE | LOAD, SHORTCUTS, in_register(RDX));
     x64_do(out, WIDE | LOAD, RDX, in_register(RSI));
-    compile_state_transfer(compiler->outlet, &compiler->out, LOAD);
+    compile_state_transfer(compiler->backend, &compiler->out, LOAD);
     x64_jump_through(out, in_register(RDX));
 
     compiler->leave = out->at;
     x64_do(out, WIDE | STORE, RAX, FIELD(block));
-    compile_state_transfer(compiler->outlet, &compiler->out, STORE);
+    compile_state_transfer(compiler->backend, &compiler->out, STORE);
     for (size_t i = COUNT_OF(preserved); i-- > 0;)
         x64_pop(out, preserved[i]);
     x64_return(out);
 
-    if (tap)
-        emit_stamp_passing(compiler, tap);
+    if (plugin)
+        emit_stamp_passing(compiler, plugin);
     compiler->give_up_outside = compiler->out.stubs.at;
     emit_giving_up(compiler, NULL, out->at);
     compiler->outside = out->at;
@@ -142,64 +142,66 @@ static void emit_gates(struct compiler *compiler, const struct tap *tap) {
 }
 
 static struct compiler *compiler_of(const struct decoder *decoder) {
-    struct compiler **kept = &decoder->code->compilers[outlet_kind(decoder)];
+    struct compiler **kept = &decoder->code->compilers[backend_kind(decoder)];
     if (*kept)
         return *kept;
     struct compiler *compiler = *kept = allocate(1, sizeof *compiler);
     uint8_t *memory = mmap(NULL, MAPPING_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     compiler->code = decoder->code;
-    compiler->kind = outlet_kind(decoder);
-    compiler->outlet = decoder->tap ? &decoder->tap->outlet : &batch_outlet;
+    compiler->kind = backend_kind(decoder);
+    compiler->backend = decoder->plugin ? &decoder->plugin->backend : &batch_backend;
     if (memory != MAP_FAILED) {
         compiler->memory = compiler->out.main.at = memory;
         compiler->out.stubs.at = memory + CODE_SIZE;
         compiler->gates.at = memory + CODE_SIZE + STUB_SIZE;
         compiler->shortcuts = (struct shortcut *)(compiler->gates.at + GATE_SIZE);
-        emit_gates(compiler, decoder->tap);
+        emit_gates(compiler, decoder->plugin);
     }
     return compiler;
 }
 
 static bool has_room(const struct compiler *compiler) {
-    return compiler->memory && compiler->out.main.at < compiler->memory + CODE_SIZE - 2 * LEG_CODE_LIMIT &&
-           compiler->out.stubs.at < compiler->memory + CODE_SIZE + STUB_SIZE - 2 * LEG_CODE_LIMIT &&
-           compiler->gates.at < (uint8_t *)compiler->shortcuts - LEG_CODE_LIMIT;
+    return compiler->memory &&
+           compiler->out.main.at < compiler->memory + CODE_SIZE - 2 * FRAGMENT_CODE_LIMIT &&
+           compiler->out.stubs.at < compiler->memory + CODE_SIZE + STUB_SIZE - 2 * FRAGMENT_CODE_LIMIT &&
+           compiler->gates.at < (uint8_t *)compiler->shortcuts - FRAGMENT_CODE_LIMIT;
 }
 
-static bool can_compile(const struct compiler *compiler, const struct leg *leg) {
-    return has_room(compiler) && leg && !leg->is_compiled[compiler->kind] &&
-           can_compile_route(compiler->outlet, leg);
+static bool can_compile(const struct compiler *compiler, const struct fragment *fragment) {
+    return has_room(compiler) && fragment && !fragment->is_compiled[compiler->kind] &&
+           can_compile_exit_path(compiler->backend, fragment);
 }
 
 static void pay_down_to(struct compiler *compiler, struct debts wanted) {
-    compile_payment(compiler->outlet, &compiler->out.main, compiler->out.debts, wanted);
+    compile_payment(compiler->backend, &compiler->out.main, compiler->out.debts, wanted);
     compiler->out.debts = wanted;
 }
 
 static bool needs_arrival(const struct compiler *compiler, const struct chain *chain,
-                          const struct leg *source) {
-    return compiler->outlet->needs_arrival &&
-           compiler->outlet->needs_arrival(compiler->outlet, chain, source);
+                          const struct fragment *source) {
+    return compiler->backend->needs_arrival &&
+           compiler->backend->needs_arrival(compiler->backend, chain, source);
 }
 
-/* With the chain's debts. An odd tag is a stamp, an event or a cut, and then no leg is sure to follow. */
+/* With the chain's debts. An odd tag is a stamp, an event or a cut, and then no fragment is sure to follow.
+ */
 static void emit_arrival(struct compiler *compiler, struct emitters *out, const struct chain *chain) {
     x64_test_byte(&out->main, in_memory(LOG, chain->debts.of[COUNTER_LOG]), 1);
     x64_jump(&out->main, IF_UNEQUAL, chain->give_up);
-    compiler->outlet->emit_arrival(compiler->outlet, out, chain);
+    compiler->backend->emit_arrival(compiler->backend, out, chain);
 }
 
 static void emit_giving_up_chain(struct compiler *compiler, const struct block *block, struct chain *chain) {
     chain->gate = compiler->gates.at;
     chain->give_up = compiler->out.stubs.at;
-    compile_payment(compiler->outlet, &compiler->out.stubs, chain->debts, (struct debts){0});
+    compile_payment(compiler->backend, &compiler->out.stubs, chain->debts, (struct debts){0});
     emit_giving_up(compiler, block, chain->gate);
 }
 
 static void emit_gate(struct compiler *compiler, const struct chain *chain) {
     struct emitters out = {compiler->gates, compiler->out.stubs, chain->debts};
-    compile_payment(compiler->outlet, &out.main, (struct debts){0}, chain->debts);
+    compile_payment(compiler->backend, &out.main, (struct debts){0}, chain->debts);
     if (needs_arrival(compiler, chain, NULL))
         emit_arrival(compiler, &out, chain);
     x64_jump(&out.main, ALWAYS, chain->code);
@@ -207,15 +209,17 @@ static void emit_gate(struct compiler *compiler, const struct chain *chain) {
     compiler->out.stubs = out.stubs;
 }
 
-/* `first_leg` is the one that the caller is about to emit, if any. */
-static struct chain *begin_chain(struct compiler *compiler, struct block *block, const struct leg *source,
-                                 const struct leg *first_leg, unsigned unchecked_legs) {
+/* `first_fragment` is the one that the caller is about to emit, if any. */
+static struct chain *begin_chain(struct compiler *compiler, struct block *block,
+                                 const struct fragment *source, const struct fragment *first_fragment,
+                                 unsigned unchecked_fragments) {
     struct chain *chain = block->chains[compiler->kind] = code_allocate(compiler->code, sizeof *chain);
     struct emitter *out = &compiler->out.main;
-    compile_high_debts(compiler->outlet, &compiler->out);
-    *chain = (struct chain){.debts = compiler->out.debts, unchecked_legs % UNCHECKED_LEGS, first_leg, source};
+    compile_high_debts(compiler->backend, &compiler->out);
+    *chain = (struct chain){
+        .debts = compiler->out.debts, unchecked_fragments % UNCHECKED_FRAGMENTS, first_fragment, source};
     emit_giving_up_chain(compiler, block, chain);
-    if (unchecked_legs == UNCHECKED_LEGS) {
+    if (unchecked_fragments == UNCHECKED_FRAGMENTS) {
         x64_do(out, WIDE | COMPARE, LOG, FIELD(log_limit));
         x64_jump(out, IF_NOT_BELOW, chain->give_up);
     }
@@ -224,10 +228,10 @@ static struct chain *begin_chain(struct compiler *compiler, struct block *block,
     return chain;
 }
 
-static void join_chain(struct compiler *compiler, const struct chain *chain, const struct leg *source,
-                       unsigned unchecked_legs) {
+static void join_chain(struct compiler *compiler, const struct chain *chain, const struct fragment *source,
+                       unsigned unchecked_fragments) {
     struct emitter *out = &compiler->out.main;
-    bool is_checked = unchecked_legs > chain->unchecked_legs;
+    bool is_checked = unchecked_fragments > chain->unchecked_fragments;
     pay_down_to(compiler, chain->debts);
     if (needs_arrival(compiler, chain, source))
         emit_arrival(compiler, &compiler->out, chain);
@@ -238,18 +242,18 @@ static void join_chain(struct compiler *compiler, const struct chain *chain, con
     x64_jump(out, ALWAYS, is_checked ? chain->give_up : chain->code);
 }
 
-/* Returns the last leg of its route. */
-static const struct leg *emit_exit(struct compiler *compiler, struct block *block, unsigned exit) {
+/* Returns the last fragment of its exit path. */
+static const struct fragment *emit_exit(struct compiler *compiler, struct block *block, unsigned exit) {
     struct chain *chain = block->chains[compiler->kind];
     struct emitter *out = &compiler->out.main;
-    struct leg *leg = block->exits[exit];
-    leg->is_compiled[compiler->kind] = true;
+    struct fragment *fragment = block->exits[exit];
+    fragment->is_compiled[compiler->kind] = true;
     compiler->out.debts = chain->debts;
     if (chain->end)
         x64_aim_jump(chain->end, out->at);
     x64_compare_byte(out, in_memory(LOG, chain->debts.of[COUNTER_LOG]), (uint8_t)(2 * exit));
     chain->end = x64_jump(out, IF_UNEQUAL, chain->give_up);
-    return compile_legs(compiler->outlet, &compiler->out, leg, chain);
+    return compile_fragments(compiler->backend, &compiler->out, fragment, chain);
 }
 
 /* Or the exit count, if none can be compiled. */
@@ -262,29 +266,31 @@ static unsigned hottest_exit(const struct compiler *compiler, const struct block
     return best;
 }
 
-/* Lays the likeliest way on from a leg out straight, until it meets code. The count includes that leg. */
-static void emit_sequel(struct compiler *compiler, const struct leg *leg, unsigned unchecked_legs) {
+/* Lays the likeliest way on from a fragment out straight, until it meets code. The count includes that
+ * fragment. */
+static void emit_sequel(struct compiler *compiler, const struct fragment *fragment,
+                        unsigned unchecked_fragments) {
     struct block *block;
-    while ((block = leg->block) && !block->chains[compiler->kind]) {
+    while ((block = fragment->block) && !block->chains[compiler->kind]) {
         unsigned exit = hottest_exit(compiler, block);
-        const struct leg *next = exit < block->exit_count ? block->exits[exit] : NULL;
-        struct chain *chain = begin_chain(compiler, block, leg, next, unchecked_legs);
+        const struct fragment *next = exit < block->exit_count ? block->exits[exit] : NULL;
+        struct chain *chain = begin_chain(compiler, block, fragment, next, unchecked_fragments);
         if (!next) {
             chain->end = x64_jump(&compiler->out.main, ALWAYS, chain->give_up);
             return;
         }
-        unchecked_legs = chain->unchecked_legs + 1;
-        leg = emit_exit(compiler, block, exit);
+        unchecked_fragments = chain->unchecked_fragments + 1;
+        fragment = emit_exit(compiler, block, exit);
     }
     if (block) {
-        join_chain(compiler, block->chains[compiler->kind], leg, unchecked_legs);
+        join_chain(compiler, block->chains[compiler->kind], fragment, unchecked_fragments);
     } else {
         pay_down_to(compiler, (struct debts){0});
         emit_entering(compiler);
     }
 }
 
-void compile_route(const struct decoder *decoder, uint8_t tag) {
+void compile_exit_path(const struct decoder *decoder, uint8_t tag) {
     struct compiler *compiler = compiler_of(decoder);
     struct block *block = decoder->block;
     if (tag & 1 || !can_compile(compiler, block->exits[tag >> 1]))
@@ -293,28 +299,28 @@ void compile_route(const struct decoder *decoder, uint8_t tag) {
     if (!block->chains[compiler->kind])
         begin_chain(compiler, block, NULL, block->exits[tag >> 1], 0);
     emit_sequel(compiler, emit_exit(compiler, block, tag >> 1),
-                block->chains[compiler->kind]->unchecked_legs + 1);
+                block->chains[compiler->kind]->unchecked_fragments + 1);
 }
 
 void compile_entry(const struct decoder *decoder, struct entry *entry) {
     struct compiler *compiler = compiler_of(decoder);
-    if (!can_compile(compiler, entry->leg))
+    if (!can_compile(compiler, entry->fragment))
         return;
-    entry->leg->is_compiled[compiler->kind] = true;
+    entry->fragment->is_compiled[compiler->kind] = true;
     entry->code[compiler->kind] = compiler->out.main.at;
     compiler->out.debts = (struct debts){0};
-    emit_sequel(compiler, compile_legs(compiler->outlet, &compiler->out, entry->leg, NULL), 1);
+    emit_sequel(compiler, compile_fragments(compiler->backend, &compiler->out, entry->fragment, NULL), 1);
 }
 
-/* A tap counts on code that lies alike in its pages wherever it is loaded, and on a bias that is an
+/* A plugin counts on code that lies alike in its pages wherever it is loaded, and on a bias that is an
  * address or a distance between two. */
-static bool suits_outlet(const struct decoder *decoder, uint64_t bias) {
-    return !decoder->tap || (bias % 4096 == 0 && (bias + (UINT64_C(1) << 48)) >> 49 == 0);
+static bool suits_backend(const struct decoder *decoder, uint64_t bias) {
+    return !decoder->plugin || (bias % 4096 == 0 && (bias + (UINT64_C(1) << 48)) >> 49 == 0);
 }
 
 void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct bound_entry *bound) {
     const struct compiler *compiler = compiler_of(decoder);
-    if (suits_outlet(decoder, bound->bias))
+    if (suits_backend(decoder, bound->bias))
         compiler->shortcuts[word / 2 % SHORTCUT_COUNT] = (struct shortcut){
             decoder->space_key + word, bound->bias, .code = bound->entry->code[compiler->kind]};
 }
@@ -333,7 +339,7 @@ static const uint8_t *way_in(const struct compiler *compiler, const struct decod
     if (!chain || word & 1 || exit >= block->exit_count || !block->exits || !block->exits[exit] ||
         !block->exits[exit]->is_compiled[compiler->kind])
         return NULL;
-    return suits_outlet(decoder, decoder->registers[REGISTER_BIAS]) ? chain->gate : NULL;
+    return suits_backend(decoder, decoder->registers[REGISTER_BIAS]) ? chain->gate : NULL;
 }
 
 /* Generated code may look a little past where it stops. So the end of a piece is read from a copy, with odd
@@ -350,17 +356,17 @@ static void move_to_tail(struct decoder *decoder) {
 
 /* The gate has no prologue for a sanitizer to read. */
 __attribute__((no_sanitize("undefined"))) bool run_compiled(struct decoder *decoder) {
-    const struct compiler *compiler = decoder->code->compilers[outlet_kind(decoder)];
+    const struct compiler *compiler = decoder->code->compilers[backend_kind(decoder)];
     if (!compiler || !compiler->memory || decoder->end - decoder->at < (ptrdiff_t)sizeof(uint32_t))
         return true;
     const uint8_t *code = way_in(compiler, decoder);
-    const struct tap *tap = decoder->tap;
+    const struct plugin *plugin = decoder->plugin;
     if (code)
-        decoder_empty_into_tap(decoder);
-    ptrdiff_t room = !code           ? 0
-                     : !tap          ? batch_room(decoder)
-                     : tap->log_room ? tap->log_room(tap)
-                                     : LOG_PIECE_LIMIT;
+        decoder_empty_into_plugin(decoder);
+    ptrdiff_t room = !code              ? 0
+                     : !plugin          ? batch_room(decoder)
+                     : plugin->log_room ? plugin->log_room(plugin)
+                                        : LOG_PIECE_LIMIT;
     if (room <= 0)
         return true;
     if (!decoder->is_in_tail && decoder->end - decoder->at <= UNCHECKED_LOG)

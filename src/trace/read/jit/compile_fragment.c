@@ -1,9 +1,9 @@
 /*
  * A few of the log's registers live in the processor's, and the rest in the decoder, with the
- * latest in CACHE. Constants that are added to a register are kept in mind until the leg's end, so a row of
- * pushes costs one addition, and reaches the outlet as one run.
+ * latest in CACHE. Constants that are added to a register are kept in mind until the fragment's end, so a row
+ * of pushes costs one addition, and reaches the backend as one run.
  */
-#include "trace/read/jit/compile_leg.h"
+#include "trace/read/jit/compile_fragment.h"
 
 #include "base/memory.h"
 
@@ -13,39 +13,39 @@ enum { NO_REGISTER = REGISTER_COUNT };
 
 struct resident {
     uint8_t number;
-    enum host host;
+    enum x64_register supervisor;
 };
 
 static const struct resident residents[] = {{REGISTER_BIAS, BIAS}, {RSP, R13}, {RAX, R9}, {RBX, R10}};
 
-/* These get the outlet's spare registers. */
+/* These get the backend's spare registers. */
 static const uint8_t further_residents[] = {RDI, RBP};
 
 static const uint8_t vector_residents[] = {RCX, RDX, RSI, RDI, RBP, R8, R9, R12, R13, R15};
 enum { FIRST_SPARED_VECTOR = 6 };
 
-struct leg_compiler {
-    struct outlet *outlet;
+struct fragment_compiler {
+    struct backend *backend;
     struct emitters *emitters;
     struct emitter *out;
     uint8_t cached;               /* the register that CACHE holds, or NO_REGISTER */
     bool is_unsaved;              /* its home does not have that value yet */
     int32_t owed[REGISTER_COUNT]; /* still to be added to each */
-    struct access_run run;        /* not yet given to the outlet */
+    struct access_run run;        /* not yet given to the backend */
 };
 
 static struct operand slot_of(uint8_t number) {
     return in_memory(DECODER, (int32_t)offsetof(struct decoder, registers) + 8 * number - ANCHOR);
 }
 
-static struct operand home_of(const struct outlet *outlet, uint8_t number) {
+static struct operand home_of(const struct backend *backend, uint8_t number) {
     for (size_t i = 0; i < COUNT_OF(residents); i++)
         if (residents[i].number == number)
-            return in_register(residents[i].host);
-    for (size_t i = 0; i < COUNT_OF(further_residents) && outlet->spare[i] != NO_HOST; i++)
+            return in_register(residents[i].supervisor);
+    for (size_t i = 0; i < COUNT_OF(further_residents) && backend->spare[i] != NO_X64_REGISTER; i++)
         if (further_residents[i] == number)
-            return in_register(outlet->spare[i]);
-    for (unsigned i = 0; i < COUNT_OF(vector_residents) && outlet->spares_vectors; i++)
+            return in_register(backend->spare[i]);
+    for (unsigned i = 0; i < COUNT_OF(vector_residents) && backend->spares_vectors; i++)
         if (vector_residents[i] == number)
             return in_vector(FIRST_SPARED_VECTOR + i);
     return slot_of(number);
@@ -55,34 +55,35 @@ static bool is_near(uint64_t constant) {
     return (int64_t)constant == (int32_t)constant;
 }
 
-static void end_run(struct leg_compiler *compiler) {
+static void end_run(struct fragment_compiler *compiler) {
     struct access_run *run = &compiler->run;
     if (run->count)
-        compiler->outlet->emit_accesses(compiler->outlet, compiler->emitters, run);
+        compiler->backend->emit_accesses(compiler->backend, compiler->emitters, run);
     run->first_site += run->count;
     run->count = 0;
 }
 
-static void give_up_cache(struct leg_compiler *compiler) {
+static void give_up_cache(struct fragment_compiler *compiler) {
     if (compiler->is_unsaved)
-        x64_do(compiler->out, WIDE | STORE, CACHE, home_of(compiler->outlet, compiler->cached));
+        x64_do(compiler->out, WIDE | STORE, CACHE, home_of(compiler->backend, compiler->cached));
     compiler->is_unsaved = false;
     compiler->cached = NO_REGISTER;
 }
 
-/* The outlet uses RAX and RCX, so call this while they hold nothing. */
-static void prepare_to_change(struct leg_compiler *compiler, enum host host) {
-    if (compiler->run.place.base == host)
+/* The backend uses RAX and RCX, so call this while they hold nothing. */
+static void prepare_to_change(struct fragment_compiler *compiler, enum x64_register supervisor) {
+    if (compiler->run.place.base == supervisor)
         end_run(compiler);
-    if (host == CACHE)
+    if (supervisor == CACHE)
         give_up_cache(compiler);
 }
 
-static struct operand where_is(const struct leg_compiler *compiler, uint8_t number) {
-    return compiler->cached == number ? in_register(CACHE) : home_of(compiler->outlet, number);
+static struct operand where_is(const struct fragment_compiler *compiler, uint8_t number) {
+    return compiler->cached == number ? in_register(CACHE) : home_of(compiler->backend, number);
 }
 
-static enum host fetch(struct leg_compiler *compiler, uint8_t number, enum host scratch) {
+static enum x64_register fetch(struct fragment_compiler *compiler, uint8_t number,
+                               enum x64_register scratch) {
     struct operand place = where_is(compiler, number);
     if (!place.is_memory)
         return place.base;
@@ -94,8 +95,8 @@ static enum host fetch(struct leg_compiler *compiler, uint8_t number, enum host 
 }
 
 /* For an instruction that takes no vector register. */
-static struct operand out_of_vector(struct leg_compiler *compiler, struct operand operand,
-                                    enum host scratch) {
+static struct operand out_of_vector(struct fragment_compiler *compiler, struct operand operand,
+                                    enum x64_register scratch) {
     if (!operand.is_vector)
         return operand;
     x64_do(compiler->out, WIDE | LOAD, scratch, operand);
@@ -103,8 +104,8 @@ static struct operand out_of_vector(struct leg_compiler *compiler, struct operan
 }
 
 /* It may use RCX. */
-static void settle(struct leg_compiler *compiler, uint8_t number) {
-    struct operand home = home_of(compiler->outlet, number);
+static void settle(struct fragment_compiler *compiler, uint8_t number) {
+    struct operand home = home_of(compiler->backend, number);
     if (!compiler->owed[number])
         return;
     if (!home.is_memory)
@@ -118,7 +119,8 @@ static void settle(struct leg_compiler *compiler, uint8_t number) {
 }
 
 /* An operand whose address is a + (b << shift) + constant. It may use RAX, RCX and `scratch`. */
-static struct operand place_of(struct leg_compiler *compiler, struct sum sum, enum host scratch) {
+static struct operand place_of(struct fragment_compiler *compiler, struct sum sum,
+                               enum x64_register scratch) {
     struct emitter *out = compiler->out;
     sum.constant += (uint64_t)compiler->owed[sum.a] + ((uint64_t)compiler->owed[sum.b] << sum.shift);
     if (sum.a == REGISTER_ZERO && sum.b == REGISTER_ZERO) {
@@ -144,12 +146,13 @@ static struct operand place_of(struct leg_compiler *compiler, struct sum sum, en
     return indexed(RAX, RCX, 0, 0);
 }
 
-static void emit_sum(struct leg_compiler *compiler, unsigned width, enum host result, struct sum sum) {
+static void emit_sum(struct fragment_compiler *compiler, unsigned width, enum x64_register result,
+                     struct sum sum) {
     x64_do(compiler->out, width | LOAD_ADDRESS, result, place_of(compiler, sum, RAX));
 }
 
 /* Into RAX, of anything but a plain sum. Its registers owe nothing. */
-static void emit_computation(struct leg_compiler *compiler, const struct action *action) {
+static void emit_computation(struct fragment_compiler *compiler, const struct action *action) {
     struct emitter *out = compiler->out;
     uint8_t a = action->a, b = action->b, shift = action->shift;
     switch (action->code) {
@@ -173,8 +176,8 @@ static void emit_computation(struct leg_compiler *compiler, const struct action 
 }
 
 /* The two commonest computations need no scratch register. Returns false for any other. */
-static bool emit_short_computation(struct leg_compiler *compiler, const struct action *action,
-                                   enum host result) {
+static bool emit_short_computation(struct fragment_compiler *compiler, const struct action *action,
+                                   enum x64_register result) {
     unsigned width = action->size == 8 ? WIDE : 0;
     if (action->code == OP_SHIFT_SIGNED && action->a == REGISTER_ZERO && action->shift == 32 &&
         action->constant == 32) {
@@ -189,15 +192,16 @@ static bool emit_short_computation(struct leg_compiler *compiler, const struct a
     return true;
 }
 
-static bool can_be_owed(const struct leg_compiler *compiler, const struct action *action) {
+static bool can_be_owed(const struct fragment_compiler *compiler, const struct action *action) {
     return action->code == OP_ADD && action->size == 8 && action->a == action->target &&
            action->b == REGISTER_ZERO && is_near(action->constant + (uint64_t)compiler->owed[action->a]);
 }
 
-static void emit_assignment(struct leg_compiler *compiler, const struct action *action, int32_t log_offset) {
+static void emit_assignment(struct fragment_compiler *compiler, const struct action *action,
+                            int32_t log_offset) {
     static const unsigned loads[] = {[1] = LOAD_BYTE, [2] = LOAD_HALF, [4] = LOAD, [8] = WIDE | LOAD};
-    struct operand home = home_of(compiler->outlet, action->target);
-    enum host result = home.is_memory ? CACHE : home.base;
+    struct operand home = home_of(compiler->backend, action->target);
+    enum x64_register result = home.is_memory ? CACHE : home.base;
     if (compiler->run.place.base == result)
         end_run(compiler);
     if (action->code != OP_VALUE && action->code != OP_ADD) {
@@ -205,7 +209,7 @@ static void emit_assignment(struct leg_compiler *compiler, const struct action *
         settle(compiler, action->b);
     }
     if (home.is_memory && compiler->is_unsaved && compiler->cached != action->target)
-        x64_do(compiler->out, WIDE | STORE, CACHE, home_of(compiler->outlet, compiler->cached));
+        x64_do(compiler->out, WIDE | STORE, CACHE, home_of(compiler->backend, compiler->cached));
     if (action->code == OP_VALUE) {
         x64_do(compiler->out, loads[action->size], result, in_memory(LOG, log_offset));
     } else if (action->code == OP_ADD) {
@@ -222,7 +226,7 @@ static void emit_assignment(struct leg_compiler *compiler, const struct action *
     }
 }
 
-static void add_access(struct leg_compiler *compiler, const struct action *action) {
+static void add_access(struct fragment_compiler *compiler, const struct action *action) {
     struct access_run *run = &compiler->run;
     struct operand base = where_is(compiler, action->a);
     bool is_plain = action->a != REGISTER_ZERO && action->b == REGISTER_ZERO &&
@@ -237,13 +241,14 @@ static void add_access(struct leg_compiler *compiler, const struct action *actio
         end_run(compiler);
 }
 
-static void compile_leg(struct outlet *outlet, struct emitters *out, const struct leg *leg,
-                        const struct chain *chain) {
-    struct leg_compiler compiler = {outlet, out, &out->main, NO_REGISTER, .run.leg = leg};
+static void compile_fragment(struct backend *backend, struct emitters *out, const struct fragment *fragment,
+                             const struct chain *chain) {
+    struct fragment_compiler compiler = {backend, out, &out->main, NO_REGISTER, .run.fragment = fragment};
     int32_t log_offset = out->debts.of[COUNTER_LOG];
-    if (leg->has_step && outlet->emit_step_begin)
-        outlet->emit_step_begin(outlet, out, leg, chain);
-    for (const struct action *action = leg->actions; action < leg->actions + leg->action_count; action++) {
+    if (fragment->has_step && backend->emit_step_begin)
+        backend->emit_step_begin(backend, out, fragment, chain);
+    for (const struct action *action = fragment->actions; action < fragment->actions + fragment->action_count;
+         action++) {
         if (action->code == OP_ACCESS)
             add_access(&compiler, action);
         else if (can_be_owed(&compiler, action))
@@ -257,13 +262,13 @@ static void compile_leg(struct outlet *outlet, struct emitters *out, const struc
     for (uint8_t number = 0; number < (uint8_t)REGISTER_COUNT; number++)
         settle(&compiler, number);
     out->debts.of[COUNTER_LOG] = log_offset;
-    out->debts.of[COUNTER_INSTRUCTIONS] += (int32_t)leg->path.instruction_count;
-    if (leg->has_step && outlet->emit_step_end)
-        outlet->emit_step_end(outlet, out, leg);
+    out->debts.of[COUNTER_INSTRUCTIONS] += (int32_t)fragment->path.instruction_count;
+    if (fragment->has_step && backend->emit_step_end)
+        backend->emit_step_end(backend, out, fragment);
 }
 
-static void compile_elements(struct outlet *outlet, struct emitters *out, const struct elements *elements) {
-    struct leg_compiler compiler = {outlet, out, &out->main, NO_REGISTER, .run.count = 0};
+static void compile_elements(struct backend *backend, struct emitters *out, const struct elements *elements) {
+    struct fragment_compiler compiler = {backend, out, &out->main, NO_REGISTER, .run.count = 0};
     emit_sum(&compiler, WIDE, RAX, elements->operation.sum);
     uint8_t unused_bits = (uint8_t)(64 - elements->operation.elements);
     x64_do(&out->main, (unused_bits == 32 ? 0 : WIDE) | LOAD, RDX,
@@ -272,64 +277,67 @@ static void compile_elements(struct outlet *outlet, struct emitters *out, const 
         x64_shift(&out->main, SHIFT_LEFT, RDX, unused_bits);
         x64_shift(&out->main, SHIFT_RIGHT, RDX, unused_bits);
     }
-    outlet->emit_elements(outlet, out, elements);
+    backend->emit_elements(backend, out, elements);
     out->debts.of[COUNTER_LOG] += (int32_t)sizeof(uint64_t);
 }
 
-static bool can_compile_ending(const struct leg *leg) {
-    if (leg->ending != OP_VECTOR)
-        return leg->ending == OP_EXIT;
-    const struct operation *vector = &leg->elements->operation;
+static bool can_compile_ending(const struct fragment *fragment) {
+    if (fragment->ending != OP_VECTOR)
+        return fragment->ending == OP_EXIT;
+    const struct operation *vector = &fragment->elements->operation;
     return vector->layout == VECTOR_CONTIGUOUS && vector->mask == MASK_BITS && 8 % vector->size == 0;
 }
 
-bool can_compile_route(const struct outlet *outlet, const struct leg *first) {
-    enum { ACTIONS_PER_VECTOR = 8 }; /* which have as much code as it has, with the next leg's fetches */
+bool can_compile_exit_path(const struct backend *backend, const struct fragment *first) {
+    enum { ACTIONS_PER_VECTOR = 8 }; /* which have as much code as it has, with the next fragment's fetches */
     uint32_t actions = 0, log_size = 0, sites = 0;
-    for (const struct leg *leg = first; leg; leg = leg->next) {
-        actions += leg->action_count + (leg->next ? ACTIONS_PER_VECTOR : 0);
-        log_size += leg->log_size + (leg->next ? (uint32_t)sizeof(uint64_t) : 0);
-        sites += leg->path.site_count + (leg->ending == OP_VECTOR ? leg->elements->operation.elements : 0);
-        if (!can_compile_ending(leg) || (outlet->takes && !outlet->takes(leg)))
+    for (const struct fragment *fragment = first; fragment; fragment = fragment->next) {
+        actions += fragment->action_count + (fragment->next ? ACTIONS_PER_VECTOR : 0);
+        log_size += fragment->log_size + (fragment->next ? (uint32_t)sizeof(uint64_t) : 0);
+        sites += fragment->path.site_count +
+                 (fragment->ending == OP_VECTOR ? fragment->elements->operation.elements : 0);
+        if (!can_compile_ending(fragment) || (backend->takes && !backend->takes(fragment)))
             return false;
     }
-    return actions <= LEG_ACTION_LIMIT && log_size <= LEG_LOG_LIMIT && sites <= LEG_SITE_LIMIT;
+    return actions <= FRAGMENT_ACTION_LIMIT && log_size <= FRAGMENT_LOG_LIMIT && sites <= FRAGMENT_SITE_LIMIT;
 }
 
-const struct leg *compile_legs(struct outlet *outlet, struct emitters *out, const struct leg *first,
-                               const struct chain *chain) {
-    const struct leg *leg = first;
+const struct fragment *compile_fragments(struct backend *backend, struct emitters *out,
+                                         const struct fragment *first, const struct chain *chain) {
+    const struct fragment *fragment = first;
     out->debts.of[COUNTER_LOG] += chain ? 1 : (int32_t)sizeof(uint32_t);
-    compile_leg(outlet, out, leg, chain);
-    for (; leg->next; leg = leg->next) {
-        compile_elements(outlet, out, leg->elements);
-        compile_high_debts(outlet, out);
-        compile_leg(outlet, out, leg->next, &(struct chain){.first_leg = leg->next, .first_source = leg});
+    compile_fragment(backend, out, fragment, chain);
+    for (; fragment->next; fragment = fragment->next) {
+        compile_elements(backend, out, fragment->elements);
+        compile_high_debts(backend, out);
+        compile_fragment(backend, out, fragment->next,
+                         &(struct chain){.first_fragment = fragment->next, .first_source = fragment});
     }
-    return leg;
+    return fragment;
 }
 
-void compile_high_debts(const struct outlet *outlet, struct emitters *out) {
+void compile_high_debts(const struct backend *backend, struct emitters *out) {
     for (enum counter counter = 0; counter < COUNTERS; counter++) {
         if (out->debts.of[counter] >= (counter == COUNTER_LOG ? LOG_DEBT_LIMIT : DEBT_LIMIT)) {
-            compile_payment(outlet, &out->main, out->debts, (struct debts){0});
+            compile_payment(backend, &out->main, out->debts, (struct debts){0});
             out->debts = (struct debts){0};
         }
     }
 }
 
-void compile_payment(const struct outlet *outlet, struct emitter *out, struct debts debts,
+void compile_payment(const struct backend *backend, struct emitter *out, struct debts debts,
                      struct debts wanted) {
-    const enum host hosts[COUNTERS] = {LOG, INSTRUCTIONS, outlet->counters[0], outlet->counters[1]};
+    const enum x64_register supervisors[COUNTERS] = {LOG, INSTRUCTIONS, backend->counters[0],
+                                                     backend->counters[1]};
     for (enum counter counter = 0; counter < COUNTERS; counter++)
-        x64_add(out, in_register(hosts[counter]), debts.of[counter] - wanted.of[counter]);
+        x64_add(out, in_register(supervisors[counter]), debts.of[counter] - wanted.of[counter]);
 }
 
-void compile_state_transfer(struct outlet *outlet, struct emitters *out, enum opcode direction) {
+void compile_state_transfer(struct backend *backend, struct emitters *out, enum opcode direction) {
     x64_do(&out->main, WIDE | direction, LOG, FIELD(at));
     x64_do(&out->main, WIDE | direction, INSTRUCTIONS, FIELD(batch.instruction_count));
     for (uint8_t number = 0; number < (uint8_t)REGISTER_COUNT; number++) {
-        struct operand home = home_of(outlet, number);
+        struct operand home = home_of(backend, number);
         if (!home.is_memory) {
             x64_do(&out->main, WIDE | direction, home.base, slot_of(number));
         } else if (home.is_vector) {
@@ -337,5 +345,5 @@ void compile_state_transfer(struct outlet *outlet, struct emitters *out, enum op
             x64_do(&out->main, WIDE | STORE, RCX, direction == LOAD ? home : slot_of(number));
         }
     }
-    outlet->emit_transfer(outlet, out, direction);
+    backend->emit_transfer(backend, out, direction);
 }

@@ -1,4 +1,5 @@
-/* The state of a run, shared by the parts of the host. All of it belongs to the thread in run_execute(). */
+/* The state of a run, shared by the parts of the supervisor. All of it belongs to the thread in
+ * run_execute(). */
 #pragma once
 
 #include "abi/session.h"
@@ -27,7 +28,7 @@ struct hold {
     uint32_t count;
 };
 
-/* The host's side of a channel. */
+/* The supervisor's side of a channel. */
 struct link {
     struct channel *channel;
     uint32_t number, slot_count;
@@ -48,7 +49,7 @@ struct segment {
 struct run {
     struct run_options options;
     struct program program;
-    const struct attachment *attachment; /* NULL if the host starts the program */
+    const struct attachment *attachment; /* NULL if the supervisor starts the program */
     char *runtime;
     struct modules modules;
     struct sink *sink;

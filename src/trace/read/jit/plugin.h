@@ -4,17 +4,17 @@
  */
 #pragma once
 
-#include "trace/read/jit/outlet.h"
+#include "trace/read/jit/backend.h"
 
-struct tap {
-    struct outlet outlet;
+struct plugin {
+    struct backend backend;
     /* Is given the steps that were interpreted instead, in their turn. */
-    void (*take_steps)(struct tap *tap, const struct memtick_batch *batch);
+    void (*take_steps)(struct plugin *plugin, const struct memtick_batch *batch);
     /* Generates what it does at each stamp that it runs through, with RAX and RCX but not the flags. Or NULL.
      */
-    void (*emit_at_stamp)(const struct tap *tap, struct emitter *out);
+    void (*emit_at_stamp)(const struct plugin *plugin, struct emitter *out);
     /* For one that keeps each access: how many more bytes of log generated code may read. Or NULL. */
-    ptrdiff_t (*log_room)(const struct tap *tap);
+    ptrdiff_t (*log_room)(const struct plugin *plugin);
     /* Generated code runs on through stamps, until one finds either limit reached. The first may be lowered
      * while it runs. */
     uint64_t instruction_limit, tsc_limit;
@@ -23,14 +23,15 @@ struct tap {
 };
 
 /* A place in a thread's log. */
-struct tap_view {
+struct plugin_view {
     uint64_t tsc;
     uint64_t last_tsc, log_before; /* of the piece */
 };
 
 /* Whether the thread's log goes on with code, in a piece that is being read. If so, tells where. */
-bool tap_peek(struct memtick_reader *reader, uint32_t thread, struct tap_view *view);
+bool plugin_peek(struct memtick_reader *reader, uint32_t thread, struct plugin_view *view);
 
-/* After tap_peek, decodes up to a stamp or an event. The batch tells the times and the number of
- * instructions, and has no steps. A reader serves one tap in its life. */
-const struct memtick_batch *tap_read(struct memtick_reader *reader, uint32_t thread, struct tap *tap);
+/* After plugin_peek, decodes up to a stamp or an event. The batch tells the times and the number of
+ * instructions, and has no steps. A reader serves one plugin in its life. */
+const struct memtick_batch *plugin_read(struct memtick_reader *reader, uint32_t thread,
+                                        struct plugin *plugin);

@@ -1,4 +1,4 @@
-/* Starts the host as an orphan, so that the program gets no child, signal or descriptor from it. */
+/* Starts the supervisor as an orphan, so that the program gets no child, signal or descriptor from it. */
 #include "engine/rewrite/stub/stub.h"
 
 #include <fcntl.h>
@@ -35,7 +35,8 @@ static size_t count_words(char *const *environment) {
     return count;
 }
 
-/* The host must not load the program's libraries, nor trace itself if one of its own has been rewritten. */
+/* The supervisor must not load the program's libraries, nor trace itself if one of its own has been
+ * rewritten. */
 static void list_words(struct launch *launch, const char *memtick, char *const *environment) {
     const char **next = launch->arguments, *word = stored_command();
     append_number(launch->pid, (uint64_t)SYSCALL(getpid), 10);
@@ -52,7 +53,7 @@ static void list_words(struct launch *launch, const char *memtick, char *const *
 }
 
 /* In a session of its own, it outlives a signal to the program's group, and closes the trace. */
-static void become_host(void *argument) {
+static void become_supervisor(void *argument) {
     const struct launch *launch = argument;
     SYSCALL(setsid);
     SYSCALL(dup2, launch->pipe[1], STDOUT_FILENO);
@@ -62,7 +63,7 @@ static void become_host(void *argument) {
 
 static void leave_orphan(void *argument) {
     struct launch *launch = argument;
-    run_child(CLONE_VM | CLONE_VFORK | SIGCHLD, launch->stacks[1] + STACK_SIZE, become_host, launch);
+    run_child(CLONE_VM | CLONE_VFORK | SIGCHLD, launch->stacks[1] + STACK_SIZE, become_supervisor, launch);
 }
 
 /* The child between has no exit signal. None of the program's handlers may run on the borrowed memory. */
@@ -84,7 +85,7 @@ static size_t read_fully(int fd, void *bytes, size_t size) {
     return done;
 }
 
-bool start_host(const char *memtick, char *const *environment, struct invitation *invitation) {
+bool start_supervisor(const char *memtick, char *const *environment, struct invitation *invitation) {
     enum { MORE_WORDS = 5 };
     size_t size = sizeof(struct launch) + (count_words(environment) + MORE_WORDS) * sizeof(char *), heard = 0;
     struct launch *launch = map_zeroed(size);

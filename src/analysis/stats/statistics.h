@@ -10,7 +10,7 @@ struct counts {
     uint64_t instructions, reads, writes;
 };
 
-struct census_process {
+struct statistics_process {
     uint32_t pid, thread_count;
     char *program; /* the last that it ran */
     bool has_ended;
@@ -18,18 +18,18 @@ struct census_process {
     struct counts counts;
 };
 
-struct census_thread {
+struct statistics_thread {
     uint32_t pid, tid;
     size_t process; /* an index */
     struct counts counts;
 };
 
-struct census_gap {
+struct statistics_gap {
     uint32_t pid, tid;
     char *reason;
 };
 
-struct census_module {
+struct statistics_module {
     char *key;      /* its path */
     uint64_t value; /* how often it was loaded */
 };
@@ -40,12 +40,12 @@ struct event_counts {
 };
 
 /* The lists are stb arrays. */
-struct census {
+struct statistics {
     char **arguments;
-    struct census_process *processes;
-    struct census_thread *threads; /* one that lives through an execve is listed once */
-    struct census_gap *gaps;
-    struct census_module *modules; /* an stb string map */
+    struct statistics_process *processes;
+    struct statistics_thread *threads; /* one that lives through an execve is listed once */
+    struct statistics_gap *gaps;
+    struct statistics_module *modules; /* an stb string map */
     struct counts counts;
     struct event_counts events;
     uint64_t blocks_translated;
@@ -53,6 +53,6 @@ struct census {
 
 /* Returns a reader that has reached the end and whose summary covers the whole file, or NULL. `progress` is
  * called often, on the calling thread. */
-struct memtick_reader *census_take(struct census *census, const char *path,
-                                   void (*progress)(struct memtick_reader *reader), struct error *error);
-void census_free(struct census *census);
+struct memtick_reader *statistics_take(struct statistics *statistics, const char *path,
+                                       void (*progress)(struct memtick_reader *reader), struct error *error);
+void statistics_free(struct statistics *statistics);

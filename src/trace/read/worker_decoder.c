@@ -1,4 +1,4 @@
-#include "trace/read/deputy.h"
+#include "trace/read/worker_decoder.h"
 
 #include "base/int_map.h"
 #include "base/memory.h"
@@ -8,13 +8,13 @@
 #include <stb_ds.h>
 #include <stdlib.h>
 
-/* One space's entries, as far as the deputy has needed them. */
+/* One space's entries, as far as the worker decoder has needed them. */
 struct own_entries {
     struct entry_table table;
     uint32_t users;
 };
 
-struct deputy {
+struct worker_decoder {
     struct memtick_reader *reader;
     struct code code;
     struct int_map units; /* its own, by the reader's */
@@ -29,7 +29,7 @@ struct deputy {
 
 struct cursor {
     struct decoder decoder; /* first, since bind_lazily is given only that */
-    struct deputy *deputy;
+    struct worker_decoder *worker_decoder;
     struct memtick_thread thread;
     const struct entry_table *originals;
     struct own_entries *entries;
@@ -38,65 +38,66 @@ struct cursor {
     struct decoder marked;
 };
 
-struct deputy *deputy_create(struct memtick_reader *reader) {
-    struct deputy *deputy = allocate(1, sizeof *deputy);
-    deputy->reader = reader;
-    deputy->code.hot_uses = reader->code.hot_uses;
-    return deputy;
+struct worker_decoder *worker_decoder_create(struct memtick_reader *reader) {
+    struct worker_decoder *worker_decoder = allocate(1, sizeof *worker_decoder);
+    worker_decoder->reader = reader;
+    worker_decoder->code.hot_uses = reader->code.hot_uses;
+    return worker_decoder;
 }
 
-void deputy_destroy(struct deputy *deputy) {
-    code_free(&deputy->code);
-    int_map_free(&deputy->units);
-    hmfree(deputy->spaces);
-    unpacker_free(&deputy->unpacker);
-    free(deputy);
+void worker_decoder_destroy(struct worker_decoder *worker_decoder) {
+    code_free(&worker_decoder->code);
+    int_map_free(&worker_decoder->units);
+    hmfree(worker_decoder->spaces);
+    unpacker_free(&worker_decoder->unpacker);
+    free(worker_decoder);
 }
 
-bool deputy_met_damage(struct deputy *deputy) {
-    struct memtick_summary summary = deputy->summary;
-    deputy->summary = (struct memtick_summary){0};
+bool worker_decoder_met_damage(struct worker_decoder *worker_decoder) {
+    struct memtick_summary summary = worker_decoder->summary;
+    worker_decoder->summary = (struct memtick_summary){0};
     return summary.damaged_chunks || summary.lost_logs || summary.clamped_stamps;
 }
 
-static struct unit *own_unit(struct deputy *deputy, const struct unit *original) {
-    if (!int_map_get(&deputy->units, (uintptr_t)original))
-        int_map_put(&deputy->units, (uintptr_t)original, (uintptr_t)code_copy_unit(&deputy->code, original));
-    return (struct unit *)int_map_get(&deputy->units, (uintptr_t)original);
+static struct unit *own_unit(struct worker_decoder *worker_decoder, const struct unit *original) {
+    if (!int_map_get(&worker_decoder->units, (uintptr_t)original))
+        int_map_put(&worker_decoder->units, (uintptr_t)original,
+                    (uintptr_t)code_copy_unit(&worker_decoder->code, original));
+    return (struct unit *)int_map_get(&worker_decoder->units, (uintptr_t)original);
 }
 
 static const struct bound_entry *bind_lazily(struct decoder *decoder, uint32_t id) {
     struct cursor *cursor = (struct cursor *)decoder;
-    struct deputy *deputy = cursor->deputy;
-    pthread_mutex_lock(&deputy->reader->binding_lock);
+    struct worker_decoder *worker_decoder = cursor->worker_decoder;
+    pthread_mutex_lock(&worker_decoder->reader->binding_lock);
     const struct bound_entry *found = entries_find(cursor->originals, id);
     struct bound_entry bound = found ? *found : (struct bound_entry){0};
-    pthread_mutex_unlock(&deputy->reader->binding_lock);
+    pthread_mutex_unlock(&worker_decoder->reader->binding_lock);
     if (!bound.entry)
         return NULL;
     const struct unit *original = bound.entry->unit;
-    bound.entry = own_unit(deputy, original)->entries + (bound.entry - original->entries);
+    bound.entry = own_unit(worker_decoder, original)->entries + (bound.entry - original->entries);
     return entries_put(&cursor->entries->table, id, bound);
 }
 
-struct cursor *cursor_create(struct deputy *deputy, const struct loan *loan) {
-    struct own_entries *entries = hmget(deputy->spaces, loan->thread.space);
+struct cursor *cursor_create(struct worker_decoder *worker_decoder, const struct piece_range *piece_range) {
+    struct own_entries *entries = hmget(worker_decoder->spaces, piece_range->thread.space);
     if (!entries) {
         entries = allocate(1, sizeof *entries);
-        entries->table.pages_in_use = &deputy->entry_pages;
-        hmput(deputy->spaces, loan->thread.space, entries);
+        entries->table.pages_in_use = &worker_decoder->entry_pages;
+        hmput(worker_decoder->spaces, piece_range->thread.space, entries);
     }
     entries->users++;
     struct cursor *cursor = allocate(1, sizeof *cursor);
-    *cursor = (struct cursor){{.space_key = space_key(loan->thread.space),
+    *cursor = (struct cursor){{.space_key = space_key(piece_range->thread.space),
                                .entries = &entries->table,
                                .find_entry = bind_lazily,
-                               .code = &deputy->code,
-                               .summary = &deputy->summary,
+                               .code = &worker_decoder->code,
+                               .summary = &worker_decoder->summary,
                                .batch.thread = &cursor->thread},
-                              deputy,
-                              loan->thread,
-                              loan->entries,
+                              worker_decoder,
+                              piece_range->thread,
+                              piece_range->entries,
                               .entries = entries};
     return cursor;
 }
@@ -107,7 +108,7 @@ void cursor_destroy(struct cursor *cursor) {
     if (--cursor->entries->users == 0) {
         entries_free(&cursor->entries->table);
         free(cursor->entries);
-        (void)hmdel(cursor->deputy->spaces, cursor->thread.space);
+        (void)hmdel(cursor->worker_decoder->spaces, cursor->thread.space);
     }
     decoder_free(&cursor->decoder);
     free(cursor->bytes);
@@ -115,17 +116,17 @@ void cursor_destroy(struct cursor *cursor) {
 }
 
 void cursor_start(struct cursor *cursor, const struct queued_piece *queued) {
-    struct deputy *deputy = cursor->deputy;
-    const struct source *source = deputy->reader->source;
+    struct worker_decoder *worker_decoder = cursor->worker_decoder;
+    const struct source *source = worker_decoder->reader->source;
     const uint8_t *bytes = queued->piece.bytes;
     cursor->log_before = queued->log_before;
     cursor->decoder.now = queued_piece_start(queued);
     cursor->decoder.at = cursor->decoder.end;
-    cursor->decoder.leg = NULL;
+    cursor->decoder.fragment = NULL;
     if (!bytes) {
         bytes = cursor->bytes = cursor->bytes ?: reallocate(NULL, 1, LOG_PIECE_LIMIT);
-        if (!source->load_into(source, queued, &deputy->unpacker, cursor->bytes)) {
-            deputy->summary.damaged_chunks++;
+        if (!source->load_into(source, queued, &worker_decoder->unpacker, cursor->bytes)) {
+            worker_decoder->summary.damaged_chunks++;
             return;
         }
     }
@@ -148,7 +149,7 @@ uint64_t cursor_stack_pointer(const struct cursor *cursor) {
     return cursor->decoder.registers[REGISTER_STACK];
 }
 
-bool cursor_peek(const struct cursor *cursor, struct tap_view *view) {
+bool cursor_peek(const struct cursor *cursor, struct plugin_view *view) {
     *view = decoder_view(&cursor->decoder, cursor->log_before);
     return decoder_is_at_code(&cursor->decoder);
 }
@@ -166,12 +167,12 @@ void cursor_rewind(struct cursor *cursor) {
     decoder->end = marked->end;
     decoder->is_in_tail = marked->is_in_tail;
     decoder->block = marked->block;
-    decoder->leg = marked->leg;
+    decoder->fragment = marked->fragment;
     decoder->now = marked->now;
 }
 
-const struct memtick_batch *cursor_read(struct cursor *cursor, struct tap *tap) {
-    cursor->decoder.tap = tap;
+const struct memtick_batch *cursor_read(struct cursor *cursor, struct plugin *plugin) {
+    cursor->decoder.plugin = plugin;
     decoder_next(&cursor->decoder);
     return &cursor->decoder.batch;
 }

@@ -1,4 +1,4 @@
-#include "trace/read/route.h"
+#include "trace/read/exit_path.h"
 
 #include <string.h>
 
@@ -9,28 +9,28 @@ _Static_assert((int)MEMTICK_SITE_AT_BEGIN == ACCESS_AT_LAST_STAMP &&
 
 struct builder {
     struct code *code;
-    struct leg *leg; /* under construction */
+    struct fragment *fragment; /* under construction */
     uint64_t pc, next_pc;
-    struct memtick_instruction *instructions; /* the route's, of which each leg has a run */
+    struct memtick_instruction *instructions; /* the exit path's, of which each fragment has a run */
     uint32_t instruction_count;
     struct action actions[BLOCK_OPERATION_LIMIT + UINT8_MAX];
     struct memtick_site sites[BLOCK_OPERATION_LIMIT];
 };
 
-static void begin_leg(struct builder *builder) {
-    builder->leg = code_allocate(builder->code, sizeof *builder->leg);
-    builder->leg->path.address = builder->next_pc;
-    builder->leg->path.instructions = builder->instructions + builder->instruction_count;
+static void begin_fragment(struct builder *builder) {
+    builder->fragment = code_allocate(builder->code, sizeof *builder->fragment);
+    builder->fragment->path.address = builder->next_pc;
+    builder->fragment->path.instructions = builder->instructions + builder->instruction_count;
 }
 
-static struct leg *begin_route(struct builder *builder, struct code *code, uint64_t address,
-                               unsigned instruction_count) {
+static struct fragment *begin_exit_path(struct builder *builder, struct code *code, uint64_t address,
+                                        unsigned instruction_count) {
     builder->code = code;
     builder->pc = builder->next_pc = address;
     builder->instructions = code_allocate(code, instruction_count * sizeof *builder->instructions);
     builder->instruction_count = 0;
-    begin_leg(builder);
-    return builder->leg;
+    begin_fragment(builder);
+    return builder->fragment;
 }
 
 static void publish_path(struct code *code, struct memtick_path *path, const struct memtick_site *sites) {
@@ -45,29 +45,31 @@ static void publish_path(struct code *code, struct memtick_path *path, const str
     }
 }
 
-static void end_leg(struct builder *builder, enum log_operation ending) {
-    struct leg *leg = builder->leg;
-    leg->ending = (uint8_t)ending;
-    leg->actions = code_copy(builder->code, builder->actions, leg->action_count * sizeof *leg->actions);
-    leg->has_step = leg->path.instruction_count || leg->path.site_count;
-    if (leg->has_step)
-        publish_path(builder->code, &leg->path,
-                     code_copy(builder->code, builder->sites, leg->path.site_count * sizeof *builder->sites));
+static void end_fragment(struct builder *builder, enum log_operation ending) {
+    struct fragment *fragment = builder->fragment;
+    fragment->ending = (uint8_t)ending;
+    fragment->actions =
+        code_copy(builder->code, builder->actions, fragment->action_count * sizeof *fragment->actions);
+    fragment->has_step = fragment->path.instruction_count || fragment->path.site_count;
+    if (fragment->has_step)
+        publish_path(
+            builder->code, &fragment->path,
+            code_copy(builder->code, builder->sites, fragment->path.site_count * sizeof *builder->sites));
     if (ending != OP_EXIT) {
-        begin_leg(builder);
-        leg->next = builder->leg;
+        begin_fragment(builder);
+        fragment->next = builder->fragment;
     }
 }
 
 static void add_action(struct builder *builder, enum log_operation code, uint8_t target, uint8_t size,
                        struct sum sum) {
-    builder->actions[builder->leg->action_count++] =
+    builder->actions[builder->fragment->action_count++] =
         (struct action){(uint8_t)code, target, size, sum.a, sum.b, sum.shift, sum.constant};
 }
 
 static void add_value(struct builder *builder, uint8_t value) {
     add_action(builder, OP_VALUE, value_register(value), value_size(value), (struct sum){0});
-    builder->leg->log_size += value_size(value);
+    builder->fragment->log_size += value_size(value);
 }
 
 static void add_instruction(struct builder *builder, const struct operation *operation) {
@@ -81,12 +83,12 @@ static void add_instruction(struct builder *builder, const struct operation *ope
         .branch = operation->flags,
         .taken = branch != BRANCH_NONE && branch != BRANCH_CONDITIONAL && branch != BRANCH_SYSCALL,
     };
-    builder->leg->path.instruction_count++;
-    builder->leg->path.code_size += operation->size;
+    builder->fragment->path.instruction_count++;
+    builder->fragment->path.code_size += operation->size;
 }
 
 static void add_access(struct builder *builder, const struct operation *operation) {
-    struct memtick_path *path = &builder->leg->path;
+    struct memtick_path *path = &builder->fragment->path;
     builder->sites[path->site_count++] = (struct memtick_site){builder->pc, operation->size, operation->flags,
                                                                (uint8_t)path->instruction_count};
     add_action(builder, OP_ACCESS, 0, 0, operation->sum);
@@ -109,8 +111,8 @@ static void add_elements(struct builder *builder, const struct operation *operat
     path->address = builder->pc;
     path->instructions = builder->instructions;
     elements->operation = *operation;
-    builder->leg->elements = elements;
-    end_leg(builder, operation->code);
+    builder->fragment->elements = elements;
+    end_fragment(builder, operation->code);
     publish_path(builder->code, path, elements->sites);
 }
 
@@ -126,7 +128,7 @@ static void add_operation(struct builder *builder, const struct operation *opera
         add_value(builder, operation->target);
         break;
     case OP_STAMP:
-        end_leg(builder, OP_STAMP);
+        end_fragment(builder, OP_STAMP);
         break;
     case OP_ACCESS:
         add_access(builder, operation);
@@ -141,23 +143,24 @@ static void add_operation(struct builder *builder, const struct operation *opera
     }
 }
 
-static void end_route(struct builder *builder, struct unit *unit, struct edge edge) {
+static void end_exit_path(struct builder *builder, struct unit *unit, struct edge edge) {
     for (unsigned i = 0; i < edge.value_count; i++)
         add_value(builder, edge.values[i]);
-    builder->leg->block = edge.target ? &unit->blocks[edge.target - 1] : NULL;
-    end_leg(builder, OP_EXIT);
+    builder->fragment->block = edge.target ? &unit->blocks[edge.target - 1] : NULL;
+    end_fragment(builder, OP_EXIT);
 }
 
-struct leg *route_along_edge(struct code *code, struct unit *unit, struct edge edge) {
+struct fragment *exit_path_along_edge(struct code *code, struct unit *unit, struct edge edge) {
     struct builder builder;
-    struct leg *first = begin_route(&builder, code, 0, 0);
-    end_route(&builder, unit, edge);
+    struct fragment *first = begin_exit_path(&builder, code, 0, 0);
+    end_exit_path(&builder, unit, edge);
     return first;
 }
 
-struct leg *route_through_block(struct code *code, const struct block *block, unsigned number, bool is_cut) {
+struct fragment *exit_path_through_block(struct code *code, const struct block *block, unsigned number,
+                                         bool is_cut) {
     struct builder builder;
-    struct leg *first = begin_route(&builder, code, block->address, block->instruction_count);
+    struct fragment *first = begin_exit_path(&builder, code, block->address, block->instruction_count);
     struct scanner in = {.at = block->operations, .end = block->unit->end};
     struct operation operation;
     for (unsigned exits = 0;; add_operation(&builder, &operation)) {
@@ -170,6 +173,6 @@ struct leg *route_through_block(struct code *code, const struct block *block, un
     }
     if (operation.code == OP_EXIT && builder.instruction_count)
         builder.instructions[builder.instruction_count - 1].taken = true;
-    end_route(&builder, block->unit, is_cut ? (struct edge){0} : operation.edge);
+    end_exit_path(&builder, block->unit, is_cut ? (struct edge){0} : operation.edge);
     return first;
 }

@@ -1,4 +1,4 @@
-#include "analysis/cache/outcome_queue.h"
+#include "analysis/cache/result_queue.h"
 
 #include "analysis/cache/copies.h"
 #include "base/arrays.h"
@@ -9,11 +9,11 @@ enum { QUEUE_PAGES = 24, PAGES_BEFORE_READING_AHEAD = 32, PAGE_NOTES = 1 << 12, 
 
 enum note_kind { NOTE_EVENT, NOTE_RECORD, NOTE_PATH, NOTE_RESTART };
 
-/* Something that comes between two outcomes. */
+/* Something that comes between two results. */
 struct note {
     enum note_kind kind;
     uint32_t thread;
-    size_t outcomes_before;
+    size_t results_before;
     union {
         struct kept_event event;
         struct memtick_record *record;
@@ -22,14 +22,14 @@ struct note {
 };
 
 struct queue_page {
-    struct outcome outcomes[PAGE_OUTCOMES];
-    size_t outcome_count;
+    struct access_result results[PAGE_RESULTS];
+    size_t result_count;
     struct note *notes; /* stb_ds arrays */
     uint64_t *values;
 };
 
-void outcome_queue_init(struct outcome_queue *queue, struct attribution *attribution, bool is_read_at_once) {
-    *queue = (struct outcome_queue){.attribution = attribution, .is_read_at_once = is_read_at_once};
+void result_queue_init(struct result_queue *queue, struct attribution *attribution, bool is_read_at_once) {
+    *queue = (struct result_queue){.attribution = attribution, .is_read_at_once = is_read_at_once};
     page_ring_init(&queue->ring, sizeof(struct queue_page), QUEUE_PAGES);
 }
 
@@ -38,11 +38,11 @@ static void free_arrays(void *page) {
     arrfree(((struct queue_page *)page)->values);
 }
 
-void outcome_queue_free(struct outcome_queue *queue) {
+void result_queue_free(struct result_queue *queue) {
     page_ring_free(&queue->ring, free_arrays);
 }
 
-static void read_note(const struct outcome_queue *queue, const struct note *note, const uint64_t *values) {
+static void read_note(const struct result_queue *queue, const struct note *note, const uint64_t *values) {
     struct attribution *attribution = queue->attribution;
     if (note->kind == NOTE_EVENT) {
         struct memtick_event event = event_from(note->event, values);
@@ -57,71 +57,70 @@ static void read_note(const struct outcome_queue *queue, const struct note *note
     } else if (note->kind == NOTE_PATH) {
         attribution_define_path(attribution, &note->path);
     } else {
-        machine_restart_settled_counts(queue->machine);
+        machine_restart_completed_counts(queue->machine);
         attribution_restart(attribution);
     }
 }
 
-static void read_page(const struct outcome_queue *queue, struct queue_page *page) {
+static void read_page(const struct result_queue *queue, struct queue_page *page) {
     size_t done = 0;
-    machine_settle(queue->machine, page->outcomes, page->outcome_count);
+    machine_complete(queue->machine, page->results, page->result_count);
     for (const struct note *note = page->notes; note != array_end(page->notes); note++) {
-        attribute_outcomes(queue->attribution, page->outcomes + done, note->outcomes_before - done);
-        done = note->outcomes_before;
+        attribute_results(queue->attribution, page->results + done, note->results_before - done);
+        done = note->results_before;
         read_note(queue, note, page->values);
     }
-    attribute_outcomes(queue->attribution, page->outcomes + done, page->outcome_count - done);
+    attribute_results(queue->attribution, page->results + done, page->result_count - done);
 }
 
-struct outcome *outcome_queue_turn_page(struct outcome_queue *queue, size_t count) {
+struct access_result *result_queue_exchange_page(struct result_queue *queue, size_t count) {
     if (queue->page) {
-        queue->page->outcome_count = count;
+        queue->page->result_count = count;
         if (queue->is_read_at_once)
             read_page(queue, queue->page);
         else
             page_ring_send(&queue->ring, false);
     }
     struct queue_page *page = queue->page = page_ring_blank_page(&queue->ring);
-    page->outcome_count = 0;
+    page->result_count = 0;
     empty_array(page->notes);
     empty_array(page->values);
-    return page->outcomes;
+    return page->results;
 }
 
-static void add_note(struct outcome_queue *queue, struct note note) {
+static void add_note(struct result_queue *queue, struct note note) {
     struct queue_page *page = queue->page;
-    note.outcomes_before = machine_outcome_count(queue->machine);
+    note.results_before = machine_result_count(queue->machine);
     arrput(page->notes, note);
-    /* A page is settled as a whole, so a restart must be its last note. */
+    /* A page is completed as a whole, so a restart must be its last note. */
     if (queue->is_read_at_once || note.kind == NOTE_RESTART || arrlenu(page->notes) >= PAGE_NOTES ||
         arrlenu(page->values) >= PAGE_VALUES)
         machine_flush(queue->machine);
 }
 
-void outcome_queue_add_event(struct outcome_queue *queue, uint32_t thread,
-                             const struct memtick_event *event) {
+void result_queue_add_event(struct result_queue *queue, uint32_t thread, const struct memtick_event *event) {
     add_note(queue, (struct note){NOTE_EVENT, thread, .event = keep_event(event, &queue->page->values)});
 }
 
-void outcome_queue_add_record(struct outcome_queue *queue, struct memtick_record *record) {
+void result_queue_add_record(struct result_queue *queue, struct memtick_record *record) {
     add_note(queue, (struct note){NOTE_RECORD, .record = record});
 }
 
-void outcome_queue_add_path(struct outcome_queue *queue, const struct path_definition *definition) {
+void result_queue_add_path(struct result_queue *queue, const struct path_definition *definition) {
     add_note(queue, (struct note){NOTE_PATH, .path = *definition});
 }
 
-void outcome_queue_add_restart(struct outcome_queue *queue) {
+void result_queue_add_restart(struct result_queue *queue) {
     add_note(queue, (struct note){NOTE_RESTART});
 }
 
-void outcome_queue_end(struct outcome_queue *queue) {
+void result_queue_end(struct result_queue *queue) {
     machine_flush(queue->machine);
     page_ring_send(&queue->ring, true);
 }
 
-void *outcome_queue_read(void *context) {
-    struct outcome_queue *queue = context;
+void *result_queue_read(void *context) {
+    struct result_queue *queue = context;
     pthread_setname_np(pthread_self(), "memtick-names");
     for (struct queue_page *page; (page = page_ring_next_page(&queue->ring));
          page_ring_release(&queue->ring)) {

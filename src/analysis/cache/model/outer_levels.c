@@ -1,0 +1,155 @@
+/*
+ * The outer levels' look-ups. Which results need one cannot be predicted, so they are listed first, and the
+ * last level's sets are fetched meanwhile. This file is built twice: for any x86-64, and for AVX2.
+ */
+#include "analysis/cache/model/core.h"
+
+#ifdef FOR_AVX2
+#define COMPLETE complete_avx2
+#else
+#define COMPLETE complete_plain
+#endif
+
+enum { BULK_SIZE = 256, RESULTS_PER_LINE = 64 / sizeof(struct access_result), GROUP = 8, SETS_AHEAD = 12 };
+
+/* Of results in a row, with no remark between them. */
+struct lists {
+    size_t tlb_count, last_count;
+    struct access_result *for_tlb[BULK_SIZE], *for_last[BULK_SIZE];
+};
+
+/* Whether the status of any of GROUP results has any of these bits. */
+INLINE bool group_has(const struct access_result *group, uint32_t bits) {
+#ifdef __AVX2__
+    __m256i statuses =
+        _mm256_unpackhi_epi64(_mm256_unpackhi_epi32(load_vector(group), load_vector(group + 2)),
+                              _mm256_unpackhi_epi32(load_vector(group + 4), load_vector(group + 6)));
+    return !_mm256_testz_si256(statuses, _mm256_set1_epi32((int)bits));
+#else
+    uint32_t statuses = 0;
+    for (size_t i = 0; i < GROUP; i++)
+        statuses |= status_of(group + i);
+    return statuses & bits;
+#endif
+}
+
+/* Returns the first result whose status has any of these bits, or `end`. */
+INLINE struct access_result *first_with(struct access_result *result, const struct access_result *end,
+                                        uint32_t bits) {
+    while (end - result >= GROUP && !group_has(result, bits))
+        result += GROUP;
+    while (result < end && !(status_of(result) & bits))
+        result++;
+    return result;
+}
+
+static void list_results(struct access_result *result, const struct access_result *end, struct lists *lists) {
+    size_t tlb_count = 0, last_count = 0;
+    for (result = first_with(result, end, STATUS_WORD(TLB_MISSES, 0, RESULT_LEAVES_CORE, 0)); result < end;
+         result++) {
+        lists->for_tlb[tlb_count] = lists->for_last[last_count] = result;
+        tlb_count += (result->missed & TLB_MISSES) != 0;
+        last_count += (result->flags & RESULT_LEAVES_CORE) != 0;
+    }
+    lists->tlb_count = tlb_count;
+    lists->last_count = last_count;
+}
+
+static bool hits(struct cache *cache, uint64_t tag, uint32_t clock) {
+    uint32_t set = cache_set(cache, tag), found = cache_find(cache, set, tag);
+    if (found == NO_SLOT)
+        cache->tags[cache_place(cache, set, clock)] = tag;
+    else
+        cache_touch(cache, found, clock);
+    return found != NO_SLOT;
+}
+
+INLINE void look_up_page(struct outer *outer, struct access_result *result, struct queues queues) {
+    uint64_t page = (outer->first_line >> (outer->page_bits - outer->line_bits)) +
+                    (request_address(result->part) >> outer->page_bits);
+    if (unlikely(
+            !(queues.tags ? queues_hit(queues, page) : hits(&outer->tlb->other, page, ++outer->clock)))) {
+        result->missed |= 1 << LEVEL_L2TLB;
+        outer->tlb_misses++;
+    }
+}
+
+INLINE void look_up_line(struct outer *outer, struct access_result *result, struct queues last) {
+    if (!queues_hit(last, real_line_of(result, outer->first_line))) {
+        result->missed |= 1 << LEVEL_LL;
+        outer->last_misses[result->flags & RESULT_UNTOUCHED ? CAUSE_COLD : CAUSE_CAPACITY]++;
+    }
+}
+
+INLINE void visit_tlb(struct outer *outer, const struct lists *lists, struct queues queues) {
+    for (size_t i = 0, count = lists->tlb_count; i < count; i++)
+        look_up_page(outer, lists->for_tlb[i], queues);
+}
+
+INLINE void fetch_sets(const struct outer *outer, const struct lists *lists) {
+    for (size_t i = 0; i < SETS_AHEAD && i < lists->last_count; i++)
+        __builtin_prefetch(queue_of(outer->queues, real_line_of(lists->for_last[i], outer->first_line)));
+}
+
+INLINE void visit_last(struct outer *outer, const struct lists *lists, struct queues last) {
+    for (size_t i = 0, count = lists->last_count; i < count; i++) {
+        if (i + SETS_AHEAD < count)
+            __builtin_prefetch(
+                queue_of(last, real_line_of(lists->for_last[i + SETS_AHEAD], outer->first_line)));
+        look_up_line(outer, lists->for_last[i], last);
+    }
+}
+
+static void heed(struct machine *machine, const struct access_result *remark) {
+    if (remark->remark == REMARK_REQUESTER)
+        outer_heed(machine->outer, remark);
+    else if (remark->remark == REMARK_SPACE_END)
+        directory_forget(&machine->lower.directory, remark->requester.space);
+}
+
+/* A contended result is seldom far from the next remark, so lists would not repay themselves. It is never
+ * pending. */
+INLINE void complete_alone(struct outer *outer, struct access_result *result) {
+    if (result->missed & TLB_MISSES && outer->geometry.levels[LEVEL_L2TLB].size)
+        look_up_page(outer, result, outer->tlb->lru);
+    if (result->flags & RESULT_LEAVES_CORE)
+        look_up_line(outer, result, outer->queues);
+}
+
+/* Returns the first result that it leaves. */
+__attribute__((noinline)) static struct access_result *
+complete_in_bulk(struct machine *machine, struct access_result *first, const struct access_result *end) {
+    struct outer *outer = machine->outer;
+    struct lists lists;
+    struct access_result *next =
+        first_with(first, end - first > BULK_SIZE ? first + BULK_SIZE : end, STATUS_WORD(0, 0, 0, UINT8_MAX));
+    for (const struct access_result *each = first; each < next; each += RESULTS_PER_LINE)
+        __builtin_prefetch(each + RESULTS_AHEAD);
+    if (outer->lent_core)
+        machine->run_l2(outer->lent_core, outer->first_line, first, next);
+    list_results(first, next, &lists);
+    fetch_sets(outer, &lists);
+    if (lists.tlb_count && queues_are_like(&outer->tlb->lru, WAY_GROUP))
+        visit_tlb(outer, &lists, queues_like(&outer->tlb->lru, WAY_GROUP));
+    else if (lists.tlb_count && outer->geometry.levels[LEVEL_L2TLB].size)
+        visit_tlb(outer, &lists, outer->tlb->lru);
+    if (queues_are_like(&outer->queues, 2 * WAY_GROUP))
+        visit_last(outer, &lists, queues_like(&outer->queues, 2 * WAY_GROUP));
+    else
+        visit_last(outer, &lists, outer->queues);
+    return next;
+}
+
+void COMPLETE(struct machine *machine, struct access_result *results, size_t count) {
+    struct outer *outer = machine->outer;
+    outer_wind(outer, count);
+    for (struct access_result *next = results, *end = results + count; next < end;) {
+        __builtin_prefetch(next + RESULTS_AHEAD);
+        if (next->remark)
+            heed(machine, next++);
+        else if (next->flags & RESULT_CONTENDED)
+            complete_alone(outer, next++);
+        else
+            next = complete_in_bulk(machine, next, end);
+    }
+}

@@ -1,9 +1,0 @@
-/* Turns the operations of a checked descriptor into legs. */
-#pragma once
-
-#include "trace/read/code.h"
-
-struct leg *route_along_edge(struct code *code, struct unit *unit, struct edge edge);
-
-/* Up to exit `number`, or for a cut, through the first `number` instructions. */
-struct leg *route_through_block(struct code *code, const struct block *block, unsigned number, bool is_cut);
