@@ -10,17 +10,20 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+INCLUDE = re.compile(r'^#include "(.*)"', re.M)
+
 
 def layer_of(file: str, layers: list[str]) -> str | None:
     """A folder that is not listed belongs to the nearest listed one above it."""
-    return max((layer for layer in layers if file.startswith(f"{layer}/")), key=len, default=None)
+    enclosing = [layer for layer in layers if file.startswith(f"{layer}/")]
+    return max(enclosing, key=len) if enclosing else None
 
 
 def read_includes(source: Path) -> dict[str, list[str]]:
     """Each file's includes, without the public and the generated headers."""
     return {
         str(path.relative_to(source)): [
-            name for name in re.findall(r'^#include "(.*)"', path.read_text(), re.M) if (source / name).exists()
+            name for name in INCLUDE.findall(path.read_text()) if (source / name).exists()
         ]
         for path in sorted(source.rglob("*.[chS]"))
     }

@@ -15,6 +15,7 @@ random_run_dep = declare_dependency(sources: 'unit/random_run.c', dependencies: 
 # 'NAME': [dependencies] builds unit/NAME.c, a cmocka program, as tests/NAME.
 # More source files go in as declare_dependency(sources: 'unit/helper.c').
 unit_tests = {
+  'assembler': [translate_dep],
   'avx512': [translate_dep],
   'base': [base_dep],
   'cachesim_config': [cachesim_dep],

@@ -1,4 +1,4 @@
-"""the supervisor's work on one core and on all, and the busiest thread's part when it is divided for 16 cores"""
+"""the supervisor's work on one core and on all, and its busiest thread's part when divided for 16 cores"""
 
 import os
 from collections.abc import Iterator

@@ -16,6 +16,12 @@ PROGRAMS = ROOT / "tests" / "programs"
 FIXTURES = ROOT / "tests" / "fixtures"
 MEMTICK = Path(os.environ.get("MEMTICK", ROOT / "build" / "memtick")).resolve()
 TIMEOUT = 120
+SANITIZER_REPORTS = [
+    "ERROR: AddressSanitizer",
+    "ERROR: LeakSanitizer",
+    "UndefinedBehaviorSanitizer",
+    "WARNING: ThreadSanitizer",
+]
 
 
 @dataclass
@@ -45,7 +51,7 @@ def finish(process, input=None, timeout=TIMEOUT):
         kill_group(process)
         process.wait()
         raise AssertionError(f"no end after {timeout} s: {process.args}") from None
-    for report in ("ERROR: AddressSanitizer", "ERROR: LeakSanitizer", "UndefinedBehaviorSanitizer"):
+    for report in SANITIZER_REPORTS:
         assert report not in (stderr or ""), stderr
     return Result(process.returncode, stdout, stderr)
 

@@ -175,3 +175,18 @@ def test_unusable_store():
 @pytest.mark.parametrize("arguments", [[], ["--time=never", "true"], ["--max-size=lots", "true"], ["--what"]])
 def test_bad_usage_is_memticks_own_failure(memtick, arguments):
     assert memtick("record", *arguments, status=125).stderr
+
+
+@pytest.mark.parametrize(
+    "step, most_bytes",
+    [("sum += cells[i]", 1.2), ("sum = cells[sum]", 5.5), ("sum += cells[i] + cells[i + 9] + *cells", 1.2)],
+    ids=["derived", "loaded", "several"],
+)
+def test_the_log_holds_only_what_cannot_be_derived(memtick, build_text, step, most_bytes):
+    """Each round costs a byte for its exit, and any loaded index at its own width. Stamps add a little."""
+    rounds = 4_000_000
+    code = f"""volatile unsigned cells[{rounds + 9}];
+    int main(void) {{ unsigned sum = 0; for (long i = 0; i < {rounds}; i++) {step}; return sum; }}"""
+    memtick.record(build_text(code))
+    info = memtick.info()
+    assert info["reads"] > rounds and info["log_bytes"] < most_bytes * rounds

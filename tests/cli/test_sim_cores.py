@@ -21,8 +21,10 @@ def program(build):
 
 def test_the_results_do_not_depend_on_the_cores(memtick, program):
     memtick.record(*program)
+    assert memtick.info()["log_bytes"] > 32 << 20, "too short for speculative workers to start"
     alone = memtick.json("sim", "trace.mtk", prefix=["taskset", "-c", str(CORES[0])])
     assert memtick.json("sim", "trace.mtk") == alone
+    assert alone["complete"] and alone["levels"]["L1D"]["misses"] > 3 * CHASES
 
 
 def test_a_live_run_loses_no_access_and_no_name(memtick, program):

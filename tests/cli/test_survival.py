@@ -124,9 +124,10 @@ def test_disk_fills_under_the_trace(memtick):
 
 def test_disk_fills_under_the_store(memtick):
     result = on_small_disk(memtick, "64k", 'MEMTICK_STORE=$PWD/disk "$0" record -o trace.mtk -- echo hello')
-    assert (result.status, result.stdout) == (0, "hello\n") or (
-        result.status == 125 and "No space left" in result.stderr
-    ), result.stderr
+    assert (result.status, result.stdout) == (0, "hello\n")
+    assert "No space left" in result.stderr and "translated again in each run" in result.stderr
+    info = memtick.info()
+    assert info["complete"] and not info["gaps"] and info["syscalls"]["write"] == 1
 
 
 def assert_gap(memtick, result, reason):

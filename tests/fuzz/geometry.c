@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         uint64_t address;
         memcpy(&address, data + i, sizeof address);
         request what = request_make(REQUEST_READ + i % 3, address, 1 + i % REQUEST_SIZE_LIMIT);
-        machine_run(machine, &(struct strand){&what, &(uint32_t){0}, i % 2, 1}, 1);
+        machine_run(machine, &(struct requester){&what, &(uint32_t){0}, i % 2, 1}, 1);
     }
     machine_destroy(machine);
     return 0;

@@ -17,7 +17,7 @@ x86_sources = files(
   'stack_frames.c',
   'vector.c',
 )
-x86_headers = files('assemble.h', 'decoded.h', 'epilogues.h', 'generator.h')
+x86_headers = files('assemble.h', 'decoded.h', 'epilogues.h', 'generator.h', 'jump_tables.h', 'sequences.h')
 
 # What readers of a trace use: the JIT's assembler, and the analysis of recorded code.
 x86_reading_parts = [base_dep, zydis]

@@ -226,7 +226,8 @@ static inline void cache_touch(struct cache *cache, uint32_t slot, uint32_t cloc
         cache_touch_by_policy(cache, slot, clock);
 }
 
-/* Chooses the slot for a new tag and sets its LRU time. The caller deals with the old tag, and stores the new. */
+/* Chooses the slot for a new tag and sets its LRU time. The caller deals with the old tag, and stores the
+ * new. */
 static inline uint32_t cache_place(struct cache *cache, uint32_t set, uint32_t clock) {
     if (__builtin_expect(cache->policy != POLICY_LRU, 0))
         return cache_place_by_policy(cache, set, clock);

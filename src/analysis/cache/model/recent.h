@@ -48,6 +48,7 @@ void recent_take_back(struct recent_lines *recent, uint32_t number);
 void recent_forget_all(struct recent_lines *recent);
 
 /* These two go by another machine's clock, and so need recent_forget_all before and after. The first takes
- * its residencies in order. The second is for a window that begins at `tick`; no residency may span a whole one. */
+ * its residencies in order. The second is for a window that begins at `tick`; no residency may span a whole
+ * one. */
 void recent_replay(struct recent_lines *recent, uint32_t space, const struct residency *residency);
 void recent_replay_window(struct recent_lines *recent, uint32_t space, uint32_t tick);
