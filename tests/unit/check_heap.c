@@ -147,6 +147,8 @@ static void a_length_header_makes_an_interior_pointer_count(void **state) {
 static void a_suppressed_leak_covers_what_it_holds(void **state) {
     point(take(16, 9), 0, take(32, 1)->start);
     point(take(64, 2), 0, take(128, 1)->start);
+    assert_bytes(search_from(0), (uint64_t[]){64, 160, 0, 0}); /* as Valgrind counts them */
+    settings.suppresses_indirect = true;
     struct check_totals totals = search_from(0);
     assert_int_equal(totals.suppressed.bytes, 48);
     assert_bytes(totals, (uint64_t[]){64, 128, 0, 0});

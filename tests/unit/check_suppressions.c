@@ -56,9 +56,10 @@ static void frames_match_from_the_top(void **state) {
                                            "obj:*/vgpreload_memcheck*\nobj:/a/[x]/app\nfun:*\nfun:main",
                                            "...\nsrc:app.cpp:7",
                                            "...\nsrc:*.cpp",
+                                           "...\nfun:main\nfun:__libc_start_call_main",
                                            "...\nobj:*app\nfun:???\nfun:main"};
     static const char *const failing[] = {
-        "fun:main",           "fun:mall",      "fun:malloc\nfun:main", "...\nfun:main\nfun:*",
+        "fun:main",           "fun:mall",      "fun:malloc\nfun:main", "...\nfun:main\nfun:other",
         "...\nsrc:app.cpp:8", "...\nfun:libz*"};
     char lines[256];
     for (size_t i = 0; i < COUNT_OF(matching) + COUNT_OF(failing); i++) {
@@ -78,7 +79,9 @@ static void kinds_must_agree(void **state) {
     assert_false(entry_matches("Memcheck:Value4\n...", read));
     assert_false(entry_matches("drd:Addr4\nwhatever", read));
     assert_true(entry_matches("Memcheck:Param\nwritev(vector[2])\n...", call));
-    assert_false(entry_matches("Memcheck:Param\nwritev(vector)\n...", call));
+    assert_true(entry_matches("Memcheck:Param\nwritev(vector)\n...", call));
+    assert_false(entry_matches("Memcheck:Param\nwritev(count)\n...", call));
+    assert_false(entry_matches("Memcheck:Param\nreadv(vector[...])\n...", call));
     assert_true(entry_matches("Memcheck:Leak\nmatch-leak-kinds: definite, indirect\n...", leak));
     assert_false(entry_matches("Memcheck:Leak\nmatch-leak-kinds:reachable\n...", leak));
 }
