@@ -25,10 +25,11 @@ static void expect_same_results(unsigned seed, unsigned workers) {
     simulate((struct simulation_options){{geometry}, .spare_cores = workers}, WALK_SIZE, &speculative);
     expect_equal_results(&judge, &speculative, seed);
     assert_int_equal(judge.slices, 0);
-    assert_true(speculative.slices > 0);
 }
 
+/* How many slices a run commits depends on its threads' speeds, so only their sum is judged. */
 static void a_lone_thread_counts_alike(void **state) {
+    uint64_t slices = 0;
     for (unsigned seed = 1; seed <= 60; seed++) {
         begin_run(seed, 1);
         for (uint64_t i = 0; i < 6; i++) {
@@ -38,7 +39,9 @@ static void a_lone_thread_counts_alike(void **state) {
         end_run(1);
         expect_same_results(seed, 1 + seed % WORKER_LIMIT);
         assert_int_equal(judge.lost_logs, 0);
+        slices += speculative.slices;
     }
+    assert_true(slices > 60);
 }
 
 /* It comes amid the first slices, which are sent at once, and so whatever the threads' speeds. */
@@ -50,6 +53,7 @@ static void check_disruption(void (*disrupt)(struct sink *sink), uint32_t thread
         send_walks(1, DATA, 8);
         end_run(threads_at_end);
         expect_same_results(seed, WORKER_LIMIT);
+        assert_true(speculative.slices > 0);
     }
 }
 

@@ -82,7 +82,7 @@ static bool kind_matches(const struct suppression *entry, const struct finding *
         return false;
     if (finding->kind == CHECK_LEAK)
         return entry->leak_kinds & 1 << finding->leak;
-    return !finding->parameter || is_same_parameter(entry->parameter, finding->parameter);
+    return !entry->parameter || is_same_parameter(entry->parameter, finding->parameter ?: "");
 }
 
 const struct suppression *suppressions_match(const struct suppression *list, const struct finding *finding) {
