@@ -11,6 +11,7 @@
 #include "abi/frame_rule.h"
 #include "abi/hooks.h"
 #include "abi/image.h"
+#include "abi/tool.h"
 #include "format/log.h"
 
 #include <elf.h>
@@ -23,6 +24,7 @@ enum {
     BINDING_RING = 1024,
     PATH_LIMIT = 4096,
     MAILBOX_BYTES = 64 << 10,
+    INODE_FILTER_BITS = 1 << 14,
     ANONYMOUS_WINDOW = 2048, /* bytes of source that an anonymous unit can span */
 };
 
@@ -45,18 +47,24 @@ struct session {
     uint32_t owner;            /* the user that may attach the segments */
     bool uses_outside_mode, only_in_functions, chooses_modules;
     uint64_t skip_instructions, instruction_limit;
-    bool checks_heap;
+    enum tool tool;
     struct check_settings check;
     char runtime_path[PATH_LIMIT];
     bool supervisor_is_orphan; /* a rewritten file started it */
     uint32_t is_closed;        /* futex; the results have been written */
 
+    uint32_t exit_code; /* then, if not 0, the last process exits with it */
     uint32_t supervisor_pid, first_pid;
     uint64_t signal_heard[65]; /* by number: the tsc at which the first last handled one, not from the
                                   supervisor */
 
-    uint32_t paused;  /* by a marker in the program, or from another shell */
-    uint32_t stopped; /* for good: the sink wants no more */
+    uint32_t paused;                                /* by a marker in the program, or from another shell */
+    uint32_t stopped;                               /* for good: the sink wants no more */
+    uint64_t module_inodes[INODE_FILTER_BITS / 64]; /* a bit for each loaded file, by its inode's number */
+
+    _Alignas(64) uint32_t
+        sequence_turn; /* odd while a process that shares memory is in a restartable sequence */
+
     _Alignas(64) uint64_t skipped_instructions;
     uint64_t logged_instructions;
 
@@ -78,7 +86,8 @@ enum request {
     REQUEST_REPORT_UNSTORED, /* the module's image cannot be mapped */
     REQUEST_TRANSLATE,
     REQUEST_TRANSLATE_ANONYMOUS,
-    REQUEST_FRAME_RULE, /* for code that .eh_frame does not cover */
+    REQUEST_FRAME_RULE,   /* for code that .eh_frame does not cover */
+    REQUEST_EXPECT_PATCH, /* the thread is about to write to a process's memory, or to a module's file */
     REQUEST_DRAIN_BINDINGS,
     REQUEST_REPORT_GAP,
     REQUEST_REPORT_CHILD,
@@ -164,6 +173,10 @@ enum gap {
     GAP_OVERWRITTEN,
     GAP_DEBUGGED,
     GAP_EARLIER_THREAD,
+    GAP_PATCHED_CODE,
+    GAP_REWRITTEN_FILE,
+    GAP_UNSEEN_SEQUENCE,
+    GAP_STUCK_SEQUENCE,
     GAP_SKIPPED, /* as the user asked, so it is not reported */
     GAP_KINDS
 };
@@ -173,6 +186,12 @@ struct handoff {
     int32_t fd; /* of the ELF file */
     bool has_foreign_pid;
     struct layout_choices layout;
+};
+
+/* A thread's ID, or else a file. */
+struct patch_target {
+    uint32_t tid;
+    uint64_t device, inode;
 };
 
 struct mailbox {
@@ -197,6 +216,7 @@ struct mailbox {
             uint64_t address; /* link-time */
             struct frame_rule rule;
         } frame;
+        struct patch_target patch;
         uint32_t user;
         bool is_last;
         uint64_t check_reply;
@@ -229,6 +249,7 @@ struct channel {
     uint32_t begun;          /* futex; counts the threads that have taken the channel up */
     uint32_t closed;         /* counts those that the supervisor has seen end */
     uint32_t ended;          /* the thread will not touch the channel again */
+    uint32_t expects_patch;  /* set by the supervisor: the process's code may change at any time */
     uint32_t knows_status;
     int32_t wait_status;    /* of the process, if this thread ends it */
     uint32_t untraced_exec; /* enum gap, while the thread execs the program that the mailbox names */

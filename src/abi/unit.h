@@ -21,6 +21,7 @@ enum mode {
     MODE_ANONYMOUS = 64,  /* runs at any distance from its source, and is never stored */
     MODE_CHECKED = 128,   /* each block first compares its source, which may change at any time */
     MODE_SHADOW = 256,    /* checks accesses against the heap checker's shadow; the cursor is always parked */
+    MODE_ON_STACK = 512,  /* with MODE_CHECKED: even a store to the stack may change the source */
 };
 
 static inline bool counts_by_cursor(uint32_t mode) {

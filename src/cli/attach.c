@@ -113,6 +113,10 @@ static void add_program_arguments(void) {
     free(path);
 }
 
+void fail_attached_program(int exit_code) {
+    attachment.exit_code = (uint8_t)exit_code;
+}
+
 char **attach_command(int *argc, char **argv) {
     struct stat reply;
     if (*argc < WORD_OPTIONS || fstat(STDOUT_FILENO, &reply) != 0 || !S_ISFIFO(reply.st_mode)) {

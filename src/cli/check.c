@@ -8,22 +8,12 @@
 #include "output/check_json.h"
 #include "output/file.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static uint64_t receive(void *checker, uint32_t thread, struct check_message *message) {
     return checker_receive(checker, thread, message);
-}
-
-/* A run lets go of stdout, so JSON that is bound for it needs a copy. */
-static bool open_json(struct output *json, const char *path, struct error *error) {
-    if (!output_open(json, path, error))
-        return false;
-    if (json->file == stdout)
-        json->file = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "w");
-    return json->file || fail(error, "cannot write JSON to stdout, which is closed; name a file");
 }
 
 /* As Valgrind, each process has had its own. */
@@ -45,7 +35,7 @@ static bool check(struct check_request *request, struct run *run, struct checker
         if (is_program_file(outputs[i], request->options.program))
             return fail(error, "an output would replace the program; name another file");
     if (!report_prepare(&request->options, error) ||
-        (request->json && !open_json(&json, request->json, error)))
+        (request->json && !output_open(&json, request->json, error)))
         return false;
     request->options.parent_pid = (uint32_t)(request->options.is_valgrind ? getppid() : getpid());
     if (request->options.is_valgrind)
@@ -56,6 +46,7 @@ static bool check(struct check_request *request, struct run *run, struct checker
     }
     struct check_results results = checker_results(checker);
     *wait_status = judged(&request->options, &results, *wait_status);
+    fail_attached_program(WEXITSTATUS(*wait_status));
     return !request->json || output_commit_json(&json, check_results_json(&results), error);
 }
 

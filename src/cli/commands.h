@@ -22,3 +22,6 @@ char **attach_command(int *argc, char **argv);
 int export_callgrind(const char *trace, const char *output);
 int command_check(int argc, char **argv);
 int command_valgrind(int argc, char **argv); /* that, with Valgrind's defaults and manners */
+
+/* If the program is a rewritten file, it exits with this code once the run is closed. */
+void fail_attached_program(int exit_code);

@@ -118,6 +118,7 @@ static int check_gate(const struct command *command, const json_t *results) {
         return 0;
     say("false sharing caused %s misses, and only %s are allowed", grouped(misses).text,
         grouped(command->gate).text);
+    fail_attached_program(EXIT_FALSE_SHARING);
     return EXIT_FALSE_SHARING;
 }
 

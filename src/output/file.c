@@ -97,12 +97,6 @@ bool output_commit_json(struct output *output, json_t *value, struct error *erro
     return output_commit(output, error);
 }
 
-bool is_same_file(const char *path, const char *other) {
-    struct stat one, two;
-    return path && other && stat(path, &one) == 0 && stat(other, &two) == 0 && one.st_dev == two.st_dev &&
-           one.st_ino == two.st_ino;
-}
-
 bool is_program_file(const char *path, char *const *arguments) {
     if (!path || !arguments || !*arguments || access(path, F_OK) != 0)
         return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/files.h"
 
 #include <jansson.h>
 #include <stdint.h>
@@ -22,9 +23,6 @@ void output_abandon(struct output *output);
 
 /* Writes the value, which it takes over, and commits. */
 bool output_commit_json(struct output *output, json_t *value, struct error *error);
-
-/* True if both name one existing file, as when an output would replace the input. */
-bool is_same_file(const char *path, const char *other);
 
 /* Whether it is the file that running these arguments starts, or that file's interpreter. They may be NULL.
  */

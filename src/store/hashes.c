@@ -6,10 +6,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 #define XXH_STATIC_LINKING_ONLY
@@ -78,11 +80,18 @@ static bool recall(const struct store *store, const struct identity *identity, s
     return false;
 }
 
+/* Whether any change from now on will show in the file's times. A store through a shared mapping sets them
+ * only if its page is clean, so the pages are written back first. On tmpfs they never become clean.
+ * Reproducible file systems date every file to the epoch, whatever it holds. */
+static bool will_date_changes(int fd, const struct identity *identity, time_t now) {
+    struct statfs system;
+    return now - identity->changed.tv_sec > SETTLING_SECONDS && identity->changed.tv_sec > 1 &&
+           fstatfs(fd, &system) == 0 && system.f_type != TMPFS_MAGIC &&
+           (fdatasync(fd) == 0 || errno == EINVAL || errno == EROFS);
+}
+
 static void remember(const struct store *store, const struct identity *identity,
                      const struct content_hash *hash, time_t started) {
-    /* Reproducible file systems date every file to the epoch, whatever it holds. */
-    if (started - identity->changed.tv_sec <= SETTLING_SECONDS || identity->changed.tv_sec <= 1)
-        return;
     struct slot bucket[WAYS], slot = {*hash, (uint64_t)started, check_of(identity, hash)};
     off_t offset = read_bucket(store, identity, bucket);
     size_t oldest = 0;
@@ -119,10 +128,12 @@ bool store_hash_file(struct store *store, int fd, const char *name, struct conte
         bool identified = identify(store, fd, &before);
         if (identified && recall(store, &before, hash))
             return true;
+        bool can_remember = identified && will_date_changes(fd, &before, started);
         if (!identified || !hash_contents(fd, hash) || !identify(store, fd, &after))
             return fail(error, "cannot read %s: %s", name, strerror(errno));
         if (memcmp(&before, &after, sizeof before) == 0) {
-            remember(store, &before, hash, started);
+            if (can_remember)
+                remember(store, &before, hash, started);
             return true;
         }
     }

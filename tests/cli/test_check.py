@@ -275,3 +275,15 @@ def test_a_bit_test_reaches_only_its_own_byte(memtick, build_text):
         }"""
     )
     assert reported(memtick.json("check", program)["errors"], "program.c") == [("invalid-read", 5)]
+
+
+def test_a_dead_pointer_deep_in_a_large_frame_hides_no_leak(memtick, build_text):
+    program = build_text(
+        """
+        #include <stdlib.h>
+        __attribute__((noinline)) static void lose(void) { void *volatile words[50000]; words[9000] = malloc(77); }
+        __attribute__((noinline)) static void leave(void) { volatile char bytes[500000]; bytes[0] = 0; exit(bytes[0]); }
+        int main(void) { lose(); leave(); }"""
+    )
+    (error,) = memtick.json("check", "--leak-check=full", "--", program)["errors"]
+    assert (error["kind"], error["stack"][1]["function"]) == ("leak", "lose")

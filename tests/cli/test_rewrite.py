@@ -203,6 +203,29 @@ def test_the_check_tool(memtick, mistakes):
     assert errors[0]["stack"][0]["function"] == "overflow"
 
 
+def test_errors_set_the_exit_code(memtick, mistakes):
+    rewrite(memtick, mistakes[0], "--tool=check", "--", "--error-exitcode=9")
+    run_traced(memtick, *mistakes[1], status=9)
+
+
+def test_false_sharing_sets_the_exit_code(memtick, build):
+    program = build("sim/two_workers.c")
+    rewrite(memtick, program, "--tool=sim", "--", "--fail-on-false-sharing=10")
+    run_traced(memtick, program, "fields", "together", 200000, status=3)
+
+
+def test_overlaps_are_found_in_calls_that_were_bound_before_the_hook(memtick, build_text):
+    code = """
+        #include <string.h>
+        char text[100];
+        volatile int size = 50;
+        int main(void) { memmove(text, text + 2, size); memcpy(text, text + 1, size); }"""
+    program = build_text(code, "-fno-builtin", "-Wl,-z,now")
+    rewrite(memtick, program, "--tool=check")
+    (error,) = results_of(memtick, program)[0]["errors"]
+    assert (error["kind"], error["stack"][0]["function"]) == ("overlap", "memcpy")
+
+
 def test_the_heap_tool(memtick, mistakes):
     rewrite(memtick, mistakes[0], "--tool=heap")
     sites = results_of(memtick, *mistakes[1])[0]["sites"]

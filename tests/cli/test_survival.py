@@ -229,3 +229,50 @@ def test_an_output_past_the_file_size_limit_is_said(memtick, command):
 def test_a_failed_write_to_stdout_is_said(memtick, command):
     with open("/dev/full", "w") as full:
         assert "No space left" in memtick(*command.split(), stdout=full, status=1).stderr
+
+
+WAITS_FOR_A_PATCH = r"""
+#include <stdio.h>
+#include <unistd.h>
+int value(void);
+int main(void) {
+    printf("%d %p %d\n", getpid(), value, value());
+    fflush(stdout);
+    getchar();
+    return value() - value();
+}"""
+
+
+@pytest.mark.parametrize("target, reason", [("memory", "was patched from outside"), ("file", "was overwritten")])
+def test_a_patch_from_outside_the_run_is_named(memtick, build_text, target, reason):
+    library = build_text("int value(void) { return 0x1234567; }", "-shared", "-fPIC", name="libvalue.so")
+    process = memtick.start("record", "-o", "trace.mtk", "--", build_text(WAITS_FOR_A_PATCH, library), fed=True)
+    pid, address, _ = process.stdout.readline().split()
+    in_file = library.read_bytes().index(b"\x67\x45\x23\x01")
+    path, offset = (library, in_file) if target == "file" else (f"/proc/{pid}/mem", int(address, 16) + 1)
+    with open(path, "r+b", buffering=0) as patched:
+        os.pwrite(patched.fileno(), b"\x68", offset)
+    assert_gap(memtick, finish(process, "\n"), reason)
+
+
+def test_a_sequence_that_is_not_recognised_is_named(memtick, build_text):
+    program = build_text(
+        r"""
+        #include <sys/rseq.h>
+        #include <unistd.h>
+        static struct rseq_cs descriptor;
+        static const unsigned code[4] = {0, 0x53053053};
+        int main(void) {
+            struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
+            descriptor = (struct rseq_cs){.start_ip = (long)code, .post_commit_offset = 1, .abort_ip = (long)&code[2]};
+            for (int i = 0; i < 100 && __rseq_size; i++) {
+                __atomic_exchange_n(&area->rseq_cs, (long)&descriptor, __ATOMIC_SEQ_CST);
+                getppid();
+            }
+            return __rseq_size ? 0 : 77;
+        }"""
+    )
+    result = memtick.record(program, status=None)
+    if result.status == EXIT_SKIP:
+        pytest.skip("this kernel has no rseq")
+    assert_gap(memtick, result, "was not recognised")

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stb_ds.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 static struct error error;
@@ -87,6 +88,22 @@ static void only_settled_files_are_remembered(void **state) {
     shell("head -c 262144 /dev/urandom >store/images/hashes");
     assert_false(is_remembered(store, "/bin/sh"));
     assert_memory_equal(hash_of(store, "/bin/sh").bytes, settled.bytes, 16);
+    store_close(store, false);
+}
+
+/* The first store dates the file. Unless its page is written back, the second does not. */
+static void a_store_through_a_dirty_mapping_is_noticed(void **state) {
+    struct store *store = must_open("store");
+    shell("echo 1 >mapped");
+    int fd = open("mapped", O_RDWR);
+    char *text = mmap(NULL, 1, PROT_WRITE, MAP_SHARED, fd, 0);
+    *text = '2';
+    usleep(3100 * 1000);
+    struct content_hash before = hash_of(store, "mapped");
+    *text = '3';
+    assert_memory_not_equal(hash_of(store, "mapped").bytes, before.bytes, 16);
+    munmap(text, 1);
+    close(fd);
     store_close(store, false);
 }
 
@@ -194,6 +211,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(the_hash_is_xxh3_128),
         scratch_test(only_settled_files_are_remembered),
+        scratch_test(a_store_through_a_dirty_mapping_is_noticed),
         scratch_test(images_go_by_contents_and_mode),
         scratch_test(a_copied_store_is_used_and_made_private),
         scratch_test(the_least_recently_used_go_first),

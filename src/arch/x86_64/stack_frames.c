@@ -8,7 +8,8 @@
 
 #include <stb_ds.h>
 
-enum { WORD = 8, ROUND = 4 * WORD, LARGEST_UNROLLED = 128, LARGEST_CLEARED = 32 << 10 };
+/* Like Memcheck, this takes a move of more than 2 MiB for a switch of stacks. */
+enum { WORD = 8, ROUND = 4 * WORD, LARGEST_UNROLLED = 128, LARGEST_CLEARED = 2 << 20 };
 
 static bool loads_stack_pointer(const struct instruction *instruction) {
     const uint8_t *bytes = instruction->bytes;

@@ -1,6 +1,7 @@
 /* Keeps the program's signal actions and alternate stack, while the kernel has the runtime's. */
 #include "engine/runtime/guarded.h"
 #include "engine/runtime/signals.h"
+#include "engine/runtime/tool.h"
 
 enum { MASK_SIZE = sizeof(uint64_t), SMALLEST_SIGNAL_STACK = 2048, EXPOSES_TAG_BITS = 0x800 };
 
@@ -9,13 +10,11 @@ enum { MASK_SIZE = sizeof(uint64_t), SMALLEST_SIGNAL_STACK = 2048, EXPOSES_TAG_B
     (KERNEL_SIDE_FLAGS | SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESETHAND | HAS_RESTORER | \
      EXPOSES_TAG_BITS)
 
-/* The heap checker looks for leaks before a signal ends the process. */
 static uint64_t intercepted_by_default(void) {
     uint64_t harmless = signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) |
                         signal_bit(SIGWINCH) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) |
                         signal_bit(SIGTTOU);
-    return process.session->checks_heap ? ~(harmless | signal_bit(SIGKILL) | signal_bit(SIGSTOP))
-                                        : FAULT_SIGNALS;
+    return tool->sees_fatal_signals ? ~(harmless | signal_bit(SIGKILL) | signal_bit(SIGSTOP)) : FAULT_SIGNALS;
 }
 
 void set_action(struct task_group *group, int number, struct action action) {

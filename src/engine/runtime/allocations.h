@@ -4,7 +4,7 @@
 
 #include "abi/allocators.h"
 #include "engine/runtime/hooks.h"
-#include "engine/runtime/syscalls.h"
+#include "engine/runtime/tool.h"
 
 /* allocations.c */
 extern const struct hook_handler allocator_hook, heap_choice_hook;
@@ -23,7 +23,7 @@ extern const struct hook_handler stdio_hook;
 void follow_jit_files(struct thread *thread, const struct syscall *call, long result);
 
 static inline bool logs_allocations(void) {
-    return !process.session->stopped && !process.session->checks_heap;
+    return tool->logs_allocations && !process.session->stopped;
 }
 
 /* kernel_buffers.c */

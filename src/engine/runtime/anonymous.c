@@ -70,7 +70,7 @@ static const struct unit_entry *find_cached(uint64_t pc, uint32_t mode, struct r
     for (uint32_t *link = bucket_for(pc); *link;) {
         struct unit_entry *entry = (struct unit_entry *)(cache.start + *link);
         const struct unit_header *unit = unit_of_entry(entry);
-        if (pc_of(unit, entry->pc) != pc || (unit->mode ^ mode) & ~(uint32_t)MODE_CHECKED)
+        if (pc_of(unit, entry->pc) != pc || (unit->mode ^ mode) & ~(uint32_t)(MODE_CHECKED | MODE_ON_STACK))
             link = &entry->next;
         else if (is_current(unit, mode, bounds))
             return entry;

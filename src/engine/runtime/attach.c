@@ -1,8 +1,8 @@
 #include "engine/runtime/attach.h"
 
 #include "engine/runtime/channel.h"
-#include "engine/runtime/check/check.h"
 #include "engine/runtime/sequences.h"
+#include "engine/runtime/tool.h"
 
 #include <asm/prctl.h>
 #include <fcntl.h>
@@ -40,14 +40,13 @@ static _Noreturn void take_over(struct thread *thread, const struct attach_reque
     begin_channel(thread, BY_EXEC, false);
     if (process.has_native_threads)
         ask_supervisor(thread, REQUEST_REPORT_NATIVE_THREADS);
-    if (is_checking())
-        check_start(thread);
+    TELL_TOOL(start, thread, (struct layout_choices){0});
     adopt_mappings(thread, stub);
     for (const struct module *module = modules; module; module = module->next)
         if (request->interpreter_base && module->bias == request->interpreter_base)
             process.interpreter = module->code;
-    if (is_checking() && !request->is_at_entry)
-        check_catch_up();
+    if (!request->is_at_entry)
+        TELL_TOOL(catch_up);
     start_thread(thread);
 }
 
@@ -62,10 +61,9 @@ const char *attach_runtime(const struct attach_request *request, uint64_t unused
     struct thread *thread = allocate_thread();
     if (!thread || !attach_session(request->session) || !(thread->channel = attach_channel(NULL, 0)))
         return "cannot attach memtick's shared memory; raise `ulimit -v`";
-    if (is_checking() && process.has_native_threads)
-        return "the heap cannot be checked once other threads are running; rewrite the program instead";
-    if (is_checking() && !check_has_room())
-        return "`check` cannot reserve its address space; it needs `ulimit -v unlimited` and a limited stack";
+    const char *refusal = tool->refuse_attaching ? tool->refuse_attaching() : NULL;
+    if (refusal)
+        return refusal;
     take_over(thread, request, (uint64_t)__builtin_return_address(0));
 }
 
@@ -80,10 +78,12 @@ static void await_results(void) {
 
 /* Nobody waits for the supervisor, so the last process does: whoever waits for that then finds the results
  * whole. Its other threads must not run on meanwhile. */
-void leave_session(struct thread *thread) {
+uint32_t leave_session(struct thread *thread) {
     thread->group->is_exiting = true;
     __atomic_store_n(&thread->group->detached, true, __ATOMIC_SEQ_CST);
     call_all_threads();
-    if (ask_supervisor(thread, REQUEST_LEAVE) && thread->channel->mailbox.is_last)
-        await_results();
+    if (!ask_supervisor(thread, REQUEST_LEAVE) || !thread->channel->mailbox.is_last)
+        return 0;
+    await_results();
+    return process.session->exit_code;
 }

@@ -8,7 +8,8 @@
 
 /* attach.c */
 runtime_entry attach_runtime;
-void leave_session(struct thread *thread); /* the process is about to exit, with signals blocked */
+/* Returns the status that the results call for, or 0 for the program's own. */
+uint32_t leave_session(struct thread *thread); /* the process is about to exit, with signals blocked */
 
 /* attach_mappings.c */
 bool read_mappings(void);

@@ -1,8 +1,8 @@
 /* Learns from /proc what was mapped without the runtime's seeing it, and finds room for its images. */
 #include "engine/runtime/attach.h"
 
-#include "engine/runtime/check/check.h"
 #include "engine/runtime/memory.h"
+#include "engine/runtime/tool.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -113,8 +113,7 @@ static void adopt(struct thread *thread, const struct mapping *mapping) {
         adopt_code(thread, *mapping);
     else if (mapping->flags & MAP_SHARED)
         note_mapping(thread, mapping);
-    if (is_checking())
-        check_adopt_mapping(mapping);
+    TELL_TOOL(adopt_mapping, mapping);
 }
 
 /* Those with the least choice of where their images go are served first. */

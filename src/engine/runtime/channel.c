@@ -2,6 +2,7 @@
 
 #include "abi/shadow.h"
 #include "engine/runtime/log.h"
+#include "engine/runtime/tool.h"
 
 #include <linux/futex.h>
 #include <time.h>
@@ -25,6 +26,8 @@ bool attach_session(int32_t id) {
     long address = attach_apart(id, sizeof *process.session);
     process.session = (struct session *)address;
     process.session_id = id;
+    if (!is_error(address))
+        choose_tool();
     return !is_error(address);
 }
 
@@ -137,9 +140,9 @@ void send_binding(struct thread *thread, struct binding binding) {
         ring_supervisor(thread);
 }
 
-void report_gap(struct thread *thread, enum gap kind) {
+void report_gap(struct thread *thread, enum gap kind, uint64_t address) {
     thread->channel->mailbox.gap.kind = kind;
-    thread->channel->mailbox.gap.pc = thread->pc;
+    thread->channel->mailbox.gap.pc = address;
     ask_supervisor(thread, REQUEST_REPORT_GAP);
 }
 

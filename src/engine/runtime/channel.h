@@ -19,7 +19,7 @@ bool ask_supervisor(struct thread *thread, enum request request);
 void begin_channel(struct thread *thread, enum beginning how, bool joins_process);
 void end_channel(struct thread *thread);
 void send_binding(struct thread *thread, struct binding binding);
-void report_gap(struct thread *thread, enum gap kind);
+void report_gap(struct thread *thread, enum gap kind, uint64_t address);
 void report_wait_status(struct thread *thread, int wait_status);
 
 /* Lets a process that has changed its user attach segments. */

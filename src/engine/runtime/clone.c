@@ -5,6 +5,7 @@
 #include "engine/runtime/guarded.h"
 #include "engine/runtime/log.h"
 #include "engine/runtime/memory.h"
+#include "engine/runtime/patches.h"
 #include "engine/runtime/sequences.h"
 #include "engine/runtime/signals.h"
 
@@ -125,8 +126,10 @@ static void inherit(struct thread *child, const struct thread *parent, uint64_t 
     child->has_foreign_pid = parent->has_foreign_pid;
     child->children_get_foreign_pids = parent->children_get_foreign_pids;
     child->group = parent->group;
-    if (flags & CLONE_THREAD)
+    if (flags & CLONE_THREAD) {
         child->pid = parent->pid; /* it counts as one of the process's threads before it first runs */
+        child->parentage = parent->parentage;
+    }
     if (!(flags & CLONE_SIGHAND)) {
         child->own_group = *parent->group;
         child->group = &child->own_group;
@@ -149,6 +152,8 @@ static long share_memory(struct thread *thread, struct birth *birth) {
     long result = clone_thread(birth->call.number, birth->call.arguments, child);
     if (is_error(result) || (birth->flags & CLONE_VFORK))
         __atomic_store_n(&child->in_use, 0, __ATOMIC_RELEASE);
+    else if (child->has_foreign_pid && !(birth->flags & (CLONE_THREAD | CLONE_PARENT)))
+        child->parentage = (struct parentage){thread->group, thread->pid, (uint32_t)result};
     return result;
 }
 
@@ -205,13 +210,15 @@ long emulate_clone(struct thread *thread, struct syscall *call) {
 long emulate_exit(struct thread *thread, struct syscall *call) {
     if (block_signals(NULL))
         return RESTART_SYSCALL;
+    if (call->number == SYS_exit_group)
+        report_patched_code(thread);
     bool is_alone = true;
     for (const struct thread *other = process.threads; other; other = other->next)
         is_alone &= other == thread || !other->in_use || other->group != thread->group;
     if (call->number == SYS_exit_group || (is_alone && thread->pid == thread->tid))
         report_wait_status(thread, W_EXITCODE((int)call->arguments[0] & 0xff, 0));
     if (call->number == SYS_exit_group && process.session->supervisor_is_orphan)
-        leave_session(thread);
+        call->arguments[0] = leave_session(thread) ?: call->arguments[0];
     end_channel(thread);
     if (call->number == SYS_exit_group)
         SYSCALL(exit_group, call->arguments[0]);

@@ -1,5 +1,5 @@
 #include "engine/runtime/detach.h"
-#include "engine/runtime/check/check.h"
+#include "engine/runtime/tool.h"
 
 #include "engine/runtime/channel.h"
 #include "engine/runtime/log.h"
@@ -9,7 +9,7 @@
 
 void detach(struct thread *thread, enum gap reason) {
     if (!__atomic_exchange_n(&thread->group->detached, true, __ATOMIC_SEQ_CST))
-        report_gap(thread, reason);
+        report_gap(thread, reason, thread->pc);
     call_all_threads();
 }
 
@@ -23,7 +23,7 @@ static _Noreturn void await_exit(struct thread *thread) {
 void go_native(struct thread *thread) {
     if (thread->group->is_exiting)
         await_exit(thread);
-    if (is_checking())
+    if (tool->owns_heap)
         give_up(EXIT_OWN_FAILURE, "the process cannot go on unchecked, as its heap is the checker's");
     acquire_lightly(&process.lock);
     restore_actions(thread->group, UINT64_MAX);

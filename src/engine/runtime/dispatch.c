@@ -4,6 +4,7 @@
 #include "engine/runtime/detach.h"
 #include "engine/runtime/hooks.h"
 #include "engine/runtime/log.h"
+#include "engine/runtime/memory.h"
 #include "engine/runtime/processor.h"
 #include "engine/runtime/sequences.h"
 #include "engine/runtime/signals.h"
@@ -57,6 +58,10 @@ static const struct found_entry *settle(struct thread *thread, bool runs_hooks) 
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
         if (__atomic_load_n(&check_wants_pause, __ATOMIC_RELAXED))
             check_pause(thread);
+        if (__atomic_load_n(&thread->channel->expects_patch, __ATOMIC_RELAXED)) {
+            thread->channel->expects_patch = 0;
+            expect_code_to_change();
+        }
         if (thread->watch_count)
             settle_watches(thread);
         if (!(thread->sequence.end && settle_sequence(thread)) &&

@@ -5,10 +5,11 @@
 #include "abi/privilege.h"
 #include "abi/script.h"
 #include "engine/runtime/channel.h"
-#include "engine/runtime/check/check.h"
 #include "engine/runtime/code.h"
 #include "engine/runtime/guarded.h"
+#include "engine/runtime/patches.h"
 #include "engine/runtime/signals.h"
+#include "engine/runtime/tool.h"
 
 #include <fcntl.h>
 #include <sys/shm.h>
@@ -150,10 +151,11 @@ static void name_program(struct exec *exec, const char *path) {
 
 static long exec_traced(struct thread *thread, struct exec *exec, enum gap *gap) {
     long result = exec->script_count ? build_script_arguments(thread, exec) : 0;
-    struct layout_choices layout = is_checking() ? check_choose_usual_layout() : (struct layout_choices){0};
+    struct layout_choices layout =
+        tool->before_traced_exec ? tool->before_traced_exec() : (struct layout_choices){0};
     if (!result)
         result = exec_runtime(thread, exec, layout);
-    check_restore_layout(layout);
+    TELL_TOOL(traced_exec_failed, layout);
     SYSCALL(close, exec->fd);
     if (is_runtime_out_of_reach(result))
         *gap = GAP_NO_RUNTIME;
@@ -162,19 +164,15 @@ static long exec_traced(struct thread *thread, struct exec *exec, enum gap *gap)
 
 static long exec_untraced(struct thread *thread, struct syscall *call, const struct exec *exec,
                           enum gap gap) {
-    bool may_succeed = is_checking() && SYSCALL(faccessat, AT_FDCWD, exec->name, X_OK) != -ENOENT;
-    if (may_succeed) {
-        check_announce_departure(thread, exec->name, gap);
-        check_withdraw_allowance(true);
-    }
+    bool may_succeed = SYSCALL(faccessat, AT_FDCWD, exec->name, X_OK) != -ENOENT;
+    if (may_succeed)
+        TELL_TOOL(before_untraced_exec, thread, exec->name, gap);
     append_text((char *)thread->channel->mailbox.bytes, exec->name);
     __atomic_store_n(&thread->channel->untraced_exec, gap, __ATOMIC_RELEASE);
     long result = pass_on(thread, call);
     __atomic_store_n(&thread->channel->untraced_exec, GAP_NONE, __ATOMIC_RELEASE);
-    if (may_succeed) {
-        check_withdraw_allowance(false);
-        check_announce_departure(thread, exec->name, GAP_NONE);
-    }
+    if (may_succeed)
+        TELL_TOOL(untraced_exec_failed, thread, exec->name);
     return result;
 }
 
@@ -203,11 +201,13 @@ long emulate_exec(struct thread *thread, struct syscall *call) {
     if (exec.flags &
         ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) /* AT_EXECVE_CHECK, or one that the kernel refuses */
         return pass_on(thread, call);
-    bool is_skipped = is_checking() && check_skips_program(thread, exec.name, exec.arguments);
+    bool is_skipped = tool->skips_program && tool->skips_program(thread, exec.name, exec.arguments);
     enum gap gap =
         is_skipped
             ? GAP_SKIPPED
             : resolve(&exec, arguments[0] == (uint64_t)process.program_path ? process.program_path : path);
+    if (!gap)
+        report_patched_code(thread);
     uint64_t ignored = ignored_faults(thread->group);
     restore_actions(thread->group, ignored);
     hand_back_mask(thread);

@@ -1,9 +1,9 @@
 /* Enters and leaves the program's signal handlers, with frames laid out as the kernel's. */
-#include "engine/runtime/check/check.h"
 #include "engine/runtime/guarded.h"
 #include "engine/runtime/log.h"
 #include "engine/runtime/processor.h"
 #include "engine/runtime/signals.h"
+#include "engine/runtime/tool.h"
 
 enum {
     RED_ZONE = 128,
@@ -107,8 +107,7 @@ static struct action take_action(struct thread *thread, int number) {
 }
 
 static _Noreturn void end_by_signal(struct thread *thread, int number) {
-    if (is_checking())
-        check_fatal_signal(thread, number);
+    TELL_TOOL(fatal_signal, thread, number);
     die_by_signal(thread, number);
 }
 
@@ -132,8 +131,8 @@ void deliver_signal(struct thread *thread) {
         return;
     }
     struct action action = take_action(thread, number);
-    if (is_checking() && thread->signal.is_fault && is_handler(&action))
-        check_fault(thread, true);
+    if (thread->signal.is_fault && is_handler(&action))
+        TELL_TOOL(caught_fault, thread);
     if (!is_handler(&action)) {
         act_without_handler(thread, number, &action);
         return;

@@ -1,35 +1,58 @@
-/* To the kernel, the process's executable is the runtime. The program must find itself there instead. */
+/*
+ * The system calls that take a path. To the kernel, the process's executable is the runtime, and the program
+ * must find itself there instead. A file that is opened for writing may be a way to patch code or to name a
+ * thread.
+ */
 #include "engine/runtime/guarded.h"
 #include "engine/runtime/memory.h"
+#include "engine/runtime/patches.h"
 #include "engine/runtime/syscalls.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
 
-enum own_file { OWN_NOTHING, OWN_EXECUTABLE, OWN_MEMORY };
+/* A path of the form /proc/PID/NAME or /proc/PID/task/TID/NAME. */
+struct proc_path {
+    enum { PROC_OTHER, PROC_EXE, PROC_MEM, PROC_COMM } file;
+    uint32_t pid, tid; /* the second is 0 if the path names no thread */
+};
 
-static enum own_file own_file_named(const struct thread *thread, uint64_t path) {
-    char text[64], by_number[32];
-    if (!read_text(text, path, sizeof text) || memcmp(text, "/proc/", 6) != 0)
-        return OWN_NOTHING;
-    append_text(append_number(append_text(by_number, "/proc/"), thread->pid, 10), "/");
-    const char *const folders[] = {"/proc/self/", "/proc/thread-self/", by_number};
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        const char *name = text + strlen(folders[i]);
-        if (memcmp(text, folders[i], strlen(folders[i])) != 0)
-            continue;
-        if (memcmp(name, "task/", 5) == 0)
-            for (name += 5; *name && *name++ != '/';)
-                continue;
-        return texts_equal(name, "exe") && !process.was_attached ? OWN_EXECUTABLE
-               : texts_equal(name, "mem")                        ? OWN_MEMORY
-                                                                 : OWN_NOTHING;
-    }
-    return OWN_NOTHING;
+static bool skip_text(const char **text, const char *start) {
+    bool matches = strlen(*text) >= strlen(start) && memcmp(*text, start, strlen(start)) == 0;
+    *text += matches ? strlen(start) : 0;
+    return matches;
+}
+
+/* Returns 0 unless a number and a slash come next. */
+static uint32_t skip_numbered_folder(const char **text) {
+    uint32_t number = 0;
+    for (; **text >= '0' && **text <= '9'; ++*text)
+        number = 10 * number + (uint32_t)(**text - '0');
+    return skip_text(text, "/") ? number : 0;
+}
+
+static struct proc_path parse_proc_path(const struct thread *thread, uint64_t address) {
+    char whole[64];
+    const char *text = whole;
+    struct proc_path path = {PROC_OTHER};
+    if (!read_text(whole, address, sizeof whole) || !skip_text(&text, "/proc/"))
+        return path;
+    path.pid = skip_text(&text, "self/") || skip_text(&text, "thread-self/") ? thread->pid
+                                                                             : skip_numbered_folder(&text);
+    path.tid = skip_text(&text, "task/") ? skip_numbered_folder(&text) : 0;
+    path.file = texts_equal(text, "exe")    ? PROC_EXE
+                : texts_equal(text, "mem")  ? PROC_MEM
+                : texts_equal(text, "comm") ? PROC_COMM
+                                            : PROC_OTHER;
+    return path;
+}
+
+static bool is_own_executable(const struct thread *thread, struct proc_path path) {
+    return path.file == PROC_EXE && path.pid == thread->pid && !process.was_attached;
 }
 
 bool names_own_executable(const struct thread *thread, uint64_t path) {
-    return own_file_named(thread, path) == OWN_EXECUTABLE;
+    return is_own_executable(thread, parse_proc_path(thread, path));
 }
 
 long emulate_readlink(struct thread *thread, struct syscall *call) {
@@ -72,16 +95,28 @@ static struct lookup lookup_of(const struct syscall *call) {
     }
 }
 
+static void note_writable_file(struct thread *thread, struct proc_path path, int fd) {
+    if (path.file == PROC_MEM && path.pid == thread->pid)
+        expect_code_to_change();
+    else if (path.file == PROC_MEM)
+        announce_patch_of_thread(thread, path.pid);
+    else if (path.file == PROC_COMM && path.pid == thread->pid)
+        thread->comm_file = (struct comm_file){path.tid, fd};
+    else
+        announce_patch_of_file(thread, fd);
+}
+
 long emulate_path_call(struct thread *thread, struct syscall *call) {
     bool has_directory = call->number != SYS_open && call->number != SYS_stat && call->number != SYS_access;
     uint64_t *path = &call->arguments[has_directory];
     struct lookup lookup = lookup_of(call);
-    enum own_file file = own_file_named(thread, *path);
-    if (file == OWN_MEMORY && lookup.may_write)
-        expect_code_to_change();
-    if (file == OWN_EXECUTABLE && lookup.follows_links)
+    struct proc_path parsed = parse_proc_path(thread, *path);
+    if (is_own_executable(thread, parsed) && lookup.follows_links)
         *path = (uint64_t)process.program_path;
     if (lookup.opens)
         thread->last_opened_path = *path;
-    return pass_on(thread, call);
+    long result = pass_on(thread, call);
+    if (lookup.may_write && !is_error(result))
+        note_writable_file(thread, parsed, (int)result);
+    return result;
 }

@@ -27,7 +27,7 @@ static bool is_orphaned(uint32_t word) {
     for (const struct thread *thread = __atomic_load_n(&process.threads, __ATOMIC_ACQUIRE); thread;
          thread = thread->next)
         if (((page_name(thread) - word) & OWNER_MASK) <= (STACK_SIZE + SIGNAL_STACK_SIZE) / PAGE)
-            return thread->pid != pid && is_gone(thread);
+            return (thread->pid != pid || thread->has_foreign_pid) && is_gone(thread);
     return false;
 }
 

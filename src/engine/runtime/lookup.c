@@ -14,14 +14,16 @@ static uint32_t mode_for(const struct thread *thread, const struct module *modul
 }
 
 /* The executable memory around the pc. An instruction may reach into a neighbour of another kind. */
-static struct range bounds_of(const struct range_value *range, uint64_t pc, uint32_t *mode) {
+static struct range bounds_of(const struct thread *thread, const struct range_value *range, uint32_t *mode) {
     const struct range_value *next = first_overlap(&code_map, range->end, range->end + 1);
     struct range bounds = {range->start, range->end};
-    if (next && range->end - pc < 16) {
+    if (next && range->end - thread->pc < 16) {
         bounds.end = next->end;
         *mode |= next->value == CODE_CHANGEABLE ? MODE_CHECKED : 0U;
     }
     *mode |= range->value == CODE_CHANGEABLE ? MODE_CHECKED : 0U;
+    if ((*mode & MODE_CHECKED) && thread->registers[RSP] - bounds.start <= bounds.end - bounds.start)
+        *mode |= MODE_ON_STACK;
     return bounds;
 }
 
@@ -53,7 +55,7 @@ static enum translate_reply search(struct thread *thread, struct found_entry *fo
     if (reply == REPLY_NOT_STORED) {
         hold_firmly(&process.lock);
         uint32_t mode = mode_for(thread, module) | MODE_ANONYMOUS;
-        struct range bounds = bounds_of(range, thread->pc, &mode);
+        struct range bounds = bounds_of(thread, range, &mode);
         reply =
             find_anonymous_entry(thread, mode, found->in_sequence ? thread->sequence : bounds, &found->entry);
     }

@@ -92,6 +92,7 @@ void note_mapping(struct thread *thread, const struct mapping *mapping) {
     uint64_t start = mapping->start, end = start + page_up(mapping->size);
     bool is_shared = mapping->flags & MAP_SHARED;
     acquire(&process.lock);
+    process.shares_memory |= is_shared;
     forget_code(thread, start, end, true);
     assign_range(&aliased, start, end, is_shared || !(mapping->flags & (MAP_ANONYMOUS | MAP_DENYWRITE)));
     if (mapping->protection & PROT_EXEC) {
@@ -106,6 +107,8 @@ void note_mapping(struct thread *thread, const struct mapping *mapping) {
 }
 
 void expect_code_to_change(void) {
+    if (all_is_aliased)
+        return;
     acquire(&process.lock);
     all_is_aliased = true;
     for (struct module *module = modules; module; module = module->next)

@@ -25,5 +25,6 @@ void forget_uninherited_code(void);
 /* How far the first thread's stack can grow. */
 uint64_t stack_limit(void);
 
-/* The program can write to any of its memory through /proc, so from now on all code is checked as it runs. */
+/* Any of the memory may be written through /proc, ptrace or a file. From now on all code is checked as it
+ * runs. */
 void expect_code_to_change(void);

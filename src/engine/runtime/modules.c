@@ -1,10 +1,10 @@
 /* The modules of this process, and the mapping of their images. */
 #include "engine/runtime/attach.h"
 #include "engine/runtime/channel.h"
-#include "engine/runtime/check/check.h"
 #include "engine/runtime/code.h"
 #include "engine/runtime/guarded.h"
 #include "engine/runtime/memory.h"
+#include "engine/runtime/tool.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -134,8 +134,7 @@ static struct module *add_module(const struct mailbox *mailbox, const struct elf
                                    reply->bias + load->p_vaddr + load->p_memsz);
     memcpy(module->hooks, mailbox->bytes, hooks_size);
     modules = module;
-    if (is_checking())
-        check_note_module(module);
+    TELL_TOOL(module_loaded, module);
     return module;
 }
 
@@ -149,8 +148,7 @@ struct module *load_module(struct thread *thread, int fd, uint64_t path, const s
             return module;
     struct range span = {headers->span.start + bias, headers->span.end + bias};
     if (!announce(thread, fd, path, &status, span, bias)) {
-        if (is_checking())
-            check_unread_module(thread);
+        TELL_TOOL(module_unreadable, thread);
         return NULL;
     }
     struct module *module = add_module(&thread->channel->mailbox, headers);
@@ -194,8 +192,8 @@ void unload_module(struct thread *thread, struct module *module) {
         }
     }
     withdraw_anonymous(module->code.start, module->code.end);
-    thread->channel->mailbox.module =
-        (struct module_request){.start = module->span.start, .end = module->span.end};
+    thread->channel->mailbox.module = (struct module_request){
+        .start = module->span.start, .end = module->span.end, .module = module->number};
     ask_supervisor(thread, REQUEST_UNLOAD_MODULE);
     struct module **link = &modules;
     while (*link != module)

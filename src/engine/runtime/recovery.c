@@ -73,7 +73,7 @@ static void finish_step(struct thread *thread) {
     if (!thread->signal_pending || !thread->signal.is_fault) {
         uint64_t next = thread->pc;
         thread->pc = thread->stepped_pc;
-        report_gap(thread, GAP_INSTRUCTION);
+        report_gap(thread, GAP_INSTRUCTION, thread->pc);
         thread->pc = next;
     }
     if (thread->logging)

@@ -80,6 +80,12 @@ struct comm_file {
     int fd;
 };
 
+/* Of a process in another PID namespace that shares its parent's memory. */
+struct parentage {
+    const struct task_group *parent_group;
+    uint32_t parent_pid, own_pid; /* as the parent sees them */
+};
+
 struct thread {
     /* abi/context.h */
     uint64_t limit, negated_limit, table, parked_cursor, spill_rax, spill_rdx, spill_scratch;
@@ -109,6 +115,7 @@ struct thread {
     uint32_t turn; /* the channel's `begun`, once this thread has taken it up */
     bool has_foreign_pid,
         children_get_foreign_pids; /* in a PID namespace, which the supervisor cannot watch */
+    struct parentage parentage;
     bool is_freed_by_parent;
     uint64_t birth_flags, birth_mask; /* of the clone that starts it */
     uint64_t first_stack_pointer;
@@ -128,7 +135,9 @@ struct thread {
 
     uint64_t rseq_area;
     uint32_t rseq_signature;
-    struct range sequence; /* from the store that entered one to its end, or empty */
+    uint32_t shared_turn;      /* the session's `sequence_turn`, while it is this thread's; else 0 */
+    uint64_t known_descriptor; /* of the last sequence that it was seen to enter */
+    struct range sequence;     /* from the store that entered one to its end, or empty */
     uint64_t sequence_start, sequence_abort;
 
     uint32_t watch_count;
@@ -162,6 +171,7 @@ struct process {
     struct range interpreter;
     bool was_attached;       /* by a rewritten file, so the runtime is not its executable */
     bool has_native_threads; /* that were running by then */
+    bool shares_memory;      /* or has done, with any other process */
     bool is_adopting;        /* modules may have been mapped with no room beside them */
     char program_path[PATH_LIMIT];
 };

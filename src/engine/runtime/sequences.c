@@ -1,6 +1,8 @@
 #include "engine/runtime/sequences.h"
 
+#include "engine/runtime/channel.h"
 #include "engine/runtime/guarded.h"
+#include "engine/runtime/log.h"
 
 #include <linux/rseq.h>
 
@@ -42,6 +44,7 @@ void find_rseq_area(struct thread *thread) {
          result == -EINVAL && !thread->rseq_area && size <= LARGEST_AREA_SIZE; size++)
         thread->rseq_area = rseq_area_of_size(thread, size);
     thread->rseq_signature = USUAL_SIGNATURE;
+    thread->known_descriptor = thread->rseq_area ? ((const struct rseq *)thread->rseq_area)->rseq_cs : 0;
 }
 
 /* Its caller may count on no earlier sequence being under way. */
@@ -49,6 +52,50 @@ long emulate_membarrier(struct thread *thread, struct syscall *call) {
     acquire(&sequence_lock);
     release(&sequence_lock);
     return pass_on(thread, call);
+}
+
+static uint64_t named_descriptor(const struct thread *thread) {
+    uint64_t address = 0;
+    read_word(thread->rseq_area + offsetof(struct rseq, rseq_cs), &address);
+    return address;
+}
+
+void report_unseen_sequence(struct thread *thread) {
+    static bool has_reported;
+    uint64_t named = has_reported ? 0 : named_descriptor(thread);
+    struct rseq_cs descriptor;
+    if (named && named != thread->known_descriptor && read_program(&descriptor, named, sizeof descriptor)) {
+        has_reported = true;
+        report_gap(thread, GAP_UNSEEN_SEQUENCE, descriptor.start_ip);
+    }
+}
+
+/* No lock between processes can be waited for without end, since its owner may have been killed or stopped.
+ */
+static void take_shared_turn(struct thread *thread) {
+    const uint64_t patience = UINT64_C(1) << 33; /* in ticks: a few seconds */
+    uint32_t *turn = &process.session->sequence_turn, waited_for = 0;
+    for (uint64_t since = 0;; SYSCALL(sched_yield)) {
+        uint32_t seen = __atomic_load_n(turn, __ATOMIC_RELAXED);
+        bool is_held = seen % 2;
+        since = is_held && seen != waited_for ? read_clock() : since;
+        waited_for = seen;
+        uint32_t mine = seen + 1 + is_held;
+        if ((is_held && read_clock() - since < patience) ||
+            !__atomic_compare_exchange_n(turn, &seen, mine, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+            continue;
+        thread->shared_turn = mine;
+        if (is_held)
+            report_gap(thread, GAP_STUCK_SEQUENCE, thread->pc);
+        return;
+    }
+}
+
+static void end_shared_turn(struct thread *thread) {
+    uint32_t mine = thread->shared_turn;
+    __atomic_compare_exchange_n(&process.session->sequence_turn, &mine, mine + 1, false, __ATOMIC_RELEASE,
+                                __ATOMIC_RELAXED);
+    thread->shared_turn = 0;
 }
 
 static bool describes_next_code(const struct thread *thread, uint64_t address, struct rseq_cs *descriptor) {
@@ -63,9 +110,8 @@ static bool describes_next_code(const struct thread *thread, uint64_t address, s
 /* The kernel clears the field whenever it pre-empts the thread, so the store's possible sources are tried
  * too. */
 static bool find_descriptor(const struct thread *thread, struct rseq_cs *descriptor) {
-    uint64_t stored = 0;
+    uint64_t stored = named_descriptor(thread);
     uint32_t constant = 0;
-    read_word(thread->rseq_area + offsetof(struct rseq, rseq_cs), &stored);
     if (stored)
         return describes_next_code(thread, stored, descriptor);
     for (size_t i = 0; i < REGISTERS; i++)
@@ -79,7 +125,10 @@ void enter_sequence(struct thread *thread) {
     struct rseq_cs descriptor;
     if (!thread->rseq_area || settle_sequence(thread) || !find_descriptor(thread, &descriptor))
         return;
+    thread->known_descriptor = named_descriptor(thread);
     acquire(&sequence_lock);
+    if (process.shares_memory)
+        take_shared_turn(thread);
     thread->sequence = (struct range){thread->pc, descriptor.start_ip + descriptor.post_commit_offset};
     thread->sequence_start = descriptor.start_ip;
     thread->sequence_abort = descriptor.abort_ip;
@@ -96,6 +145,8 @@ bool settle_sequence(struct thread *thread) {
     if (is_inside && has_started)
         thread->pc = thread->sequence_abort;
     thread->sequence = (struct range){0};
+    if (thread->shared_turn)
+        end_shared_turn(thread);
     release(&sequence_lock);
     return false;
 }

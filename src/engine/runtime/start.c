@@ -2,10 +2,10 @@
  */
 #include "engine/runtime/attach.h"
 #include "engine/runtime/channel.h"
-#include "engine/runtime/check/check.h"
 #include "engine/runtime/loader.h"
 #include "engine/runtime/memory.h"
 #include "engine/runtime/signals.h"
+#include "engine/runtime/tool.h"
 
 #include <fcntl.h>
 #include <linux/prctl.h>
@@ -193,17 +193,15 @@ static _Noreturn void load_program(struct thread *thread) {
     thread->has_foreign_pid = handoff.has_foreign_pid;
     append_text((char *)thread->channel->mailbox.bytes, process.program_path);
     begin_channel(thread, BY_EXEC, false);
-    check_restore_layout(handoff.layout);
-    if (is_checking())
-        check_start(thread);
+    TELL_TOOL(start, thread, handoff.layout);
 
     uint64_t heap = (uint64_t)SYSCALL(brk, 0);
     load_elf(thread, handoff.fd, process.program_path, page_down(heap), &start.program);
     const Elf64_Phdr *interpreter = find_segment(&start.program.headers, PT_INTERP);
     if (interpreter)
         load_interpreter(thread, handoff.fd, interpreter);
-    else if (is_checking() && start.program.headers.file.e_type == ET_EXEC)
-        check_has_heap(thread);
+    else if (start.program.headers.file.e_type == ET_EXEC)
+        TELL_TOOL(static_program_loaded, thread);
     SYSCALL(close, handoff.fd);
     if (*auxiliary(AT_SYSINFO_EHDR))
         note_vdso(thread, *auxiliary(AT_SYSINFO_EHDR));

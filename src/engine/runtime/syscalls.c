@@ -1,11 +1,10 @@
 /* The one gate for the program's system calls. Most pass straight through. */
 #include "engine/runtime/syscalls.h"
-#include "engine/runtime/check/check.h"
+#include "engine/runtime/tool.h"
 
-#include "engine/runtime/allocations.h"
 #include "engine/runtime/detach.h"
 #include "engine/runtime/guarded.h"
-#include "engine/runtime/log.h"
+#include "engine/runtime/patches.h"
 #include "engine/runtime/sequences.h"
 #include "engine/runtime/signals.h"
 
@@ -43,7 +42,9 @@ static long emulate_arch_prctl(struct thread *thread, struct syscall *call) {
 
 /* A debugger would read the runtime's registers, and set breakpoints in code that never runs. */
 static long emulate_ptrace(struct thread *thread, struct syscall *call) {
-    if (call->arguments[0] != PTRACE_TRACEME || is_checking()) /* which cannot go native */
+    if (call->arguments[0] == PTRACE_POKETEXT || call->arguments[0] == PTRACE_POKEDATA)
+        announce_patch_of_thread(thread, (uint32_t)call->arguments[1]);
+    if (call->arguments[0] != PTRACE_TRACEME || tool->owns_heap)
         return pass_on(thread, call);
     detach(thread, GAP_DEBUGGED);
     return RESTART_SYSCALL;
@@ -142,12 +143,6 @@ void set_syscall_result(struct thread *thread, long result) {
         thread->registers[RAX] = (uint64_t)result;
 }
 
-/* They order threads and processes, so they are kept outside windows too. A run without accesses has no use
- * for them. */
-static bool logs_syscalls(void) {
-    return process.session->modes[FOR_CHOSEN_MODULES] && !process.session->stopped;
-}
-
 void run_syscall(struct thread *thread) {
     const uint64_t *registers = thread->registers;
     struct syscall call = {
@@ -156,29 +151,10 @@ void run_syscall(struct thread *thread) {
                       registers[R9]},
     };
     uint64_t number = (uint64_t)call.number;
-    bool is_logged = logs_syscalls();
-    if (is_logged) {
-        log_stamp(thread);
-        LOG_WORDS(thread, EVENT_SYSCALL, number, call.arguments[0], call.arguments[1], call.arguments[2],
-                  call.arguments[3], call.arguments[4], call.arguments[5]);
-    }
-    if (logs_allocations())
-        log_unmapping(thread, &call);
-    log_park(thread);
+    if (thread->rseq_area)
+        report_unseen_sequence(thread);
     syscall_handler *handler = number < COUNT_OF(handlers) && handlers[number] ? handlers[number] : pass_on;
-    long result = is_checking() ? check_syscall(thread, &call, handler) : handler(thread, &call);
+    long result = tool->syscall(thread, &call, handler);
     if (!call.sets_registers)
         set_syscall_result(thread, result);
-    if (is_logged && !call.starts_thread) {
-        LOG_WORDS(thread, EVENT_SYSCALL_END, number, (uint64_t)result);
-        follow_thread_names(thread, &call, result);
-        if (logs_allocations())
-            log_kernel_buffers(thread, &call, result);
-    }
-    if (logs_allocations()) {
-        log_mapping(thread, &call, result);
-        follow_jit_files(thread, &call, result);
-    }
-    if (is_logged && number == SYS_rt_sigreturn && call.sets_registers)
-        LOG_WORDS(thread, EVENT_SIGNAL_RETURN, thread->pc);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi/kernel.h"
+#include "abi/tool.h"
 
 #include <errno.h>
 #include <stdbool.h>
@@ -10,7 +11,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-enum { PAGE = 4096, EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126 };
+enum { PAGE = 4096 };
 
 static inline long raw_syscall(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
                                uint64_t f) {

@@ -3,6 +3,7 @@
 
 #include <asm/prctl.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #define KNOWN_TO_ASSEMBLY(field, offset) _Static_assert(offsetof(struct thread, field) == (offset), #field)
 KNOWN_TO_ASSEMBLY(limit, CONTEXT_LIMIT);
@@ -80,8 +81,17 @@ void adopt_thread(struct thread *thread) {
     thread->tid = (uint32_t)SYSCALL(gettid);
 }
 
+/* The supervisor cannot watch a process in another PID namespace, but its parent can. */
+static bool is_dead_child(struct parentage child) {
+    siginfo_t info = {0};
+    return child.own_pid && child.parent_group == current_thread()->group &&
+           child.parent_pid == current_thread()->pid &&
+           (SYSCALL(waitid, P_PID, child.own_pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == -ECHILD ||
+            info.si_pid);
+}
+
 bool is_gone(const struct thread *thread) {
-    return !__atomic_load_n(&thread->in_use, __ATOMIC_ACQUIRE) ||
+    return !__atomic_load_n(&thread->in_use, __ATOMIC_ACQUIRE) || is_dead_child(thread->parentage) ||
            (thread->turn &&
             (int32_t)(__atomic_load_n(&thread->channel->closed, __ATOMIC_ACQUIRE) - thread->turn) >= 0);
 }

@@ -32,7 +32,8 @@ bool take_attachment(struct run *run) {
         return false;
     run->program = (struct program){.name = format_text("/proc/%d/exe", run->attachment->pid), .fd = -1};
     arrput(run->program.owned, run->program.name);
-    if (run->attachment->is_for_library && run->options.tool == TOOL_RECORD && !window->modules)
+    if (run->attachment->is_for_library && supervisor_tools[run->options.tool].logging_mode &&
+        !window->modules)
         window->modules = no_patterns;
     return true;
 }

@@ -10,6 +10,7 @@
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/personality.h>
 
 struct survey {
     struct module *module;
@@ -93,7 +94,7 @@ static void note_definition(const struct elf_symbol *symbol, void *is_defined) {
 
 #define IMPORT_SYMBOL(identifier, symbol) symbol,
 
-void add_check_hooks(const struct run *run, struct module *module) {
+void add_check_hooks(struct run *run, struct module *module) {
     static const char *const imports[] = {REPLACEMENT_IMPORTS(IMPORT_SYMBOL)};
     struct elf_module *elf = module->elf;
     bool is_loader = false; /* whose first allocator is its own affair */
@@ -123,4 +124,20 @@ void serve_check(struct run *run, struct link *link) {
     memcpy(&message, link->channel->mailbox.bytes, sizeof message);
     link->channel->mailbox.check_reply =
         receiver->receive ? receiver->receive(receiver->context, link->thread, &message) : 0;
+}
+
+/* The counterpart of engine/runtime/check/limits.c, for the first process. It inherits these. */
+struct layout_choices make_room_for_checker(void) {
+    static const __rlimit_resource_t resources[] = {RLIMIT_AS, RLIMIT_DATA};
+    struct rlimit limit;
+    for (size_t i = 0; i < COUNT_OF(resources); i++)
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i],
+                      &(struct rlimit){with_allowance(limit.rlim_cur), with_allowance(limit.rlim_max)});
+    unsigned persona = (unsigned)personality(UINT32_MAX);
+    return (struct layout_choices){
+        getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY &&
+            setrlimit(RLIMIT_STACK, &(struct rlimit){STACK_LIMIT_DURING_EXEC, limit.rlim_max}) == 0,
+        persona != UINT32_MAX && (persona & ADDR_COMPAT_LAYOUT) &&
+            personality(persona & ~(unsigned)ADDR_COMPAT_LAYOUT) >= 0};
 }

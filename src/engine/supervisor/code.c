@@ -1,4 +1,5 @@
 /* Serves the requests that concern code: modules, their images and translations. */
+#include "base/arrays.h"
 #include "engine/supervisor/carried.h"
 #include "engine/supervisor/supervisor.h"
 
@@ -68,6 +69,8 @@ void load_module(struct run *run, struct link *link) {
     }
     struct module *module = &run->modules.all[number];
     add_to_space(run, link->space, number);
+    arrput(link->space->loaded, number);
+    run->session->module_inodes[request.inode % INODE_FILTER_BITS / 64] |= UINT64_C(1) << request.inode % 64;
     module_keep_if_gone(&run->modules, module);
     struct record record = {RECORD_MODULE_LOAD, read_clock(),
                             .module = {link->space->number, request.start, request.end, request.bias,
@@ -85,8 +88,39 @@ void load_module(struct run *run, struct link *link) {
         memcpy(mailbox->bytes, module->hooks, arrlenu(module->hooks) * sizeof *module->hooks);
 }
 
+static bool has_file_loaded(const struct run *run, const struct space *space, struct patch_target file) {
+    bool has = false;
+    for (size_t i = 0; i < arrlenu(space->loaded); i++) {
+        struct module *module = &run->modules.all[space->loaded[i]];
+        if (module->status.st_ino == file.inode && module->status.st_dev == file.device)
+            has = module->is_change_known = true;
+    }
+    return has;
+}
+
+void expect_patch(struct run *run, struct link *link) {
+    struct patch_target target = link->channel->mailbox.patch;
+    for (size_t i = 0; i < arrlenu(run->links); i++) {
+        const struct link *each = run->links[i];
+        if (each->state == LINK_ACTIVE &&
+            (target.tid ? each->tid == target.tid || each->process->pid == target.tid
+                        : has_file_loaded(run, each->space, target)))
+            __atomic_store_n(&each->channel->expects_patch, 1, __ATOMIC_RELAXED);
+    }
+}
+
+void report_if_rewritten(struct run *run, uint32_t pid, int32_t number) {
+    struct module *module = module_numbered(&run->modules, number);
+    if (module && !module->is_change_known && module_is_rewritten(&run->modules, module)) {
+        module->is_change_known = true;
+        report_gap(run, pid, pid, GAP_REWRITTEN_FILE, module->path);
+    }
+}
+
 void unload_module(struct run *run, struct link *link) {
     const struct module_request *request = &link->channel->mailbox.module;
+    report_if_rewritten(run, link->process->pid, request->module);
+    remove_value(link->space->loaded, request->module);
     send_record(run, (struct record){RECORD_MODULE_UNLOAD, read_clock(),
                                      .module = {link->space->number, request->start, request->end}});
 }
@@ -146,7 +180,9 @@ void translate_stored(struct run *run, struct link *link) {
     struct translate_request *request = &link->channel->mailbox.translate;
     const struct module_image *image = image_numbered(&run->modules, request->image);
     request->reply = REPLY_NOT_STORED;
-    if (!image)
+    /* The supervisor's view of the file changes with it, and new code must not be stored under the old hash.
+     */
+    if (!image || module_is_rewritten(&run->modules, &run->modules.all[image->module]))
         return;
     struct image_result result;
     struct error error;

@@ -69,10 +69,7 @@ void survey_module(struct run *run, struct module *module) {
             module->is_chosen = run->pattern_seen[i] = true;
     for (size_t i = 0; window->only_in && window->only_in[i]; i++)
         run->function_seen[i] |= hook_window(module, window->only_in[i]);
-    if (run->options.tool == TOOL_CHECK)
-        add_check_hooks(run, module);
-    else
-        hook_allocators(run, module);
+    supervisor_tools[run->options.tool].add_hooks(run, module);
     if (arrlenu(module->hooks) > MODULE_HOOK_LIMIT) {
         notify(run, "%s has over %d functions to step in at, and the rest are passed over; name fewer",
                module->path, MODULE_HOOK_LIMIT);

@@ -20,6 +20,7 @@ supervisor_lib = static_library(
     'session.c',
     'signals.c',
     'tasks.c',
+    'tools.c',
   ),
   '../translate/image.c',
   include_directories: include_directories('../translate'),

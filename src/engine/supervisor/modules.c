@@ -2,6 +2,7 @@
 
 #include "abi/session.h"
 #include "base/arrays.h"
+#include "base/files.h"
 #include "base/memory.h"
 #include "debuginfo/binary.h"
 #include "debuginfo/lent_files.h"
@@ -10,6 +11,7 @@
 #include "ir/instruction.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,6 +83,23 @@ void module_keep_if_gone(struct modules *modules, struct module *module) {
     free(path);
 }
 
+bool module_is_rewritten(struct modules *modules, struct module *module) {
+    struct stat now;
+    if (module->is_rewritten || stat(module->path, &now) != 0 || !is_same_inode(&now, &module->status) ||
+        (now.st_size == module->status.st_size &&
+         memcmp(&now.st_ctim, &module->status.st_ctim, sizeof now.st_ctim) == 0))
+        return module->is_rewritten;
+    struct content_hash hash;
+    int fd = open(module->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    module->is_rewritten = !store_hash_file(modules->store, fd, module->path, &hash, &(struct error){""}) ||
+                           memcmp(&hash, &module->hash, sizeof hash) != 0;
+    module->status.st_ctim = now.st_ctim;
+    close(fd);
+    return module->is_rewritten;
+}
+
 void module_add_user(struct modules *modules, int32_t number) {
     if (modules->all[number].users++ == 0)
         remove_value(modules->idle, number);
@@ -102,8 +121,7 @@ void module_drop_user(struct modules *modules, int32_t number) {
 static int32_t find_module(const struct modules *modules, const struct module *wanted) {
     for (int32_t i = 0; i < arrlen(modules->all); i++) {
         const struct module *module = &modules->all[i];
-        if (module->elf && module->status.st_ino == wanted->status.st_ino &&
-            module->status.st_dev == wanted->status.st_dev &&
+        if (module->elf && !module->is_rewritten && is_same_inode(&module->status, &wanted->status) &&
             memcmp(&module->hash, &wanted->hash, sizeof module->hash) == 0)
             return i;
     }
@@ -178,26 +196,4 @@ int32_t module_image(struct modules *modules, int32_t number, uint32_t mode, uin
     extend_to(modules->images, slot);
     modules->images[slot] = (struct module_image){.image = image, .module = number, .mode = mode, .gap = gap};
     return (int32_t)slot;
-}
-
-bool has_windows(const struct window_options *window) {
-    return window->only_in || window->skip_instructions || window->instruction_limit || window->start_paused;
-}
-
-uint32_t main_mode(const struct run_options *options) {
-    uint32_t modes[RUN_MODES];
-    choose_modes(options, modes);
-    return modes[modes[FOR_CHOSEN_MODULES] ? FOR_CHOSEN_MODULES : OUTSIDE_WINDOWS];
-}
-
-void choose_modes(const struct run_options *options, uint32_t *modes) {
-    uint32_t logging = MODE_LOGGING | (options->exact_time ? MODE_EXACT_TIME : 0U) |
-                       (options->reference ? MODE_REFERENCE : 0U) |
-                       (options->window.instruction_limit ? MODE_COUNTED : 0U) |
-                       (options->window.modules ? MODE_SYNC_STACK : 0U);
-    modes[FOR_CHOSEN_MODULES] = options->tool == TOOL_RECORD ? logging : 0;
-    modes[FOR_OTHER_MODULES] = 0;
-    modes[OUTSIDE_WINDOWS] = options->tool == TOOL_CHECK ? MODE_SHADOW : MODE_QUIET;
-    if (options->window.skip_instructions)
-        modes[OUTSIDE_WINDOWS] |= MODE_COUNTED;
 }

@@ -15,7 +15,9 @@ struct module {
     struct elf_module *elf; /* NULL in a free slot */
     struct content_hash hash;
     bool is_chosen, is_surveyed, was_warned_of;
-    bool is_copied; /* into the store */
+    bool is_copied;       /* into the store */
+    bool is_rewritten;    /* its file no longer holds what was hashed */
+    bool is_change_known; /* its users were told that it would change, or the user that it has */
     struct hook *hooks;
     struct binary *binary; /* NULL until its debug information is needed */
     uint32_t users;        /* address spaces that have loaded it */
@@ -47,6 +49,9 @@ void module_drop_user(struct modules *modules, int32_t number);
 
 /* If its file has been deleted or replaced, puts a copy in the store, where names are then sought. */
 void module_keep_if_gone(struct modules *modules, struct module *module);
+
+/* Whether its file has been changed in place since it was hashed. */
+bool module_is_rewritten(struct modules *modules, struct module *module);
 
 /* These return a number, or -1. */
 int32_t module_from_file(struct modules *modules, int fd, const char *path, struct error *error);

@@ -49,6 +49,15 @@ static const struct {
                       ", which must see its own code, so it goes on untraced"},
     [GAP_EARLIER_THREAD] = {"thread ", " was running before the rewritten file was loaded, so it and the "
                                        "threads that it starts are untraced"},
+    [GAP_PATCHED_CODE] =
+        {"the code in the page at ",
+         " was patched from outside the run, as by a debugger or a uprobe, and the patch did not run"},
+    [GAP_REWRITTEN_FILE] =
+        {"", " was overwritten while it was loaded, so some of its old code may have run afterwards"},
+    [GAP_UNSEEN_SEQUENCE] = {"the restartable sequence at ",
+                             " was not recognised, so it was not kept atomic"},
+    [GAP_STUCK_SEQUENCE] = {"the restartable sequence at ",
+                            " ran while another process was stopped or killed inside one"},
     [GAP_OVERWRITTEN] = {"the program overwrote ", ", which is lost"},
 };
 

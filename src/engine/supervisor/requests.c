@@ -40,6 +40,7 @@ static void (*const handlers[REQUEST_KINDS])(struct run *run, struct link *link)
     [REQUEST_TRANSLATE] = translate_stored,
     [REQUEST_TRANSLATE_ANONYMOUS] = translate_anonymous,
     [REQUEST_FRAME_RULE] = find_frame_rule,
+    [REQUEST_EXPECT_PATCH] = expect_patch,
     [REQUEST_DRAIN_BINDINGS] = take_bindings,
     [REQUEST_REPORT_GAP] = take_gap,
     [REQUEST_REPORT_CHILD] = take_child_status,

@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/personality.h>
 #include <sys/platform/x86.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -112,29 +111,13 @@ static pid_t spawn(const struct run *run, const char *path, char *const *argumen
     return pid;
 }
 
-/* The counterpart of engine/runtime/check/limits.c, for the first process. It inherits these. */
-static struct layout_choices make_room_for_checker(void) {
-    static const __rlimit_resource_t resources[] = {RLIMIT_AS, RLIMIT_DATA};
-    struct rlimit limit;
-    for (size_t i = 0; i < COUNT_OF(resources); i++)
-        if (getrlimit(resources[i], &limit) == 0)
-            setrlimit(resources[i],
-                      &(struct rlimit){with_allowance(limit.rlim_cur), with_allowance(limit.rlim_max)});
-    unsigned persona = (unsigned)personality(UINT32_MAX);
-    return (struct layout_choices){
-        getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY &&
-            setrlimit(RLIMIT_STACK, &(struct rlimit){STACK_LIMIT_DURING_EXEC, limit.rlim_max}) == 0,
-        persona != UINT32_MAX && (persona & ADDR_COMPAT_LAYOUT) &&
-            personality(persona & ~(unsigned)ADDR_COMPAT_LAYOUT) >= 0};
-}
-
 void prepare_handoff(struct run *run, char path[HANDOFF_PREFIX + PATH_LIMIT]) {
     struct mailbox *mailbox = &run->links[0]->channel->mailbox;
     spell_handoff(path, run->segments[0].id, 0);
     snprintf(path + HANDOFF_PREFIX, PATH_LIMIT, "%s", run->runtime);
     mailbox->handoff = (struct handoff){.fd = run->program.fd};
-    if (run->options.tool == TOOL_CHECK && !run->program.is_privileged)
-        mailbox->handoff.layout = make_room_for_checker();
+    if (supervisor_tools[run->options.tool].before_exec && !run->program.is_privileged)
+        mailbox->handoff.layout = supervisor_tools[run->options.tool].before_exec();
     snprintf((char *)mailbox->bytes, PATH_LIMIT, "%s", run->program.name);
 }
 

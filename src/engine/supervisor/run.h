@@ -2,18 +2,11 @@
 #pragma once
 
 #include "abi/check.h"
+#include "abi/tool.h"
 #include "base/error.h"
 #include "format/sink.h"
 
 #include <sys/types.h>
-
-enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
-
-enum tool {
-    TOOL_RECORD, /* accesses and allocations; `sim` shares its images */
-    TOOL_HEAP,   /* allocations only */
-    TOOL_CHECK,  /* logs nothing, and checks the heap */
-};
 
 /* Which part of the run is logged. All zero means the whole run. */
 struct window_options {
@@ -57,6 +50,7 @@ struct attachment {
     int pidfd, reply_fd;
     bool is_for_library;    /* then only rewritten files are logged, unless others are chosen */
     bool is_in_place;       /* rather, it is the command's own: see run_in_place */
+    uint8_t exit_code;      /* if not 0 by the time of run_destroy, the last process exits with it */
     void (*on_ready)(void); /* called just before the process is let in; or NULL */
 };
 

@@ -54,7 +54,7 @@ bool open_session(struct run *run, struct error *error) {
     session->supervisor_pid = (uint32_t)getpid();
     session->uses_outside_mode =
         !session->modes[FOR_CHOSEN_MODULES] || has_windows(window) || window->may_stop;
-    session->checks_heap = run->options.tool == TOOL_CHECK;
+    session->tool = run->options.tool;
     session->check = run->options.check.settings;
     session->only_in_functions = window->only_in;
     session->chooses_modules = window->modules;
@@ -72,6 +72,7 @@ bool open_session(struct run *run, struct error *error) {
 
 void close_session(struct run *run) {
     if (run->session) {
+        run->session->exit_code = run->attachment ? run->attachment->exit_code : 0;
         __atomic_store_n(&run->session->is_closed, 1, __ATOMIC_RELEASE);
         wake(&run->session->is_closed);
     }

@@ -11,8 +11,9 @@
 #include <x86intrin.h>
 
 struct space {
-    uint32_t number, users;
-    int32_t *modules; /* an stb_ds array: all that it has loaded */
+    uint32_t number, users, pid;
+    int32_t *modules; /* an stb_ds array: all that it has ever loaded */
+    int32_t *loaded;  /* likewise: those that it has now, as often as it has them */
 };
 
 struct process {
@@ -77,6 +78,14 @@ struct run {
     _Atomic uint64_t rounds_served;
 };
 
+struct supervisor_tool {
+    uint32_t logging_mode, other_mode; /* enum mode; the first is 0 if the tool logs no accesses */
+    void (*add_hooks)(struct run *run, struct module *module);
+    struct layout_choices (*before_exec)(void); /* of the first process; or NULL */
+};
+
+extern const struct supervisor_tool supervisor_tools[TOOL_COUNT];
+
 static inline uint64_t read_clock(void) {
     _mm_lfence();
     uint64_t tsc = __rdtsc();
@@ -129,6 +138,9 @@ void serve_link(struct run *run, struct link *link);
 /* code.c */
 void load_module(struct run *run, struct link *link);
 void unload_module(struct run *run, struct link *link);
+void expect_patch(struct run *run, struct link *link);
+/* As a space lets go of the module. */
+void report_if_rewritten(struct run *run, uint32_t pid, int32_t module);
 void open_image(struct run *run, struct link *link);
 void report_unstored(struct run *run, struct link *link);
 void translate_stored(struct run *run, struct link *link);
@@ -139,7 +151,8 @@ void use_debug_symbols(struct module *module); /* if it has none of its own; bef
 void find_frame_rule(struct run *run, struct link *link);
 
 /* check.c */
-void add_check_hooks(const struct run *run, struct module *module);
+struct layout_choices make_room_for_checker(void);
+void add_check_hooks(struct run *run, struct module *module);
 void serve_check(struct run *run, struct link *link);
 
 /* hooks.c */

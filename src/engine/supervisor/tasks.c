@@ -1,6 +1,7 @@
 /* Follows the beginnings and ends of threads, processes and address spaces. */
 #include "engine/supervisor/supervisor.h"
 
+#include "base/files.h"
 #include "base/memory.h"
 
 #include <stb_ds.h>
@@ -14,6 +15,9 @@ enum { UNKNOWN_STATUS = -1 };
 static void leave_space(struct run *run, struct space *space) {
     if (!space || --space->users)
         return;
+    for (size_t i = 0; i < arrlenu(space->loaded); i++)
+        report_if_rewritten(run, space->pid, space->loaded[i]);
+    arrfree(space->loaded);
     for (size_t i = 0; i < arrlenu(space->modules); i++)
         module_drop_user(&run->modules, space->modules[i]);
     send_record(run, (struct record){RECORD_SPACE_END, read_clock(), .space.space = space->number});
@@ -23,7 +27,7 @@ static void leave_space(struct run *run, struct space *space) {
 
 static struct space *start_space(struct run *run, struct record_space record) {
     struct space *space = allocate(1, sizeof *space);
-    *space = (struct space){.number = record.space = ++run->space_count, .users = 1};
+    *space = (struct space){.number = record.space = ++run->space_count, .users = 1, .pid = record.pid};
     send_record(run, (struct record){RECORD_SPACE_START, read_clock(), .space = record});
     return space;
 }
@@ -70,7 +74,7 @@ static void close_thread(struct run *run, struct link *link) {
         report_gap(run, link->process->pid, link->tid, channel->untraced_exec, mailbox_text(link));
     if (channel->knows_status)
         link->process->wait_status = channel->wait_status;
-    channel->untraced_exec = channel->knows_status = channel->ended = 0;
+    channel->untraced_exec = channel->expects_patch = channel->knows_status = channel->ended = 0;
     __atomic_store_n(&channel->closed, channel->begun, __ATOMIC_RELEASE);
     /* When it ended, not when the supervisor noticed, so that whoever joined it wakes afterwards. */
     uint64_t tsc = link->last_tsc > run->watermark ? link->last_tsc : run->watermark;
@@ -124,6 +128,8 @@ static void begin_child(struct run *run, struct link *link, const struct begin_r
             arrput(link->space->modules, parent->modules[i]);
             module_add_user(&run->modules, parent->modules[i]);
         }
+        for (size_t i = 0; i < arrlenu(parent->loaded); i++)
+            arrput(link->space->loaded, parent->loaded[i]);
         leave_space(run, parent);
     }
 }
@@ -194,10 +200,8 @@ void notice_deaths(struct run *run) {
 }
 
 static bool runs_runtime(const struct run *run, uint32_t pid) {
-    struct stat own, runtime;
     char *path = format_text("/proc/%u/exe", pid);
-    bool is_same = stat(path, &own) == 0 && stat(run->runtime, &runtime) == 0 &&
-                   own.st_ino == runtime.st_ino && own.st_dev == runtime.st_dev;
+    bool is_same = is_same_file(path, run->runtime);
     free(path);
     return is_same;
 }

@@ -89,7 +89,9 @@ static void decode_run(struct discovery *discovery, uint64_t start) {
         if (instruction->stops || resumes_by_entry(instruction))
             return;
         /* The store may have changed the code that follows, which a new block checks again. */
-        is_leader = (discovery->source->mode & MODE_CHECKED) && instruction->stores_off_stack;
+        is_leader = discovery->source->mode & MODE_ON_STACK
+                        ? instruction->access_flags & ACCESS_WRITE
+                        : (discovery->source->mode & MODE_CHECKED) && instruction->stores_off_stack;
     }
 }
 

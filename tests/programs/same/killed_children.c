@@ -27,7 +27,11 @@ int main(void) {
         kill_soon(child, round / 2 * 100);
     }
     for (int round = 0; round < 20; round++) {
-        kill_soon(clone(keep_asking, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL), round * 100);
+        int apart = round % 2 && geteuid() == 0 ? CLONE_NEWPID : 0;
+        pid_t child = clone(keep_asking, stack + sizeof stack, CLONE_VM | SIGCHLD | apart, NULL);
+        if (child < 0) /* as in a container */
+            child = clone(keep_asking, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL);
+        kill_soon(child, round * 100);
         CHECK(sigaction(SIGUSR1, NULL, &(struct sigaction){0}) == 0);
     }
 }

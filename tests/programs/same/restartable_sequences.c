@@ -1,11 +1,12 @@
-// Per-CPU counters add up: through rseq where libc could register it, and through its fallback where not.
+// Per-CPU counters add up, over threads and processes: through rseq where libc could register it, and through
+// its fallback where not.
 // heavy: yes
 #include "check.h"
 
 #include <sys/rseq.h>
 
-enum { THREADS = 6, ROUNDS = 100000 };
-static long counters[4096];
+enum { THREADS = 3, PROCESSES = 2, ROUNDS = 100000, CPU_LIMIT = 4096 };
+static long *counters;
 
 /* Returns whether the increment was committed. */
 bool increment_on_cpu(struct rseq *area, long *table);
@@ -31,12 +32,17 @@ static void *count(void *unused) {
 int main(void) {
     pthread_t threads[THREADS];
     long total = 0;
+    counters = mmap(NULL, CPU_LIMIT * sizeof *counters, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t child = fork();
     for (int i = 1; i < THREADS; i++)
         threads[i] = start_thread(count, NULL);
     count(NULL);
     for (int i = 1; i < THREADS; i++)
         join(threads[i]);
-    for (size_t i = 0; i < COUNT_OF(counters); i++)
+    if (child == 0)
+        return 0;
+    CHECK(reap(child) == 0);
+    for (size_t i = 0; i < CPU_LIMIT; i++)
         total += counters[i];
-    CHECK(total == THREADS * ROUNDS);
+    CHECK(total == PROCESSES * THREADS * ROUNDS);
 }

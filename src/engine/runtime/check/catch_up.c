@@ -11,9 +11,13 @@ extern const char __executable_start[], _end[]; /* NOLINT: the linker's names fo
 
 static uint64_t resolved[STRING_ROUTINE_COUNT]; /* the C library's own choice for each routine */
 
-bool check_has_room(void) {
-    return reserve_pages(RESERVATION_START, SHADOW_END - RESERVATION_START, MAP_FIXED_NOREPLACE) &&
-           !SYSCALL(munmap, RESERVATION_START, SHADOW_END - RESERVATION_START);
+const char *check_refuse_attaching(void) {
+    if (process.has_native_threads)
+        return "the heap cannot be checked once other threads are running; rewrite the program instead";
+    if (!reserve_pages(RESERVATION_START, SHADOW_END - RESERVATION_START, MAP_FIXED_NOREPLACE) ||
+        SYSCALL(munmap, RESERVATION_START, SHADOW_END - RESERVATION_START))
+        return "`check` cannot reserve its address space; it needs `ulimit -v unlimited` and a limited stack";
+    return NULL;
 }
 
 /* Earlier blocks stay the C library's, and what they point to is reachable. */
@@ -34,26 +38,45 @@ static void ask_resolvers(const struct module *module) {
                 ((uint64_t(*)(void))(module->bias + hook->address))();
 }
 
-/* memcpy and memmove may be one function, so only the one that allows overlaps can stand in for it. */
-static uint64_t replacement_for(uint64_t address) {
-    unsigned found = ROUTINE_memmove - FIRST_STRING_ROUTINE;
-    if (resolved[ROUTINE___memmove_chk - FIRST_STRING_ROUTINE] == address)
-        found = ROUTINE___memmove_chk - FIRST_STRING_ROUTINE;
-    for (unsigned i = 0; i < STRING_ROUTINE_COUNT && resolved[found] != address; i++)
-        found = i;
-    return address && resolved[found] == address ? replacement_address(checker.replacements->routines[found])
-                                                 : 0;
+/* Several routines may be one function, so the slot's symbol decides. Without one, only a routine that allows
+ * overlaps can stand in for memcpy and memmove. */
+static uint64_t replacement_for(uint64_t address, const char *symbol) {
+    enum check_routine found = ROUTINE_NONE;
+    for (enum check_routine each = FIRST_STRING_ROUTINE; address && each < ROUTINE_COUNT; each++) {
+        if (resolved[each - FIRST_STRING_ROUTINE] != address ||
+            (found && texts_equal(symbol, routine_symbol(found))))
+            continue;
+        if (!found || each == ROUTINE_memmove || each == ROUTINE___memmove_chk ||
+            texts_equal(symbol, routine_symbol(each)))
+            found = each;
+    }
+    return found ? replacement_address(checker.replacements->routines[found - FIRST_STRING_ROUTINE]) : 0;
+}
+
+/* The loader may or may not have added the bias to a dynamic entry. */
+static uint64_t dynamic_address(const struct module *module, uint64_t value) {
+    return value < module->span.start ? value + module->bias : value;
 }
 
 /* Through /proc, since most slots have been made read-only. */
-static void redirect_slots(const struct module *module, uint64_t table, uint64_t size, long memory) {
-    table += table < module->span.start ? module->bias : 0; /* unless the loader has added it */
+static void redirect_slots(const struct module *module, const uint64_t *dynamic, uint64_t table,
+                           uint64_t size, long memory) {
     Elf64_Rela entry;
+    table = dynamic_address(module, table);
     for (uint64_t at = 0; at < size && read_program(&entry, table + at, sizeof entry); at += sizeof entry) {
         uint64_t slot = module->bias + entry.r_offset, value = 0;
-        if (ELF64_R_TYPE(entry.r_info) != R_X86_64_RELATIVE && read_word(slot, &value) &&
-            (value = replacement_for(value)))
-            SYSCALL(pwrite64, memory, &value, sizeof value, slot);
+        Elf64_Sym symbol = {0};
+        char name[32];
+        if (ELF64_R_TYPE(entry.r_info) == R_X86_64_RELATIVE || !read_word(slot, &value) ||
+            !replacement_for(value, ""))
+            continue;
+        read_program(&symbol,
+                     dynamic_address(module, dynamic[DT_SYMTAB]) + ELF64_R_SYM(entry.r_info) * sizeof symbol,
+                     sizeof symbol);
+        bool is_named =
+            read_text(name, dynamic_address(module, dynamic[DT_STRTAB]) + symbol.st_name, sizeof name);
+        value = replacement_for(value, is_named ? name : "");
+        SYSCALL(pwrite64, memory, &value, sizeof value, slot);
     }
 }
 
@@ -64,8 +87,8 @@ static void redirect_module(const struct module *module, long memory) {
          at && read_program(&entry, at, sizeof entry) && entry.d_tag != DT_NULL; at += sizeof entry)
         if ((uint64_t)entry.d_tag < COUNT_OF(values))
             values[entry.d_tag] = entry.d_un.d_val;
-    redirect_slots(module, values[DT_RELA], values[DT_RELASZ], memory);
-    redirect_slots(module, values[DT_JMPREL], values[DT_PLTRELSZ], memory);
+    redirect_slots(module, values, values[DT_RELA], values[DT_RELASZ], memory);
+    redirect_slots(module, values, values[DT_JMPREL], values[DT_PLTRELSZ], memory);
 }
 
 void check_catch_up(void) {

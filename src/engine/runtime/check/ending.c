@@ -130,7 +130,7 @@ static bool is_in_module(uint64_t pc) {
 }
 
 /* Programs protect pages in order to catch accesses, and generated code tests for null by faulting. */
-void check_fault(struct thread *thread, bool is_caught) {
+static void check_fault(struct thread *thread, bool is_caught) {
     const struct pending_signal *signal = &thread->signal;
     bool is_fetch = signal->error_code & FETCH_ERROR;
     if (abrupt_exit.has_begun || signal->info.si_signo != SIGSEGV || signal->trap_number != PAGE_FAULT_TRAP ||
@@ -140,6 +140,10 @@ void check_fault(struct thread *thread, bool is_caught) {
                                    : signal->error_code & WRITE_ERROR ? CHECK_WRITE
                                                                       : CHECK_READ;
     report_mistake(thread, (struct mistake){kind, .address = signal->fault_address, .is_fault = !is_fetch});
+}
+
+void check_caught_fault(struct thread *thread) {
+    check_fault(thread, true);
 }
 
 void check_fatal_signal(struct thread *thread, int number) {

@@ -135,9 +135,19 @@ bool check_skips_program(struct thread *thread, const char *path, uint64_t argum
     return send_message(thread);
 }
 
-void check_announce_departure(struct thread *thread, const char *path, enum gap reason) {
+static void announce_departure(struct thread *thread, const char *path, enum gap reason) {
     struct check_message *message = new_message(thread, reason ? CHECK_DEPARTURE : CHECK_RETURN);
     memcpy(message->text, path, lesser(strlen(path) + 1, sizeof message->text));
     message->other = reason == GAP_SKIPPED;
     send_message(thread);
+}
+
+void check_leave(struct thread *thread, const char *path, enum gap reason) {
+    announce_departure(thread, path, reason);
+    withdraw_allowance(true);
+}
+
+void check_stay(struct thread *thread, const char *path) {
+    withdraw_allowance(false);
+    announce_departure(thread, path, GAP_NONE);
 }

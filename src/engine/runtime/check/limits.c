@@ -47,7 +47,7 @@ long emulate_limit_call(struct thread *thread, struct syscall *call) {
     return result || !old_address || write_program(old_address, &old, sizeof old) ? result : -EFAULT;
 }
 
-void check_withdraw_allowance(bool withdraws) {
+void withdraw_allowance(bool withdraws) {
     for (size_t i = 0; i < COUNT_OF(memory_limits); i++) {
         struct rlimit limit = kernels_limit(memory_limits[i]);
         if (limit.rlim_cur == RLIM_INFINITY)

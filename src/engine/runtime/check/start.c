@@ -37,7 +37,8 @@ static void load_replacements(struct thread *thread) {
     note_vdso(thread, start);
 }
 
-void check_start(struct thread *thread) {
+static void start_checker(struct thread *thread, struct layout_choices put_aside) {
+    check_restore_layout(put_aside);
     checker.settings = &process.session->check;
     checker.pid = thread->pid;
     checker.first_stack = thread->registers[RSP];
@@ -65,7 +66,8 @@ static void take_note(const struct module *module, const struct hook *note) {
         imports[note->argument] = note->address + module->bias;
 }
 
-void check_note_module(struct module *module) {
+/* Takes the entries that are only notes out of the module's hooks. */
+static void note_module(struct module *module) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < module->hook_count; i++) {
         struct hook hook = module->hooks[i];
@@ -77,7 +79,7 @@ void check_note_module(struct module *module) {
     module->hook_count = kept;
 }
 
-void check_unread_module(struct thread *thread) {
+static void fail_for_module(struct thread *thread) {
     send_text(thread, CHECK_FAILURE, "one of its libraries could not be read");
 }
 
@@ -105,3 +107,23 @@ static enum hook_verdict resolve(struct thread *thread, struct hook_call *call) 
 }
 
 const struct hook_handler check_resolver_hook = {.enter = resolve};
+
+const struct runtime_tool check_tool = {
+    .owns_heap = true,
+    .sees_fatal_signals = true, /* to search for leaks first */
+    .start = start_checker,
+    .static_program_loaded = check_has_heap,
+    .module_loaded = note_module,
+    .module_unreadable = fail_for_module,
+    .refuse_attaching = check_refuse_attaching,
+    .adopt_mapping = check_adopt_mapping,
+    .catch_up = check_catch_up,
+    .syscall = check_syscall,
+    .skips_program = check_skips_program,
+    .before_traced_exec = check_choose_usual_layout,
+    .traced_exec_failed = check_restore_layout,
+    .before_untraced_exec = check_leave,
+    .untraced_exec_failed = check_stay,
+    .caught_fault = check_caught_fault,
+    .fatal_signal = check_fatal_signal,
+};

@@ -112,3 +112,18 @@ void serve_request(struct thread *thread);
 /* search.c */
 void lock_checker(struct thread *thread); /* lets a search go on meanwhile */
 void search_for_leaks(struct thread *thread, uint8_t listed, enum search_purpose purpose);
+
+/* For `check_tool`: see engine/runtime/tool.h. */
+const char *check_refuse_attaching(void);
+void check_adopt_mapping(const struct mapping *mapping);
+void check_catch_up(void); /* puts the replacements where resolvers have already been asked */
+long check_syscall(struct thread *thread, struct syscall *call, syscall_handler *perform);
+struct layout_choices check_choose_usual_layout(void);
+void check_restore_layout(struct layout_choices put_aside);
+bool check_skips_program(struct thread *thread, const char *path, uint64_t arguments);
+void check_leave(struct thread *thread, const char *path, enum gap reason);
+void check_stay(struct thread *thread, const char *path);
+void check_has_heap(struct thread *thread); /* says so, if no malloc has been found */
+void check_caught_fault(struct thread *thread);
+void check_fatal_signal(struct thread *thread, int number);
+void withdraw_allowance(bool withdraws); /* limits.c */
