@@ -24,7 +24,10 @@ strict = [
   '-Wwrite-strings',
 ]
 version_flag = '-DMEMTICK_VERSION="@0@"'.format(meson.project_version())
-includes = include_directories('src', 'include')
+# Only an architecture with a folder of its own has an engine. Any other can read traces.
+has_engine = import('fs').is_dir('src/arch' / host_machine.cpu_family())
+native_folder = has_engine ? host_machine.cpu_family() : 'portable'
+includes = include_directories('src', 'include', 'src/arch' / native_folder)
 
 dw = dependency('libdw')
 elf = dependency('libelf')

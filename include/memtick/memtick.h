@@ -167,6 +167,7 @@ struct memtick_record {
     const char *text;         /* never NULL */
     const void *data;
     size_t data_size;
+    uint32_t machine; /* as in the summary; every kind sets it */
 };
 
 /* One of: some accesses of one thread, an event, a record or a batch. The others are 0 or NULL, except that
@@ -224,6 +225,8 @@ struct memtick_summary {
     uint64_t clamped_stamps, worst_step; /* stamps that went back, and by how many ticks at most */
     uint64_t late_batches;               /* arrived after later ones had been merged */
     const char *failure;                 /* why reading stopped early and the result is void, or NULL */
+    uint32_t format_version;             /* of a trace */
+    uint32_t machine, page_size;         /* that the program ran on; the first is an EM_ number of <elf.h> */
 };
 
 const struct memtick_summary *memtick_summary(struct memtick_reader *reader);

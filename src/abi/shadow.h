@@ -21,7 +21,7 @@ static inline uint8_t *shadow_of(uint64_t address) {
 enum site_task {
     TASK_ACCESS,   /* `size` bytes at the sum; flags are enum access_flags */
     TASK_STRING,   /* a repeated string instruction; flags are enum string_flags */
-    TASK_VECTOR,   /* `elements` of `size` bytes; mask and indices are left past the cursor */
+    TASK_VECTOR,   /* a struct vector_access follows; mask and indices are left past the cursor */
     TASK_REQUEST,  /* a client request of valgrind.h */
     TASK_COMPUTED, /* like TASK_ACCESS, at the address that the site's steps give */
 };
@@ -41,11 +41,6 @@ struct __attribute__((packed)) shadow_site {
     uint8_t shift : 2, task : 3;
     uint8_t has_flags_in_rax : 1; /* and the program's rax in CONTEXT_SPILL_SCRATCH */
     uint8_t flags;
-};
-
-/* Follows the site of a TASK_VECTOR. See OP_VECTOR in format/log.h. */
-struct shadow_vector {
-    uint8_t elements, layout, mask, index_shift;
 };
 
 /* These follow the site of a TASK_COMPUTED, up to an OP_ACCESS. See format/log.h. */

@@ -38,15 +38,12 @@ static inline bool keeps_cursor_still(uint32_t mode) {
 enum gate_reason {
     GATE_LINK = GATE_POLL_AT_BLOCK + 1, /* first use of a direct branch to another unit */
     GATE_SYSCALL,
-    GATE_CPUID,
-    GATE_SEGMENT_BASE, /* the FS or GS base was written */
-    GATE_ANNOTATION,   /* a marker of memtick/annotate.h was passed */
-    GATE_SEQUENCE,     /* a restartable sequence may start here */
-    GATE_STALE,        /* MODE_CHECKED: the source has changed */
+    GATE_EMULATE,
+    GATE_THREAD_POINTER, /* that, or the second base, was written */
+    GATE_ANNOTATION,     /* a marker of memtick/annotate.h was passed */
+    GATE_SEQUENCE,       /* a restartable sequence may start here */
+    GATE_STALE,          /* MODE_CHECKED: the source has changed */
 };
-
-/* The low half of a marker's displacement says what it asks for. */
-enum { ANNOTATION_MAGIC = 0x4d54, ANNOTATION_LENGTH = 7 };
 
 /* Between two polls, translated code moves the cursor by less than this. */
 enum { UNPOLLED_LOG_LIMIT = 60 << 10 };

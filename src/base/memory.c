@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-void exit_out_of_memory(void) {
+void out_of_memory(void) {
     static const char message[] = "memtick: out of memory; free some, or raise `ulimit -v`\n";
     ssize_t unused __attribute__((unused)) = write(STDERR_FILENO, message, sizeof message - 1);
     _exit(125);
@@ -16,7 +16,7 @@ void exit_out_of_memory(void) {
 
 void *allocated(void *block) {
     if (!block)
-        exit_out_of_memory();
+        out_of_memory();
     return block;
 }
 
@@ -40,7 +40,7 @@ void *try_allocate_aligned(size_t size) {
 void *allocate_aligned(size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes))
-        exit_out_of_memory();
+        out_of_memory();
     void *block = allocated(try_allocate_aligned(bytes));
     /* The kernel then zeroes only what is used, and at the cost of the thread that uses it. */
     return bytes >= HUGE_PAGE && madvise(block, bytes, MADV_DONTNEED) == 0 ? block : memset(block, 0, bytes);

@@ -1,11 +1,9 @@
 /* Allocation that ends the process with a message when memory runs out. */
 #pragma once
 
-#include <stddef.h>
+#include "base/numbers.h"
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-
-void exit_out_of_memory(void) __attribute__((noreturn));       /* safe in a signal handler */
+void out_of_memory(void) __attribute__((noreturn));            /* safe in a signal handler */
 void *allocated(void *block) __attribute__((returns_nonnull)); /* for what a library has allocated */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */
 /* Zeroed too, and on a cache line's boundary; in huge pages if it is large. */

@@ -9,6 +9,7 @@ stb_lib = static_library(
 base_lib = static_library(
   'base',
   files(
+    'buffer.c',
     'error.c',
     'int_map.c',
     'memory.c',

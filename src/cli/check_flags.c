@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "base/terminal.h"
+#include "base/text.h"
 #include "cli/check_flag_table.h"
 #include "cli/valgrindrc.h"
 #include "engine/supervisor/run.h"
@@ -259,7 +260,7 @@ static bool parse_run_flag(struct parse *parse, struct check_options *options) {
         options->skipping_arguments = parse->value;
         return true;
     case FLAG_SYNONYMS:
-        if (strncmp(parse->value, "somalloc=", strlen("somalloc=")) != 0)
+        if (!starts_with(parse->value, "somalloc="))
             refuse(parse, "somalloc= and a soname, NONE or nouserintercepts");
         parse->request->allocator_soname = strchrnul(parse->value, '=') + 1;
         return true;

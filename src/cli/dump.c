@@ -37,6 +37,7 @@ struct dump {
     struct names *names;            /* NULL unless needed */
     struct memtick_access *fetches; /* for Lackey: each thread's latest, until it is printed; an stb array */
     struct listing listing;
+    uint32_t machine;
     uint64_t shown;
 };
 
@@ -150,7 +151,8 @@ static void take_item(struct dump *dump, const struct memtick_item *item) {
     if (!filter_passes_thread(&dump->filter, item->thread->pid, item->thread->tid))
         return;
     if (item->event && dump->shows_events)
-        print_event_line(dump, item->event->tsc, item->thread->tid, describe_event(item->event).text);
+        print_event_line(dump, item->event->tsc, item->thread->tid,
+                         describe_event(dump->machine, item->event).text);
     take_accesses(dump, item);
 }
 
@@ -172,6 +174,8 @@ static bool list(struct dump *dump, struct memtick_reader *reader) {
     else if (dump->format == FORMAT_TEXT)
         list_heading(&dump->listing);
     for (const struct memtick_item *item; !ferror_unlocked(stdout) && (item = memtick_next(reader));) {
+        if (item->record)
+            dump->machine = item->record->machine;
         take_item(dump, item);
         if (!is_watched)
             show_reading(reader);

@@ -150,8 +150,9 @@ static size_t rank_syscalls(const struct statistics *statistics, struct syscall_
     return count;
 }
 
-static struct words row_name(const struct syscall_row *row) {
-    return row->number == SYSCALL_NUMBER_LIMIT - 1 ? (struct words){"other"} : syscall_name(row->number);
+static struct words row_name(const struct memtick_summary *summary, const struct syscall_row *row) {
+    return row->number == SYSCALL_NUMBER_LIMIT - 1 ? (struct words){"other"}
+                                                   : syscall_name(summary->machine, row->number);
 }
 
 static void print_statistics(const struct statistics *statistics, const struct memtick_summary *summary,
@@ -162,7 +163,7 @@ static void print_statistics(const struct statistics *statistics, const struct m
     struct syscall_row ranked[SYSCALL_NUMBER_LIMIT];
     for (size_t i = 0, shown = begin_list("System calls", rank_syscalls(statistics, ranked), rows); i < shown;
          i++)
-        printf("  %11s  %s\n", grouped(ranked[i].calls).text, row_name(&ranked[i]).text);
+        printf("  %11s  %s\n", grouped(ranked[i].calls).text, row_name(summary, &ranked[i]).text);
     puts("\n`memtick dump FILE` lists the accesses, and `memtick sim FILE` simulates caches on them.");
 }
 
@@ -214,11 +215,11 @@ static void add_lists(json_t *object, const struct statistics *statistics) {
                                               json_text(statistics->gaps[i].reason)));
 }
 
-static json_t *syscalls_json(const struct statistics *statistics) {
+static json_t *syscalls_json(const struct statistics *statistics, const struct memtick_summary *summary) {
     struct syscall_row ranked[SYSCALL_NUMBER_LIMIT];
     json_t *syscalls = json_object();
     for (size_t i = 0, count = rank_syscalls(statistics, ranked); i < count; i++)
-        json_object_set_new(syscalls, row_name(&ranked[i]).text, json_count(ranked[i].calls));
+        json_object_set_new(syscalls, row_name(summary, &ranked[i]).text, json_count(ranked[i].calls));
     return syscalls;
 }
 
@@ -238,7 +239,7 @@ static json_t *statistics_json(const struct statistics *statistics, struct memti
                   in_seconds(summary, summary->last_tsc - summary->first_tsc), "stalled_seconds",
                   in_seconds(summary, statistics->events.stalled_ticks), "clamped_stamps",
                   json_count(summary->clamped_stamps), "signals", json_count(statistics->events.signals),
-                  "syscalls", syscalls_json(statistics)));
+                  "syscalls", syscalls_json(statistics, summary)));
     add_lists(object, statistics);
     json_t *warnings = add_list(object, "warnings");
     const char *warning;

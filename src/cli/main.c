@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/terminal.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -60,7 +61,7 @@ static bool is_run_as_valgrind(int argc, char **argv) {
     if (argc > 1 && strcmp(argv[1], "--attach") == 0)
         return false;
     for (int i = 1; i < argc && argv[i][0] == '-'; i++)
-        is_valgrind |= strcmp(argv[i], "--tool=memcheck") == 0 || strncmp(argv[i], "--log-file=", 11) == 0;
+        is_valgrind |= strcmp(argv[i], "--tool=memcheck") == 0 || starts_with(argv[i], "--log-file=");
     return is_valgrind;
 }
 
@@ -79,7 +80,7 @@ static void do_nothing(int number) {
 /* libdw goes on with a null pointer, or fails an assertion, when malloc has failed. */
 static void explain_crash(int number) {
     if (errno == ENOMEM)
-        exit_out_of_memory();
+        out_of_memory();
     signal(number, SIG_DFL);
     raise(number);
 }

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/terminal.h"
+#include "base/text.h"
 #include "engine/supervisor/run.h"
 
 #include <argp.h>
@@ -69,7 +70,7 @@ static pid_t parent_of(pid_t pid) {
     FILE *file = fopen(path, "re");
     pid_t parent = 0;
     while (file && !parent && fgets(line, sizeof line, file))
-        if (strncmp(line, "PPid:", 5) == 0)
+        if (starts_with(line, "PPid:"))
             parent = (pid_t)strtol(line + 5, NULL, 10);
     if (file)
         fclose(file);

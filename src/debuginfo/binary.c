@@ -30,7 +30,7 @@ static Elf *map_elf(int fd) {
     if (elf && elf_kind(elf) == ELF_K_ELF && elf_cntl(elf, ELF_C_FDREAD) == 0)
         return elf;
     if (errno == ENOMEM)
-        exit_out_of_memory();
+        out_of_memory();
     elf_end(elf);
     return NULL;
 }
@@ -242,9 +242,9 @@ static Dwarf *begin_dwarf(Elf *elf) {
     errno = 0;
     Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
     if (dwarf)
-        dwarf_new_oom_handler(dwarf, exit_out_of_memory);
+        dwarf_new_oom_handler(dwarf, out_of_memory);
     else if (errno == ENOMEM)
-        exit_out_of_memory();
+        out_of_memory();
     return dwarf;
 }
 

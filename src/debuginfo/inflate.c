@@ -1,6 +1,7 @@
 #include "debuginfo/inflate.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <gelf.h>
 #include <libdeflate.h>
@@ -18,10 +19,6 @@ struct part {
     size_t stored_size;
     uint32_t compression; /* as in Elf64_Chdr; or 0 */
 };
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 static bool is_needed(const char *name) {
     return (starts_with(name, ".debug_") && !starts_with(name, ".debug_loc") &&

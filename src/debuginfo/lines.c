@@ -7,6 +7,7 @@
 #include "debuginfo/binary.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "elf/module.h"
 
 #include <dwarf.h>
@@ -113,7 +114,7 @@ const char *source_path(struct texts *texts, Dwarf_Die *unit, const char *file) 
     const char *folder = dwarf_formstring(dwarf_attr_integrate(unit, DW_AT_comp_dir, &attribute));
     if (!file || file[0] == '/' || !folder || folder[0] != '/')
         return texts_keep(texts, file);
-    return texts_take(texts, format_text("%s/%s", folder, strncmp(file, "./", 2) == 0 ? file + 2 : file));
+    return texts_take(texts, format_text("%s/%s", folder, starts_with(file, "./") ? file + 2 : file));
 }
 
 /* In C, a linkage name is an internal alias such as __GI_memcpy. */

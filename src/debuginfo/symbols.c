@@ -1,4 +1,5 @@
 /* A binary's symbols and sections, sorted by address. */
+#include "base/numbers.h"
 #include "debuginfo/binary.h"
 
 #include <gelf.h>
@@ -97,15 +98,7 @@ static void make_disjoint(struct symbol *symbols, struct symbol **aliases) {
 
 /* How many start at or before the address. */
 static size_t rank(const struct symbol *symbols, uint64_t address) {
-    size_t low = 0;
-    for (size_t high = arrlenu(symbols); low < high;) {
-        size_t middle = (low + high) / 2;
-        if (symbols[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return PARTITION_POINT(i, arrlenu(symbols), symbols[i].start <= address);
 }
 
 static const struct symbol *find(const struct symbol *symbols, uint64_t address) {

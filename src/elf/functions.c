@@ -1,6 +1,7 @@
 /* Divides the code into functions and the stretches between them. */
 #include "elf/internal.h"
 
+#include "base/numbers.h"
 #include "base/sort.h"
 
 #include <stb_ds.h>
@@ -61,15 +62,7 @@ static struct address_range executable_segment_at(const struct elf_module *modul
 
 /* The index of the first function that ends after `address`. */
 static size_t first_ending_after(const struct elf_module *module, uint64_t address) {
-    size_t low = 0, high = arrlenu(module->functions);
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (module->functions[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return PARTITION_POINT(i, arrlenu(module->functions), module->functions[i].end <= address);
 }
 
 bool elf_module_function(struct elf_module *module, uint64_t address, struct address_range *function) {

@@ -1,6 +1,7 @@
 #include "elf/libraries.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "elf/internal.h"
 
 #include <errno.h>
@@ -79,7 +80,7 @@ static bool list_for_module(const struct elf_module *module, const char *path, s
     if (interpreter)
         add_path(list, interpreter);
     /* An interpreter that is no ld.so might take `--list` to mean anything. */
-    if (!module_dynamic(module, DT_NEEDED) || (interpreter && strncmp(basename(interpreter), "ld", 2) != 0))
+    if (!module_dynamic(module, DT_NEEDED) || (interpreter && !starts_with(basename(interpreter), "ld")))
         return true;
     /* A program's $ORIGIN is where its links lead. */
     char *real = realpath(path, NULL);

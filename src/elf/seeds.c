@@ -2,7 +2,9 @@
  * neither changes a result. */
 #include "elf/internal.h"
 
+#include "base/numbers.h"
 #include "base/sort.h"
+#include "base/text.h"
 
 #include <stb_ds.h>
 
@@ -55,7 +57,7 @@ static void add_plain_words(struct elf_module *module, struct bytes data, uint64
 static bool may_hold_pointers(const struct section *section) {
     uint32_t type = section->header.sh_type;
     return (section->header.sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC &&
-           strncmp(section->name, ".eh_frame", strlen(".eh_frame")) != 0 &&
+           !starts_with(section->name, ".eh_frame") &&
            (type == SHT_PROGBITS || type == SHT_INIT_ARRAY || type == SHT_FINI_ARRAY ||
             type == SHT_PREINIT_ARRAY);
 }
@@ -77,7 +79,7 @@ static void add_linkage_tables(struct elf_module *module) {
     size_t budget = module->file.size;
     for (size_t i = 0; i < arrlenu(module->sections); i++) {
         const struct section *section = &module->sections[i];
-        if (strncmp(section->name, ".plt", strlen(".plt")) != 0 && strcmp(section->name, ".iplt") != 0)
+        if (!starts_with(section->name, ".plt") && strcmp(section->name, ".iplt") != 0)
             continue;
         uint64_t given =
             section->header.sh_entsize ? section->header.sh_entsize : section->header.sh_addralign;
@@ -107,15 +109,7 @@ static void build_seeds(struct elf_module *module) {
 }
 
 static size_t count_below(const struct elf_module *module, uint64_t address) {
-    size_t low = 0, high = arrlenu(module->seeds);
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (module->seeds[middle] < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return PARTITION_POINT(i, arrlenu(module->seeds), module->seeds[i] < address);
 }
 
 const uint64_t *elf_module_seeds(struct elf_module *module, struct address_range range, size_t *count) {

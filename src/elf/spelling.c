@@ -1,6 +1,7 @@
 #include "elf/spelling.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <libiberty/demangle.h>
@@ -37,7 +38,7 @@ static void drop_arguments(char *name) {
     int depth = 0;
     for (const char *letter = name; *letter; letter++) {
         bool opens = *letter == '[' || (*letter == '<' && letter > name);
-        kept -= opens && !depth && kept - name >= 2 && strncmp(kept - 2, "::", 2) == 0 ? 2 : 0;
+        kept -= opens && !depth && kept - name >= 2 && starts_with(kept - 2, "::") ? 2 : 0;
         depth += opens;
         if (!depth)
             *kept++ = *letter;

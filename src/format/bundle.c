@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { ENTRY_PIECE = 0x80, FIELD_LIMIT = 9, ULEB_LIMIT = 10 };
+enum { ENTRY_PIECE = 0x80, FIELD_LIMIT = 9 };
 
 enum field_type { FIELD_END, FIELD_NUMBER, FIELD_FLAG, FIELD_ARRAY, FIELD_TEXT, FIELD_BLOB };
 
@@ -46,6 +46,8 @@ static const struct field record_fields[][FIELD_LIMIT + 1] = {
     [RECORD_GAP] = {NUMBER(tsc), NUMBER(gap.pid), NUMBER(gap.tid), TEXT(gap.reason)},
     [RECORD_WATERMARK] = {NUMBER(tsc)},
     [RECORD_RUN_END] = {NUMBER(tsc), NUMBER(run_end.blocks_translated)},
+    [RECORD_MACHINE] = {NUMBER(tsc), NUMBER(machine.elf_machine), NUMBER(machine.page_size),
+                        NUMBER(machine.stack_pointer)},
 };
 
 static const struct field piece_fields[] = {
@@ -56,26 +58,7 @@ static const struct field piece_fields[] = {
     {0},
 };
 
-static void put_bytes(struct bundle *bundle, const void *bytes, size_t size) {
-    if (bundle->size + size > bundle->capacity) {
-        bundle->capacity = 2 * (bundle->size + size) + 64;
-        bundle->bytes = reallocate(bundle->bytes, bundle->capacity, 1);
-    }
-    if (size)
-        memcpy(bundle->bytes + bundle->size, bytes, size);
-    bundle->size += size;
-}
-
-static void put_uleb(struct bundle *bundle, uint64_t value) {
-    uint8_t bytes[ULEB_LIMIT];
-    size_t size = 0;
-    for (; value >= 0x80; value >>= 7)
-        bytes[size++] = (uint8_t)(value | 0x80);
-    bytes[size++] = (uint8_t)value;
-    put_bytes(bundle, bytes, size);
-}
-
-static void put_field(struct bundle *bundle, const struct field *field, const char *object) {
+static void put_field(struct buffer *bundle, const struct field *field, const char *object) {
     const char *member = object + field->offset;
     if (field->type == FIELD_ARRAY) {
         put_bytes(bundle, member, field->size);
@@ -98,21 +81,21 @@ static void put_field(struct bundle *bundle, const struct field *field, const ch
     }
 }
 
-static void put_entry(struct bundle *bundle, unsigned kind, const struct field *fields, const void *object) {
+static void put_entry(struct buffer *bundle, unsigned kind, const struct field *fields, const void *object) {
     size_t start = bundle->size;
     uint32_t head = 0;
-    put_bytes(bundle, &head, sizeof head);
+    put_u32(bundle, head);
     for (; fields->type; fields++)
         put_field(bundle, fields, object);
     head = (uint32_t)(bundle->size - start - sizeof head) << 8 | kind;
     memcpy(bundle->bytes + start, &head, sizeof head);
 }
 
-void bundle_add_record(struct bundle *bundle, const struct record *record) {
+void bundle_add_record(struct buffer *bundle, const struct record *record) {
     put_entry(bundle, record->kind, record_fields[record->kind], record);
 }
 
-void bundle_add_piece(struct bundle *bundle, const struct piece *piece) {
+void bundle_add_piece(struct buffer *bundle, const struct piece *piece) {
     put_entry(bundle, ENTRY_PIECE, piece_fields, piece);
 }
 
@@ -140,7 +123,7 @@ static void scan_field(struct scanner *in, const struct field *field, char *obje
 static bool scan_fields(struct scanner in, const struct field *fields, void *object) {
     for (; fields->type; fields++)
         scan_field(&in, fields, object);
-    return !in.spoilt;
+    return !in.has_failed;
 }
 
 enum bundle_entry bundle_next(struct scanner *in, struct record *record, struct piece *piece) {

@@ -1,19 +1,15 @@
 /* Records and small pieces, packed one after another: the payload of a CHUNK_BUNDLE. */
 #pragma once
 
-#include "format/bytes.h"
+#include "base/buffer.h"
+#include "base/scanner.h"
 #include "format/sink.h"
 
 /* Pieces up to this size share a chunk: alone, they would cost more to frame than to copy. */
 enum { SMALL_PIECE_LIMIT = 16 << 10 };
 
-struct bundle {
-    uint8_t *bytes; /* from malloc */
-    size_t size, capacity;
-};
-
-void bundle_add_record(struct bundle *bundle, const struct record *record);
-void bundle_add_piece(struct bundle *bundle, const struct piece *piece);
+void bundle_add_record(struct buffer *bundle, const struct record *record);
+void bundle_add_piece(struct buffer *bundle, const struct piece *piece);
 
 enum bundle_entry { BUNDLE_END, BUNDLE_RECORD, BUNDLE_PIECE, BUNDLE_DAMAGED };
 

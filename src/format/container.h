@@ -8,7 +8,7 @@
 #define TRACE_MAGIC "\x89MEMTICK\r\n\x1a\n"
 #define CHUNK_MAGIC "\xf3MTK"
 
-enum { TRACE_VERSION = 1, CHUNK_SIZE_LIMIT = 16 << 20, INDEX_SPAN_LIMIT = 1 << 16 };
+enum { TRACE_VERSION = 2, CHUNK_SIZE_LIMIT = 16 << 20, INDEX_SPAN_LIMIT = 1 << 16 };
 
 struct file_header {
     char magic[sizeof TRACE_MAGIC - 1];

@@ -1,41 +1,38 @@
-/* Parses and checks the operations of a unit's descriptor: see format/log.h. */
+/* Reads and writes the operations of a unit's descriptor. docs/trace-format.md specifies them. */
 #pragma once
 
-#include "format/bytes.h"
-#include "format/log.h"
+#include "base/buffer.h"
+#include "base/scanner.h"
+#include "format/operation.h"
 
-enum { BLOCK_EXIT_LIMIT = 128, BLOCK_OPERATION_LIMIT = 4096, ACCESS_SIZE_LIMIT = 1 << 16 };
-
-struct sum {
-    uint8_t a, b, shift;
-    uint64_t constant;
+enum {
+    BLOCK_EXIT_LIMIT = 128,
+    BLOCK_OPERATION_LIMIT = 4096,
+    ACCESS_SIZE_LIMIT = 1 << 16,
+    SKIPPED_LOG_LIMIT = 64
 };
 
-struct edge {
-    uint64_t target; /* block number + 1, or 0 */
-    const uint8_t *values;
+struct logged_value {
+    uint8_t target, size;
+};
+
+/* A way into a block or out of one, and the values that are logged on it. */
+struct descriptor_edge {
+    uint64_t target; /* block number + 1, or 0 for outside */
     uint8_t value_count;
+    struct logged_value values[REGISTER_COUNT];
 };
 
-struct operation {
-    enum log_operation code;
-    uint8_t flags;  /* of an access, string or vector; an instruction's branch kind */
-    uint8_t target; /* the byte that names what a value or a computation sets */
-    uint8_t elements, layout, mask, index_shift;
-    uint32_t size; /* of an instruction, an access or an element */
-    const uint8_t *code_bytes;
-    struct sum sum;
-    struct edge edge;
+struct descriptor_scanner {
+    struct scanner in;
+    uint64_t block_count;
+    uint32_t version; /* of the trace's format */
 };
 
-static inline uint8_t value_register(uint8_t value) {
-    return value & 31;
-}
+/* Both fail the scanner unless every register, size and target is in range. An exit's edge follows it. */
+void scan_edge(struct descriptor_scanner *scanner, struct descriptor_edge *edge);
+void scan_operation(struct descriptor_scanner *scanner, struct operation *operation);
 
-static inline uint8_t value_size(uint8_t value) {
-    return (uint8_t)(1 << (value >> 5));
-}
-
-/* Both spoil the scanner unless every register, size and target is in range. */
-struct edge scan_edge(struct scanner *in, uint64_t block_count);
-void scan_operation(struct scanner *in, uint64_t block_count, struct operation *operation);
+/* In the current version. */
+void put_edge(struct buffer *out, const struct descriptor_edge *edge);
+void put_operation(struct buffer *out, const struct operation *operation);

@@ -3,25 +3,13 @@
  *
  * Translated code logs only the path taken and the register values that cannot be derived. A decoder
  * keeps a register file per thread and replays each block's operations to recover every address.
- * All integers are little-endian and unaligned. This file is part of the trace format.
+ * docs/trace-format.md specifies the bytes.
  */
 #pragma once
 
 #include <stdint.h>
 
-/* ---- The log ----------------------------------------------------------------------------------------
- *
- * A decoder is either outside any unit, or at the start of a block. It looks at the next byte:
- *
- *   outside, even             u32 2*ID: enter at that entry, then read the values of the entry's edge
- *   at a block, even          2*N: the block ran up to its exit N. The values of the operations before that
- *                             exit follow, then those of its edge. Go on at the edge's target, or outside
- *   at a block, odd, < 0x80   2*N+1: cut. Only the first N instructions ran, and their values follow.
- *                             Go on outside
- *   either, odd, > 0x80       an event, which leaves the position as it is
- *
- * A piece of log starts outside with LOG_SYNC and ends with LOG_STAMP, so pieces decode on their own.
- */
+/* A piece of log starts with LOG_SYNC and ends with LOG_STAMP, so that it can be decoded by itself. */
 enum log_tag {
     LOG_STAMP = 0x81, /* u64 tsc */
     LOG_SYNC = 0x83,  /* struct log_sync; also a stamp */
@@ -30,9 +18,7 @@ enum log_tag {
 
 struct __attribute__((packed)) log_sync {
     uint64_t tsc;
-    uint64_t stack_pointer; /* register 4 */
-    uint64_t fs_base;       /* REGISTER_FS */
-    uint64_t gs_base;       /* REGISTER_GS */
+    uint64_t stack_pointer, thread_pointer, second_base; /* each sets its register */
     uint32_t cpu;
 };
 
@@ -51,52 +37,38 @@ enum log_event {
 
 enum { LOG_PIECE_LIMIT = 256 << 10 };
 
-/* ---- Descriptors ------------------------------------------------------------------------------------
- *
- * A unit is some blocks, usually one function's. A block is contiguous code with one way in and an exit
- * at each branch. Each entry of a unit has an ID in each address space that runs it.
- *
- *   unit  = uleb blocks, uleb entries, edge for each entry, block for each block
- *   block = sleb start (from the previous block's start, at first from 0; add REGISTER_BIAS for the pc),
- *           operations up to and including OP_LAST_EXIT
- *   edge  = uleb target (block number + 1, or 0 for outside), u8 count, count * u8 value
- *   value = register | log2(bytes) << 5: that many bytes of the log, zero-extended, set the register
- *   sum   = u8 a, u8 b, u8 shift, sleb constant: registers[a] + (registers[b] << shift) + constant
- *
- * An operation belongs to the OP_INSTRUCTION before it, and they are replayed in order.
- */
 enum { BLOCK_INSTRUCTION_LIMIT = 63, UNIT_DESCRIPTOR_LIMIT = 4 << 20 };
 
-/* 0 to 15 are the processor's general registers, in encoding order. */
+/* A machine's general registers keep their own numbers, below the first of these. */
 enum log_register {
-    REGISTER_STACK = 4,
-    REGISTER_FS = 16,
-    REGISTER_GS = 17,
-    REGISTER_BIAS = 18, /* the load bias bound with the entry; never written by an operation */
-    REGISTER_ZERO = 19, /* never written */
-    REGISTER_TEMPORARY = 20,
-    REGISTER_COUNT = 21,
+    REGISTER_THREAD_POINTER = 32,
+    REGISTER_SECOND_BASE, /* of a machine that has a second register like the thread pointer */
+    REGISTER_BIAS,        /* the load bias bound with the entry; never written by an operation */
+    REGISTER_ZERO,        /* never written */
+    REGISTER_TEMPORARY,
+    REGISTER_VECTOR_LENGTH,
+    REGISTER_DISCARD, /* takes the logged bytes that a reader skips */
+    REGISTER_COUNT,
 };
 
 enum log_operation {
-    OP_INSTRUCTION = 0, /* u8 length | enum branch_kind << 4, then its code bytes */
-    OP_EXIT = 1,        /* edge; a conditional branch that was taken */
-    OP_LAST_EXIT = 2,   /* edge; the block's end, by a branch or by falling through */
-    OP_VALUE = 3,       /* value */
-    OP_STAMP = 4,       /* reads u64 tsc from the log */
-    OP_ACCESS = 5,      /* u8 enum access_flags, uleb size, sum for the address */
-    OP_STRING = 6,      /* u8 enum string_flags, u8 element size */
-    OP_VECTOR = 7,      /* u8 enum access_flags, u8 element size, u8 elements (1 to 64),
-                           u8 enum vector_layout, u8 enum vector_mask, u8 index shift, sum for the base */
-    /* u8 destination (| RESULT_32_BITS), sum. The sum's three terms are A, B (shifted) and C. */
+    OP_INSTRUCTION = 0,
+    OP_EXIT = 1,      /* a conditional branch that was taken */
+    OP_LAST_EXIT = 2, /* the block's end, by a branch or by falling through */
+    OP_VALUE = 3,     /* sets a register from the log */
+    OP_STAMP = 4,
+    OP_ACCESS = 5,
+    OP_STRING = 6,
+    OP_VECTOR = 7,
+    /* These set a register from the three terms of a sum: A, B (which is shifted) and C. */
     OP_ADD = 8,           /* A + B + C */
     OP_SUBTRACT = 9,      /* A - B + C */
     OP_AND = 10,          /* A & (B + C) */
     OP_SHIFT_RIGHT = 11,  /* A >> C, logical; C is 0 to 63 */
     OP_SHIFT_SIGNED = 12, /* (A + B) >> C, arithmetic; C is 0 to 63 */
+    OP_NARROW = 0x20,     /* added to one of those five: keep only the result's low half */
+    OP_SKIPPABLE = 0x80,  /* from here on, an operation says how long it is, and how much it logs */
 };
-
-enum { RESULT_32_BITS = 0x80 }; /* keep only the result's low half */
 
 enum branch_kind {
     BRANCH_NONE,
@@ -127,7 +99,7 @@ enum string_flags {
     STRING_READS_SOURCE = 1,
     STRING_READS_TARGET = 2,
     STRING_WRITES_TARGET = 4,
-    STRING_SOURCE_FS = 8, /* add REGISTER_FS to source addresses */
+    STRING_SOURCE_IN_THREAD = 8, /* add REGISTER_THREAD_POINTER to source addresses */
 };
 
 /* The log holds the mask, then any indices. Active elements are accessed lowest first. */
@@ -140,6 +112,7 @@ enum vector_layout {
 };
 
 enum vector_mask {
-    MASK_BITS,  /* a u64 whose bit i stands for element i; bits past the last element mean nothing */
+    MASK_BITS,  /* u64s, whose bit i stands for element i; bits past the last element mean nothing */
     MASK_SIGNS, /* elements * size bytes; the top bit of each element */
+    MASK_NONE,  /* all are active */
 };

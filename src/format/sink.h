@@ -26,6 +26,7 @@ enum record_kind {
     RECORD_GAP,
     RECORD_WATERMARK, /* everything that happened before `tsc`, in any thread, has been sent */
     RECORD_RUN_END,   /* last, once every process has ended */
+    RECORD_MACHINE,   /* once, before all others */
 };
 
 enum run_flags {
@@ -39,6 +40,12 @@ struct record_run {
     uint32_t flags;
     const char *arguments; /* each ends with a NUL */
     size_t arguments_size;
+};
+
+struct record_machine {
+    uint16_t elf_machine;
+    uint32_t page_size;
+    uint8_t stack_pointer; /* its register */
 };
 
 struct record_clock {
@@ -105,6 +112,7 @@ struct record {
     uint64_t tsc; /* 0 for units and bindings */
     union {
         struct record_run run;
+        struct record_machine machine;
         struct record_clock clock;
         struct record_space space; /* an end sets only `space` */
         struct record_process_end process_end;

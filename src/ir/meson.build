@@ -1,1 +1,1 @@
-ir_headers = files('graph.h', 'instruction.h', 'translation.h')
+ir_headers = files('instruction.h')

@@ -1,4 +1,4 @@
-names_parts = [debuginfo_dep]
+names_parts = [arch_dep, debuginfo_dep]
 names_lib = static_library(
   'names',
   files(

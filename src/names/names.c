@@ -4,11 +4,9 @@
 #include "base/memory.h"
 #include "format/log.h"
 
-#include <asm/prctl.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 enum { HELD_FILE_LIMIT = 16384 }; /* well under the kernel's limit on mappings */
 
@@ -16,6 +14,7 @@ struct names *names_create(const struct names_options *options) {
     struct names *names = allocate(1, sizeof *names);
     if (options)
         names->options = *options;
+    names->architecture = architecture_of(0);
     names->code_epoch = 1;
     arrput(names->codes, (struct code){0});
     arrput(names->stacks, (struct stack_node){0});
@@ -44,6 +43,10 @@ void warn_if_unusable(struct names *names, struct binary *binary) {
                            binary->path, binary->problem));
     free(binary->problem);
     binary->problem = NULL;
+}
+
+const struct architecture *names_architecture(const struct names *names) {
+    return names->architecture;
 }
 
 const char *names_warning(const struct names *names, size_t index) {
@@ -156,7 +159,9 @@ static void change_module(struct names *names, const struct memtick_record *modu
 
 void names_record(struct names *names, const struct memtick_record *record) {
     names->data_epochs.layout++;
-    if (record->kind == MEMTICK_SPACE_START)
+    if (record->kind == MEMTICK_RUN)
+        names->architecture = architecture_of(record->machine);
+    else if (record->kind == MEMTICK_SPACE_START)
         start_space(names, record);
     else if (record->kind == MEMTICK_SPACE_END)
         end_space(names, space_of(names, record->space));
@@ -170,8 +175,9 @@ void names_record(struct names *names, const struct memtick_record *record) {
 
 /* A process's first thread has no TLS until it asks for it. */
 static void on_syscall(struct names *names, struct space *space, const uint64_t *call) {
-    if (call[0] == SYS_arch_prctl && call[1] == ARCH_SET_FS && !space->first_tls) {
-        space->first_tls = call[2] % ADDRESS_LIMIT;
+    uint64_t thread_pointer = names->architecture->thread_pointer_from(call);
+    if (thread_pointer && !space->first_tls) {
+        space->first_tls = thread_pointer % ADDRESS_LIMIT;
         names->data_epochs.layout++;
     }
 }

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "debuginfo/source_frame.h"
+#include "ir/architecture.h"
 #include "memtick/memtick.h"
 
 struct names;
@@ -31,6 +32,8 @@ void names_event(struct names *names, uint32_t thread, const struct memtick_even
 /* What could not be named and why, such as a binary rebuilt since the recording. NULL past the last.
  * Describing adds to them, so print them at the end. */
 const char *names_warning(const struct names *names, size_t index);
+
+const struct architecture *names_architecture(const struct names *names); /* the run's */
 
 /* ---- Code ---- */
 

@@ -1,12 +1,9 @@
 #include "names/rust.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <string.h>
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 /* Where the trait starts in "<TYPE as TRAIT>::method", or NULL. */
 static const char *trait_of(const char *name) {

@@ -96,6 +96,7 @@ struct known_place {
 enum { KNOWN_PLACES = 256, KNOWN_PAGES = 8192 };
 
 struct names {
+    const struct architecture *architecture;
     struct names_options options;
     struct block_observer *observer;
     const char *const *wrappers;

@@ -1,7 +1,7 @@
 #include "output/event_text.h"
 
-#include "base/memory.h"
 #include "format/heap_events.h"
+#include "ir/architecture.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -21,12 +21,9 @@ __attribute__((format(printf, 1, 2))) static struct words words(const char *form
     return result;
 }
 
-struct words syscall_name(uint64_t number) {
-    static const char *const names[] = {
-#include "syscall_names.inc"
-    };
-    return number < COUNT_OF(names) && names[number] ? words("%s", names[number])
-                                                     : words("syscall_" DECIMAL, number);
+struct words syscall_name(unsigned machine, uint64_t number) {
+    const char *name = system_call_name(architecture_of(machine), number);
+    return name ? words("%s", name) : words("syscall_" DECIMAL, number);
 }
 
 static struct words signal_name(uint64_t number) {
@@ -42,13 +39,12 @@ struct words describe_ending(int wait_status) {
     return words("exited with %d", WEXITSTATUS(wait_status));
 }
 
-static struct words describe_result(uint64_t number, uint64_t result) {
+static struct words describe_result(const char *call, uint64_t result) {
     enum { RESTARTS = 512, ERRNO_LIMIT = 4096 };
     const char *failure = -result < ERRNO_LIMIT && result ? strerrorname_np((int)-result) : NULL;
     if (-result == RESTARTS)
-        return words("%s will be restarted", syscall_name(number).text);
-    return failure ? words("%s failed with %s", syscall_name(number).text, failure)
-                   : words("%s returned " HEX, syscall_name(number).text, result);
+        return words("%s will be restarted", call);
+    return failure ? words("%s failed with %s", call, failure) : words("%s returned " HEX, call, result);
 }
 
 static struct words describe_heap_event(const struct memtick_event *event) {
@@ -78,14 +74,15 @@ struct words given_name(const struct memtick_event *event) {
     return words("%.15s", (const char *)&event->values[1]);
 }
 
-struct words describe_event(const struct memtick_event *event) {
+struct words describe_event(unsigned machine, const struct memtick_event *event) {
     const uint64_t *values = event->values;
     switch (event->kind) {
     case MEMTICK_EVENT_SYSCALL:
-        return words("%s(" HEX ", " HEX ", " HEX ", " HEX ", " HEX ", " HEX ")", syscall_name(values[0]).text,
-                     values[1], values[2], values[3], values[4], values[5], values[6]);
+        return words("%s(" HEX ", " HEX ", " HEX ", " HEX ", " HEX ", " HEX ")",
+                     syscall_name(machine, values[0]).text, values[1], values[2], values[3], values[4],
+                     values[5], values[6]);
     case MEMTICK_EVENT_SYSCALL_END:
-        return describe_result(values[0], values[1]);
+        return describe_result(syscall_name(machine, values[0]).text, values[1]);
     case MEMTICK_EVENT_STALL:
         return words("waited " DECIMAL " ticks for memtick",
                      event->tsc > values[0] ? event->tsc - values[0] : 0);

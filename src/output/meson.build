@@ -1,9 +1,5 @@
-syscall_names = custom_target(
-  output: 'syscall_names.inc',
-  command: [find_program('list-syscalls'), cc.cmd_array()],
-  capture: true,
-)
-generated = [syscall_names]
+generated = []
+
 page_files = files(
   'cache/page/page.html',
   'cache/page/style.css',
@@ -23,7 +19,7 @@ foreach part : ['head', 'tail']
   )
 endforeach
 
-output_parts = [check_dep, heap_dep, supervisor_dep, jansson, sim_dep, zydis]
+output_parts = [check_dep, heap_dep, supervisor_dep, jansson, sim_dep]
 output_lib = static_library(
   'output',
   files(

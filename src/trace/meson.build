@@ -1,4 +1,4 @@
-trace_parts = [format_dep, threads, x86_reading_dep, xxhash, zstd]
+trace_parts = [format_dep, threads, arch_dep, xxhash, zstd]
 trace_lib = static_library(
   'trace',
   files(
@@ -16,9 +16,6 @@ trace_lib = static_library(
     'read/expand.c',
     'read/file_source.c',
     'read/intake.c',
-    'read/jit/batch_backend.c',
-    'read/jit/compile.c',
-    'read/jit/compile_fragment.c',
     'read/lane.c',
     'read/live.c',
     'read/merge.c',
@@ -33,6 +30,7 @@ trace_lib = static_library(
     'write/fresh_file.c',
     'write/writer.c',
   ),
+  native_jit,
   c_args: strict,
   dependencies: trace_parts,
 )

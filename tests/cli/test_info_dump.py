@@ -152,7 +152,7 @@ def test_a_large_old_trace_is_replaced_with_its_mode_and_links(memtick, tiny):
         assert memtick.info("link.mtk" if has_link else "trace.mtk")["complete"]
 
 
-@pytest.mark.parametrize("name", ["version-1.mtk", "version-1-zstd.mtk"])
+@pytest.mark.parametrize("name", ["version-1.mtk", "version-1-zstd.mtk", "version-2.mtk"])
 def test_stored_traces_of_every_version_still_read(memtick, name):
     info = memtick.info(FIXTURES / name)
     assert (info["complete"], info["processes"], info["threads"], info["blocks_translated"]) == (
@@ -167,4 +167,4 @@ def test_stored_traces_of_every_version_still_read(memtick, name):
     walk = memtick.accesses("--addr=100000-200000", trace=FIXTURES / name)
     assert [int(row["addr"], 16) for row in walk] == list(range(0x100000, 0x100000 + 8 * 4000, 8))
     listing = memtick("dump", "--format=csv", "--instructions", "--tsc=-1000", FIXTURES / name).stdout
-    assert listing == (FIXTURES / "version-1.csv").read_text()
+    assert listing == (FIXTURES / "stored-run.csv").read_text()

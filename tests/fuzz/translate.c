@@ -2,6 +2,7 @@
  * reader of traces accepts. */
 #include "engine/translate/translate.h"
 #include "abi/session.h"
+#include "format/container.h"
 #include "format/descriptor.h"
 
 #include <stdlib.h>
@@ -12,18 +13,25 @@ static void require(bool holds) {
 }
 
 static void check_descriptor(const struct unit_header *unit) {
-    struct scanner in = scanner_over(unit_part(unit, unit->descriptor), unit->descriptor_size);
-    uint64_t blocks = scan_leb(&in, false);
-    require(scan_leb(&in, false) == unit->entry_count);
-    for (uint32_t i = 0; i < unit->entry_count; i++)
-        require(scan_edge(&in, blocks).target != 0);
-    for (uint64_t i = 0; i < blocks; i++) {
-        struct operation operation = {0};
-        scan_leb(&in, true);
-        while (!in.spoilt && operation.code != OP_LAST_EXIT)
-            scan_operation(&in, blocks, &operation);
+    struct descriptor_scanner scanner = {
+        scanner_over(unit_part(unit, unit->descriptor), unit->descriptor_size), .version = TRACE_VERSION};
+    struct descriptor_edge edge;
+    scanner.block_count = (uint32_t)scan_uleb(&scanner.in);
+    require(scan_uleb(&scanner.in) == unit->entry_count);
+    for (uint32_t i = 0; i < unit->entry_count; i++) {
+        scan_edge(&scanner, &edge);
+        require(edge.target != 0);
     }
-    require(!in.spoilt && in.at == in.end);
+    for (uint64_t i = 0; i < scanner.block_count; i++) {
+        struct operation operation = {0};
+        scan_sleb(&scanner.in);
+        while (!scanner.in.has_failed && operation.code != OP_LAST_EXIT) {
+            scan_operation(&scanner, &operation);
+            if (operation.code == OP_EXIT || operation.code == OP_LAST_EXIT)
+                scan_edge(&scanner, &edge);
+        }
+    }
+    require(!scanner.in.has_failed && !scan_remaining(&scanner.in));
 }
 
 static void check_unit(const struct unit_header *unit, uint64_t pc) {

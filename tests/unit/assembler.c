@@ -1,7 +1,7 @@
 /* What the translator's assembler emits, as an independent decoder reads it. */
 #include "unit.h"
 
-#include "arch/x86_64/assemble.h"
+#include "arch/x86_64/assembler.h"
 #include "base/memory.h"
 
 #include <Zydis/Zydis.h>
@@ -13,7 +13,7 @@ struct decoded {
 };
 
 /* The code must be one instruction. It is emptied. */
-static struct decoded take_instruction(struct code *code) {
+static struct decoded take_instruction(struct buffer *code) {
     ZydisDecoder decoder;
     struct decoded decoded;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
@@ -32,7 +32,7 @@ static ZydisRegister enclosing(const ZydisDecodedOperand *operand) {
     return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value);
 }
 
-static void check_address(struct code *code, struct operand place) {
+static void check_address(struct buffer *code, struct location place) {
     emit_lea(code, 8, R11, place);
     struct decoded decoded = take_instruction(code);
     const ZydisDecodedOperandMem *seen = &decoded.operands[1].mem;
@@ -45,12 +45,12 @@ static void check_address(struct code *code, struct operand place) {
 
 static void every_form_of_address(void **state) {
     static const int32_t displacements[] = {0, 1, -128, 127, 128, -129, INT32_MAX, INT32_MIN};
-    struct code code = {0};
+    struct buffer code = {0};
     for (unsigned base = 0; base < 16; base++) {
         for (size_t i = 0; i < COUNT_OF(displacements); i++) {
             check_address(&code, at(base, displacements[i]));
             for (unsigned index = 0; index < 16; index++) {
-                struct operand place = indexed(base, index, (index + i) % 4);
+                struct location place = indexed(base, index, (index + i) % 4, 0);
                 place.displacement = displacements[i];
                 if (index != RSP)
                     check_address(&code, place);
@@ -62,7 +62,7 @@ static void every_form_of_address(void **state) {
 
 /* Without a REX prefix, the byte registers from 4 to 7 would be AH to BH. */
 static void stores_of_every_size_and_register(void **state) {
-    struct code code = {0};
+    struct buffer code = {0};
     for (unsigned size = 1; size <= 8; size *= 2) {
         for (unsigned reg = 0; reg < 16; reg++) {
             emit_store(&code, size, in_context(40), reg);
@@ -80,7 +80,7 @@ static void stores_of_every_size_and_register(void **state) {
 static void constants_keep_their_value_and_the_flags(void **state) {
     static const uint64_t values[] = {0,        1, INT32_MAX, UINT32_MAX, UINT64_C(1) << 32, -UINT64_C(1),
                                       INT64_MIN};
-    struct code code = {0};
+    struct buffer code = {0};
     for (unsigned reg = 0; reg < 16; reg++) {
         for (size_t i = 0; i < COUNT_OF(values); i++) {
             emit_constant(&code, reg, values[i]);
@@ -95,7 +95,7 @@ static void constants_keep_their_value_and_the_flags(void **state) {
 }
 
 static void branches_reach_their_targets(void **state) {
-    struct code code = {0};
+    struct buffer code = {0};
     set_target(&code, emit_jump_if(&code, IF_NOT_EQUAL), 1000);
     struct decoded far = take_instruction(&code);
     assert_int_equal(far.instruction.mnemonic, ZYDIS_MNEMONIC_JNZ);

@@ -1,8 +1,8 @@
 /* What the translator makes of AVX-512 instructions, which can be checked on a CPU that cannot run them. */
 #include "unit.h"
 
-#include "arch/x86_64/assemble.h"
-#include "ir/instruction.h"
+#include "arch/x86_64/assembler.h"
+#include "engine/translate/backend.h"
 
 #include <Zydis/Zydis.h>
 #include <stb_ds.h>
@@ -26,18 +26,18 @@ static const char *describe(const uint8_t *bytes) {
     static const char *const kinds[] = {"", "r", "w", "rw"};
     static char text[64];
     struct instruction instruction;
-    struct step *steps = NULL;
-    x86_decode(bytes, INSTRUCTION_LENGTH_LIMIT, 0x1000, &instruction, &steps);
+    struct operation *steps = NULL;
+    decode_with_accesses(bytes, INSTRUCTION_LENGTH_LIMIT, 0x1000, &instruction, &steps);
     assert_int_equal(instruction.special, SPECIAL_NONE);
     assert_int_equal(instruction.step_count, 1);
-    struct step step = steps[0];
+    struct operation step = steps[0];
     arrfree(steps);
     assert_int_equal(step.sum.a, RDI);
     assert_int_equal(step.sum.constant, 128); /* however the encoding scales it */
     int length = snprintf(text, sizeof text, "%s %u", kinds[step.flags & 3], step.size);
-    if (step.operation == OP_VECTOR) {
+    if (step.code == OP_VECTOR) {
         assert_int_equal(step.vector.mask, MASK_BITS);
-        assert_int_equal(step.vector.mask_register, ZYDIS_REGISTER_K1);
+        assert_int_equal(step.vector.mask_register, FIRST_MASK_REGISTER + 1);
         snprintf(text + length, sizeof text - length, " x %u %s", step.vector.elements,
                  layouts[step.vector.layout]);
     }
@@ -99,10 +99,10 @@ static void gathers_and_scatters(void **state) {
     DESCRIBED("vscatterdps %%xmm0, 128(%%rdi, %%xmm4, 2)" K1, "w 4 x 4 index32");
 }
 
-static void check_logging(ZydisRegister source, unsigned size, int32_t offset) {
-    struct code code = {0};
+static void check_logging(unsigned first, unsigned number, unsigned size, int32_t offset) {
+    struct buffer code = {0};
     ZydisDisassembledInstruction store;
-    emit_store_vector(&code, at(R11, offset), source, size, false);
+    emit_store_vector(&code, at(R11, offset), first + number, size, false);
     assert_true(
         ZYAN_SUCCESS(ZydisDisassembleIntel(ZYDIS_MACHINE_MODE_LONG_64, 0, code.bytes, code.size, &store)));
     const ZydisDecodedOperand *to = &store.operands[0],
@@ -111,18 +111,18 @@ static void check_logging(ZydisRegister source, unsigned size, int32_t offset) {
     assert_int_equal(to->size, 8 * size);
     assert_int_equal(to->mem.base, ZYDIS_REGISTER_R11);
     assert_int_equal(to->mem.disp.value, offset);
-    assert_int_equal(ZydisRegisterGetId(from->reg.value), ZydisRegisterGetId(source));
+    assert_int_equal(ZydisRegisterGetId(from->reg.value), number);
     free(code.bytes);
 }
 
 static void masks_and_indices_are_logged_whole(void **state) {
     for (int32_t offset = -130; offset < 300; offset += 13) {
         for (unsigned number = 0; number < 32; number++) {
-            check_logging(ZYDIS_REGISTER_K0 + number % 8, number < 8 ? 2 : 8, offset);
-            check_logging(ZYDIS_REGISTER_XMM0 + number, 8, offset);
-            check_logging(ZYDIS_REGISTER_XMM0 + number, 16, offset);
-            check_logging(ZYDIS_REGISTER_YMM0 + number, 32, offset);
-            check_logging(ZYDIS_REGISTER_ZMM0 + number, 64, offset);
+            check_logging(FIRST_MASK_REGISTER, number % 8, number < 8 ? 2 : 8, offset);
+            check_logging(FIRST_VECTOR_REGISTER, number, 8, offset);
+            check_logging(FIRST_VECTOR_REGISTER, number, 16, offset);
+            check_logging(FIRST_VECTOR_REGISTER, number, 32, offset);
+            check_logging(FIRST_VECTOR_REGISTER, number, 64, offset);
         }
     }
 }

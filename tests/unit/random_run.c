@@ -64,7 +64,7 @@ static void put_instruction(struct way *way) {
         put(BLOB(OP_ADD, base, AT(base, below(9) * 8 - 32)));
     } else if (choice < 20) {
         put(BLOB(OP_VECTOR, 1 + below(3), 1 << below(4), 8 << below(4),
-                 below(4) ? VECTOR_CONTIGUOUS : below(3), MASK_BITS, 0, AT(base, below(128))));
+                 below(4) ? VECTOR_CONTIGUOUS : below(3), MASK_BITS, 0, ZERO, AT(base, below(128))));
         add_need(way, NEED_MASK);
     } else if (choice == 20) {
         bool copies = below(2);

@@ -4,6 +4,7 @@
 #include "format/heap_events.h"
 #include "names/allocations.h"
 
+#include <elf.h>
 #include <string.h>
 
 static uint64_t now;
@@ -31,6 +32,7 @@ static inline void start_thread(struct names *names, uint32_t thread, uint32_t s
 
 static inline struct names *start_run(void) {
     struct names *names = names_create(NULL);
+    tell(names, (struct memtick_record){MEMTICK_RUN, .machine = EM_X86_64});
     tell(names, (struct memtick_record){MEMTICK_SPACE_START, .space = 1});
     start_thread(names, 1, 1, 0x7ffe00000000, 0);
     return names;

@@ -108,6 +108,20 @@ static void damage_is_reported(void **state) {
     assert_int_equal(speculative.lost_logs, 1);
 }
 
+static struct access_result *give_page(void *context, size_t count) {
+    static struct access_result page[PAGE_RESULTS];
+    return page;
+}
+
+static void a_first_slice_may_be_cancelled_before_it_begins(void **state) {
+    static struct ending ending;
+    struct geometry geometry = any_fast_path_geometry();
+    struct machine *machine = machine_for_slices(&geometry, (struct machine_observer){NULL, give_page});
+    machine_flush(machine);
+    assert_false(machine_end_slice(machine, &ending));
+    machine_destroy(machine);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_lone_thread_counts_alike),
@@ -115,6 +129,7 @@ int main(void) {
         cmocka_unit_test(shared_mappings_keep_their_lines),
         cmocka_unit_test(no_miss_is_lost_for_want_of_room),
         cmocka_unit_test(damage_is_reported),
+        cmocka_unit_test(a_first_slice_may_be_cancelled_before_it_begins),
     };
     /* Without AVX2 there is no fused simulation. */
     return __builtin_cpu_supports("avx2") ? cmocka_run_group_tests(tests, NULL, NULL) : 77;

@@ -30,16 +30,18 @@ static uint8_t any_target(void) {
     return number == REGISTER_BIAS || number == REGISTER_ZERO ? RSP : number;
 }
 
+static uint8_t any_source(void) {
+    return below(3) ? below(REGISTER_COUNT) : ZERO;
+}
+
 static unsigned put_value(struct sample *sample) {
     unsigned log2_bytes = below(4);
-    *sample->at++ = VALUE(any_target(), log2_bytes);
+    put(sample, BLOB(VALUE(any_target(), log2_bytes)));
     return 1U << log2_bytes;
 }
 
 static void put_sum(struct sample *sample, bool is_shift) {
-    for (int i = 0; i < 2; i++)
-        *sample->at++ = below(3) ? below(REGISTER_COUNT) : ZERO;
-    *sample->at++ = below(4) ? below(4) : below(64);
+    put(sample, BLOB(any_source(), (below(4) ? below(4) : below(64)) | WHOLE_SUM, any_source()));
     for (unsigned more = is_shift || below(2) ? 0 : below(9); more > 0; more--)
         *sample->at++ = 0x80 | below(128);
     *sample->at++ = below(4) ? below(is_shift ? 64 : 128) : 0;
@@ -63,19 +65,30 @@ static unsigned put_operation(struct sample *sample) {
     }
     if (!below(20)) {
         put(sample, BLOB(OP_VECTOR, ACCESS_READ, 1 << below(4), below(2) ? 32 : 1 + below(64),
-                         VECTOR_CONTIGUOUS, MASK_BITS, 0));
+                         VECTOR_CONTIGUOUS, MASK_BITS, 0, ZERO));
         put_sum(sample, false);
         return sizeof(uint64_t);
     }
+    if (!below(60)) {
+        put(sample,
+            BLOB(OP_VECTOR, ACCESS_READ, 4, 1 + below(8), VECTOR_CONTIGUOUS, MASK_NONE, 0, any_source()));
+        put_sum(sample, false);
+        return 0;
+    }
+    if (!below(40)) {
+        unsigned logged = below(20);
+        put(sample, BLOB(OP_SKIPPABLE + below(128), logged, 2, below(256), below(256)));
+        return logged;
+    }
     if (!below(20)) {
-        put(sample, BLOB(OP_SHIFT_SIGNED, any_target() | (below(3) ? 0 : RESULT_32_BITS),
+        put(sample, BLOB(OP_SHIFT_SIGNED | (below(3) ? 0 : OP_NARROW), any_target(),
                          SUM(ZERO, below(REGISTER_COUNT), 32, 32)));
         return 0;
     }
     if (choice < 6)
         put(sample, BLOB(OP_ACCESS, ACCESS_READ, 8));
     else
-        put(sample, BLOB(code, any_target() | (below(3) ? 0 : RESULT_32_BITS)));
+        put(sample, BLOB(code | (below(3) ? 0 : OP_NARROW), any_target()));
     put_sum(sample, choice >= 6 && code >= OP_SHIFT_RIGHT);
     return 0;
 }

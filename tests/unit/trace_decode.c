@@ -35,7 +35,7 @@ static void expect_damage(struct blob unit, struct blob log, const char *wanted)
 
 static void addresses_come_from_registers(void **state) {
     expect(UNIT(PLAIN, READ(8, AT(RSP, -8)), PLAIN, OP_VALUE, VALUE(RCX, 0), WRITE(4, SUM(RAX, RCX, 2, 1)),
-                PLAIN, READ(1, AT(REGISTER_FS, 0x28)), READ(2, AT(REGISTER_BIAS, 0x30)), LEAVE),
+                PLAIN, READ(1, AT(REGISTER_THREAD_POINTER, 0x28)), READ(2, AT(REGISTER_BIAS, 0x30)), LEAVE),
            ONCE(0xff), SPELL_PCS, "r8:6ff8(1010) w4:8fd(1012) r1:9028(1014) r2:1030(1014)");
 }
 
@@ -49,7 +49,7 @@ static void values_are_zero_extended(void **state) {
 
 static void computations_follow_their_formulas(void **state) {
     expect(UNIT(PLAIN, SHOW(OP_ADD, RCX, SUM(RAX, RAX, 1, 3)), SHOW(OP_SUBTRACT, RDX, SUM(RAX, RCX, 0, 3)),
-                SHOW(OP_ADD, RBX | RESULT_32_BITS, AT(RDX, 0)), SHOW(OP_AND, RBX, SUM(RCX, ZERO, 0, -16)),
+                SHOW(OP_ADD | OP_NARROW, RBX, AT(RDX, 0)), SHOW(OP_AND, RBX, SUM(RCX, ZERO, 0, -16)),
                 SHOW(OP_SHIFT_RIGHT, RBX, AT(RDX, 8)), SHOW(OP_SHIFT_SIGNED, RBX, SUM(ZERO, RDX, 32, 40)),
                 LEAVE),
            ONCE(), 0, "r1:f03 r1:fffffffffffff600 r1:fffff600 r1:f00 r1:fffffffffffff6 r1:fffffffffffffff6");
@@ -69,8 +69,8 @@ static void exits_choose_the_path(void **state) {
 }
 
 static void the_documented_example_decodes(void **state) {
-    expect(BLOB(1, 1, 1, 1, 0x60, 0x10, 0, 3, 0x48, 0x8b, 8, 5, 1, 8, 0, 0x13, 0, 0, 0, 4, 0x48, 0x83, 0xc0,
-                8, 8, 0, 0, 0x13, 0, 8, 0, 0x22, 0x75, 0xf7, 1, 1, 0, 2, 0, 0),
+    expect(BLOB(1, 1, 1, 1, 0, 8, 0x10, 0, 3, 0x48, 0x8b, 8, 5, 1, 8, 0, 0, 0, 4, 0x48, 0x83, 0xc0, 8, 8, 0,
+                0, 0x80, 8, 0, 0x22, 0x75, 0xf7, 1, 1, 0, 2, 0, 0),
            LOG(0, 0, 0, 0, 0, 0x50, 0, 0, 0, 0, 0, 0, 0, 0, 2), 0, "r8:5000 r8:5008 r8:5010");
 }
 
@@ -117,12 +117,12 @@ static void strings_give_one_access_per_element(void **state) {
     expect_damage(copy, ONCE(U64(0x20), U64(0x40), U64(0x41)), "");
     expect(UNIT(PLAIN, OP_STRING, STRING_READS_TARGET, 1, LEAVE), ONCE(U64(0x40), U64(0x42)), 0,
            "r1:40 r1:41");
-    expect(UNIT(PLAIN, OP_STRING, STRING_READS_SOURCE | STRING_SOURCE_FS, 8, LEAVE), ONCE(U64(8), U64(16)), 0,
-           "r8:9008");
+    expect(UNIT(PLAIN, OP_STRING, STRING_READS_SOURCE | STRING_SOURCE_IN_THREAD, 8, LEAVE),
+           ONCE(U64(8), U64(16)), 0, "r8:9008");
 }
 
 #define VECTOR(layout, mask, shift) \
-    UNIT(PLAIN, OP_VECTOR, ACCESS_READ, 4, 4, layout, mask, shift, AT(RAX, 0), LEAVE)
+    UNIT(PLAIN, OP_VECTOR, ACCESS_READ, 4, 4, layout, mask, shift, ZERO, AT(RAX, 0), LEAVE)
 
 static void vectors_give_their_active_elements(void **state) {
     expect(VECTOR(VECTOR_CONTIGUOUS, MASK_BITS, 0), ONCE(U64(0xfa)), 0, "r4:504 r4:50c");
@@ -134,8 +134,9 @@ static void vectors_give_their_active_elements(void **state) {
            "r4:50c r4:4fc");
     expect(VECTOR(VECTOR_INDEX_64, MASK_BITS, 0), ONCE(U64(8), U64(1), U64(2), U64(3), U64(1ULL << 40)), 0,
            "r4:10000000500");
-    expect(UNIT(PLAIN, OP_VECTOR, ACCESS_WRITE, 1, 64, VECTOR_CONTIGUOUS, MASK_BITS, 0, AT(RAX, 0), LEAVE),
-           ONCE(U64(1ULL << 63)), 0, "w1:53f");
+    expect(
+        UNIT(PLAIN, OP_VECTOR, ACCESS_WRITE, 1, 64, VECTOR_CONTIGUOUS, MASK_BITS, 0, ZERO, AT(RAX, 0), LEAVE),
+        ONCE(U64(1ULL << 63)), 0, "w1:53f");
 }
 
 static void a_damaged_log_reads_up_to_its_last_good_stamp(void **state) {
@@ -156,6 +157,25 @@ static void a_damaged_descriptor_is_not_followed(void **state) {
     expect_damage(UNIT(PLAIN), ONCE(), "");
 }
 
+static void a_vector_may_have_its_length_in_a_register(void **state) {
+    struct blob unit = UNIT(PLAIN, OP_VALUE, VALUE(REGISTER_VECTOR_LENGTH, 0), OP_VECTOR, ACCESS_READ, 4, 3,
+                            VECTOR_CONTIGUOUS, MASK_NONE, 0, REGISTER_VECTOR_LENGTH, AT(RAX, 0), LEAVE);
+    expect(unit, ONCE(2), 0, "r4:500 r4:504");
+    expect(unit, ONCE(200), 0, "r4:500 r4:504 r4:508");
+    expect(unit, ONCE(0), 0, "");
+}
+
+static void operations_of_a_later_release_are_skipped(void **state) {
+    expect(
+        UNIT(PLAIN, OP_SKIPPABLE + 5, 3, 2, 0xff, 0xff, OP_VALUE, VALUE(RAX, 0), READ(1, AT(RAX, 0)), LEAVE),
+        ONCE(1, 2, 3, 0x44), 0, "r1:44");
+}
+
+static void sums_leave_out_what_is_zero(void **state) {
+    expect(UNIT(PLAIN, READ(1, RAX, 0), READ(1, RAX, 0x80, 8), READ(1, RAX, 0x41, RAX), LEAVE),
+           BLOB(SYNC(1), ENTER(0), U64(0x500), EXIT(0), STAMP(2)), 0, "r1:500 r1:508 r1:f00");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(addresses_come_from_registers),
@@ -172,6 +192,9 @@ int main(void) {
         cmocka_unit_test(vectors_give_their_active_elements),
         cmocka_unit_test(a_damaged_log_reads_up_to_its_last_good_stamp),
         cmocka_unit_test(a_damaged_descriptor_is_not_followed),
+        cmocka_unit_test(a_vector_may_have_its_length_in_a_register),
+        cmocka_unit_test(operations_of_a_later_release_are_skipped),
+        cmocka_unit_test(sums_leave_out_what_is_zero),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

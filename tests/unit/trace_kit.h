@@ -1,7 +1,7 @@
 /* Builds runs by hand, and reads them back as text. */
 #pragma once
 
-#include "arch/x86_64/x64.h"
+#include "arch/x86_64/registers.h"
 #include "format/log.h"
 #include "format/sink.h"
 #include "memtick/batches.h"
@@ -17,7 +17,7 @@ struct blob {
 #define U32(value) U8(value, 0), U8(value, 1), U8(value, 2), U8(value, 3)
 #define U64(value) U32(value), U32((uint64_t)(value) >> 32)
 
-enum { ZERO = REGISTER_ZERO };
+enum { ZERO = REGISTER_ZERO, WHOLE_SUM = 0xc0 };
 enum { UNIT_BIAS = 0x1000, STACK = 0x7000, FS_BASE = 0x9000, CPU = 3 };
 
 /* digest_piece binds its unit here too. */
@@ -26,9 +26,9 @@ enum { FAR_ENTRY = 1000 };
 
 /* Descriptors. Constants are from -64 to 63. */
 #define SMALL(constant) ((constant)&0x7f)
-#define SUM(a, b, shift, constant) a, b, shift, SMALL(constant)
+#define SUM(a, b, shift, constant) a, (shift) | WHOLE_SUM, b, SMALL(constant)
 #define AT(base, constant) SUM(base, ZERO, 0, constant)
-#define VALUE(register_, log2_bytes) ((register_) | (log2_bytes) << 5)
+#define VALUE(register_, log2_bytes) register_, 1 << (log2_bytes)
 #define INSTRUCTION(branch) OP_INSTRUCTION, 2 | (branch) << 4, 0x66, 0x90
 #define PLAIN INSTRUCTION(BRANCH_NONE)
 #define READ(size, ...) OP_ACCESS, ACCESS_READ, size, __VA_ARGS__

@@ -23,13 +23,9 @@ static request placed(uint32_t place) {
     return (uint64_t)place << REQUEST_PLACE_SHIFT & REQUEST_PLACE_MASK;
 }
 
-static uint64_t smaller(uint64_t one, uint64_t other) {
-    return one < other ? one : other;
-}
-
 /* How many of `size` bytes come before the next boundary. */
 static uint32_t first_piece(uint64_t address, uint64_t size) {
-    return (uint32_t)smaller(size, FETCH_SIZE - address % FETCH_SIZE);
+    return (uint32_t)lesser(size, FETCH_SIZE - address % FETCH_SIZE);
 }
 
 static void announce(struct encoder *encoder, struct pattern *pattern,
@@ -121,8 +117,8 @@ static uint64_t put_string(struct encoder *encoder, const struct memtick_path *p
     for (uint64_t done = 0, together; done < count; done += together, groups++) {
         together = count - done;
         for (uint32_t i = 0; i < path->site_count; i++)
-            together = smaller(together, elements_together(addresses[i] + done * stride, path->sites[i].size,
-                                                           (int64_t)stride));
+            together = lesser(together, elements_together(addresses[i] + done * stride, path->sites[i].size,
+                                                          (int64_t)stride));
         uint64_t lowest = (int64_t)stride > 0 ? done : done + together - 1;
         for (uint32_t i = 0; i < path->site_count; i++)
             put_operand(encoder, &path->sites[i], first_site + i, addresses[i] + lowest * stride,
@@ -141,7 +137,7 @@ __attribute__((noinline)) static void put_step(struct encoder *encoder, struct s
     for (uint32_t offset = 0, size, i = 0; offset < path->code_size; offset += size, i++) {
         size = first_piece(pc + offset, path->code_size - offset);
         put(encoder, request_make(REQUEST_FETCH, pc + offset, size),
-            pattern->first_site + (uint32_t)smaller(i, pattern->fetch_count - 1));
+            pattern->first_site + (uint32_t)lesser(i, pattern->fetch_count - 1));
     }
     uint32_t site = pattern->first_site + pattern->fetch_count;
     if (path->repeats)

@@ -3,7 +3,7 @@
 
 #include "analysis/cache/model/probe.h"
 #include "base/int_map.h"
-#include "trace/read/jit/plugin.h"
+#include "trace/read/plugin.h"
 
 /* So many bits count the reads, and the writes are above them. It is enough for a piece of log. */
 enum { READ_COUNT_BITS = 25 };
@@ -18,6 +18,7 @@ struct probes {
     struct plugin plugin;    /* first, since its callbacks are given only that */
     struct machine *machine; /* between runs, another with the same first levels may stand in */
     bool counts_runs;        /* of each pattern */
+    bool marks_stamps; /* set before any code is generated: each stamp that it runs through leaves a mark */
     const uint8_t *exits[PROBE_KINDS], *vector_exit;
     struct int_map inline_caches; /* see INLINE_CACHE_LIMIT */
 
@@ -29,9 +30,5 @@ struct probes {
     struct mark *next_mark;                 /* NULL unless it marks stamps */
 };
 
-/* Sets all but the plugin's `take_steps` and limits. The machine must take probes. */
-void probes_init(struct probes *probes, struct machine *machine, bool counts_runs);
-void probes_free(struct probes *probes);
-
-/* Before any code is generated. Each stamp that the code runs through then leaves a mark. */
-void probes_mark_stamps(struct probes *probes);
+/* The architecture's, if it has one. The machine must take probes. */
+void attach_probe_backend(struct probes *probes);

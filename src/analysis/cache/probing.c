@@ -18,10 +18,9 @@ static void take_steps(struct plugin *plugin, const struct memtick_batch *batch)
 
 void probing_init(struct probing *probing, struct machine *machine, struct encoder *encoder,
                   bool counts_runs) {
-    *probing = (struct probing){.encoder = encoder};
-    probes_init(&probing->probes, machine, counts_runs);
-    probing->probes.plugin.take_steps = take_steps;
-    probing->probes.plugin.runs_to_limit = true;
+    *probing =
+        (struct probing){{{.take_steps = take_steps, .runs_to_limit = true}, machine, counts_runs}, encoder};
+    attach_probe_backend(&probing->probes);
 }
 
 struct plugin *probing_begin(struct probing *probing, const struct requester *requester,

@@ -3,6 +3,7 @@
 #include "base/arrays.h"
 #include "base/int_map.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
@@ -32,8 +33,7 @@ const char *name_of_part(struct names *names, const struct line_use *use, uint32
 /* ---- Libraries' own data ---- */
 
 static bool is_system_library(const char *path) {
-    return path && (strncmp(path, "/lib", 4) == 0 || strncmp(path, "/usr/lib", 8) == 0) &&
-           strstr(path, ".so");
+    return path && (starts_with(path, "/lib") || starts_with(path, "/usr/lib")) && strstr(path, ".so");
 }
 
 static bool is_allocator_function(const char *function) {

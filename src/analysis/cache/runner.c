@@ -89,7 +89,7 @@ void runner_finish(struct runner *runner) {
 void runner_free(struct runner *runner) {
     for (size_t i = 0; i < runner->machine_count; i++)
         machine_destroy(runner->machines[i]);
-    probes_free(&runner->probing->probes);
+    int_map_free(&runner->probing->probes.inline_caches);
     free(runner->probing);
     encoder_free(&runner->encoder);
     shared_maps_free(&runner->shared_maps);

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/terminal.h"
-#include "ir/instruction.h"
+#include "engine/translate/backend.h"
 
 #include <fnmatch.h>
 #include <signal.h>
@@ -47,11 +47,11 @@ static struct finding *add_finding(struct process *process, struct finding *find
 /* The hardware gives the address, and the instruction the size. */
 static uint64_t size_of_fault(const struct check_message *message) {
     struct instruction instruction;
-    struct step *steps = NULL;
+    struct operation *steps = NULL;
     uint64_t size = 1;
-    x86_decode(message->instruction, sizeof message->instruction, 0, &instruction, &steps);
+    decode_with_accesses(message->instruction, sizeof message->instruction, 0, &instruction, &steps);
     for (size_t i = 0; i < arrlenu(steps); i++)
-        size = steps[i].operation < OP_ADD ? steps[i].size : size;
+        size = steps[i].code < OP_ADD ? steps[i].size : size;
     arrfree(steps);
     return size;
 }

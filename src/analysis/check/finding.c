@@ -6,6 +6,7 @@
 #include "analysis/check/leak_kinds.h"
 #include "base/memory.h"
 #include "base/terminal.h"
+#include "base/text.h"
 #include "format/heap_events.h"
 
 #include <inttypes.h>
@@ -231,9 +232,9 @@ static int family_shown(const struct frame *stack) {
     int family = FAMILY_MALLOC;
     for (size_t i = 0; i < arrlenu(stack); i++) {
         const char *symbol = stack[i].symbol ?: "";
-        if (strncmp(symbol, "_Znw", 4) == 0 || strncmp(symbol, "_Zdl", 4) == 0)
+        if (starts_with(symbol, "_Znw") || starts_with(symbol, "_Zdl"))
             family = FAMILY_NEW;
-        else if (strncmp(symbol, "_Zna", 4) == 0 || strncmp(symbol, "_Zda", 4) == 0)
+        else if (starts_with(symbol, "_Zna") || starts_with(symbol, "_Zda"))
             family = FAMILY_NEW_ARRAY;
         else if (i)
             return stack[i].file || family == FAMILY_NEW_ARRAY ? family : -1;

@@ -1,6 +1,7 @@
 #include "analysis/check/report.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,7 +32,7 @@ static const char *expand_field(FILE *out, const char *field, uint32_t pid, unsi
         fputc('%', out);
     else if (*field == 'p' || *field == 'n')
         fprintf(out, "%u", *field == 'p' ? pid : sequence);
-    else if (strncmp(field, "q{", 2) != 0 || !strchr(field, '}'))
+    else if (!starts_with(field, "q{") || !strchr(field, '}'))
         return NULL;
     if (*field != 'q')
         return field;

@@ -42,14 +42,14 @@ static bool read_line(struct parser *parser) {
     return any;
 }
 
-static char *after_prefix(char *text, const char *prefix) {
+static char *after_any_case(char *text, const char *prefix) {
     size_t length = strlen(prefix);
     return strncasecmp(text, prefix, length) == 0 ? text + length + strspn(text + length, " \t") : NULL;
 }
 
 static bool next_line(struct parser *parser) {
     while (read_line(parser)) {
-        char *marked = after_prefix(parser->buffer, "\xef\xbb\xbf");
+        char *marked = after_any_case(parser->buffer, "\xef\xbb\xbf");
         parser->line = marked ? marked : parser->buffer + strspn(parser->buffer, " \t");
         if (*parser->line && *parser->line != '#')
             return true;
@@ -84,12 +84,12 @@ static char *to_glob(const char *pattern) {
 static bool read_frame(struct parser *parser, struct frame_pattern *frame) {
     char *text = NULL;
     *frame = (struct frame_pattern){.kind = PATTERN_ANY_FRAMES};
-    if ((text = after_prefix(parser->line, "fun:"))) {
+    if ((text = after_any_case(parser->line, "fun:"))) {
         frame->kind = PATTERN_FUNCTION;
         text[strcspn(text, "@")] = '\0'; /* a symbol's version */
-    } else if ((text = after_prefix(parser->line, "obj:"))) {
+    } else if ((text = after_any_case(parser->line, "obj:"))) {
         frame->kind = PATTERN_OBJECT;
-    } else if ((text = after_prefix(parser->line, "src:"))) {
+    } else if ((text = after_any_case(parser->line, "src:"))) {
         frame->kind = PATTERN_SOURCE;
         char *colon = strrchr(text, ':');
         if (colon && isdigit((unsigned char)colon[1])) {
@@ -126,10 +126,10 @@ static bool read_kind(struct parser *parser, struct suppression *entry) {
                                              "BadSize",     "UnsafeZeroSize", "Fd*",     NULL};
     char *colon = next_line(parser) ? strchr(parser->line, ':') : NULL;
     /* A frame here means that the name was left out. */
-    if (!colon || after_prefix(parser->line, "fun:") || after_prefix(parser->line, "obj:") ||
-        after_prefix(parser->line, "match-leak-kinds:"))
+    if (!colon || after_any_case(parser->line, "fun:") || after_any_case(parser->line, "obj:") ||
+        after_any_case(parser->line, "match-leak-kinds:"))
         return expected(parser, "a tool and a kind, such as Memcheck:Leak, after the name");
-    const char *tool = strcasestr(parser->line, "Memcheck"), *kind = after_prefix(colon, ":");
+    const char *tool = strcasestr(parser->line, "Memcheck"), *kind = after_any_case(colon, ":");
     if (!tool || tool > colon || is_one_of(kind, not_sought))
         return true;
     if (!is_one_of(kind, found))
@@ -142,7 +142,7 @@ static bool read_kind(struct parser *parser, struct suppression *entry) {
 static bool read_extra(struct parser *parser, struct suppression *entry) {
     if (!next_line(parser))
         return true;
-    const char *kinds = after_prefix(parser->line, "match-leak-kinds:");
+    const char *kinds = after_any_case(parser->line, "match-leak-kinds:");
     if (strcasecmp(entry->kind, "Param") == 0 || strcasecmp(entry->kind, "FishyValue") == 0)
         entry->parameter = format_text("%s", parser->line);
     else if (!kinds)

@@ -4,6 +4,7 @@
 #include "analysis/check/leak_kinds.h"
 #include "analysis/check/valgrind_names.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -76,8 +77,7 @@ static bool stack_matches(const struct frame_pattern *patterns, const struct fra
 
 static bool kind_matches(const struct suppression *entry, const struct finding *finding, const char *kind) {
     /* Each implementation of a string routine has its own sizes of access. */
-    bool any_size =
-        strncmp(kind, "Addr", 4) == 0 && arrlenu(finding->stack) && finding->stack->is_replacement;
+    bool any_size = starts_with(kind, "Addr") && arrlenu(finding->stack) && finding->stack->is_replacement;
     if (strncasecmp(entry->kind, kind, any_size ? strlen("Addr") : SIZE_MAX) != 0)
         return false;
     if (finding->kind == CHECK_LEAK)

@@ -1,6 +1,7 @@
 #include "analysis/check/valgrind_names.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <fnmatch.h>
 #include <stb_ds.h>
@@ -57,7 +58,7 @@ static bool is_listed(const char *glob, const char *names) {
 static bool is_variant(const char *glob, const char *symbol) {
     const char *inner = strstr(glob, symbol);
     const char *after = inner ? inner + strlen(symbol) : NULL;
-    return inner && strncmp(glob, "__", 2) == 0 && inner > glob && inner[-1] == '_' && strchr("_*", *after);
+    return inner && starts_with(glob, "__") && inner > glob && inner[-1] == '_' && strchr("_*", *after);
 }
 
 bool frame_is_called(const struct frame *frame, const char *glob) {
@@ -96,9 +97,9 @@ struct frame *valgrinds_stack(const struct frame *stack, bool is_nested) {
 /* Valgrind gives an inlined C++ function its short name, or none. */
 const char *portable_pattern(const struct frame *frame) {
     const struct renaming *renaming = renaming_of(frame);
-    if (frame->symbol && (strcmp(frame->symbol, BELOW_MAIN) == 0 ||
-                          (frame->is_inlined &&
-                           (strncmp(frame->symbol, "_Z", 2) == 0 || strncmp(frame->symbol, "_R", 2) == 0))))
+    if (frame->symbol &&
+        (strcmp(frame->symbol, BELOW_MAIN) == 0 ||
+         (frame->is_inlined && (starts_with(frame->symbol, "_Z") || starts_with(frame->symbol, "_R")))))
         return "...";
     return renaming ? renaming->pattern : NULL;
 }
@@ -110,8 +111,8 @@ static char *bare_name(const char *text) {
         {"uname", "name"},    {"newfstatat", "fstatat"}, {"prlimit64", "rlimit64"},
         {"send", "sendto"},   {"recv", "recvfrom"},      {"cpu", "buf"},
         {"tvp", "times"}};
-    text += strncmp(text, "socketcall.", strlen("socketcall.")) == 0 ? strlen("socketcall.") : *text == '&';
-    bool has_members = strncmp(text, "msg.", strlen("msg.")) == 0;
+    text += starts_with(text, "socketcall.") ? strlen("socketcall.") : *text == '&';
+    bool has_members = starts_with(text, "msg.");
     char *name = format_text("%.*s", (int)strcspn(text, has_members ? "()[" : "()[.-"), text);
     for (size_t i = 0; i < COUNT_OF(same); i++) {
         if (strcmp(name, same[i][0]) == 0) {

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/terminal.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <stb_ds.h>
@@ -18,7 +19,7 @@ static void put_escaped(FILE *out, const char *text) {
                              : *letter == '>' ? "&gt;"
                                               : NULL;
         /* U+FFFE and U+FFFF are valid UTF-8, but no XML. */
-        bool is_barred = strncmp(letter, "\xef\xbf\xbe", 3) == 0 || strncmp(letter, "\xef\xbf\xbf", 3) == 0;
+        bool is_barred = starts_with(letter, "\xef\xbf\xbe") || starts_with(letter, "\xef\xbf\xbf");
         letter += is_barred ? 2 : 0;
         if (entity || is_barred)
             fputs(entity ? entity : "&#xFFFD;", out);
@@ -126,10 +127,10 @@ static const char *kind_name(const struct finding *finding) {
 }
 
 static void put_suppression_line(FILE *out, const char *line, bool is_first) {
-    bool is_function = strncmp(line, "fun:", 4) == 0;
+    bool is_function = starts_with(line, "fun:");
     if (strcmp(line, "...") == 0) /* the protocol has no such frame; the raw text keeps it */
         return;
-    if (!is_function && strncmp(line, "obj:", 4) != 0) {
+    if (!is_function && !starts_with(line, "obj:")) {
         put_element(out, 2, is_first ? "skind" : "skaux", line);
         return;
     }

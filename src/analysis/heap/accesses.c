@@ -6,7 +6,6 @@
 
 #include <stb_ds.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 
 /* A live block. An unused one has size 0, so that whatever still remembers it finds nothing there. */
 struct usage {
@@ -152,10 +151,11 @@ static void add_sites(struct heap_model *model, uint32_t space, const struct mem
     }
 }
 
-static unsigned transfer_flags(uint64_t call) {
-    if (call == SYS_read || call == SYS_pread64 || call == SYS_recvfrom || call == SYS_getdents64)
+static unsigned transfer_flags(const struct heap_model *model, uint64_t number) {
+    enum system_call call = system_call_of(names_architecture(model->names), number);
+    if (call == LINUX_read || call == LINUX_pread64 || call == LINUX_recvfrom || call == LINUX_getdents64)
         return MEMTICK_SITE_WRITES;
-    return call == SYS_write || call == SYS_pwrite64 || call == SYS_sendto ? MEMTICK_SITE_READS : 0;
+    return call == LINUX_write || call == LINUX_pwrite64 || call == LINUX_sendto ? MEMTICK_SITE_READS : 0;
 }
 
 static void add_event(struct heap_model *model, const struct memtick_thread *thread,
@@ -163,12 +163,12 @@ static void add_event(struct heap_model *model, const struct memtick_thread *thr
     struct access_table *table = model->accesses;
     const uint64_t *values = event->values;
     uint64_t key = thread->number;
-    if (event->kind == MEMTICK_EVENT_SYSCALL && transfer_flags(values[0])) {
-        hmput(table->transfers, key, ((struct transfer){values[2], transfer_flags(values[0])}));
+    if (event->kind == MEMTICK_EVENT_SYSCALL && transfer_flags(model, values[0])) {
+        hmput(table->transfers, key, ((struct transfer){values[2], transfer_flags(model, values[0])}));
     } else if (event->kind == MEMTICK_EVENT_SYSCALL) {
         for (size_t i = 1; i <= ARGUMENTS_SHOWN; i++)
             table->usages[find_usage(model, thread->space, values[i])].was_shown = true;
-    } else if (event->kind == MEMTICK_EVENT_SYSCALL_END && transfer_flags(values[0]) &&
+    } else if (event->kind == MEMTICK_EVENT_SYSCALL_END && transfer_flags(model, values[0]) &&
                (int64_t)values[1] > 0) {
         struct transfer transfer = hmget(table->transfers, key);
         add_range(model, thread->space, transfer.address, values[1], transfer.flags);

@@ -1,13 +1,33 @@
-/* Decodes an instruction and classifies its control flow, registers and flags. */
+/* Decodes an instruction into the IR. */
 #include "arch/x86_64/decoded.h"
 
-#include "abi/unit.h"
-
-#include <stb_ds.h>
 #include <string.h>
 
-uint64_t x86_decoder_version(void) {
-    return ZydisGetVersion();
+uint8_t ir_register(ZydisRegister reg) {
+    if (reg >= ZYDIS_REGISTER_RAX && reg <= ZYDIS_REGISTER_R15)
+        return (uint8_t)(reg - ZYDIS_REGISTER_RAX);
+    if (reg >= ZYDIS_REGISTER_EAX && reg <= ZYDIS_REGISTER_R15D)
+        return (uint8_t)(reg - ZYDIS_REGISTER_EAX);
+    if (reg == ZYDIS_REGISTER_NONE)
+        return REGISTER_ZERO;
+    switch (ZydisRegisterGetClass(reg)) {
+    case ZYDIS_REGCLASS_GPR8:
+    case ZYDIS_REGCLASS_GPR16:
+        return ir_register(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg));
+    case ZYDIS_REGCLASS_XMM:
+    case ZYDIS_REGCLASS_YMM:
+    case ZYDIS_REGCLASS_ZMM:
+        return (uint8_t)(FIRST_VECTOR_REGISTER + ZydisRegisterGetId(reg));
+    case ZYDIS_REGCLASS_MASK:
+        return (uint8_t)(FIRST_MASK_REGISTER + ZydisRegisterGetId(reg));
+    case ZYDIS_REGCLASS_X87:
+    case ZYDIS_REGCLASS_MMX:
+        return (uint8_t)(FIRST_REAL_REGISTER + ZydisRegisterGetId(reg));
+    case ZYDIS_REGCLASS_FLAGS:
+        return REGISTER_FLAGS;
+    default:
+        return REGISTER_OTHER;
+    }
 }
 
 struct sum operand_address(const struct decoded *decoded, const ZydisDecodedOperand *operand) {
@@ -16,8 +36,8 @@ struct sum operand_address(const struct decoded *decoded, const ZydisDecodedOper
         uint64_t next = decoded->instruction->pc + decoded->zydis.length;
         return plus(REGISTER_BIAS, (int64_t)(next + (uint64_t)memory->disp.value));
     }
-    struct sum sum = plus(general_register(memory->base), memory->disp.value);
-    sum.b = general_register(memory->index);
+    struct sum sum = plus(ir_register(memory->base), memory->disp.value);
+    sum.b = ir_register(memory->index);
     if (sum.b != REGISTER_ZERO)
         sum.shift = (uint8_t)__builtin_ctz(memory->scale);
     return sum;
@@ -36,54 +56,104 @@ static bool encodes_high_base(const ZydisDecodedInstruction *zydis) {
     }
 }
 
-static void note_memory_operand(struct decoded *decoded, const ZydisDecodedOperand *operand) {
+static void describe_memory(struct decoded *decoded, const ZydisDecodedOperand *from,
+                            struct operand *operand) {
     const ZydisDecodedInstruction *zydis = &decoded->zydis;
     struct instruction *instruction = decoded->instruction;
-    bool through_gs = operand->mem.segment == ZYDIS_REGISTER_GS && operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN;
-    bool in_modrm = operand->encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM;
-    instruction->read |=
-        only(general_register(operand->mem.base)) | only(general_register(operand->mem.index));
-    instruction->used |= instruction->read;
-    instruction->can_fault |= operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN;
-    if (through_gs && (!in_modrm || zydis->address_width != 64 || operand->mem.type != ZYDIS_MEMOP_TYPE_MEM ||
-                       operand->mem.base == ZYDIS_REGISTER_RIP))
+    struct encoding *encoding = encoding_of(instruction);
+    bool is_accessed = from->mem.type != ZYDIS_MEMOP_TYPE_AGEN;
+    bool through_gs = is_accessed && from->mem.segment == ZYDIS_REGISTER_GS;
+    bool in_modrm = from->encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM;
+    operand->kind = is_accessed ? OPERAND_MEMORY : OPERAND_ADDRESS;
+    operand->use |= is_accessed ? 0 : USE_READ;
+    operand->size = is_accessed ? operand->size : zydis->address_width / 8;
+    operand->value = operand_address(decoded, from);
+    instruction->read |= only(operand->value.a) | only(operand->value.b);
+    instruction->can_fault |= is_accessed;
+    if (through_gs && (!in_modrm || zydis->address_width != 64 || from->mem.type != ZYDIS_MEMOP_TYPE_MEM ||
+                       from->mem.base == ZYDIS_REGISTER_RIP))
         instruction->special = SPECIAL_UNSUPPORTED;
     if (!in_modrm)
         return;
     unsigned sib = (zydis->attributes & ZYDIS_ATTRIB_HAS_SIB) != 0;
-    instruction->memory = (struct memory_operand){
-        .address = operand_address(decoded, operand),
-        .through_gs = through_gs,
-        .address_32 = zydis->address_width == 32,
-        .high_base = encodes_high_base(zydis),
-        .prefix_count = zydis->raw.prefix_count,
-        .modrm_offset = zydis->raw.modrm.offset,
-        .end_offset = (uint8_t)(zydis->raw.modrm.offset + 1U + sib + zydis->raw.disp.size / 8U),
-    };
+    encoding->has_memory_operand = true;
+    encoding->memory_operand = (uint8_t)(operand - instruction->operands);
+    encoding->through_gs = through_gs;
+    encoding->high_base = encodes_high_base(zydis);
+    encoding->prefix_count = zydis->raw.prefix_count;
+    encoding->modrm_offset = zydis->raw.modrm.offset;
+    encoding->end_offset = (uint8_t)(zydis->raw.modrm.offset + 1U + sib + zydis->raw.disp.size / 8U);
 }
 
-static void note_register_operand(struct instruction *instruction, const ZydisDecodedOperand *operand) {
-    ZydisRegister reg = operand->reg.value;
-    bool written = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
-    instruction->used |= only(general_register(reg));
-    if (operand->actions != ZYDIS_OPERAND_ACTION_WRITE) /* a conditional write may keep the old value */
-        instruction->read |= only(general_register(reg));
-    if (written)
-        instruction->written |= only(general_register(reg));
+static void describe_register(struct instruction *instruction, ZydisRegister reg, struct operand *operand) {
+    operand->value = plus(ir_register(reg), 0);
+    operand->value.shift = reg >= ZYDIS_REGISTER_AH && reg <= ZYDIS_REGISTER_BH ? 8 : 0;
+    if (operand->use & (USE_READ | USE_MAY_KEEP))
+        instruction->read |= only(operand->value.a);
+    if (operand->use & USE_WRITE)
+        instruction->written |= only(operand->value.a);
     /* Loading these selectors would replace the bases that the runtime and the decoder rely on. */
-    if (written && (reg == ZYDIS_REGISTER_FS || reg == ZYDIS_REGISTER_GS))
+    if ((operand->use & USE_WRITE) && (reg == ZYDIS_REGISTER_FS || reg == ZYDIS_REGISTER_GS))
         instruction->special = SPECIAL_UNSUPPORTED;
-    instruction->can_fault |= ZydisRegisterGetClass(reg) == ZYDIS_REGCLASS_SEGMENT;
+    instruction->can_fault |= reg >= ZYDIS_REGISTER_ES && reg <= ZYDIS_REGISTER_GS;
 }
 
-static void note_operands(struct decoded *decoded) {
-    for (unsigned i = 0; i < decoded->zydis.operand_count; i++) {
-        const ZydisDecodedOperand *operand = &decoded->operands[i];
-        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-            note_memory_operand(decoded, operand);
-        else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
-            note_register_operand(decoded->instruction, operand);
+static void add_operand(struct decoded *decoded, const ZydisDecodedOperand *from) {
+    struct instruction *instruction = decoded->instruction;
+    bool is_mask = from->encoding == ZYDIS_OPERAND_ENCODING_MASK;
+    if (from->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+        (from->reg.value == ZYDIS_REGISTER_RIP || (is_mask && from->reg.value == ZYDIS_REGISTER_K0)))
+        return;
+    struct operand *operand = &instruction->operands[instruction->operand_count++];
+    *operand = (struct operand){
+        .use = (uint8_t)((from->actions & ZYDIS_OPERAND_ACTION_MASK_READ ? USE_READ : 0) |
+                         (from->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ? USE_WRITE : 0) |
+                         (from->actions & ZYDIS_OPERAND_ACTION_CONDWRITE ? USE_MAY_KEEP : 0) |
+                         (from->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN ? USE_IMPLICIT : 0) |
+                         (is_mask ? USE_MASK : 0)),
+        .size = from->size / 8};
+    if (from->type == ZYDIS_OPERAND_TYPE_MEMORY) {
+        describe_memory(decoded, from, operand);
+    } else if (from->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+        describe_register(instruction, from->reg.value, operand);
+    } else {
+        operand->kind = OPERAND_CONSTANT;
+        operand->value =
+            plus(REGISTER_ZERO, from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE ? from->imm.value.s : 0);
     }
+    if (!(operand->use & (USE_IMPLICIT | USE_MASK))) {
+        instruction->left = instruction->right;
+        instruction->right = (uint8_t)(operand - instruction->operands);
+    }
+}
+
+/* Not bsf, cmpxchg or a shift by zero, which may leave the upper half alone. */
+static bool clears_upper_half(const struct instruction *instruction) {
+    if (instruction->effect >= EFFECT_SHIFT_LEFT && instruction->effect <= EFFECT_SHIFT_SIGNED)
+        return right_of(instruction)->kind == OPERAND_CONSTANT &&
+               (right_of(instruction)->value.constant & 31);
+    return instruction->effect >= EFFECT_MOVE && instruction->effect <= EFFECT_XOR;
+}
+
+/* Where the operands depart from the usual form of the mnemonic's effect. */
+static void correct_effect(struct decoded *decoded) {
+    const ZydisDecodedInstruction *zydis = &decoded->zydis;
+    struct instruction *instruction = decoded->instruction;
+    struct operand *result = instruction->operands;
+    if (zydis->meta.category == ZYDIS_CATEGORY_STRINGOP) {
+        instruction->effect = EFFECT_OPAQUE;
+    } else if (zydis->mnemonic == ZYDIS_MNEMONIC_INC || zydis->mnemonic == ZYDIS_MNEMONIC_DEC) {
+        instruction->right = instruction->operand_count++;
+        instruction->operands[instruction->right] =
+            (struct operand){OPERAND_CONSTANT, USE_READ, 1, plus(REGISTER_ZERO, 1)};
+    } else if (instruction->effect == EFFECT_SIGN_EXTEND && !zydis->operand_count_visible) {
+        instruction->right = 1;
+    } else if (instruction->effect == EFFECT_MOVE && instruction->right != 1) {
+        instruction->effect = EFFECT_LANEWISE; /* under a mask, or merging two inputs */
+    }
+    if (result->kind == OPERAND_REGISTER && (result->use & USE_WRITE) && result->size >= 4 &&
+        clears_upper_half(instruction))
+        result->use |= USE_CLEARS_REST;
 }
 
 static bool is_harmless_on_registers(const ZydisDecodedInstruction *zydis) {
@@ -108,6 +178,14 @@ static bool is_harmless_on_registers(const ZydisDecodedInstruction *zydis) {
     }
 }
 
+static uint8_t condition_flags(ZydisAccessedFlagsMask flags) {
+    return (uint8_t)((flags & ZYDIS_CPUFLAG_CF ? FLAG_CARRY : 0) |
+                     (flags & ZYDIS_CPUFLAG_ZF ? FLAG_ZERO : 0) | (flags & ZYDIS_CPUFLAG_SF ? FLAG_SIGN : 0) |
+                     (flags & ZYDIS_CPUFLAG_OF ? FLAG_OVERFLOW : 0) |
+                     (flags & ZYDIS_CPUFLAG_PF ? FLAG_PARITY : 0) |
+                     (flags & ZYDIS_CPUFLAG_AF ? FLAG_HALF_CARRY : 0));
+}
+
 /* Only plain arithmetic counts as overwriting flags: a shift or a repeat by zero leaves them as they were. */
 static void note_flags(struct decoded *decoded) {
     const ZydisDecodedInstruction *zydis = &decoded->zydis;
@@ -115,15 +193,17 @@ static void note_flags(struct decoded *decoded) {
     struct instruction *instruction = decoded->instruction;
     if (!flags)
         return;
-    instruction->flags_read = flags->tested & STATUS_FLAGS;
+    instruction->flags_read = condition_flags(flags->tested);
+    instruction->flags_written = condition_flags(flags->modified | flags->set_0 | flags->set_1);
     if (zydis->meta.category == ZYDIS_CATEGORY_BINARY || zydis->meta.category == ZYDIS_CATEGORY_LOGICAL)
-        instruction->flags_killed = (flags->modified | flags->set_0 | flags->set_1) & STATUS_FLAGS;
+        instruction->flags_killed = instruction->flags_written;
     /* These leave only AF undefined, which processors clear. */
-    if (zydis->meta.category == ZYDIS_CATEGORY_LOGICAL && instruction->flags_killed == (STATUS_FLAGS & ~0x10))
-        instruction->flags_killed = STATUS_FLAGS;
+    if (zydis->meta.category == ZYDIS_CATEGORY_LOGICAL &&
+        instruction->flags_killed == (ALL_FLAGS & ~FLAG_HALF_CARRY))
+        instruction->flags_killed = ALL_FLAGS;
     if (zydis->meta.category == ZYDIS_CATEGORY_INTERRUPT || zydis->mnemonic == ZYDIS_MNEMONIC_PUSHFQ ||
         zydis->mnemonic == ZYDIS_MNEMONIC_PUSHF)
-        instruction->flags_read = STATUS_FLAGS;
+        instruction->flags_read = ALL_FLAGS;
 }
 
 static void classify_branch(struct decoded *decoded) {
@@ -145,13 +225,15 @@ static void classify_branch(struct decoded *decoded) {
         instruction->stops = true;
     } else if (zydis->mnemonic == ZYDIS_MNEMONIC_XBEGIN) {
         instruction->branch = BRANCH_JUMP;
-        instruction->special = SPECIAL_TRANSACTION;
+        encoding_of(instruction)->rewriting = TRANSACTION;
         instruction->stops = true;
     } else if (direct) {
         instruction->branch = BRANCH_CONDITIONAL;
         if (zydis->opcode >= 0xe0)
-            instruction->special = SPECIAL_SHORT_BRANCH;
+            encoding_of(instruction)->rewriting = SHORT_BRANCH;
     }
+    if (instruction->branch != BRANCH_NONE)
+        instruction->effect = EFFECT_BRANCH;
 }
 
 static void classify_system(struct decoded *decoded) {
@@ -161,16 +243,16 @@ static void classify_system(struct decoded *decoded) {
         instruction->branch = BRANCH_SYSCALL;
         break;
     case ZYDIS_MNEMONIC_CPUID:
-        instruction->special = SPECIAL_CPUID;
+        instruction->special = SPECIAL_EMULATED;
         break;
     case ZYDIS_MNEMONIC_RDGSBASE:
-        instruction->special = SPECIAL_READ_GS_BASE;
+        encoding_of(instruction)->rewriting = READ_GS_BASE;
         break;
     case ZYDIS_MNEMONIC_WRGSBASE:
-        instruction->special = SPECIAL_WRITE_GS_BASE;
-        break;
+        encoding_of(instruction)->rewriting = WRITE_GS_BASE;
+        /* fall through */
     case ZYDIS_MNEMONIC_WRFSBASE:
-        instruction->special = SPECIAL_WRITE_FS_BASE;
+        instruction->special = SPECIAL_THREAD_POINTER;
         break;
     case ZYDIS_MNEMONIC_INT:
         instruction->written |= only(RAX); /* int 0x80 */
@@ -198,60 +280,59 @@ static void classify_system(struct decoded *decoded) {
     }
 }
 
+/* A long nop, the upper half of whose displacement is "MT". */
 static bool is_annotation(const uint8_t *bytes, size_t length) {
-    static const uint8_t long_nop[] = {0x0f, 0x1f, 0x80};
-    return length == ANNOTATION_LENGTH && memcmp(bytes, long_nop, sizeof long_nop) == 0 &&
-           (bytes[5] | bytes[6] << 8) == ANNOTATION_MAGIC;
+    return length == 7 && memcmp(bytes, "\x0f\x1f\x80", 3) == 0 && memcmp(bytes + 5, "TM", 2) == 0;
 }
 
 static void classify(struct decoded *decoded) {
     const ZydisDecodedInstruction *zydis = &decoded->zydis;
     struct instruction *instruction = decoded->instruction;
     instruction->length = zydis->length;
-    instruction->opcode = zydis->opcode;
-    instruction->is_legacy_encoded = zydis->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY;
+    instruction->effect = effect_of(zydis->mnemonic);
     instruction->is_padding = zydis->mnemonic == ZYDIS_MNEMONIC_NOP || zydis->mnemonic == ZYDIS_MNEMONIC_INT3;
-    if (zydis->mnemonic == ZYDIS_MNEMONIC_NOP || zydis->mnemonic == ZYDIS_MNEMONIC_ENDBR64) {
-        if (is_annotation(instruction->bytes, zydis->length))
-            instruction->special = SPECIAL_ANNOTATION;
+    *encoding_of(instruction) =
+        (struct encoding){zydis->opcode, .is_legacy = zydis->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY,
+                          .address_32 = zydis->address_width == 32};
+    if (instruction->effect == EFFECT_NONE) {
+        instruction->special =
+            is_annotation(instruction->bytes, zydis->length) ? SPECIAL_ANNOTATION : SPECIAL_NONE;
         return;
     }
     instruction->can_fault = !is_harmless_on_registers(zydis);
     classify_branch(decoded);
     classify_system(decoded);
-    note_operands(decoded);
+    for (unsigned i = 0; i < zydis->operand_count; i++)
+        add_operand(decoded, &decoded->operands[i]);
+    instruction->used = instruction->read | instruction->written;
+    instruction->is_atomic =
+        (zydis->attributes & ZYDIS_ATTRIB_HAS_LOCK) ||
+        (instruction->effect == EFFECT_EXCHANGE && encoding_of(instruction)->has_memory_operand);
+    /* Processors repeat any string instruction under either prefix, documented or not. */
+    instruction->repeats = zydis->meta.category == ZYDIS_CATEGORY_STRINGOP &&
+                           (memchr(instruction->bytes, 0xf2, zydis->raw.prefix_count) ||
+                            memchr(instruction->bytes, 0xf3, zydis->raw.prefix_count));
+    correct_effect(decoded);
     note_flags(decoded);
-    if (!never_runs(instruction)) {
-        describe_result(decoded);
-        describe_accesses(decoded);
-    }
 }
 
-void x86_decode(const uint8_t *bytes, size_t available, uint64_t pc, struct instruction *instruction,
-                struct step **steps) {
+void decode_instruction(const uint8_t *bytes, size_t available, uint64_t pc, struct decoded *decoded) {
+    _Static_assert(OPERAND_LIMIT >= ZYDIS_MAX_OPERAND_COUNT, "all must fit");
+    struct instruction *instruction = decoded->instruction;
     ZydisDecoder decoder;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MPX, ZYAN_FALSE); /* Linux leaves these as nops */
-    *instruction = (struct instruction){
-        .pc = pc,
-        .bytes = bytes,
-        .memory.address = plus(REGISTER_ZERO, 0),
-        .first_step = (uint32_t)arrlenu(*steps),
-    };
-    struct decoded decoded;
-    decoded.instruction = instruction;
-    decoded.steps = steps;
+    *instruction = (struct instruction){.pc = pc, .bytes = bytes};
     ZyanStatus status =
-        available ? ZydisDecoderDecodeFull(&decoder, bytes, available, &decoded.zydis, decoded.operands)
+        available ? ZydisDecoderDecodeFull(&decoder, bytes, available, &decoded->zydis, decoded->operands)
                   : ZYDIS_STATUS_NO_MORE_DATA;
+    ZydisISAExt extension = ZYAN_SUCCESS(status) ? decoded->zydis.meta.isa_ext : ZYDIS_ISA_EXT_INVALID;
     if (!ZYAN_SUCCESS(status))
         instruction->special = status == ZYDIS_STATUS_NO_MORE_DATA ? SPECIAL_TRUNCATED : SPECIAL_UNKNOWN;
-    else if (decoded.zydis.meta.isa_ext == ZYDIS_ISA_EXT_KNC ||
-             decoded.zydis.meta.isa_ext == ZYDIS_ISA_EXT_KNCE ||
-             decoded.zydis.meta.isa_ext == ZYDIS_ISA_EXT_KNCV)
+    else if (extension == ZYDIS_ISA_EXT_KNC || extension == ZYDIS_ISA_EXT_KNCE ||
+             extension == ZYDIS_ISA_EXT_KNCV)
         instruction->special = SPECIAL_UNKNOWN; /* newer extensions reuse Xeon Phi's encodings */
     else
-        classify(&decoded);
-    instruction->step_count = (uint32_t)arrlenu(*steps) - instruction->first_step;
+        classify(decoded);
     instruction->stops |= never_runs(instruction);
 }

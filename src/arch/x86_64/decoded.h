@@ -1,6 +1,7 @@
-/* Shared by the parts of the decoder. */
+/* An instruction as Zydis and as the IR have it, for the parts of the decoder and of the translator. */
 #pragma once
 
+#include "arch/x86_64/registers.h"
 #include "ir/instruction.h"
 
 #include <Zydis/Zydis.h>
@@ -9,32 +10,49 @@ struct decoded {
     ZydisDecodedInstruction zydis;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     struct instruction *instruction;
-    struct step **steps;
+    struct operation **steps; /* an stb_ds array, for the translator */
 };
 
-/* The general register that holds `reg`, or REGISTER_ZERO. */
-static inline uint8_t general_register(ZydisRegister reg) {
-    if (reg >= ZYDIS_REGISTER_RAX && reg <= ZYDIS_REGISTER_R15)
-        return (uint8_t)(reg - ZYDIS_REGISTER_RAX);
-    if (reg >= ZYDIS_REGISTER_EAX && reg <= ZYDIS_REGISTER_R15D)
-        return (uint8_t)(reg - ZYDIS_REGISTER_EAX);
-    if (reg >= ZYDIS_REGISTER_AL && reg <= ZYDIS_REGISTER_R15W)
-        return (uint8_t)(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg) -
-                         ZYDIS_REGISTER_RAX);
-    return REGISTER_ZERO;
+/* Instructions that cannot be copied as they are. */
+enum rewriting {
+    COPIED,
+    SHORT_BRANCH /* jrcxz and loop */,
+    TRANSACTION /* xbegin */,
+    READ_GS_BASE,
+    WRITE_GS_BASE
+};
+
+/* An instruction's `encoding`. */
+struct __attribute__((may_alias)) encoding {
+    uint8_t opcode;
+    uint8_t rewriting; /* enum rewriting */
+    bool is_legacy : 1, saves_state : 1, has_memory_operand : 1;
+    /* The rest describes the memory operand in ModRM, for when it has to be rewritten. */
+    bool through_gs : 1, address_32 : 1;
+    bool high_base : 1; /* the encoding adds 8 to the base register */
+    uint8_t memory_operand, prefix_count, modrm_offset, end_offset;
+};
+
+_Static_assert(sizeof(struct encoding) <= sizeof((struct instruction){0}.encoding), "it must fit");
+
+static inline struct encoding *encoding_of(const struct instruction *instruction) {
+    return (struct encoding *)instruction->encoding;
 }
 
-static inline struct sum plus(uint8_t reg, int64_t constant) {
-    return (struct sum){.a = reg, .b = REGISTER_ZERO, .constant = constant};
+static inline struct sum modrm_address(const struct instruction *instruction) {
+    const struct encoding *encoding = encoding_of(instruction);
+    return encoding->has_memory_operand ? instruction->operands[encoding->memory_operand].value
+                                        : plus(REGISTER_ZERO, 0);
 }
+
+/* Fills in `zydis`, `operands` and the instruction. */
+void decode_instruction(const uint8_t *bytes, size_t available, uint64_t pc, struct decoded *decoded);
+
+/* The IR's number for the whole register that holds this one. */
+uint8_t ir_register(ZydisRegister reg);
 
 /* Before any segment base or cut to 32 bits. */
 struct sum operand_address(const struct decoded *decoded, const ZydisDecodedOperand *operand);
 
-void describe_accesses(struct decoded *decoded);
-
-/* Turns `step` into an OP_VECTOR if a mask or indices govern the access. */
-void describe_vector_access(const struct decoded *decoded, const ZydisDecodedOperand *operand,
-                            struct step *step);
-
-void describe_result(struct decoded *decoded);
+/* effects.c. By the mnemonic alone. */
+enum effect effect_of(ZydisMnemonic mnemonic);

@@ -1,30 +1,35 @@
-# The translator's back end, which is built into it.
-x86_sources = files(
-  'accesses.c',
-  'assemble.c',
-  'copy.c',
-  'decode.c',
-  'entries.c',
-  'epilogues.c',
-  'exits.c',
-  'generate.c',
-  'jump_tables.c',
-  'logging.c',
-  'references.c',
-  'results.c',
-  'sequences.c',
-  'shadow.c',
-  'stack_frames.c',
-  'vector.c',
+native_translator = files(
+  'translate/accesses.c',
+  'translate/copy.c',
+  'translate/entries.c',
+  'translate/epilogues.c',
+  'translate/exits.c',
+  'translate/generate.c',
+  'translate/jump_tables.c',
+  'translate/logging.c',
+  'translate/references.c',
+  'translate/sequences.c',
+  'translate/shadow.c',
+  'translate/stack_frames.c',
+  'translate/vector.c',
 )
-x86_headers = files('assemble.h', 'decoded.h', 'epilogues.h', 'generator.h', 'jump_tables.h', 'sequences.h')
-
-# What readers of a trace use: the JIT's assembler, and the analysis of recorded code.
-x86_reading_parts = [base_dep, zydis]
-x86_reading_lib = static_library(
-  'x86_reading',
-  files('dataflow.c', 'x64.c'),
-  c_args: strict,
-  dependencies: x86_reading_parts,
+# With those and the decoder, these shape translated code.
+native_translator_parts = files(
+  'assembler.c',
+  'assembler.h',
+  'decoded.h',
+  'native/cpu.h',
+  'translate/generator.h',
+  'translate/vector.h',
 )
-x86_reading_dep = declare_dependency(link_with: x86_reading_lib, dependencies: x86_reading_parts)
+native_jit = files(
+  'jit/batch_backend.c',
+  'jit/compile.c',
+  'jit/compile_fragment.c',
+)
+native_fused = files(
+  'fused/listing.c',
+  'fused/probe_fetches.c',
+  'fused/probe_keys.c',
+  'fused/probes.c',
+)

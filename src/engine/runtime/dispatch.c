@@ -130,10 +130,10 @@ static void act(struct thread *thread, unsigned reason) {
     case GATE_SYSCALL:
         run_syscall(thread);
         break;
-    case GATE_CPUID:
+    case GATE_EMULATE:
         run_cpuid(thread);
         break;
-    case GATE_SEGMENT_BASE:
+    case GATE_THREAD_POINTER:
         note_segment_bases(thread);
         break;
     case GATE_SEQUENCE:

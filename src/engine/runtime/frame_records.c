@@ -1,5 +1,7 @@
 #include "engine/runtime/frame_records.h"
 
+#include "base/numbers.h"
+
 enum {
     POINTER_ULEB = 0x01,
     POINTER_2_BYTES = 0x02,
@@ -116,14 +118,7 @@ static bool read_description(const struct frame_index *index, struct byte_reader
 
 bool frame_description_at(const struct frame_index *index, uint64_t pc, struct frame_description *found) {
     uint64_t base = (uintptr_t)index->base;
-    size_t low = 0;
-    for (size_t high = index->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (index->entries[middle].pc <= (int64_t)(pc - base))
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = PARTITION_POINT(i, index->count, index->entries[i].pc <= (int64_t)(pc - base));
     return low &&
            read_description(index, open_record(index, base + (uint64_t)index->entries[low - 1].description),
                             found) &&

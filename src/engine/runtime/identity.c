@@ -3,6 +3,7 @@
  * must find itself there instead. A file that is opened for writing may be a way to patch code or to name a
  * thread.
  */
+#include "base/text.h"
 #include "engine/runtime/guarded.h"
 #include "engine/runtime/memory.h"
 #include "engine/runtime/patches.h"
@@ -18,9 +19,9 @@ struct proc_path {
 };
 
 static bool skip_text(const char **text, const char *start) {
-    bool matches = strlen(*text) >= strlen(start) && memcmp(*text, start, strlen(start)) == 0;
-    *text += matches ? strlen(start) : 0;
-    return matches;
+    const char *rest = after_prefix(*text, start);
+    *text = rest ?: *text;
+    return rest;
 }
 
 /* Returns 0 unless a number and a slash come next. */

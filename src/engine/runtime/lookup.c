@@ -29,14 +29,7 @@ static struct range bounds_of(const struct thread *thread, const struct range_va
 
 static void find_hooks(const struct module *module, struct found_entry *found) {
     uint64_t address = found->pc - module->bias;
-    uint32_t low = 0, high = module->hook_count;
-    while (low < high) {
-        uint32_t middle = (low + high) / 2;
-        if (module->hooks[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = PARTITION_POINT(i, module->hook_count, module->hooks[i].address < address);
     found->hooks = &module->hooks[low];
     while (low + found->hook_count < module->hook_count && found->hooks[found->hook_count].address == address)
         found->hook_count++;

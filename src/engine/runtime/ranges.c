@@ -2,15 +2,7 @@
 
 static size_t first_ending_after(const struct range_map *map, uint64_t address) {
     const struct range_value *ranges = map->pages.start;
-    size_t low = 0, high = map->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (ranges[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return PARTITION_POINT(i, map->count, ranges[i].end <= address);
 }
 
 const struct range_value *first_overlap(const struct range_map *map, uint64_t start, uint64_t end) {

@@ -8,14 +8,7 @@
 static const struct unit_site *find_site(const struct unit_header *unit, uint64_t address, bool is_trap) {
     const struct unit_site *sites = unit_part(unit, unit->sites);
     uint64_t offset = address - (uint64_t)unit;
-    uint32_t low = 0, high = unit->site_count;
-    while (low < high) {
-        uint32_t middle = (low + high) / 2;
-        if (sites[middle].code < offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = PARTITION_POINT(i, unit->site_count, sites[i].code < offset);
     for (; low < unit->site_count && sites[low].code == offset; low++)
         if (((sites[low].state & SITE_AFTER_TRAP) != 0) == is_trap)
             return &sites[low];

@@ -3,13 +3,12 @@
 
 #include "abi/kernel.h"
 #include "abi/tool.h"
+#include "base/numbers.h"
 
 #include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { PAGE = 4096 };
 
@@ -45,14 +44,6 @@ static inline uint64_t page_up(uint64_t address) {
 
 static inline bool is_mapped(uint64_t address) {
     return SYSCALL(mincore, page_down(address), 1, &(uint8_t){0}) != -ENOMEM;
-}
-
-static inline uint64_t lesser(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
-
-static inline uint64_t greater(uint64_t a, uint64_t b) {
-    return a > b ? a : b;
 }
 
 void *memcpy(void *restrict to, const void *restrict from, size_t size);

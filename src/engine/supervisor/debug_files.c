@@ -1,8 +1,8 @@
 /* What the supervisor takes from a module's debug information: symbols to hook, and rules for unwinding. */
 #include "engine/supervisor/supervisor.h"
 
-#include "arch/x86_64/epilogues.h"
 #include "debuginfo/binary.h"
+#include "engine/translate/backend.h"
 
 #include <dwarf.h>
 #include <stb_ds.h>

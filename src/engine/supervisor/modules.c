@@ -7,8 +7,8 @@
 #include "debuginfo/binary.h"
 #include "debuginfo/lent_files.h"
 #include "engine/supervisor/carried.h"
+#include "engine/translate/backend.h"
 #include "engine_version.h"
-#include "ir/instruction.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -169,7 +169,7 @@ int32_t module_from_vdso(struct modules *modules, const void *bytes, size_t size
 }
 
 char *image_name(uint32_t mode, uint64_t gap) {
-    return format_text("%s-%lx-%x-%lx", ENGINE_VERSION, x86_decoder_version() >> 32, mode, gap / IMAGE_PAGE);
+    return format_text("%s-%lx-%x-%lx", ENGINE_VERSION, decoder_version() >> 32, mode, gap / IMAGE_PAGE);
 }
 
 int32_t module_image(struct modules *modules, int32_t number, uint32_t mode, uint64_t gap,

@@ -2,6 +2,7 @@
 #include "engine/supervisor/supervisor.h"
 
 #include "base/memory.h"
+#include "native/cpu.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -89,6 +90,8 @@ static void send_run_start(struct run *run) {
     char *text = NULL;
     for (char *const *argument = options->arguments; *argument; argument++)
         memcpy(arraddnptr(text, strlen(*argument) + 1), *argument, strlen(*argument) + 1);
+    send_record(run, (struct record){RECORD_MACHINE, read_clock(),
+                                     .machine = {ELF_MACHINE, (uint32_t)getpagesize(), STACK_POINTER}});
     send_record(run, (struct record){RECORD_RUN, read_clock(), .run = {flags, text, arrlenu(text)}});
     arrfree(text);
     send_clock(run);

@@ -4,10 +4,8 @@
  * Only the requested pc matters for correctness. Every other entry is a guess that saves a later request, and
  * a wrong guess is merely code that never runs.
  */
-#include "ir/graph.h"
+#include "engine/translate/backend.h"
 
-#include "arch/x86_64/jump_tables.h"
-#include "arch/x86_64/sequences.h"
 #include "base/memory.h"
 
 #include <stb_ds.h>
@@ -48,15 +46,16 @@ static void enqueue(struct discovery *discovery, uint64_t pc, bool is_entry) {
 static void decode_at(struct discovery *discovery, uint64_t pc, struct instruction *instruction) {
     const struct source *source = discovery->source;
     size_t offset = pc - source->range.start;
-    x86_decode(source->bytes + offset, source->available - offset, pc, instruction, &discovery->graph->steps);
+    decode_with_accesses(source->bytes + offset, source->available - offset, pc, instruction,
+                         &discovery->graph->steps);
+    if (!never_runs(instruction))
+        derive_result(instruction);
 }
 
 /* Control comes back to the next instruction from outside the unit. */
 static bool resumes_by_entry(const struct instruction *instruction) {
-    return instruction->branch == BRANCH_CALL || instruction->branch == BRANCH_INDIRECT_CALL ||
-           instruction->branch == BRANCH_SYSCALL || instruction->special == SPECIAL_CPUID ||
-           instruction->special == SPECIAL_ANNOTATION || instruction->special == SPECIAL_WRITE_FS_BASE ||
-           instruction->special == SPECIAL_WRITE_GS_BASE || instruction->special == SPECIAL_SEQUENCE;
+    return is_call(instruction) || instruction->branch == BRANCH_SYSCALL ||
+           (instruction->special >= SPECIAL_EMULATED && instruction->special <= SPECIAL_SEQUENCE);
 }
 
 /* Adds instructions until control cannot simply go on, or meets some that are known. */
@@ -76,8 +75,8 @@ static void decode_run(struct discovery *discovery, uint64_t start) {
         if (never_runs(instruction))
             return;
         const struct instruction *previous = pc != start ? &arrlast(graph->nodes).instruction : NULL;
-        if (x86_may_enter_sequence(discovery->source, previous, instruction, graph->steps,
-                                   discovery->has_abort_handler))
+        if (may_enter_sequence(discovery->source, previous, instruction, graph->steps,
+                               discovery->has_abort_handler))
             node.instruction.special = SPECIAL_SEQUENCE;
         arrput(graph->nodes, node);
         discovery->node_at[pc - discovery->window.start] = (int32_t)arrlen(graph->nodes);
@@ -111,7 +110,7 @@ static void follow_jump_tables(struct discovery *discovery) {
     const struct graph *graph = discovery->graph;
     for (size_t i = 0; i < arrlenu(graph->nodes); i++) {
         uint64_t *targets =
-            x86_jump_table(discovery->source->module, &graph->nodes[i].instruction, discovery->window);
+            jump_table_targets(discovery->source->module, &graph->nodes[i].instruction, discovery->window);
         for (size_t j = 0; j < arrlenu(targets); j++)
             enqueue(discovery, targets[j], true);
         arrfree(targets);
@@ -223,8 +222,8 @@ enum translation_status discover_blocks(struct graph *graph) {
     };
     discovery.node_at = allocate(discovery.window.end - discovery.window.start, sizeof *discovery.node_at);
     discovery.has_abort_handler =
-        x86_has_abort_handler(graph->source->bytes + (discovery.window.start - graph->source->range.start),
-                              discovery.window.end - discovery.window.start);
+        has_abort_handler(graph->source->bytes + (discovery.window.start - graph->source->range.start),
+                          discovery.window.end - discovery.window.start);
     explore(&discovery);
     enum translation_status status = TRANSLATED;
     if (find_node(&discovery, graph->source->pc) == NOT_DECODED) {

@@ -1,5 +1,5 @@
 /* Orders a unit's blocks, finds its loops, places its polls and works out where the flags are live. */
-#include "ir/graph.h"
+#include "engine/translate/graph.h"
 
 #include "base/memory.h"
 
@@ -76,10 +76,10 @@ static void place_polls(struct graph *graph) {
 }
 
 static unsigned flags_live_across(const struct graph *graph, const struct edge *edge) {
-    return edge->block == OUTSIDE ? STATUS_FLAGS : graph->blocks[edge->block].live_flags;
+    return edge->block == OUTSIDE ? ALL_FLAGS : graph->blocks[edge->block].live_flags;
 }
 
-static uint16_t flags_live_into(const struct graph *graph, const struct block *block) {
+static uint8_t flags_live_into(const struct graph *graph, const struct block *block) {
     const struct edge *edge = &graph->edges[block->first_edge + block->edge_count - 1];
     unsigned live = flags_live_across(graph, edge);
     for (uint32_t i = block->node_count; i-- > 0;) {
@@ -87,13 +87,13 @@ static uint16_t flags_live_into(const struct graph *graph, const struct block *b
         if (instruction->branch == BRANCH_CONDITIONAL)
             live |= flags_live_across(graph, --edge);
         live = (live & ~(unsigned)instruction->flags_killed) | instruction->flags_read;
-        graph->nodes[block->first_node + i].live_flags = (uint16_t)live;
+        graph->nodes[block->first_node + i].live_flags = (uint8_t)live;
     }
-    return (uint16_t)live;
+    return (uint8_t)live;
 }
 
 static bool overwrites_flags_first(const struct graph *graph, const struct block *block) {
-    unsigned intact = STATUS_FLAGS;
+    unsigned intact = ALL_FLAGS;
     for (uint32_t i = 0; i < block->node_count && intact; i++) {
         const struct instruction *instruction = &graph->nodes[block->first_node + i].instruction;
         if (instruction->can_fault || instruction->branch != BRANCH_NONE ||
@@ -109,7 +109,7 @@ static void find_live_flags(struct graph *graph) {
         changed = false;
         for (size_t i = arrlenu(graph->order); i-- > 0;) {
             struct block *block = &graph->blocks[graph->order[i]];
-            uint16_t live = flags_live_into(graph, block);
+            uint8_t live = flags_live_into(graph, block);
             changed |= live != block->live_flags;
             block->live_flags = live;
         }

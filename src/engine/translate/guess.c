@@ -3,7 +3,7 @@
  * only choose among plans that are all correct. They lean on the compiler, which lays the likely path out
  * straight.
  */
-#include "ir/graph.h"
+#include "engine/translate/graph.h"
 
 #include <stb_ds.h>
 #include <string.h>
@@ -59,7 +59,7 @@ static void need_across(const struct graph *graph, const struct edge *edge, floa
 }
 
 static void raise_need(float *need, register_set registers, float chance) {
-    for (; registers; registers &= (register_set)(registers - 1))
+    for (; registers; registers &= (registers - 1))
         if (need[__builtin_ctz(registers)] < chance)
             need[__builtin_ctz(registers)] = chance;
 }
@@ -69,7 +69,7 @@ static void need_before(const struct graph *graph, const struct instruction *ins
     /* Two inputs share the one value that they save. */
     float each =
         inputs ? need[__builtin_ctz(derived_register(instruction))] / (float)__builtin_popcount(inputs) : 0;
-    for (register_set written = instruction->written; written; written &= (register_set)(written - 1))
+    for (register_set written = instruction->written; written; written &= (written - 1))
         need[__builtin_ctz(written)] = 0;
     raise_need(need, inputs, each);
     raise_need(need, address_inputs(graph, instruction), 1);

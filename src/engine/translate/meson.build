@@ -1,4 +1,5 @@
-translator_sources = x86_sources + files(
+translator_sources = native_translator + files(
+  'derive.c',
   'discover.c',
   'flow.c',
   'guess.c',
@@ -9,7 +10,7 @@ translator_sources = x86_sources + files(
 # Images are keyed by the text of all that shapes them, so a changed translator never meets an old image.
 engine_version = custom_target(
   'engine_version',
-  input: translator_sources + x86_headers + abi_headers + ir_headers,
+  input: [translator_sources, native_translator_parts, decoder_sources, abi_headers, ir_headers, 'graph.h'],
   output: 'engine_version.h',
   command: [find_program('engine-version'), '@INPUT@'],
   capture: true,
@@ -19,10 +20,10 @@ translate_lib = static_library(
   'translate',
   translator_sources,
   c_args: strict,
-  dependencies: [base_dep, elf_dep, zydis],
+  dependencies: [arch_dep, elf_dep, format_dep],
 )
 translate_dep = declare_dependency(
   link_with: translate_lib,
   sources: engine_version,
-  dependencies: [base_dep, elf_dep, zydis],
+  dependencies: [arch_dep, elf_dep, format_dep],
 )

@@ -7,11 +7,11 @@
  * loop's bases and induction variables cost nothing per iteration, and a rare call costs the usual path
  * nothing.
  */
-#include "ir/graph.h"
+#include "engine/translate/graph.h"
 
 #include <stb_ds.h>
 
-#define ALWAYS_KNOWN only(RSP)
+#define ALWAYS_KNOWN only(STACK_POINTER)
 
 struct knowledge {
     register_set known;
@@ -19,7 +19,7 @@ struct knowledge {
 };
 
 static register_set without(register_set set, register_set removed) {
-    return set & (register_set)~removed;
+    return set & ~removed;
 }
 
 /* With `prune`, also drops the logging and derivations that nothing uses. */
@@ -140,7 +140,7 @@ static void pass_instruction(const struct graph *graph, const struct block *bloc
 
 /* A way in that lacks these registers logs them, as long as that is rarer than logging them further on. */
 static void charge(struct block *block, register_set lacking, float frequency) {
-    for (; lacking; lacking &= (register_set)(lacking - 1)) {
+    for (; lacking; lacking &= (lacking - 1)) {
         unsigned reg = (unsigned)__builtin_ctz(lacking);
         block->allowance[reg] -= frequency;
         if (!(block->allowance[reg] > 0))
@@ -191,7 +191,7 @@ static void find_known(struct graph *graph) {
         if (block->is_called)
             charge(block, without(block->known, ALWAYS_KNOWN), block->call_frequency);
         /* Whoever enters from outside may bring any values. */
-        register_set narrow = has_entry(block) ? 0 : UINT16_MAX;
+        register_set narrow = has_entry(block) ? 0 : UINT32_MAX;
         block->widths = (struct widths){{narrow, narrow, narrow}};
     }
     for (bool changed = true; changed;) {
@@ -207,7 +207,8 @@ static void gather_values(struct graph *graph, const struct block *block) {
     struct node *first = &graph->nodes[block->first_node];
     register_set written = 0;
     for (struct node *node = first; node < end_of(graph, block); node++) {
-        register_set ready = node == first ? 0 : without(node->logged.registers, written | only(R11));
+        register_set ready =
+            node == first ? 0 : without(node->logged.registers, written | only(CURSOR_REGISTER));
         first->logged.registers |= ready;
         node->logged.registers = without(node->logged.registers, ready);
         if (node->logged.registers) {
@@ -216,7 +217,7 @@ static void gather_values(struct graph *graph, const struct block *block) {
         }
         written |= node->instruction.written;
         if (node->instruction.branch == BRANCH_CONDITIONAL)
-            written = UINT16_MAX;
+            written = UINT32_MAX;
     }
 }
 

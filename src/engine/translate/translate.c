@@ -1,6 +1,6 @@
 #include "engine/translate/translate.h"
 
-#include "ir/graph.h"
+#include "engine/translate/backend.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>

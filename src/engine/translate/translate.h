@@ -1,7 +1,7 @@
 /* Turns original code into a unit. Translations share nothing, so any number can run at once. */
 #pragma once
 
-#include "ir/translation.h"
+#include "engine/translate/translation.h"
 
 /* A module's units count pcs from the start of its code. An anonymous unit is ready to run anywhere. */
 enum translation_status translate(const struct source *source, struct translation *translation);

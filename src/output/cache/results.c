@@ -1,5 +1,6 @@
 #include "output/cache/results.h"
 
+#include "base/numbers.h"
 #include "output/event_text.h"
 
 #include <stb_ds.h>
@@ -81,10 +82,6 @@ static void add_machine(json_t *object, const struct simulation *simulation, siz
     put_count(object, "useful_prefetches", counts->useful_prefetches);
 }
 
-static uint64_t at_most(uint64_t count, uint64_t limit) {
-    return count < limit ? count : limit;
-}
-
 static json_t *reuse_json(const struct reuse *reuse, uint64_t accesses) {
     json_t *object = json_pack("{sb}", "estimated", reuse->sampling_bits != 0);
     put_count(object, "one_line_in", UINT64_C(1) << reuse->sampling_bits);
@@ -94,7 +91,7 @@ static json_t *reuse_json(const struct reuse *reuse, uint64_t accesses) {
     json_t *curve = put_value(object, "miss_ratio_curve", json_array());
     uint64_t farther = accesses;
     for (unsigned bits = reuse_resolution_bits(reuse); accesses && bits < DISTANCE_BUCKETS; bits++) {
-        uint64_t misses = at_most(reuse_misses(reuse, bits), accesses);
+        uint64_t misses = lesser(reuse_misses(reuse, bits), accesses);
         json_array_append_new(distances, json_pack("{so so}", "below_lines", json_count(UINT64_C(1) << bits),
                                                    "accesses", json_count(farther - misses)));
         json_array_append_new(curve, json_pack("{so sf}", "size",

@@ -62,14 +62,7 @@ struct bolt_function *bolt_functions(Elf *elf) {
 }
 
 const struct bolt_function *bolt_function_at(const struct bolt_function *functions, uint64_t address) {
-    size_t low = 0, high = arrlenu(functions);
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (functions[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = PARTITION_POINT(i, arrlenu(functions), functions[i].start <= address);
     return low && address < functions[low - 1].end ? &functions[low - 1] : NULL;
 }
 

@@ -34,7 +34,8 @@ static void write_pending(struct export *export, struct pending *pending) {
 }
 
 static void take_fetch(struct export *export, struct pending *pending, const struct memtick_access *fetch) {
-    struct instruction_facts facts = instruction_facts(&((struct champsim *)export->state)->facts, fetch);
+    struct instruction_facts facts =
+        instruction_facts(&((struct champsim *)export->state)->facts, export->summary->machine, fetch);
     write_pending(export, pending);
     pending->record.ip = fetch->pc;
     pending->record.is_branch = facts.writes[0] == CHAMPSIM_IP;

@@ -85,7 +85,7 @@ static void put(struct export *export, enum entry_type type, unsigned size, uint
 }
 
 static void put_time(struct export *export, const struct shard *shard) {
-    const struct memtick_summary *clock = export->clock;
+    const struct memtick_summary *clock = export->summary;
     double seconds =
         clock->ticks_per_second > 0 ? (double)(shard->tsc - clock->first_tsc) / clock->ticks_per_second : 0;
     uint64_t elapsed_us = seconds < 1e12 ? (uint64_t)(seconds * 1e6) : 0;
@@ -181,7 +181,8 @@ static void take_access(struct export *export, struct shard *shard, const struct
     if (access->kind == MEMTICK_FETCH) {
         put_waiting(export, shard, access->pc);
         unsigned per_element =
-            instruction_facts(&((struct drmemtrace *)export->state)->facts, access).accesses_per_element;
+            instruction_facts(&((struct drmemtrace *)export->state)->facts, export->summary->machine, access)
+                .accesses_per_element;
         shard->fetch = *access;
         shard->type = type_of(access);
         shard->access_limit = per_element ? per_element : WAITING_LIMIT;

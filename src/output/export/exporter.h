@@ -8,11 +8,11 @@
 
 struct export {
     FILE *out;
-    const struct memtick_summary *clock; /* of the whole trace */
-    const char *module;                  /* a pattern, for a format about one; NULL for the program */
-    struct error failure;                /* set by `finish` if the result is void */
-    uint64_t extra_records;              /* that repeat an instruction, to hold its further accesses */
-    void *state;                         /* the exporter's own, zeroed at first */
+    const struct memtick_summary *summary; /* of the whole trace */
+    const char *module;                    /* a pattern, for a format about one; NULL for the program */
+    struct error failure;                  /* set by `finish` if the result is void */
+    uint64_t extra_records;                /* that repeat an instruction, to hold its further accesses */
+    void *state;                           /* the exporter's own, zeroed at first */
 };
 
 struct exporter {

@@ -1,34 +1,27 @@
 #include "output/export/instruction.h"
 
-#include <Zydis/Zydis.h>
+#include "ir/architecture.h"
+
 #include <string.h>
 
-enum { ORDINARY = 27, FIRST_VECTOR = 64, FIRST_MASK = 96, FIRST_X87 = 104 };
+enum { ORDINARY = 27, FIRST_REAL = 104 };
 
-static uint8_t register_number(ZydisRegister name) {
-    static const uint8_t general[16] = {10, 9, 8, 7, CHAMPSIM_SP, 5, 4, 3, 11, 12, 13, 14, 15, 16, 17, 18};
-    uint8_t id = (uint8_t)ZydisRegisterGetId(name);
-    switch (ZydisRegisterGetClass(name)) {
-    case ZYDIS_REGCLASS_GPR8:
-    case ZYDIS_REGCLASS_GPR16:
-    case ZYDIS_REGCLASS_GPR32:
-    case ZYDIS_REGCLASS_GPR64:
-        return general[ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name) -
-                       ZYDIS_REGISTER_RAX];
-    case ZYDIS_REGCLASS_XMM:
-    case ZYDIS_REGCLASS_YMM:
-    case ZYDIS_REGCLASS_ZMM:
-        return FIRST_VECTOR + id;
-    case ZYDIS_REGCLASS_MASK:
-        return FIRST_MASK + id;
-    case ZYDIS_REGCLASS_X87:
-    case ZYDIS_REGCLASS_MMX:
-        return FIRST_X87 + id;
-    case ZYDIS_REGCLASS_FLAGS:
-        return CHAMPSIM_FLAGS;
-    default:
-        return 0; /* the instruction pointer too: only branches may name it */
-    }
+/* ChampSim's tracer counts the first eight registers down from 10, and gives the stack pointer a fixed
+ * number. */
+static uint8_t general_number(unsigned reg) {
+    return (uint8_t)(reg < 8 ? 10 - reg : reg < 22 ? reg + 3 : reg + 6);
+}
+
+static uint8_t register_number(const struct architecture *architecture, unsigned reg) {
+    if (reg == architecture->stack_pointer)
+        return CHAMPSIM_SP;
+    if (is_general(reg))
+        return general_number(general_number(reg) == CHAMPSIM_SP ? architecture->stack_pointer : reg);
+    if (reg >= FIRST_REAL_REGISTER && reg < REGISTER_FLAGS)
+        return (uint8_t)(FIRST_REAL + reg - FIRST_REAL_REGISTER);
+    return reg == REGISTER_FLAGS                                  ? CHAMPSIM_FLAGS
+           : reg >= FIRST_VECTOR_REGISTER && reg < REGISTER_FLAGS ? (uint8_t)reg
+                                                                  : 0;
 }
 
 static void add_register(uint8_t *slots, size_t count, uint8_t number) {
@@ -40,35 +33,20 @@ static void add_register(uint8_t *slots, size_t count, uint8_t number) {
     }
 }
 
-static void add_operand(struct instruction_facts *facts, const ZydisDecodedOperand *operand) {
-    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
-        add_register(facts->reads, sizeof facts->reads, register_number(operand->mem.base));
-        add_register(facts->reads, sizeof facts->reads, register_number(operand->mem.index));
-    }
-    bool is_no_mask =
-        operand->encoding == ZYDIS_OPERAND_ENCODING_MASK && operand->reg.value == ZYDIS_REGISTER_K0;
-    if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER || is_no_mask)
-        return;
-    if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ)
-        add_register(facts->reads, sizeof facts->reads, register_number(operand->reg.value));
-    if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
-        add_register(facts->writes, sizeof facts->writes, register_number(operand->reg.value));
-}
-
-static struct instruction_facts decode(const struct memtick_access *fetch) {
+static struct instruction_facts decode(const struct architecture *architecture,
+                                       const struct memtick_access *fetch) {
     struct instruction_facts facts = {0};
-    ZydisDecoder decoder;
-    ZydisDecodedInstruction instruction;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, fetch->code, fetch->size, &instruction, operands)) ||
-        instruction.mnemonic == ZYDIS_MNEMONIC_NOP)
-        return facts;
-    bool repeats =
-        instruction.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
-    for (unsigned i = 0; i < instruction.operand_count; i++) {
-        add_operand(&facts, &operands[i]);
-        if (repeats && operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
+    struct instruction instruction;
+    architecture->decode(fetch->code, fetch->size, fetch->address, &instruction);
+    for (const struct operand *each = instruction.operands;
+         each < instruction.operands + instruction.operand_count; each++) {
+        uint8_t first = register_number(architecture, each->value.a);
+        if (each->kind != OPERAND_REGISTER || each->use & USE_READ)
+            add_register(facts.reads, sizeof facts.reads, first);
+        add_register(facts.reads, sizeof facts.reads, register_number(architecture, each->value.b));
+        if (each->kind == OPERAND_REGISTER && each->use & USE_WRITE)
+            add_register(facts.writes, sizeof facts.writes, first);
+        if (instruction.repeats && each->kind == OPERAND_MEMORY)
             facts.accesses_per_element++;
     }
     return facts;
@@ -103,13 +81,14 @@ static struct instruction_facts as_branch(struct instruction_facts plain, enum m
     }
 }
 
-struct instruction_facts instruction_facts(struct int_map *known, const struct memtick_access *fetch) {
+struct instruction_facts instruction_facts(struct int_map *known, unsigned machine,
+                                           const struct memtick_access *fetch) {
     struct instruction_facts facts;
     uint64_t packed = int_map_get(known, (uintptr_t)fetch->code);
     _Static_assert(sizeof facts == sizeof packed, "it is kept as one value");
     memcpy(&facts, &packed, sizeof facts);
     if (!facts.is_known) {
-        facts = as_branch(decode(fetch), fetch->branch);
+        facts = as_branch(decode(architecture_of(machine), fetch), fetch->branch);
         facts.is_known = true;
         memcpy(&packed, &facts, sizeof packed);
         int_map_put(known, (uintptr_t)fetch->code, packed);

@@ -14,4 +14,5 @@ struct instruction_facts {
 };
 
 /* `known` remembers the answers for one reader's code. */
-struct instruction_facts instruction_facts(struct int_map *known, const struct memtick_access *fetch);
+struct instruction_facts instruction_facts(struct int_map *known, unsigned machine,
+                                           const struct memtick_access *fetch);

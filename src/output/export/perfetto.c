@@ -31,7 +31,7 @@ struct perfetto {
 };
 
 static double microseconds(const struct export *export, uint64_t ticks) {
-    double rate = export->clock->ticks_per_second;
+    double rate = export->summary->ticks_per_second;
     return (double)ticks / (rate > 0 ? rate / 1e6 : 1000);
 }
 
@@ -51,7 +51,7 @@ static void begin(struct export *export) {
 /* Takes over `more`. */
 static void put(struct export *export, const char *phase, const char *name, const struct track *track,
                 uint64_t tsc, json_t *more) {
-    uint64_t start = export->clock->first_tsc;
+    uint64_t start = export->summary->first_tsc;
     json_t *event =
         json_pack("{ss so sI sI sf}", "ph", phase, "name", text_of(name), "pid", (json_int_t)track->pid,
                   "tid", (json_int_t)track->tid, "ts", microseconds(export, tsc > start ? tsc - start : 0));
@@ -76,7 +76,7 @@ static void put_slice(struct export *export, const char *category, const char *n
 }
 
 static uint64_t sample_ticks(const struct export *export) {
-    return (export->clock->last_tsc - export->clock->first_tsc) / SAMPLES_PER_RUN + 1;
+    return (export->summary->last_tsc - export->summary->first_tsc) / SAMPLES_PER_RUN + 1;
 }
 
 static void put_counts(struct export *export, struct track *track) {
@@ -96,12 +96,13 @@ static void end_sample(struct export *export, struct track *track, uint64_t now)
         if (now - track->sample_start >= sample_ticks(export))
             put_counts(export, track);
     }
-    track->sample_start = now - (now - export->clock->first_tsc) % sample_ticks(export);
+    track->sample_start = now - (now - export->summary->first_tsc) % sample_ticks(export);
 }
 
 static void end_syscall(struct export *export, struct track *track, uint64_t tsc) {
     if (track->syscall_start)
-        put_slice(export, "syscall", syscall_name(track->syscall).text, track, track->syscall_start, tsc);
+        put_slice(export, "syscall", syscall_name(export->summary->machine, track->syscall).text, track,
+                  track->syscall_start, tsc);
     track->syscall_start = 0;
 }
 
@@ -127,7 +128,7 @@ static void take_event(struct export *export, struct track *track, const struct 
     } else if (event->kind == MEMTICK_EVENT_STALL && event->values[0] < event->tsc) {
         put_slice(export, "memtick", "waiting for memtick", track, event->values[0], event->tsc);
     } else if (event->kind == MEMTICK_EVENT_SIGNAL || event->kind == MEMTICK_EVENT_WINDOW) {
-        put_instant(export, describe_event(event).text, track, event->tsc);
+        put_instant(export, describe_event(export->summary->machine, event).text, track, event->tsc);
     } else if (event->kind == MEMTICK_EVENT_THREAD_NAME) {
         rename_thread(export, track, event);
     }
@@ -196,7 +197,7 @@ static void take(struct export *export, const struct memtick_item *item) {
 static void finish(struct export *export) {
     struct perfetto *state = export->state;
     for (struct track *track = state->by_thread; track != array_end(state->by_thread); track++) {
-        end_track(export, track, export->clock->last_tsc);
+        end_track(export, track, export->summary->last_tsc);
         if (track->tid && !track->is_replaced)
             put_name(export, "thread_name", track, track->name);
     }

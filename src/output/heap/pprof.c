@@ -1,6 +1,7 @@
 /* pprof's mappings know no time, so every location is written already symbolised. */
 #include "output/heap/exports.h"
 
+#include "base/buffer.h"
 #include "base/memory.h"
 
 #include <libdeflate.h>
@@ -42,34 +43,27 @@ static const struct column {
     {"read_space", "bytes", COUNT_READ_BYTES},       {"written_space", "bytes", COUNT_WRITTEN_BYTES},
 };
 
-/* A message is an stb_ds array. A profile's fields may come in any order, so each is added at first need. */
+/* A profile's fields may come in any order, so each is added at first need. */
 struct profile {
     struct names *names;
-    uint8_t *message;
+    struct buffer message;
     struct int_map strings, mappings, functions, locations;
 };
 
-static void put_varint(uint8_t **message, uint64_t value) {
-    for (; value >= 0x80; value >>= 7)
-        arrput(*message, (uint8_t)(value | 0x80));
-    arrput(*message, (uint8_t)value);
+static void put_number(struct buffer *message, unsigned field, uint64_t value) {
+    put_uleb(message, field << 3);
+    put_uleb(message, value);
 }
 
-static void put_number(uint8_t **message, unsigned field, uint64_t value) {
-    put_varint(message, field << 3);
-    put_varint(message, value);
+static void put_field(struct buffer *message, unsigned field, const void *bytes, size_t size) {
+    put_uleb(message, field << 3 | 2);
+    put_uleb(message, size);
+    put_bytes(message, bytes, size);
 }
 
-static void put_bytes(uint8_t **message, unsigned field, const void *bytes, size_t size) {
-    put_varint(message, field << 3 | 2);
-    put_varint(message, size);
-    if (size)
-        memcpy(arraddnptr(*message, size), bytes, size);
-}
-
-static void put_message(uint8_t **message, unsigned field, uint8_t *inner) {
-    put_bytes(message, field, inner, arrlenu(inner));
-    arrfree(inner);
+static void put_message(struct buffer *message, unsigned field, struct buffer inner) {
+    put_field(message, field, inner.bytes, inner.size);
+    free(inner.bytes);
 }
 
 /* Numbers the keys from 1, and tells whether this one is new. */
@@ -83,14 +77,14 @@ static bool assign_id(struct int_map *ids, uint64_t key, uint64_t *id) {
 static uint64_t string_id(struct profile *profile, const char *text) {
     uint64_t id = 0;
     if (text && assign_id(&profile->strings, XXH3_64bits(text, strlen(text)), &id))
-        put_bytes(&profile->message, PROFILE_STRING, text, strlen(text));
+        put_field(&profile->message, PROFILE_STRING, text, strlen(text));
     return id;
 }
 
 static uint64_t mapping_id(struct profile *profile, const char *module) {
     uint64_t id;
     if (assign_id(&profile->mappings, string_id(profile, module), &id)) {
-        uint8_t *mapping = NULL;
+        struct buffer mapping = {0};
         put_number(&mapping, MAPPING_ID, id);
         put_number(&mapping, MAPPING_LIMIT, ADDRESS_LIMIT);
         put_number(&mapping, MAPPING_FILE, string_id(profile, module));
@@ -104,7 +98,7 @@ static uint64_t mapping_id(struct profile *profile, const char *module) {
 static uint64_t function_id(struct profile *profile, const struct source_frame *frame) {
     uint64_t id, name = string_id(profile, frame->function), file = string_id(profile, frame->file);
     if (assign_id(&profile->functions, name << 32 | file, &id)) {
-        uint8_t *function = NULL;
+        struct buffer function = {0};
         put_number(&function, FUNCTION_ID, id);
         put_number(&function, FUNCTION_NAME, name);
         put_number(&function, FUNCTION_FILE, file);
@@ -118,12 +112,12 @@ static uint64_t location_id(struct profile *profile, code_handle handle) {
     if (!assign_id(&profile->locations, handle, &id))
         return id;
     const struct code_name *code = names_describe_code(profile->names, handle);
-    uint8_t *location = NULL;
+    struct buffer location = {0};
     put_number(&location, LOCATION_ID, id);
     put_number(&location, LOCATION_MAPPING, mapping_id(profile, code->module));
     put_number(&location, LOCATION_ADDRESS, code->address);
     for (uint32_t i = 0; i < code->frame_count; i++) {
-        uint8_t *line = NULL;
+        struct buffer line = {0};
         put_number(&line, LINE_FUNCTION, function_id(profile, &code->frames[i]));
         put_number(&line, LINE_NUMBER, code->frames[i].line);
         put_message(&location, LOCATION_LINE, line);
@@ -133,7 +127,7 @@ static uint64_t location_id(struct profile *profile, code_handle handle) {
 }
 
 static void add_sample(struct profile *profile, const struct origin *origin, size_t column_count) {
-    uint8_t *sample = NULL;
+    struct buffer sample = {0};
     stack_handle stack = origin->stack;
     do
         put_number(&sample, SAMPLE_LOCATION, location_id(profile, names_stack_top(profile->names, stack)));
@@ -158,10 +152,10 @@ static bool write_gzipped(const uint8_t *bytes, size_t size, FILE *out) {
 
 bool heap_write_pprof(struct heap_model *model, FILE *out) {
     struct profile profile = {.names = model->names};
-    put_bytes(&profile.message, PROFILE_STRING, "", 0);
+    put_field(&profile.message, PROFILE_STRING, "", 0);
     size_t column_count = COUNT_OF(columns) - (model->accesses ? 0 : 2);
     for (size_t i = 0; i < column_count; i++) {
-        uint8_t *type = NULL;
+        struct buffer type = {0};
         put_number(&type, TYPE_NAME, string_id(&profile, columns[i].name));
         put_number(&type, TYPE_UNIT, string_id(&profile, columns[i].unit));
         put_message(&profile.message, PROFILE_SAMPLE_TYPE, type);
@@ -173,8 +167,8 @@ bool heap_write_pprof(struct heap_model *model, FILE *out) {
         if (model->origins[i].kind != BLOCK_MAPPING && model->origins[i].counts[COUNT_ALLOCATIONS])
             add_sample(&profile, &model->origins[i], column_count);
 
-    bool is_written = write_gzipped(profile.message, arrlenu(profile.message), out);
-    arrfree(profile.message);
+    bool is_written = write_gzipped(profile.message.bytes, profile.message.size, out);
+    free(profile.message.bytes);
     struct int_map *maps[] = {&profile.strings, &profile.mappings, &profile.functions, &profile.locations};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         int_map_free(maps[i]);

@@ -57,7 +57,7 @@ VECTORISED static uint8_t *put_runs(uint8_t *out, const uint16_t *distances, siz
     size_t start = 0;
     for (size_t i = 0; i < count; i += 64) {
         uint64_t repeats = find_repeats(distances + i) | find_repeats(distances + i + 32) << 32;
-        for (uint64_t ends = _bzhi_u64(~repeats, at_most(count - 1 - i, 64)); ends; ends &= ends - 1) {
+        for (uint64_t ends = _bzhi_u64(~repeats, lesser(count - 1 - i, 64)); ends; ends &= ends - 1) {
             size_t end = i + (size_t)__builtin_ctzll(ends) + 1;
             out = put_run(out, distances[start], end - start);
             start = end;
@@ -83,7 +83,7 @@ VECTORISED static void copy_windows(struct strip *strip, const uint8_t *bytes, s
     for (size_t i = first, at = first * DELTA_WINDOW; i < end; i++, at += DELTA_WINDOW) {
         memset(strip->residue + at, 0, DELTA_WINDOW);
         if (at < size)
-            memcpy(strip->residue + at, bytes + at, at_most(size - at, DELTA_WINDOW));
+            memcpy(strip->residue + at, bytes + at, lesser(size - at, DELTA_WINDOW));
         strip->changes[i] = ~zero_bytes(load_vector(strip->residue + at));
     }
 }
@@ -114,9 +114,9 @@ static void pack_strips(const uint8_t *bytes, size_t size, struct parts *parts) 
     struct strip strip;
     memset(strip.distances, 0, sizeof strip.distances);
     for (size_t at = 0; at < size; at += STRIP_SIZE) {
-        size_t left = size - at, strip_size = at_most(left, STRIP_SIZE), first = at ? 0 : 1, end = first;
+        size_t left = size - at, strip_size = lesser(left, STRIP_SIZE), first = at ? 0 : 1, end = first;
         if (left >= (first + 2) * DELTA_WINDOW) {
-            end = at_most(left / DELTA_WINDOW - 1, STRIP_WINDOWS);
+            end = lesser(left / DELTA_WINDOW - 1, STRIP_WINDOWS);
             delta_search(&search, bytes, at + first * DELTA_WINDOW, end - first, strip.distances + first);
             parts->runs = put_runs(parts->runs, strip.distances + first, end - first);
             subtract(&strip, bytes + at, first, end);

@@ -56,7 +56,7 @@ VECTORISED static size_t search_at_misfits(struct delta_search *search, const ui
         if (__builtin_expect(fit(window, distance) < DELTA_WINDOW - TOLERATED_CHANGES, false)) {
             uint64_t zeros = zero_bytes(load_vector(window)) |
                              (uint64_t)zero_bytes(load_vector(window + DELTA_WINDOW)) << 32;
-            uint16_t other = usable(recall(search->places, zeros, at), (uint16_t)at_most(at, UINT16_MAX));
+            uint16_t other = usable(recall(search->places, zeros, at), (uint16_t)lesser(at, UINT16_MAX));
             distance = better(window, distance, other);
             misfits++;
         }
@@ -77,8 +77,7 @@ VECTORISED static void propose(struct delta_search *search, const uint8_t *bytes
         memcpy(&pair, &zeros[i], sizeof pair);
         distances[i] = recall(search->places, pair, at + i * DELTA_WINDOW);
     }
-    uint16_t most = (uint16_t)at_most(at, UINT16_MAX),
-             step = at + STRIP_SIZE <= UINT16_MAX ? DELTA_WINDOW : 0;
+    uint16_t most = (uint16_t)lesser(at, UINT16_MAX), step = at + STRIP_SIZE <= UINT16_MAX ? DELTA_WINDOW : 0;
     for (size_t i = 0; i < STRIP_WINDOWS; i++, most += step)
         distances[i] = usable(distances[i], most);
 }

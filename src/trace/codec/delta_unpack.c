@@ -1,4 +1,4 @@
-#include "format/bytes.h"
+#include "base/scanner.h"
 #include "trace/codec/delta_vectors.h"
 
 #include <string.h>
@@ -29,13 +29,13 @@ __attribute__((always_inline)) static inline bool find_parts(struct scanner in, 
     memcpy(&runs_size, head, sizeof runs_size);
     const uint8_t *runs = scan_bytes(&in, runs_size);
     parts->word_map = scan_bytes(&in, (size + 63) / 64);
-    if (in.spoilt)
+    if (in.has_failed)
         return false;
     parts->runs = scanner_over(runs, runs_size);
     size_t maps_size = (count_marks(parts->word_map, (size + 63) / 64) + 3) / 4 * 4;
     parts->byte_maps = scan_bytes(&in, maps_size);
     parts->literals = in.at;
-    return !in.spoilt && count_marks(parts->byte_maps, maps_size) == scan_remaining(&in);
+    return !in.has_failed && count_marks(parts->byte_maps, maps_size) == scan_remaining(&in);
 }
 
 struct run {
@@ -89,8 +89,8 @@ VECTORISED static void spread(struct parts *parts, uint8_t *residue, size_t size
 VECTORISED static bool unpack_by_runs(struct parts *parts, uint8_t *bytes, size_t size, uint8_t *residue) {
     memset(residue, 0, size);
     for (size_t at = 0; at < size; at += STRIP_SIZE)
-        spread(parts, residue + at, at_most(size - at, STRIP_SIZE));
-    size_t at = at_most(size, DELTA_WINDOW);
+        spread(parts, residue + at, lesser(size - at, STRIP_SIZE));
+    size_t at = lesser(size, DELTA_WINDOW);
     memcpy(bytes, residue, at);
     for (struct run run; next_run(&parts->runs, at, size, &run); at = run.end)
         for (; at < run.end; at += DELTA_WINDOW)
@@ -129,8 +129,8 @@ static void unpack_by_windows(struct parts *parts, uint8_t *bytes, size_t size, 
                               size_t runs_end) {
     _Alignas(64) uint8_t residue[STRIP_SIZE] = {0};
     for (size_t at = 0, distance = 0; at < size; at += STRIP_SIZE) {
-        size_t strip_size = at_most(size - at, STRIP_SIZE), start = at ? 0 : DELTA_WINDOW;
-        size_t end = runs_end > at ? at_most(runs_end - at, STRIP_SIZE) : 0;
+        size_t strip_size = lesser(size - at, STRIP_SIZE), start = at ? 0 : DELTA_WINDOW;
+        size_t end = runs_end > at ? lesser(runs_end - at, STRIP_SIZE) : 0;
         spread(parts, residue, strip_size);
         memcpy(bytes + at, residue, start);
         memset(residue, 0, start);

@@ -1,6 +1,7 @@
 /* What the parts of the delta codec share. They work a strip at a time, in short passes that stay in L1. */
 #pragma once
 
+#include "base/numbers.h"
 #include "trace/codec/delta.h"
 
 #include <immintrin.h>
@@ -73,8 +74,4 @@ VECTORISED static inline size_t list_words(const uint8_t *map, size_t size, uint
         count += count_bits(marks);
     }
     return count;
-}
-
-static inline size_t at_most(size_t value, size_t limit) {
-    return value < limit ? value : limit;
 }

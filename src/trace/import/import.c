@@ -132,7 +132,7 @@ static void close_import(struct source *source) {
     free(import);
 }
 
-static bool starts_with(struct span text, const char *start) {
+static bool span_starts_with(struct span text, const char *start) {
     return (size_t)(text.end - text.at) >= strlen(start) && memcmp(text.at, start, strlen(start)) == 0;
 }
 
@@ -143,17 +143,17 @@ static const char *why_unrecognised(const struct line_reader *lines) {
     if (looks_like_trace(start.at, (size_t)(start.end - start.at)))
         return "is a memtick trace, which is read only by itself and not from a pipe; save it and name the "
                "file";
-    if (starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff"))
+    if (span_starts_with(start, "\xff\xfe") || span_starts_with(start, "\xfe\xff"))
         return "is UTF-16 text; save it as UTF-8";
-    if (starts_with(start, "\x1f\x8b") ||
-        starts_with(start, "\xfd"
-                           "7zXZ") ||
-        starts_with(start, "\x28\xb5\x2f\xfd"))
+    if (span_starts_with(start, "\x1f\x8b") ||
+        span_starts_with(start, "\xfd"
+                                "7zXZ") ||
+        span_starts_with(start, "\x28\xb5\x2f\xfd"))
         return "is compressed; unpack it first";
-    if (starts_with(start, "\x7f"
-                           "ELF"))
+    if (span_starts_with(start, "\x7f"
+                                "ELF"))
         return "is a program, not a trace; `memtick record -- PROGRAM` makes one";
-    if (starts_with(start, "=="))
+    if (span_starts_with(start, "=="))
         return "has Valgrind's messages but no accesses; run Lackey with --trace-mem=yes";
     return "is not a memtick trace, nor Lackey, memtrace, din or CSV text; `memtick record` makes a trace";
 }
@@ -168,7 +168,8 @@ static bool add_file(struct import *import, int fd, char *name) {
     import->size += fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
     line_reader_start(&file->lines, fd);
     file->layout = recognise_layout(file->lines.unread);
-    if (!file->layout.dialect && starts_with(file->lines.unread, "Format:") && file->lines.bytes_read < 100)
+    if (!file->layout.dialect && span_starts_with(file->lines.unread, "Format:") &&
+        file->lines.bytes_read < 100)
         return true; /* a thread that made no access */
     if (!file->layout.dialect && !file->lines.failure)
         return fail(&import->failure, "%s %s", name, why_unrecognised(&file->lines));

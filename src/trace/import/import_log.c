@@ -1,17 +1,19 @@
 /* Each distinct pc, kind and size becomes a unit of one block, whose entry logs the address. */
 #include "trace/import/import_log.h"
 
-#include "format/log.h"
+#include "base/numbers.h"
+#include "format/descriptor.h"
 #include "trace/read/source.h"
 
 #include <stb_ds.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { THREAD_LIMIT = 1 << 16, UNIT_LIMIT = 1 << 23, ROWS_PER_STAMP = 128, LONGEST_INSTRUCTION = 15 };
 
 struct imported_thread {
     uint32_t space;
-    uint8_t *log; /* an stb array */
+    struct buffer log;
     uint64_t first_tsc, stamp, last_tsc;
 };
 
@@ -57,25 +59,23 @@ static uint32_t find_thread(struct import_log *log, uint32_t pid, uint32_t tid, 
     return number;
 }
 
-/* Padded to `size` bytes, which reads the same. */
-static uint8_t *put_leb(uint8_t *out, uint64_t value, unsigned size) {
-    for (; size > 0; size--, value >>= 7)
-        *out++ = (uint8_t)((value & 0x7f) | (size > 1 ? 0x80 : 0));
-    return out;
-}
-
-#define PUT(out, ...) mempcpy(out, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
-
-static size_t describe(struct shape shape, uint8_t *descriptor) {
-    uint8_t *out = shape.flags ? PUT(descriptor, 1, 1, 1, 1, 3 << 5) : PUT(descriptor, 1, 1, 1, 0);
-    out = put_leb(out, shape.pc, 10);
+static struct buffer describe(struct shape shape) {
+    enum { ADDRESS_REGISTER = 0 };
+    static const uint8_t no_code[LONGEST_INSTRUCTION];
+    struct buffer out = {0};
+    PUT(&out, 1, 1); /* block and entry */
+    put_edge(&out, &(struct descriptor_edge){1, shape.flags != 0, {{ADDRESS_REGISTER, sizeof(uint64_t)}}});
+    put_sleb(&out, (int64_t)shape.pc);
     if (shape.flags)
-        out = PUT(put_leb(PUT(out, OP_ACCESS, (uint8_t)shape.flags), shape.size, 3), 0, REGISTER_ZERO, 0, 0);
+        put_operation(&out, &(struct operation){OP_ACCESS, (uint8_t)shape.flags, .size = shape.size,
+                                                .sum = plus(ADDRESS_REGISTER, 0)});
     for (uint32_t left = shape.flags ? 0 : shape.size, length; left; left -= length) {
-        length = left < LONGEST_INSTRUCTION ? left : LONGEST_INSTRUCTION;
-        out = (uint8_t *)memset(PUT(out, OP_INSTRUCTION, (uint8_t)length), 0, length) + length;
+        length = (uint32_t)lesser(left, LONGEST_INSTRUCTION);
+        put_operation(&out, &(struct operation){OP_INSTRUCTION, .size = length, .code_bytes = no_code});
     }
-    return (size_t)((uint8_t *)PUT(out, OP_LAST_EXIT, 0, 0) - descriptor);
+    put_operation(&out, &(struct operation){OP_LAST_EXIT});
+    put_edge(&out, &(struct descriptor_edge){0});
+    return out;
 }
 
 static uint32_t find_entry(struct import_log *log, uint32_t space_number, struct shape shape) {
@@ -88,20 +88,16 @@ static uint32_t find_entry(struct import_log *log, uint32_t space_number, struct
             return place - 1;
     arrput(space->entries, ((struct shape_entry){shape, first}));
     int_map_put(&space->first_by_key, key, entry + 1);
-    uint8_t descriptor[2 * FETCH_SIZE_LIMIT];
-    send(log,
-         (struct record){RECORD_UNIT, .unit = {log->unit_count, descriptor, describe(shape, descriptor)}});
+    struct buffer descriptor = describe(shape);
+    send(log, (struct record){RECORD_UNIT, .unit = {log->unit_count, descriptor.bytes, descriptor.size}});
+    free(descriptor.bytes);
     send(log, (struct record){RECORD_BINDING, .binding = {space_number, log->unit_count++, entry, 0}});
     return entry;
 }
 
-static void append(struct imported_thread *thread, const void *bytes, size_t size) {
-    memcpy(arraddnptr(thread->log, size), bytes, size);
-}
-
 static void stamp(struct imported_thread *thread, uint64_t tsc) {
-    arrput(thread->log, LOG_STAMP);
-    append(thread, &tsc, sizeof tsc);
+    put_u8(&thread->log, LOG_STAMP);
+    put_bytes(&thread->log, &tsc, sizeof tsc);
     thread->stamp = tsc;
 }
 
@@ -121,19 +117,19 @@ bool import_log_add(struct import_log *log, const struct text_row *row, bool is_
     if (!number || log->unit_count == UNIT_LIMIT)
         return false;
     struct imported_thread *thread = &log->threads[number - 1];
-    if (!arrlen(thread->log)) {
+    if (!thread->log.size) {
         arrput(log->unflushed, number);
-        arrput(thread->log, LOG_SYNC);
-        append(thread, &(struct log_sync){.tsc = tsc}, sizeof(struct log_sync));
+        put_u8(&thread->log, LOG_SYNC);
+        put_bytes(&thread->log, &(struct log_sync){.tsc = tsc}, sizeof(struct log_sync));
         thread->first_tsc = thread->stamp = tsc;
     } else if (is_timed ? tsc != thread->stamp : tsc >= thread->stamp + ROWS_PER_STAMP) {
         stamp(thread, tsc);
     }
-    append(thread, &(uint32_t){2 * find_entry(log, thread->space, shape_of(row, is_timed))},
-           sizeof(uint32_t));
+    put_bytes(&thread->log, &(uint32_t){2 * find_entry(log, thread->space, shape_of(row, is_timed))},
+              sizeof(uint32_t));
     if (row->kind != ROW_FETCH)
-        append(thread, &row->values[COLUMN_ADDRESS], sizeof(uint64_t));
-    arrput(thread->log, 0);
+        put_bytes(&thread->log, &row->values[COLUMN_ADDRESS], sizeof(uint64_t));
+    put_u8(&thread->log, 0);
     if (row->values[COLUMN_INTERPOLATED]) /* leaves it no other time to be given */
         stamp(thread, tsc);
     thread->last_tsc = tsc > thread->last_tsc ? tsc : thread->last_tsc;
@@ -146,10 +142,11 @@ void import_log_flush(struct import_log *log) {
         uint32_t number = arrpop(log->unflushed);
         struct imported_thread *thread = &log->threads[number - 1];
         stamp(thread, thread->last_tsc);
-        struct piece piece = {number, thread->first_tsc, thread->last_tsc, thread->log,
-                              .size = arrlenu(thread->log)};
+        struct piece piece = {number, thread->first_tsc, thread->last_tsc, thread->log.bytes,
+                              .size = thread->log.size};
         reader_take_piece(log->reader, queued_piece_copying(&piece));
-        arrfree(thread->log);
+        free(thread->log.bytes);
+        thread->log = (struct buffer){0};
     }
 }
 
@@ -167,7 +164,7 @@ void import_log_end(struct import_log *log) {
 
 void import_log_free(struct import_log *log) {
     for (size_t i = 0; i < arrlenu(log->threads); i++)
-        arrfree(log->threads[i].log);
+        free(log->threads[i].log.bytes);
     for (size_t i = 0; i < arrlenu(log->spaces); i++) {
         int_map_free(&log->spaces[i].first_by_key);
         arrfree(log->spaces[i].entries);

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "trace/read/exit_path.h"
-#include "trace/read/jit/compile.h"
+#include "trace/read/jit.h"
 #include "trace/read/numbered.h"
 
 #include <stdlib.h>
@@ -35,29 +35,27 @@ void *code_copy(struct code *code, const void *bytes, size_t size) {
     return memcpy(code_allocate(code, size), bytes, size);
 }
 
-static struct unit *make_unit(struct code *code, const uint8_t *descriptor, size_t size, uint32_t block_count,
-                              uint32_t entry_count) {
-    struct unit *unit = code_allocate(code, sizeof *unit + entry_count * sizeof *unit->entries);
-    *unit = (struct unit){descriptor, descriptor + size, block_count, entry_count};
-    for (uint32_t i = 0; i < entry_count; i++)
+struct unit *code_copy_unit(struct code *code, const struct unit *original) {
+    struct unit *unit = code_allocate(code, sizeof *unit + original->entry_count * sizeof *unit->entries);
+    *unit = (struct unit){original->descriptor, original->end, original->block_count, original->entry_count,
+                          original->version};
+    for (uint32_t i = 0; i < unit->entry_count; i++)
         unit->entries[i].unit = unit;
     return unit;
 }
 
-struct unit *code_copy_unit(struct code *code, const struct unit *original) {
-    return make_unit(code, original->descriptor, (size_t)(original->end - original->descriptor),
-                     original->block_count, original->entry_count);
-}
-
-bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, size_t size) {
+bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, size_t size,
+                   uint32_t version) {
     if (!size || size > UNIT_DESCRIPTOR_LIMIT || !NUMBERED_MAKE_ROOM(code->units, number))
         return false;
     struct scanner in = scanner_over(descriptor, size);
     uint64_t block_count = scan_uleb(&in), entry_count = scan_uleb(&in);
-    if (in.spoilt || block_count > size / 4 || entry_count > size / 2)
+    if (in.has_failed || block_count > size / 4 || entry_count > size / 2)
         return false;
-    code->units[number] = make_unit(code, code_copy(code, in.at, scan_remaining(&in)), scan_remaining(&in),
-                                    (uint32_t)block_count, (uint32_t)entry_count);
+    const uint8_t *rest = code_copy(code, in.at, scan_remaining(&in));
+    code->units[number] =
+        code_copy_unit(code, &(struct unit){rest, rest + scan_remaining(&in), (uint32_t)block_count,
+                                            (uint32_t)entry_count, version});
     return true;
 }
 
@@ -65,47 +63,50 @@ struct unit *code_unit(const struct code *code, uint32_t number) {
     return NUMBERED_AT(code->units, number);
 }
 
-static void survey_block(struct scanner *in, struct block *block) {
+static void validate_block(struct descriptor_scanner *scanner, struct block *block) {
     unsigned exits = 0, instructions = 0, count = 0;
     struct operation operation;
-    block->operations = in->at;
+    struct descriptor_edge edge;
+    block->operations = scanner->in.at;
     do {
-        scan_operation(in, block->unit->block_count, &operation);
-        exits += operation.code == OP_EXIT || operation.code == OP_LAST_EXIT;
+        scan_operation(scanner, &operation);
+        if (operation.code == OP_EXIT || operation.code == OP_LAST_EXIT) {
+            scan_edge(scanner, &edge);
+            exits++;
+        }
         instructions += operation.code == OP_INSTRUCTION;
-        scan_require(in, ++count <= BLOCK_OPERATION_LIMIT);
-    } while (!in->spoilt && operation.code != OP_LAST_EXIT);
-    scan_require(in, exits <= BLOCK_EXIT_LIMIT && instructions <= BLOCK_INSTRUCTION_LIMIT);
+        count += operation.code == OP_SKIPPABLE ? ACTIONS_TO_SKIP : 1;
+        scan_require(&scanner->in, count <= BLOCK_OPERATION_LIMIT);
+    } while (!scanner->in.has_failed && operation.code != OP_LAST_EXIT);
+    scan_require(&scanner->in, exits <= BLOCK_EXIT_LIMIT && instructions <= BLOCK_INSTRUCTION_LIMIT);
     block->exit_count = (uint8_t)exits;
     block->instruction_count = (uint8_t)instructions;
 }
 
 /* Checks the whole descriptor, so that exit paths can trust it. */
-static bool survey_unit(struct code *code, struct unit *unit) {
-    struct scanner in = {.at = unit->descriptor, .end = unit->end};
+static bool validate_unit(struct code *code, struct unit *unit) {
+    struct descriptor_scanner scanner = scanner_at(unit, unit->descriptor);
+    struct descriptor_edge edge;
     for (uint32_t i = 0; i < unit->entry_count; i++) {
-        const uint8_t *edge = in.at;
-        scan_edge(&in, unit->block_count);
-        unit->entries[i].edge = (uint32_t)(edge - unit->descriptor);
+        unit->entries[i].edge = (uint32_t)(scanner.in.at - unit->descriptor);
+        scan_edge(&scanner, &edge);
     }
     unit->blocks = code_allocate(code, unit->block_count * sizeof *unit->blocks);
     uint64_t address = 0;
-    for (uint32_t i = 0; i < unit->block_count && !in.spoilt; i++) {
-        address += scan_sleb(&in);
+    for (uint32_t i = 0; i < unit->block_count && !scanner.in.has_failed; i++) {
+        address += scan_sleb(&scanner.in);
         unit->blocks[i] = (struct block){.unit = unit, .address = address};
-        survey_block(&in, &unit->blocks[i]);
+        validate_block(&scanner, &unit->blocks[i]);
     }
-    return !in.spoilt;
+    return !scanner.in.has_failed;
 }
 
 struct fragment *code_enter(struct code *code, struct entry *entry) {
     struct unit *unit = entry->unit;
     if (!unit->blocks)
-        unit->is_damaged = !survey_unit(code, unit);
-    if (!entry->fragment && !unit->is_damaged) {
-        struct scanner in = {.at = unit->descriptor + entry->edge, .end = unit->end};
-        entry->fragment = exit_path_along_edge(code, unit, scan_edge(&in, unit->block_count));
-    }
+        unit->is_damaged = !validate_unit(code, unit);
+    if (!entry->fragment && !unit->is_damaged)
+        entry->fragment = exit_path_from_entry(code, entry);
     return entry->fragment;
 }
 

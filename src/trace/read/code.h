@@ -16,10 +16,10 @@ struct action {
     uint8_t target;
     uint8_t size; /* bytes of the log for a value; of the result for a computation */
     uint8_t a, b, shift;
-    uint64_t constant;
+    int64_t constant;
 };
 
-/* Code is generated separately for each: see compile.h. */
+/* Code is generated separately for each: see jit.h. */
 enum backend_kind { BACKEND_BATCH, BACKEND_PLUGIN, BACKEND_KINDS };
 
 struct fragment {
@@ -41,24 +41,6 @@ struct elements {
     struct operation operation;
 };
 
-/* Registers that count: the log's position, the instructions, and up to two of the backend's. */
-enum counter { COUNTER_LOG, COUNTER_INSTRUCTIONS, COUNTER_FIRST_OWN, COUNTER_SECOND_OWN, COUNTERS };
-
-/* What is still to be added to each. */
-struct debts {
-    int32_t of[COUNTERS];
-};
-
-/* A block's generated code: see compile.c. */
-struct chain {
-    const uint8_t *gate;           /* the way in from the interpreter, with no debts */
-    uint8_t *code, *give_up, *end; /* with the debts below */
-    struct debts debts;
-    unsigned unchecked_fragments; /* at most, on any way in */
-    const struct fragment *first_fragment,
-        *first_source; /* that were compiled: out of it, and into it, or NULL */
-};
-
 struct block {
     struct unit *unit;
     uint64_t address;
@@ -78,6 +60,7 @@ struct entry {
 struct unit {
     const uint8_t *descriptor, *end;
     uint32_t block_count, entry_count;
+    uint32_t version; /* of the descriptor's format */
     bool is_damaged;
     struct block *blocks;
     struct entry entries[];
@@ -90,15 +73,20 @@ struct code {
     size_t unused_size;
     struct unit **units; /* stb array by number; NULL where one was lost */
     uint32_t path_count, site_count;
+    uint8_t stack_pointer;                     /* the traced machine's register */
     uint32_t hot_uses;                         /* after which a fragment is compiled; 0 for never */
     struct compiler *compilers[BACKEND_KINDS]; /* NULL until one is */
 };
+
+static inline struct descriptor_scanner scanner_at(const struct unit *unit, const uint8_t *place) {
+    return (struct descriptor_scanner){{place, unit->end}, unit->block_count, unit->version};
+}
 
 void code_free(struct code *code);
 void *code_allocate(struct code *code, size_t size); /* zeroed */
 void *code_copy(struct code *code, const void *bytes, size_t size);
 
-bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, size_t size);
+bool code_add_unit(struct code *code, uint32_t number, const void *descriptor, size_t size, uint32_t version);
 struct unit *code_unit(const struct code *code, uint32_t number); /* or NULL */
 
 /* Gives another code's unit afresh, with no number. It looks only at what never changes in that. */

@@ -1,8 +1,8 @@
 #include "trace/read/decoder.h"
 
 #include "base/memory.h"
-#include "trace/read/jit/compile.h"
-#include "trace/read/jit/plugin.h"
+#include "trace/read/jit.h"
+#include "trace/read/plugin.h"
 #include "trace/read/replay.h"
 
 #include <stdlib.h>
@@ -35,9 +35,9 @@ static enum outcome read_sync(struct decoder *decoder) {
     struct log_sync sync;
     if (!take_log(decoder, &sync, sizeof sync))
         return DAMAGED;
-    decoder->registers[REGISTER_STACK] = sync.stack_pointer;
-    decoder->registers[REGISTER_FS] = sync.fs_base;
-    decoder->registers[REGISTER_GS] = sync.gs_base;
+    decoder->registers[decoder->code->stack_pointer] = sync.stack_pointer;
+    decoder->registers[REGISTER_THREAD_POINTER] = sync.thread_pointer;
+    decoder->registers[REGISTER_SECOND_BASE] = sync.second_base;
     decoder->batch.cpu = sync.cpu;
     advance_clock(decoder, sync.tsc);
     return STAMPED;

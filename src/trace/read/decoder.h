@@ -7,9 +7,9 @@
 enum { BATCH_SIZE_LIMIT = 1 << 22 };
 
 struct decoder {
-    uint64_t registers[REGISTER_COUNT];
     const uint8_t *log_limit; /* for generated code */
     uint64_t space_key;       /* differs between entry tables, in its high half, and is never 0 */
+    uint64_t registers[REGISTER_COUNT];
     const uint8_t *at, *end;
     uint8_t *tail; /* for a copy of the piece's end, or NULL */
     bool is_in_tail;

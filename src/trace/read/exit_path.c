@@ -13,7 +13,7 @@ struct builder {
     uint64_t pc, next_pc;
     struct memtick_instruction *instructions; /* the exit path's, of which each fragment has a run */
     uint32_t instruction_count;
-    struct action actions[BLOCK_OPERATION_LIMIT + UINT8_MAX];
+    struct action actions[BLOCK_OPERATION_LIMIT + REGISTER_COUNT];
     struct memtick_site sites[BLOCK_OPERATION_LIMIT];
 };
 
@@ -67,9 +67,15 @@ static void add_action(struct builder *builder, enum log_operation code, uint8_t
         (struct action){(uint8_t)code, target, size, sum.a, sum.b, sum.shift, sum.constant};
 }
 
-static void add_value(struct builder *builder, uint8_t value) {
-    add_action(builder, OP_VALUE, value_register(value), value_size(value), (struct sum){0});
-    builder->fragment->log_size += value_size(value);
+static void add_value(struct builder *builder, struct logged_value value) {
+    add_action(builder, OP_VALUE, value.target, value.size, (struct sum){0});
+    builder->fragment->log_size += value.size;
+}
+
+static void skip_log(struct builder *builder, uint32_t size) {
+    for (uint8_t part = 8; part; part /= 2)
+        for (; size >= part; size -= part)
+            add_value(builder, (struct logged_value){REGISTER_DISCARD, part});
 }
 
 static void add_instruction(struct builder *builder, const struct operation *operation) {
@@ -125,7 +131,10 @@ static void add_operation(struct builder *builder, const struct operation *opera
     case OP_LAST_EXIT:
         break; /* passed, not taken */
     case OP_VALUE:
-        add_value(builder, operation->target);
+        add_value(builder, (struct logged_value){operation->target, (uint8_t)operation->size});
+        break;
+    case OP_SKIPPABLE:
+        skip_log(builder, operation->size);
         break;
     case OP_STAMP:
         end_fragment(builder, OP_STAMP);
@@ -138,22 +147,24 @@ static void add_operation(struct builder *builder, const struct operation *opera
         add_elements(builder, operation);
         break;
     default:
-        add_action(builder, operation->code, operation->target & (RESULT_32_BITS - 1),
-                   operation->target & RESULT_32_BITS ? 4 : 8, operation->sum);
+        add_action(builder, operation->code, operation->target, operation->is_narrow ? 4 : 8, operation->sum);
     }
 }
 
-static void end_exit_path(struct builder *builder, struct unit *unit, struct edge edge) {
-    for (unsigned i = 0; i < edge.value_count; i++)
-        add_value(builder, edge.values[i]);
-    builder->fragment->block = edge.target ? &unit->blocks[edge.target - 1] : NULL;
+static void end_exit_path(struct builder *builder, struct unit *unit, const struct descriptor_edge *edge) {
+    for (unsigned i = 0; i < edge->value_count; i++)
+        add_value(builder, edge->values[i]);
+    builder->fragment->block = edge->target ? &unit->blocks[edge->target - 1] : NULL;
     end_fragment(builder, OP_EXIT);
 }
 
-struct fragment *exit_path_along_edge(struct code *code, struct unit *unit, struct edge edge) {
+struct fragment *exit_path_from_entry(struct code *code, const struct entry *entry) {
     struct builder builder;
     struct fragment *first = begin_exit_path(&builder, code, 0, 0);
-    end_exit_path(&builder, unit, edge);
+    struct descriptor_scanner scanner = scanner_at(entry->unit, entry->unit->descriptor + entry->edge);
+    struct descriptor_edge edge;
+    scan_edge(&scanner, &edge);
+    end_exit_path(&builder, entry->unit, &edge);
     return first;
 }
 
@@ -161,10 +172,13 @@ struct fragment *exit_path_through_block(struct code *code, const struct block *
                                          bool is_cut) {
     struct builder builder;
     struct fragment *first = begin_exit_path(&builder, code, block->address, block->instruction_count);
-    struct scanner in = {.at = block->operations, .end = block->unit->end};
+    struct descriptor_scanner scanner = scanner_at(block->unit, block->operations);
     struct operation operation;
+    struct descriptor_edge edge;
     for (unsigned exits = 0;; add_operation(&builder, &operation)) {
-        scan_operation(&in, block->unit->block_count, &operation);
+        scan_operation(&scanner, &operation);
+        if (operation.code == OP_EXIT || operation.code == OP_LAST_EXIT)
+            scan_edge(&scanner, &edge);
         if (operation.code == OP_LAST_EXIT)
             break;
         if (is_cut ? operation.code == OP_INSTRUCTION && builder.instruction_count == number
@@ -173,6 +187,6 @@ struct fragment *exit_path_through_block(struct code *code, const struct block *
     }
     if (operation.code == OP_EXIT && builder.instruction_count)
         builder.instructions[builder.instruction_count - 1].taken = true;
-    end_exit_path(&builder, block->unit, is_cut ? (struct edge){0} : operation.edge);
+    end_exit_path(&builder, block->unit, is_cut ? &(struct descriptor_edge){0} : &edge);
     return first;
 }

@@ -18,6 +18,7 @@ struct file_source {
     struct source source;
     int fd;
     uint64_t size, offset;
+    uint32_t version;
     uint32_t sequence; /* of the next chunk */
     struct unpacker unpacker;
     struct buffer bundle;
@@ -226,8 +227,9 @@ static bool check_start(struct file_source *file, const char *name, struct error
         return fail(error, "%s was cut short before its first chunk; record it again", name);
     if (memcmp(header.magic, TRACE_MAGIC, sizeof header.magic) != 0)
         return fail(error, "%s has a damaged header, as if copied as text; copy it again as binary", name);
-    if (header.version != TRACE_VERSION)
-        return fail(error, "%s has format version %u, and this memtick reads %d; upgrade memtick", name,
+    file->version = header.version;
+    if (!header.version || header.version > TRACE_VERSION)
+        return fail(error, "%s has format version %u, and this memtick reads up to %d; upgrade memtick", name,
                     header.version, TRACE_VERSION);
     return true;
 }
@@ -245,5 +247,6 @@ struct memtick_reader *trace_file_open(int fd, const char *name, const struct me
     read_index(file);
     struct memtick_reader *reader = reader_create(&file->source, &filled);
     reader_summary(reader)->bytes_in_all = file->size;
+    reader_summary(reader)->format_version = file->version;
     return reader;
 }

@@ -28,7 +28,7 @@ static bool start_space(struct memtick_reader *reader, const struct record *reco
     struct space *space = allocate(1, sizeof *space);
     space->entries.pages_in_use = &reader->entry_pages;
     space->users = 1;
-    space->start_tsc = space->latest_tsc = later_of(record->tsc, parent ? parent->latest_tsc : 0);
+    space->start_tsc = space->latest_tsc = greater(record->tsc, parent ? parent->latest_tsc : 0);
     if (parent)
         entries_inherit(&space->entries, &parent->entries, start->inherited_entries);
     reader->spaces[start->space] = space;
@@ -42,7 +42,7 @@ static bool end_space(struct memtick_reader *reader, const struct record *record
         return false;
     reader->spaces[record->space.space] = NULL;
     space_drop(space);
-    records_add(reader, record, later_of(record->tsc, reader->latest_record_tsc));
+    records_add(reader, record, greater(record->tsc, reader->latest_record_tsc));
     return true;
 }
 
@@ -50,7 +50,7 @@ static bool change_modules(struct memtick_reader *reader, const struct record *r
     struct space *space = NUMBERED_AT(reader->spaces, record->module.space);
     if (!space)
         return false;
-    space->latest_tsc = later_of(record->tsc, space->latest_tsc);
+    space->latest_tsc = greater(record->tsc, space->latest_tsc);
     records_add(reader, record, space->latest_tsc);
     return true;
 }
@@ -69,7 +69,7 @@ static bool start_thread(struct memtick_reader *reader, const struct record *rec
     lane->decoder.code = &reader->code;
     lane->decoder.summary = &reader->summary;
     lane->decoder.batch.thread = &lane->thread;
-    lane->queued_until = records_add(reader, record, later_of(record->tsc, space->start_tsc))->tsc;
+    lane->queued_until = records_add(reader, record, greater(record->tsc, space->start_tsc))->tsc;
     reader->lanes[start->thread] = lane;
     return true;
 }
@@ -79,7 +79,7 @@ static bool end_thread(struct memtick_reader *reader, const struct record *recor
     if (!lane || lane->has_ended)
         return false;
     /* Records go before batches of the same time. */
-    struct memtick_record *end = records_add(reader, record, later_of(record->tsc, lane->queued_until + 1));
+    struct memtick_record *end = records_add(reader, record, greater(record->tsc, lane->queued_until + 1));
     end->space = lane->thread.space;
     end->pid = lane->thread.pid;
     end->tid = lane->thread.tid;
@@ -115,11 +115,20 @@ static void read_clock(struct memtick_reader *reader, const struct record *recor
     }
 }
 
+static bool take_machine(struct memtick_reader *reader, const struct record_machine *machine) {
+    if (machine->stack_pointer >= REGISTER_THREAD_POINTER || reader->lanes)
+        return false;
+    reader->summary.machine = machine->elf_machine;
+    reader->summary.page_size = machine->page_size;
+    reader->code.stack_pointer = machine->stack_pointer;
+    return true;
+}
+
 static bool apply_record(struct memtick_reader *reader, const struct record *record) {
     switch (record->kind) {
     case RECORD_UNIT:
-        return !reads_logs(reader) ||
-               code_add_unit(&reader->code, record->unit.unit, record->unit.descriptor, record->unit.size);
+        return !reads_logs(reader) || code_add_unit(&reader->code, record->unit.unit, record->unit.descriptor,
+                                                    record->unit.size, reader->summary.format_version);
     case RECORD_BINDING:
         return !reads_logs(reader) || bind_unit(reader, &record->binding);
     case RECORD_SPACE_START:
@@ -136,13 +145,15 @@ static bool apply_record(struct memtick_reader *reader, const struct record *rec
     case RECORD_CLOCK:
         read_clock(reader, record);
         return true;
+    case RECORD_MACHINE:
+        return take_machine(reader, &record->machine);
     case RECORD_WATERMARK:
         reader_take_watermark(reader, record->tsc);
         return true;
     case RECORD_PROCESS_END:
     case RECORD_RUN_END:
         reader->saw_run_end |= record->kind == RECORD_RUN_END;
-        records_add(reader, record, later_of(record->tsc, reader->latest_record_tsc));
+        records_add(reader, record, greater(record->tsc, reader->latest_record_tsc));
         return true;
     case RECORD_RUN:
         reader->summary.flags = record->run.flags;
@@ -164,7 +175,7 @@ void reader_take_record(struct memtick_reader *reader, const struct record *reco
 }
 
 void reader_take_watermark(struct memtick_reader *reader, uint64_t tsc) {
-    reader->horizon = later_of(reader->horizon, tsc);
+    reader->horizon = greater(reader->horizon, tsc);
 }
 
 bool reader_wants_times(const struct memtick_reader *reader, uint64_t first_tsc, uint64_t last_tsc) {
@@ -188,8 +199,8 @@ void reader_take_piece(struct memtick_reader *reader, struct queued_piece *queue
     }
     queued->number = reader->piece_count;
     queued->floor_tsc = lane->queued_until;
-    lane->queued_until = later_of(lane->queued_until, later_of(piece->first_tsc, piece->last_tsc));
-    reader->summary.last_tsc = later_of(reader->summary.last_tsc, lane->queued_until);
+    lane->queued_until = greater(lane->queued_until, greater(piece->first_tsc, piece->last_tsc));
+    reader->summary.last_tsc = greater(reader->summary.last_tsc, lane->queued_until);
     reader->summary.log_bytes += piece->size;
     if (!wants_piece(reader, lane, piece)) {
         queued_piece_free(queued);

@@ -45,7 +45,7 @@ void lane_free(struct memtick_reader *reader, struct lane *lane) {
 }
 
 uint64_t queued_piece_start(const struct queued_piece *queued) {
-    return later_of(queued->floor_tsc, queued->piece.first_tsc);
+    return greater(queued->floor_tsc, queued->piece.first_tsc);
 }
 
 enum memtick_thread_state lane_peek(struct memtick_reader *reader, struct lane *lane, uint64_t *tsc) {

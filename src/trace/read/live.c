@@ -6,6 +6,7 @@
 
 #include "base/int_map.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "base/threads.h"
 #include "format/bundle.h"
 #include "trace/read/source.h"
@@ -33,7 +34,7 @@ enum {
 /* Records, then perhaps a piece. */
 struct message {
     struct message *next;
-    struct bundle records;
+    struct buffer records;
     struct queued_piece *queued;
 };
 
@@ -84,7 +85,7 @@ static void *attach_file(struct live *live, struct record_module *module) {
     const char *path = module->path;
     uint64_t key =
         XXH3_64bits(path, strlen(path)) ^ XXH3_64bits(module->content_hash, sizeof module->content_hash);
-    if (module->contents || strncmp(path, "/usr/", 5) == 0 || strncmp(path, "/lib", 4) == 0 ||
+    if (module->contents || starts_with(path, "/usr/") || starts_with(path, "/lib") ||
         int_map_get(&live->attached, key))
         return NULL;
     int_map_put(&live->attached, key, true);

@@ -3,10 +3,6 @@
 
 #include "trace/read/numbered.h"
 
-static uint64_t earlier_of(uint64_t one, uint64_t other) {
-    return one < other ? one : other;
-}
-
 void merge_offer(struct memtick_reader *reader, struct lane *lane) {
     uint64_t tsc;
     if (!lane->is_merging && lane_peek(reader, lane, &tsc) == MEMTICK_THREAD_READY) {
@@ -33,8 +29,7 @@ static void move_served_lane(struct memtick_reader *reader) {
 
 static void serve_record(struct memtick_reader *reader) {
     reader->item.record = memtick_record_read(reader);
-    reader->merged_until = reader->record_read->tsc =
-        later_of(reader->record_read->tsc, reader->merged_until);
+    reader->merged_until = reader->record_read->tsc = greater(reader->record_read->tsc, reader->merged_until);
 }
 
 /* A batch whose time has passed happens at the present. */
@@ -43,16 +38,16 @@ static void hold_to_present(struct memtick_reader *reader, struct decoder *decod
     if (batch->begin_tsc < reader->merged_until) {
         reader->summary.late_batches += batch->step_count || batch->event;
         decoder->event.tsc = batch->begin_tsc = reader->merged_until;
-        batch->end_tsc = later_of(batch->end_tsc, batch->begin_tsc);
+        batch->end_tsc = greater(batch->end_tsc, batch->begin_tsc);
     }
     reader->merged_until = batch->begin_tsc;
 }
 
 static bool serve_accesses(struct memtick_reader *reader, struct lane *lane) {
     /* Records go first on a tie, and what is at the horizon has to wait. */
-    uint64_t limit = earlier_of(priority_queue_first_tsc(&reader->records), reader->horizon);
-    uint64_t until = earlier_of(priority_queue_second_tsc(&reader->ready), limit - 1);
-    size_t count = expansion_next(&lane->expansion, &reader->options, later_of(until, lane->expansion.tsc),
+    uint64_t limit = lesser(priority_queue_first_tsc(&reader->records), reader->horizon);
+    uint64_t until = lesser(priority_queue_second_tsc(&reader->ready), limit - 1);
+    size_t count = expansion_next(&lane->expansion, &reader->options, greater(until, lane->expansion.tsc),
                                   reader->accesses, ACCESS_RUN_LIMIT);
     if (!count)
         return false;
@@ -103,7 +98,7 @@ const struct memtick_item *memtick_next(struct memtick_reader *reader) {
         reader->item = (struct memtick_item){0};
         uint64_t record_tsc = priority_queue_first_tsc(&reader->records),
                  lane_tsc = priority_queue_first_tsc(&reader->ready);
-        if (earlier_of(record_tsc, lane_tsc) >= reader->horizon && !reader->is_exhausted) {
+        if (lesser(record_tsc, lane_tsc) >= reader->horizon && !reader->is_exhausted) {
             memtick_fetch(reader);
         } else if (reader->records.count && record_tsc <= lane_tsc) {
             serve_record(reader);

@@ -2,6 +2,7 @@
 #include "trace/read/reader.h"
 
 #include "base/memory.h"
+#include "format/container.h"
 #include "trace/read/numbered.h"
 #include "trace/read/worker_decoder.h"
 
@@ -12,6 +13,10 @@
 
 /* Compiling a fragment costs about as much as interpreting it this often. */
 enum { HOT_USES = 48 };
+
+/* It holds until a record says otherwise. Version 1 had no such record, and knew one machine. */
+static const struct record_machine version_1_machine = {
+    .elf_machine = 62, .page_size = 4096, .stack_pointer = 4};
 
 bool reader_options(const struct memtick_options *given, struct memtick_options *options,
                     struct error *error) {
@@ -40,6 +45,8 @@ struct memtick_reader *reader_create(struct source *source, const struct memtick
     reader->options = *options;
     pthread_mutex_init(&reader->binding_lock, NULL);
     reader->summary.wait_status = -1;
+    reader->summary.format_version = TRACE_VERSION;
+    reader_take_record(reader, &(struct record){RECORD_MACHINE, .machine = version_1_machine});
     reader->code.hot_uses = options->flags & MEMTICK_INTERPRET_ONLY ? 0 : HOT_USES;
     return reader;
 }

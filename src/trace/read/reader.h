@@ -1,11 +1,12 @@
 /* The state of a reader, shared by its parts. Clients use memtick/memtick.h. */
 #pragma once
 
+#include "base/numbers.h"
 #include "base/priority_queue.h"
 #include "trace/read/decoder.h"
 #include "trace/read/expand.h"
-#include "trace/read/jit/plugin.h"
 #include "trace/read/observer.h"
+#include "trace/read/plugin.h"
 #include "trace/read/source.h"
 #include "trace/read/worker_decoder.h"
 
@@ -65,12 +66,8 @@ struct memtick_reader {
     void *listener_context;
 };
 
-static inline uint64_t later_of(uint64_t one, uint64_t other) {
-    return one > other ? one : other;
-}
-
 static inline struct plugin_view decoder_view(const struct decoder *decoder, uint64_t log_before) {
-    return (struct plugin_view){decoder->now, later_of(decoder->last_tsc, decoder->now), log_before};
+    return (struct plugin_view){decoder->now, greater(decoder->last_tsc, decoder->now), log_before};
 }
 
 static inline uint64_t space_key(uint32_t space) {

@@ -87,9 +87,10 @@ struct memtick_record *records_add(struct memtick_reader *reader, const struct r
         summary->first_tsc = tsc;
     struct memtick_record *copy = copy_whole(flatten(record));
     copy->kind = (enum memtick_record_kind)record->kind;
-    copy->tsc = later_of(tsc, summary->first_tsc);
-    summary->last_tsc = later_of(summary->last_tsc, copy->tsc);
-    reader->latest_record_tsc = later_of(reader->latest_record_tsc, copy->tsc);
+    copy->machine = summary->machine;
+    copy->tsc = greater(tsc, summary->first_tsc);
+    summary->last_tsc = greater(summary->last_tsc, copy->tsc);
+    reader->latest_record_tsc = greater(reader->latest_record_tsc, copy->tsc);
     priority_queue_add(&reader->records, (struct queue_entry){copy->tsc, reader->record_count++, copy});
     return copy;
 }

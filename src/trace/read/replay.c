@@ -1,7 +1,7 @@
 #include "trace/read/replay.h"
 
 #include "base/memory.h"
-#include "trace/read/jit/backend.h"
+#include "trace/read/jit.h"
 
 enum {
     FIRST_STEPS = 400,
@@ -64,21 +64,6 @@ static uint64_t load(const uint8_t *bytes, unsigned size) {
     }
 }
 
-static uint64_t compute(enum log_operation code, uint64_t a, uint64_t b, uint64_t constant) {
-    switch (code) {
-    case OP_ADD:
-        return a + b + constant;
-    case OP_SUBTRACT:
-        return a - b + constant;
-    case OP_AND:
-        return a & (b + constant);
-    case OP_SHIFT_RIGHT:
-        return a >> constant;
-    default:
-        return (uint64_t)((int64_t)(a + b) >> constant);
-    }
-}
-
 bool replay_fragment(struct decoder *decoder, struct fragment *fragment) {
     if ((size_t)(decoder->end - decoder->at) < fragment->log_size ||
         !make_room(decoder, 1, fragment->path.site_count))
@@ -89,12 +74,12 @@ bool replay_fragment(struct decoder *decoder, struct fragment *fragment) {
          action < end; action++) {
         uint64_t a = registers[action->a], b = registers[action->b] << action->shift;
         if (action->code == OP_ACCESS) {
-            *address++ = a + b + action->constant;
+            *address++ = a + b + (uint64_t)action->constant;
         } else if (action->code == OP_VALUE) {
             registers[action->target] = load(log, action->size);
             log += action->size;
         } else {
-            uint64_t result = compute(action->code, a, b, action->constant);
+            uint64_t result = compute(action->code, a, b, (uint64_t)action->constant);
             registers[action->target] = action->size == 4 ? (uint32_t)result : result;
         }
     }
@@ -119,8 +104,8 @@ bool replay_string(struct decoder *decoder, struct elements *elements) {
     if (!bytes)
         return true;
     uint8_t flags = elements->operation.flags;
-    if (flags & STRING_READS_SOURCE && flags & STRING_SOURCE_FS)
-        logged[0] += decoder->registers[REGISTER_FS];
+    if (flags & STRING_READS_SOURCE && flags & STRING_SOURCE_IN_THREAD)
+        logged[0] += decoder->registers[REGISTER_THREAD_POINTER];
     for (uint32_t i = 0; i < sites; i++)
         *decoder->address++ = logged[i];
     *decoder->address++ = bytes / size;
@@ -129,51 +114,28 @@ bool replay_string(struct decoder *decoder, struct elements *elements) {
     return true;
 }
 
-static bool take_mask(struct decoder *decoder, const struct operation *vector, uint64_t *mask) {
-    *mask = 0;
-    if (vector->mask == MASK_BITS) {
-        bool taken = take_log(decoder, mask, sizeof *mask);
-        *mask &= UINT64_MAX >> (64 - vector->elements);
-        return taken;
-    }
-    for (unsigned i = 0; i < vector->elements; i++) {
-        uint8_t element[UINT8_MAX];
-        if (!take_log(decoder, element, vector->size))
-            return false;
-        *mask |= (uint64_t)(element[vector->size - 1] >> 7) << i;
-    }
-    return true;
-}
-
-static uint64_t element_offset(const struct operation *vector, const uint8_t *indices, unsigned lane,
-                               unsigned earlier) {
-    switch (vector->layout) {
-    case VECTOR_CONTIGUOUS:
-        return lane * vector->size;
-    case VECTOR_INDEX_32:
-        return (uint64_t)(int32_t)load(indices + 4 * lane, 4) << vector->index_shift;
-    case VECTOR_INDEX_64:
-        return load(indices + 8 * lane, 8) << vector->index_shift;
-    default:
-        return earlier * vector->size;
-    }
-}
-
 bool replay_vector(struct decoder *decoder, struct elements *elements) {
-    const struct operation *vector = &elements->operation;
-    size_t index_size = vector->layout == VECTOR_INDEX_64 ? 8 : vector->layout == VECTOR_INDEX_32 ? 4 : 0;
-    uint8_t indices[64 * 8];
-    uint64_t mask;
-    if (!take_mask(decoder, vector, &mask) || !take_log(decoder, indices, index_size * vector->elements) ||
-        !make_room(decoder, vector->elements, vector->elements))
+    const struct vector_access *vector = &elements->operation.vector;
+    const struct sum *sum = &elements->operation.sum;
+    const uint64_t *registers = decoder->registers;
+    size_t size = elements->operation.size;
+    size_t count = vector->count == REGISTER_ZERO ? vector->elements
+                                                  : lesser(registers[vector->count], vector->elements);
+    size_t mask_size = vector->mask == MASK_BITS    ? (count + 63) / 64 * 8
+                       : vector->mask == MASK_SIGNS ? count * size
+                                                    : 0;
+    const uint8_t *mask = decoder->at;
+    if ((size_t)(decoder->end - mask) < mask_size + count * index_size(vector) ||
+        !make_room(decoder, count, count))
         return false;
-    if (vector->layout == VECTOR_BROADCAST)
-        mask = mask != 0;
-    const struct sum *sum = &vector->sum;
-    uint64_t base = decoder->registers[sum->a] + (decoder->registers[sum->b] << sum->shift) + sum->constant;
-    for (unsigned earlier = 0; mask; mask &= mask - 1, earlier++) {
+    decoder->at += mask_size + count * index_size(vector);
+    uint64_t base = registers[sum->a] + (registers[sum->b] << sum->shift) + (uint64_t)sum->constant;
+    for (unsigned lane = 0, earlier = 0; lane < count && !(earlier && vector->layout == VECTOR_BROADCAST);
+         lane++) {
+        if (!is_active(vector, mask, (uint32_t)size, lane))
+            continue;
         *decoder->address++ =
-            base + element_offset(vector, indices, (unsigned)__builtin_ctzll(mask), earlier);
+            base + element_offset(vector, mask + mask_size, (uint32_t)size, lane, earlier++);
         add_step(decoder, &elements->path);
     }
     return true;

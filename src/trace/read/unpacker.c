@@ -5,14 +5,6 @@
 
 #include <stdlib.h>
 
-uint8_t *buffer_reserve(struct buffer *buffer, size_t size) {
-    if (size > buffer->capacity || !buffer->bytes) {
-        buffer->bytes = reallocate(buffer->bytes, size, 1);
-        buffer->capacity = size;
-    }
-    return buffer->bytes;
-}
-
 uint8_t *unpacker_place(struct unpacker *unpacker, const struct chunk_header *header, uint8_t *payload) {
     return header->codec == CODEC_NONE ? payload
                                        : buffer_reserve(&unpacker->stored, header->stored_size + DELTA_SLACK);

@@ -1,16 +1,10 @@
 /* Reads the payloads of a trace file's chunks. Each thread that does needs its own; all zero is a new one. */
 #pragma once
 
+#include "base/buffer.h"
 #include "format/container.h"
 
 #include <zstd.h>
-
-struct buffer {
-    uint8_t *bytes;
-    size_t capacity;
-};
-
-uint8_t *buffer_reserve(struct buffer *buffer, size_t size);
 
 struct unpacker {
     ZSTD_DCtx *zstd;

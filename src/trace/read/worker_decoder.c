@@ -88,6 +88,7 @@ struct cursor *cursor_create(struct worker_decoder *worker_decoder, const struct
         hmput(worker_decoder->spaces, piece_range->thread.space, entries);
     }
     entries->users++;
+    worker_decoder->code.stack_pointer = worker_decoder->reader->code.stack_pointer;
     struct cursor *cursor = allocate(1, sizeof *cursor);
     *cursor = (struct cursor){{.space_key = space_key(piece_range->thread.space),
                                .entries = &entries->table,
@@ -146,7 +147,7 @@ uint64_t cursor_tsc(const struct cursor *cursor) {
 }
 
 uint64_t cursor_stack_pointer(const struct cursor *cursor) {
-    return cursor->decoder.registers[REGISTER_STACK];
+    return cursor->decoder.registers[cursor->decoder.code->stack_pointer];
 }
 
 bool cursor_peek(const struct cursor *cursor, struct plugin_view *view) {

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "trace/read/jit/plugin.h"
+#include "trace/read/plugin.h"
 #include "trace/read/source.h"
 
 /* ---- For the reader's own thread ---- */

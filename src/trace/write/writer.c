@@ -26,7 +26,7 @@ struct trace_writer {
     struct chunk_file file;
     struct compressors *pool;
     bool has_limit; /* then each bundle has one kind of content, so that it can be left out */
-    struct bundle bundle;
+    struct buffer bundle;
     struct raw_chunk pending; /* describes the bundle */
     size_t bundled_log_bytes;
     uint64_t bundle_started_ms;
@@ -38,14 +38,14 @@ static void send_bundle(struct trace_writer *writer) {
         return;
     struct raw_chunk *chunk = &writer->pending;
     chunk->header.kind = CHUNK_BUNDLE;
-    chunk->header.size = (uint32_t)writer->bundle.size;
+    chunk->header.size = writer->bundle.size;
     chunk->header.watermark = writer->watermark;
     chunk->bytes = chunk->owner = writer->bundle.bytes;
     chunk->release = free;
     chunk->is_mostly_log = writer->bundled_log_bytes > writer->bundle.size / 2;
     writer->bundled_log_bytes = 0;
     compressors_add(writer->pool, chunk);
-    writer->bundle = (struct bundle){0};
+    writer->bundle = (struct buffer){0};
     *chunk = (struct raw_chunk){0};
 }
 
@@ -53,7 +53,7 @@ static void prepare_bundle(struct trace_writer *writer, enum chunk_content conte
     if (writer->bundle.size >= BUNDLE_TARGET || (writer->has_limit && content != writer->pending.content))
         send_bundle(writer);
     if (!writer->bundle.bytes) {
-        writer->bundle = (struct bundle){reallocate(NULL, BUNDLE_CAPACITY, 1), 0, BUNDLE_CAPACITY};
+        buffer_reserve(&writer->bundle, BUNDLE_CAPACITY);
         writer->bundle_started_ms = monotonic_ms();
     }
     writer->pending.content = content;

@@ -95,7 +95,7 @@ struct stream {
 };
 
 /* A remembered answer of `locate`. */
-struct location {
+struct line_location {
     uint64_t page, shift; /* add `shift` to a virtual line for the real one */
 };
 
@@ -126,7 +126,7 @@ struct core {
     uint16_t number;
     bool *prefetched; /* by L1D slot: not used yet; NULL without a prefetcher */
     struct stream streams[STREAM_COUNT];
-    struct location locations[LOCATION_COUNT];
+    struct line_location locations[LOCATION_COUNT];
     void *block; /* that it was aligned in */
     _Alignas(64) uint16_t parked_hints[HINT_COUNT];
     uint32_t inline_caches[INLINE_CACHE_LIMIT],

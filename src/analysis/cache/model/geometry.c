@@ -34,7 +34,7 @@ static int folded(char letter) {
 }
 
 /* What follows `prefix` in `name`, or NULL. */
-static const char *after_prefix(const char *name, const char *prefix) {
+static const char *after_any_case(const char *name, const char *prefix) {
     for (; *prefix; name++, prefix++)
         if (folded(*name) != folded(*prefix))
             return NULL;
@@ -42,7 +42,7 @@ static const char *after_prefix(const char *name, const char *prefix) {
 }
 
 bool is_same_name(const char *name, const char *other) {
-    const char *rest = after_prefix(name, other);
+    const char *rest = after_any_case(name, other);
     return rest && !*rest;
 }
 
@@ -112,7 +112,7 @@ static const char *size_suffix(enum level level) {
 static bool set_level(struct geometry *geometry, const char *name, const char *value, struct error *error) {
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
         struct shape *shape = &geometry->levels[level];
-        const char *suffix = after_prefix(name, level_names[level]);
+        const char *suffix = after_any_case(name, level_names[level]);
         if (!suffix)
             continue;
         if (is_same_name(suffix, size_suffix(level)))

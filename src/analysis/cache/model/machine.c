@@ -214,11 +214,11 @@ uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t spa
     unsigned to_page = SMALL_PAGE_BITS - machine->line_bits,
              space_shift = machine->lower.directory.space_shift;
     uint64_t page = line >> to_page, offset, within_space = (UINT64_C(1) << space_shift) - 1;
-    struct location *location = &core->locations[page % LOCATION_COUNT];
+    struct line_location *location = &core->locations[page % LOCATION_COUNT];
     if (location->page != page) {
         uint64_t first_line = page << to_page, address = (first_line & within_space) << machine->line_bits;
         uint32_t backing;
-        *location = (struct location){.page = page};
+        *location = (struct line_location){.page = page};
         if (machine->observer.locate(machine->observer.context, space, address, &backing, &offset)) {
             location->shift = (backing_number(backing) << space_shift) +
                               (offset >> machine->line_bits & within_space) - first_line;

@@ -35,6 +35,8 @@ struct machine *machine_for_slices(const struct geometry *geometry, struct machi
 
 bool machine_end_slice(struct machine *machine, struct ending *ending) {
     struct core *core = machine->core;
+    if (!core)
+        return false;
     bool fits_clock = !machine->has_rewound && machine->clock < TICKS_PER_RUN;
     recent_forget_all(&machine->recent);
     core_part_lru_times(core);

@@ -20,7 +20,8 @@ struct ending {
 /* Its observer needs only `exchange_page`, and its results are not completed. */
 struct machine *machine_for_slices(const struct geometry *geometry, struct machine_observer observer);
 
-/* Leaves it empty again. False if the slice was too long for the clock. */
+/* Leaves it empty again. False if the slice was too long for the clock, or if the machine has never run
+ * anything. */
 bool machine_end_slice(struct machine *machine, struct ending *ending);
 
 /* The rest is for the true machine, which runs nothing else on the core from beginning to end. A line lies

@@ -17,6 +17,7 @@ enum {
 struct analysis *analysis_create(struct memtick_reader *reader, bool may_list) {
     struct analysis *analysis = allocate_aligned(1, sizeof *analysis);
     analysis->reader = reader;
+    analysis->architecture = architecture_of(0);
     analysis->worker_decoder = worker_decoder_create(reader);
     static const struct memtick_path nothing;
     analysis->no_path = allocate(1, sizeof *analysis->no_path);
@@ -121,6 +122,7 @@ void analysis_take_record(struct analysis *analysis, const struct memtick_record
         arrput(analysis->ending, thread);
     } else if (record->kind == MEMTICK_RUN) {
         analysis->run_flags = record->flags;
+        analysis->architecture = architecture_of(record->machine);
     } else if (record->kind == MEMTICK_SPACE_START || record->kind == MEMTICK_SPACE_END) {
         priority_queue_add(&analysis->records, (struct queue_entry){half_ticks(record->tsc, false),
                                                                     record->space, record_copy(record)});

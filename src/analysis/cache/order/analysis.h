@@ -168,6 +168,7 @@ struct analysis {
     struct priority_queue due;        /* threads by the time of what they do next, in half ticks */
     struct priority_queue records;    /* of spaces' starts and ends, from malloc */
     uint32_t run_flags;
+    const struct architecture *architecture;
     uint64_t horizon, now;
     bool is_round_new;
     int64_t budget;                  /* how much more work this round may take */

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
-#include <sys/syscall.h>
 
 #define RETURN_TIME MICROSECONDS(100)    /* a call that need not wait has returned by then */
 #define BLOCKING_TIME MICROSECONDS(2000) /* one that may block, and takes longer, did */
@@ -30,36 +29,36 @@ static bool is_among(uint64_t number, const short *numbers, size_t count) {
 
 static enum call_role plain_role(uint64_t number) {
     static const short sleeps[] = {
-        SYS_nanosleep,   SYS_clock_nanosleep, SYS_pause,   SYS_rt_sigsuspend, SYS_rt_sigtimedwait,
-        SYS_wait4,       SYS_waitid,          SYS_accept,  SYS_accept4,       SYS_semop,
-        SYS_semtimedop,  SYS_msgrcv,          SYS_flock,   SYS_futex_waitv,   SYS_mq_timedreceive,
-        SYS_poll,        SYS_ppoll,           SYS_select,  SYS_pselect6,      SYS_epoll_wait,
-        SYS_epoll_pwait, SYS_epoll_pwait2,    SYS_recvmmsg};
-    static const short brief[] = {SYS_mmap,
-                                  SYS_munmap,
-                                  SYS_mprotect,
-                                  SYS_mremap,
-                                  SYS_madvise,
-                                  SYS_brk,
-                                  SYS_rt_sigprocmask,
-                                  SYS_rt_sigaction,
-                                  SYS_rt_sigreturn,
-                                  SYS_sigaltstack,
-                                  SYS_rseq,
-                                  SYS_set_robust_list,
-                                  SYS_prctl,
-                                  SYS_gettid,
-                                  SYS_getpid,
-                                  SYS_getcpu,
-                                  SYS_clock_gettime,
-                                  SYS_gettimeofday,
-                                  SYS_getrusage,
-                                  SYS_getrandom,
-                                  SYS_tgkill,
-                                  SYS_sched_setaffinity,
-                                  SYS_sched_getaffinity,
-                                  SYS_close,
-                                  SYS_dup2};
+        LINUX_nanosleep,   LINUX_clock_nanosleep, LINUX_pause,   LINUX_rt_sigsuspend, LINUX_rt_sigtimedwait,
+        LINUX_wait4,       LINUX_waitid,          LINUX_accept,  LINUX_accept4,       LINUX_semop,
+        LINUX_semtimedop,  LINUX_msgrcv,          LINUX_flock,   LINUX_futex_waitv,   LINUX_mq_timedreceive,
+        LINUX_poll,        LINUX_ppoll,           LINUX_select,  LINUX_pselect6,      LINUX_epoll_wait,
+        LINUX_epoll_pwait, LINUX_epoll_pwait2,    LINUX_recvmmsg};
+    static const short brief[] = {LINUX_mmap,
+                                  LINUX_munmap,
+                                  LINUX_mprotect,
+                                  LINUX_mremap,
+                                  LINUX_madvise,
+                                  LINUX_brk,
+                                  LINUX_rt_sigprocmask,
+                                  LINUX_rt_sigaction,
+                                  LINUX_rt_sigreturn,
+                                  LINUX_sigaltstack,
+                                  LINUX_rseq,
+                                  LINUX_set_robust_list,
+                                  LINUX_prctl,
+                                  LINUX_gettid,
+                                  LINUX_getpid,
+                                  LINUX_getcpu,
+                                  LINUX_clock_gettime,
+                                  LINUX_gettimeofday,
+                                  LINUX_getrusage,
+                                  LINUX_getrandom,
+                                  LINUX_tgkill,
+                                  LINUX_sched_setaffinity,
+                                  LINUX_sched_getaffinity,
+                                  LINUX_close,
+                                  LINUX_dup2};
     return is_among(number, brief, COUNT_OF(brief))     ? CALL_BRIEF
            : is_among(number, sleeps, COUNT_OF(sleeps)) ? CALL_SLEEPS
                                                         : CALL_MAY_BLOCK;
@@ -83,31 +82,31 @@ static enum call_role role_of(const struct calls *calls) {
     const uint64_t *values = calls->values;
     struct descriptor descriptor = descriptor_at(calls->descriptors, values[1]);
     switch (values[0]) {
-    case SYS_futex:
+    case LINUX_futex:
         return futex_role((uint32_t)values[2]);
-    case SYS_read:
-    case SYS_readv:
-    case SYS_recvfrom:
-    case SYS_recvmsg:
+    case LINUX_read:
+    case LINUX_readv:
+    case LINUX_recvfrom:
+    case LINUX_recvmsg:
         return descriptor.is_file                             ? CALL_MAY_BLOCK
                : descriptor.from && !descriptor.from->is_lost ? CALL_PIPE_READ
                                                               : CALL_SLEEPS;
-    case SYS_write:
-    case SYS_writev:
-    case SYS_sendto:
-    case SYS_sendmsg:
+    case LINUX_write:
+    case LINUX_writev:
+    case LINUX_sendto:
+    case LINUX_sendmsg:
         return descriptor.to && !descriptor.to->is_lost ? CALL_PIPE_WRITE : CALL_MAY_BLOCK;
-    case SYS_clone:
-    case SYS_clone3:
-    case SYS_fork:
-    case SYS_vfork:
+    case LINUX_clone:
+    case LINUX_clone3:
+    case LINUX_fork:
+    case LINUX_vfork:
         return CALL_CLONE;
-    case SYS_exit:
-    case SYS_exit_group:
+    case LINUX_exit:
+    case LINUX_exit_group:
         return CALL_EXIT;
-    case SYS_sched_yield:
+    case LINUX_sched_yield:
         return CALL_YIELD;
-    case SYS_fcntl:
+    case LINUX_fcntl:
         return values[2] == F_SETLKW || values[2] == F_OFD_SETLKW ? CALL_SLEEPS : CALL_BRIEF;
     default:
         return plain_role(values[0]);
@@ -155,7 +154,7 @@ void pass_window_edge(const struct analysis *analysis, struct analysed_thread *t
     release_all_locks(thread);
     leave_call(thread);
     thread->calls.role = CALL_SLEEPS;
-    thread->calls.values[0] = SYS_pause;
+    thread->calls.values[0] = LINUX_pause;
 }
 
 static void end_futex_wait(struct analysis *analysis, struct analysed_thread *thread, int64_t result) {
@@ -191,7 +190,7 @@ static void begin_pipe_write(struct analysed_thread *thread) {
     const uint64_t *values = thread->calls.values;
     struct pipe *pipe = descriptor_in(&thread->calls).to;
     compact_queue(pipe->writes, pipe->oldest);
-    if ((values[0] != SYS_write && values[0] != SYS_sendto) || arrlenu(pipe->writes) > UNREAD_WRITE_LIMIT)
+    if ((values[0] != LINUX_write && values[0] != LINUX_sendto) || arrlenu(pipe->writes) > UNREAD_WRITE_LIMIT)
         return lose_track(pipe);
     pipe->written += values[3];
     arrput(pipe->writes, ((struct pipe_write){pipe->written, thread->position + 1, thread->identity.number}));
@@ -219,20 +218,20 @@ static void end_pipe_read(const struct analysis *analysis, struct analysed_threa
 /* ---- Files, FIFOs and the kernel's other objects, which are not told apart ---- */
 
 static bool only_writes(uint64_t number) {
-    static const short writes[] = {SYS_write,    SYS_writev, SYS_pwrite64, SYS_pwritev,
-                                   SYS_pwritev2, SYS_sendto, SYS_sendmsg};
+    static const short writes[] = {LINUX_write,    LINUX_writev, LINUX_pwrite64, LINUX_pwritev,
+                                   LINUX_pwritev2, LINUX_sendto, LINUX_sendmsg};
     return is_among(number, writes, COUNT_OF(writes));
 }
 
 /* Whoever reads from any other kind of descriptor keeps the observed order anyway. */
 static bool may_change_files(const struct calls *calls) {
     static const short looks[] = {
-        SYS_read,      SYS_readv,      SYS_pread64,  SYS_preadv,     SYS_preadv2,   SYS_lseek,
-        SYS_stat,      SYS_lstat,      SYS_fstat,    SYS_newfstatat, SYS_statx,     SYS_access,
-        SYS_faccessat, SYS_faccessat2, SYS_readlink, SYS_readlinkat, SYS_getdents64};
+        LINUX_read,      LINUX_readv,      LINUX_pread64,  LINUX_preadv,     LINUX_preadv2,   LINUX_lseek,
+        LINUX_stat,      LINUX_lstat,      LINUX_fstat,    LINUX_newfstatat, LINUX_statx,     LINUX_access,
+        LINUX_faccessat, LINUX_faccessat2, LINUX_readlink, LINUX_readlinkat, LINUX_getdents64};
     const uint64_t *values = calls->values;
-    if (values[0] == SYS_open || values[0] == SYS_openat)
-        return values[values[0] == SYS_open ? 2 : 3] & (O_CREAT | O_TRUNC);
+    if (values[0] == LINUX_open || values[0] == LINUX_openat)
+        return values[values[0] == LINUX_open ? 2 : 3] & (O_CREAT | O_TRUNC);
     return only_writes(values[0]) ? descriptor_in(calls).is_file
                                   : !is_among(values[0], looks, COUNT_OF(looks));
 }
@@ -355,6 +354,7 @@ void begin_call(struct analysis *analysis, struct analysed_thread *thread,
     uint64_t worked = thread->instructions - calls->instructions;
     leave_call(thread);
     memcpy(calls->values, event->values, sizeof calls->values);
+    calls->values[0] = system_call_of(analysis->architecture, event->values[0]);
     calls->debt -= calls->debt < worked ? calls->debt : worked;
     calls->instructions = thread->instructions;
     calls->tsc = event->tsc;
@@ -375,7 +375,7 @@ void begin_call(struct analysis *analysis, struct analysed_thread *thread,
                                                     descriptors_create(calls->descriptors)}));
     else if (calls->role == CALL_EXIT)
         note_exit(analysis, thread);
-    else if (calls->values[0] == SYS_munmap || calls->values[0] == SYS_mremap)
+    else if (calls->values[0] == LINUX_munmap || calls->values[0] == LINUX_mremap)
         follow_mappings(analysis, thread, calls->values[1], calls->values[2], true);
 }
 
@@ -410,9 +410,9 @@ void end_call(struct analysis *analysis, struct analysed_thread *thread, const s
         follow_file_changes(analysis, thread);
     if (target && (uint64_t)result != calls->values[3])
         lose_track(target);
-    if (role && result > 0 && (calls->values[0] == SYS_mmap || calls->values[0] == SYS_mremap))
+    if (role && result > 0 && (calls->values[0] == LINUX_mmap || calls->values[0] == LINUX_mremap))
         follow_mappings(analysis, thread, (uint64_t)result,
-                        calls->values[calls->values[0] == SYS_mmap ? 2 : 3], false);
+                        calls->values[calls->values[0] == LINUX_mmap ? 2 : 3], false);
     if (role)
         descriptors_follow(calls->descriptors, calls->values, result);
     leave_call(thread);

@@ -2,10 +2,10 @@
 
 #include "base/arrays.h"
 #include "base/memory.h"
+#include "ir/system_calls.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 
 /* Higher ones are not followed, so a read from one keeps the observed order. */
 enum { DESCRIPTOR_LIMIT = 1 << 14 };
@@ -87,38 +87,38 @@ void descriptors_follow(struct descriptors *descriptors, const uint64_t *call, i
     struct descriptor first = descriptor_at(descriptors, call[1]);
     first.is_open = true;
     switch (call[0]) {
-    case SYS_open:
-    case SYS_openat:
-    case SYS_openat2:
-    case SYS_creat:
-    case SYS_memfd_create:
+    case LINUX_open:
+    case LINUX_openat:
+    case LINUX_openat2:
+    case LINUX_creat:
+    case LINUX_memfd_create:
         return put_lowest(descriptors, (uint64_t)result, (struct descriptor){true, .is_file = true});
-    case SYS_socket:
-    case SYS_accept:
-    case SYS_accept4:
-    case SYS_eventfd2:
-    case SYS_epoll_create:
-    case SYS_epoll_create1:
-    case SYS_timerfd_create:
-    case SYS_inotify_init1:
-    case SYS_pidfd_open:
+    case LINUX_socket:
+    case LINUX_accept:
+    case LINUX_accept4:
+    case LINUX_eventfd2:
+    case LINUX_epoll_create:
+    case LINUX_epoll_create1:
+    case LINUX_timerfd_create:
+    case LINUX_inotify_init1:
+    case LINUX_pidfd_open:
         return put_lowest(descriptors, (uint64_t)result, (struct descriptor){.is_open = true});
-    case SYS_dup:
+    case LINUX_dup:
         return put_lowest(descriptors, (uint64_t)result, first);
-    case SYS_dup2:
-    case SYS_dup3:
+    case LINUX_dup2:
+    case LINUX_dup3:
         return put(descriptors, (uint64_t)result, first);
-    case SYS_fcntl:
+    case LINUX_fcntl:
         if (call[2] == F_DUPFD || call[2] == F_DUPFD_CLOEXEC)
             put(descriptors, (uint64_t)result, first);
         return;
-    case SYS_pipe:
-    case SYS_pipe2:
-    case SYS_socketpair:
-        return add_pair(descriptors, call[0] == SYS_socketpair);
-    case SYS_close:
+    case LINUX_pipe:
+    case LINUX_pipe2:
+    case LINUX_socketpair:
+        return add_pair(descriptors, call[0] == LINUX_socketpair);
+    case LINUX_close:
         return close_between(descriptors, (uint32_t)call[1], (uint32_t)call[1]);
-    case SYS_close_range:
+    case LINUX_close_range:
         return close_between(descriptors, (uint32_t)call[1], call[3] ? 0 : (uint32_t)call[2]);
     default:
         return;

@@ -39,5 +39,5 @@ void descriptors_drop(struct descriptors *descriptors);
 
 struct descriptor descriptor_at(const struct descriptors *descriptors, uint64_t number);
 
-/* `call` is the number and the arguments of one that has returned. */
+/* `call` is the enum system_call and the arguments of one that has returned. */
 void descriptors_follow(struct descriptors *descriptors, const uint64_t *call, int64_t result);

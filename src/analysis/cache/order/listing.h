@@ -18,7 +18,14 @@ struct listing {
     struct deferred_write *next_store, stores[LISTED_STORE_LIMIT];
 };
 
+static inline ptrdiff_t free_entries(const struct listing *listing) {
+    ptrdiff_t stores = listing->stores + LISTED_STORE_LIMIT - listing->next_store;
+    ptrdiff_t loads = listing->loads + LISTED_LOAD_LIMIT - listing->next_load;
+    return stores < loads ? stores : loads;
+}
+
 void listing_init(struct listing *listing);
+void attach_listing_backend(struct listing *listing); /* the architecture's, if it has one */
 
 /* The cursor is at code, and `loads` has room for the limit and the padding. Loads that are known to be
  * neutral may be left out. The batch has no steps. */

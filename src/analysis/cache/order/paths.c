@@ -10,33 +10,36 @@ enum { STEP_LIMIT = 256, NEARBY_STEPS = 16 };
 
 enum { WAIT_TRIALS = 32 };
 
-static uint16_t list_operands(const struct memtick_path *path, enum memtick_site_flags flag,
+static uint16_t list_operands(const struct path_facts *facts, enum memtick_site_flags flag,
                               struct site_facts *operands) {
+    const struct memtick_path *path = facts->path;
     uint16_t count = 0;
     for (uint16_t i = 0; i < path->site_count; i++) {
         const struct memtick_site *site = &path->sites[i];
         bool has_instruction = site->after && site->after <= path->instruction_count;
         if (site->flags & flag && site->size &&
-            !(has_instruction && x86_is_linkage(&path->instructions[site->after - 1], site)))
+            !(has_instruction && facts->architecture->is_linkage(&path->instructions[site->after - 1], site)))
             operands[count++] =
                 (struct site_facts){site->size, i, LOAD_UNKNOWN, site->flags & MEMTICK_SITE_ATOMIC};
     }
     return count;
 }
 
-struct path_facts *path_facts_create(struct memtick_path *path, struct path_facts ***all) {
+struct path_facts *path_facts_create(struct memtick_path *path, const struct architecture *architecture,
+                                     struct path_facts ***all) {
     struct path_facts *facts =
         allocate_aligned(1, sizeof *facts + (path->reads + path->writes) * sizeof(struct site_facts));
     facts->path = path;
+    facts->architecture = architecture;
     facts->references = path->instruction_count + path->reads + path->writes;
     facts->address_count = (uint16_t)path->address_count;
-    facts->store_count = list_operands(path, MEMTICK_SITE_WRITES, facts->operands);
-    facts->load_count = list_operands(path, MEMTICK_SITE_READS, loads_of(facts));
+    facts->store_count = list_operands(facts, MEMTICK_SITE_WRITES, facts->operands);
+    facts->load_count = list_operands(facts, MEMTICK_SITE_READS, loads_of(facts));
     facts->is_plain = !path->repeats;
     for (uint32_t i = 0; i < path->site_count; i++)
         facts->is_plain &= !(path->sites[i].flags & MEMTICK_SITE_ATOMIC);
     for (uint32_t i = 0; i < path->instruction_count; i++)
-        if (facts->pauses < UINT8_MAX && x86_is_pause(&path->instructions[i]))
+        if (facts->pauses < UINT8_MAX && facts->architecture->is_pause(&path->instructions[i]))
             facts->pauses++;
     facts->trials = facts->pauses ? 0 : WAIT_TRIALS;
     arrput(*all, facts);
@@ -107,9 +110,9 @@ enum load_kind classify_load(struct path_facts *facts, struct site_facts *load, 
     if (!home || facts->path->repeats)
         return load->kind = LOAD_DEPENDENT;
     struct sequel sequel = sequel_of(load, *steps);
-    struct instruction_window window = {.store_back = sequel.store_back};
+    struct instruction_window window = {facts->architecture, .store_back = sequel.store_back};
     bool is_whole = add_later(&window, home, index);
-    struct value_use use = x86_follow_value(&window);
+    struct value_use use = follow_value(&window);
     if (use.feeds_swap || use.precedes_swap)
         return load->kind = LOAD_FOR_SWAP;
     if (!is_whole && use.survives)
@@ -129,9 +132,10 @@ bool only_tests_zero(const struct steps *steps, uint16_t site) {
     const struct path_facts *home = load < end ? home_of(facts, load, &index) : NULL;
     if (!home || load->knows_zero_test)
         return home && load->is_zero_test;
-    struct instruction_window window = {.store_back = sequel_of(load, *steps).store_back};
+    struct instruction_window window = {facts->architecture,
+                                        .store_back = sequel_of(load, *steps).store_back};
     load->knows_zero_test = add_later(&window, home, index);
-    struct value_use use = x86_follow_value(&window);
+    struct value_use use = follow_value(&window);
     return load->is_zero_test = use.tests_zero && !use.is_stored_back;
 }
 
@@ -140,13 +144,13 @@ const struct value_use *classify_atomic(struct path_facts *facts, const struct s
     if (facts->knows_atomic)
         return &facts->atomic;
     const struct path_facts *home = home_of(facts, operand, &index);
-    struct instruction_window window = {0};
+    struct instruction_window window = {facts->architecture};
     facts->atomic = (struct value_use){.decides = true, .escapes = true};
     facts->knows_atomic = true;
     if (home) {
         add_earlier(&window, home, index);
         bool is_whole = add_later(&window, home, index);
-        facts->atomic = x86_follow_value(&window);
+        facts->atomic = follow_value(&window);
         facts->knows_atomic = is_whole || !facts->atomic.survives;
         facts->atomic.escapes |= !facts->knows_atomic;
     }
@@ -154,7 +158,7 @@ const struct value_use *classify_atomic(struct path_facts *facts, const struct s
 }
 
 static enum loop_kind find_loop(struct path_facts *facts) {
-    struct instruction_window round = {0};
+    struct instruction_window round = {facts->architecture};
     const struct path_facts *each = facts;
     facts->loop_references = 0;
     for (unsigned steps = 0; each && steps < STEP_LIMIT; steps++) {
@@ -164,7 +168,7 @@ static enum loop_kind find_loop(struct path_facts *facts) {
             round.instructions[round.count++] = &each->path->instructions[i];
         facts->loop_references += each->references;
         if ((each = each->successor) == facts)
-            return round.count && !x86_loop_has_state(&round) ? LOOP_STATELESS : LOOP_WITH_STATE;
+            return round.count && !loop_has_state(&round) ? LOOP_STATELESS : LOOP_WITH_STATE;
     }
     return LOOP_WITH_STATE;
 }

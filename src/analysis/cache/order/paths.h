@@ -1,7 +1,7 @@
 /* What the analysis knows of each path: its loads and stores, and what the code does with loaded values. */
 #pragma once
 
-#include "arch/x86_64/dataflow.h"
+#include "analysis/cache/order/dataflow.h"
 
 enum load_kind {
     LOAD_UNKNOWN,
@@ -36,11 +36,13 @@ struct path_facts {
     bool is_quick;  /* both */
     bool knows_atomic;
     struct value_use atomic;
+    const struct architecture *architecture;
     struct site_facts operands[]; /* the stores, then the loads */
 };
 
 /* `all` is an stb_ds array, of which the caller frees each. */
-struct path_facts *path_facts_create(struct memtick_path *path, struct path_facts ***all);
+struct path_facts *path_facts_create(struct memtick_path *path, const struct architecture *architecture,
+                                     struct path_facts ***all);
 
 static inline struct site_facts *loads_of(struct path_facts *facts) {
     return facts->operands + facts->store_count;

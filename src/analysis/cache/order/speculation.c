@@ -5,7 +5,6 @@
 #include "format/heap_events.h"
 
 #include <stb_ds.h>
-#include <sys/syscall.h>
 
 enum { LOOK_AHEAD_PIECES = 256 };
 
@@ -91,25 +90,26 @@ static void commit_slice(struct scheduler *scheduler, struct core *core, const s
     lane_skip(scheduler->reader, &slice->piece_range);
 }
 
-static bool starts_or_ends_thread(uint64_t call) {
-    return call == SYS_clone || call == SYS_clone3 || call == SYS_fork || call == SYS_vfork ||
-           call == SYS_execve || call == SYS_execveat || call == SYS_exit || call == SYS_exit_group;
+static bool starts_or_ends_thread(enum system_call call) {
+    return call == LINUX_clone || call == LINUX_clone3 || call == LINUX_fork || call == LINUX_vfork ||
+           call == LINUX_execve || call == LINUX_execveat || call == LINUX_exit || call == LINUX_exit_group;
 }
 
 /* After these, what the worker went on to find may be wrong. */
-static bool spoils_slice(const struct memtick_event *event, struct shared_maps *maps, uint32_t space) {
+static bool invalidates_slice(const struct scheduler *scheduler, const struct memtick_event *event) {
     const void *payload = event->values;
     uint32_t backing;
     uint64_t offset;
     switch (event->kind) {
     case MEMTICK_EVENT_SYSCALL:
     case MEMTICK_EVENT_SYSCALL_END:
-        return starts_or_ends_thread(event->values[0]);
+        return starts_or_ends_thread(
+            system_call_of(scheduler->rounds.analysis->architecture, event->values[0]));
     case EVENT_MAP:
         return ((const struct event_map *)payload)->flags & ALLOCATION_SHARED;
     case EVENT_REMAP:
-        return shared_maps_locate(maps, space, ((const struct event_remap *)payload)->old_address, &backing,
-                                  &offset);
+        return shared_maps_locate(&scheduler->runner->shared_maps, scheduler->solo->simulated.space,
+                                  ((const struct event_remap *)payload)->old_address, &backing, &offset);
     default:
         return false;
     }
@@ -128,7 +128,7 @@ static struct core *approve(struct scheduler *scheduler, const struct slice *sli
         if (!each->is_event)
             continue;
         struct memtick_event event = event_from(each->event, slice->values);
-        if (spoils_slice(&event, &runner->shared_maps, scheduler->solo->simulated.space))
+        if (invalidates_slice(scheduler, &event))
             return NULL;
     }
     runner_select(runner, &scheduler->solo->simulated);

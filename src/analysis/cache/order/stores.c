@@ -64,7 +64,7 @@ __attribute__((noinline)) static bool note_unusual_stores(struct analysis *analy
 }
 
 static inline struct path_facts *facts_of(struct analysis *analysis, const struct memtick_step *step) {
-    return step->path->user ?: path_facts_create(step->path, &analysis->paths);
+    return step->path->user ?: path_facts_create(step->path, analysis->architecture, &analysis->paths);
 }
 
 /* For a thread whose memory nobody else can see. */

@@ -3,6 +3,7 @@
 #include "analysis/cache/probing.h"
 #include "base/arrays.h"
 #include "base/memory.h"
+#include "format/log.h"
 
 #include <stdlib.h>
 
@@ -54,7 +55,7 @@ void worker_destroy(struct worker *worker) {
     if (worker->machine)
         machine_destroy(worker->machine);
     cursor_destroy(worker->cursor);
-    probes_free(&worker->probing.probes);
+    int_map_free(&worker->probing.probes.inline_caches);
     encoder_free(&worker->encoder);
     arrfree(worker->site_map.sites);
     arrfree(worker->site_map.patterns);
@@ -70,7 +71,7 @@ static void begin_slice(struct worker *worker, struct slice *slice) {
         worker->machine =
             machine_for_slices(worker->geometry, (struct machine_observer){worker, exchange_page});
         probing_init(&worker->probing, worker->machine, &worker->encoder, worker->counts_runs);
-        probes_mark_stamps(&worker->probing.probes);
+        worker->probing.probes.marks_stamps = true;
     }
     machine_flush(worker->machine); /* to turn to this slice's page */
     worker->machine->recent.residencies = &slice->residencies;

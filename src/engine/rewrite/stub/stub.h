@@ -3,6 +3,7 @@
 #pragma once
 
 #include "abi/rewritten.h"
+#include "base/text.h"
 #include "engine/runtime/system.h"
 
 #include <sys/mman.h>
@@ -26,12 +27,6 @@ void warn_untraced(const char *cause, const char *path, const char *remedy);
 static inline void *map_zeroed(size_t size) {
     long start = SYSCALL(mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return is_error(start) ? NULL : (void *)start;
-}
-
-static inline bool starts_with(const char *text, const char *start) {
-    while (*start && *text == *start)
-        text++, start++;
-    return !*start;
 }
 
 static inline const char *stored_command(void) {

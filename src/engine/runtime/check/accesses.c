@@ -3,6 +3,7 @@
 #include "engine/runtime/check/state.h"
 #include "engine/runtime/guarded.h"
 #include "engine/runtime/signals.h"
+#include "format/operation.h"
 
 static bool is_silenced(struct thread *thread, uint64_t address) {
     if (!checker.silenced.count)
@@ -92,7 +93,7 @@ static void check_run(struct thread *thread, unsigned flags, uint64_t address, u
 }
 
 static uint64_t source_of(const struct thread *thread, const struct shadow_site *site) {
-    return thread->registers[RSI] + (site->flags & STRING_SOURCE_FS ? thread->fs_base : 0);
+    return thread->registers[RSI] + (site->flags & STRING_SOURCE_IN_THREAD ? thread->fs_base : 0);
 }
 
 /* How many elements a repeated compare or scan will look at. */
@@ -121,50 +122,29 @@ static void check_string(struct thread *thread, const struct shadow_site *site) 
                   thread->registers[RDI], count, site->size);
 }
 
-static uint64_t element_offset(const struct shadow_site *site, const uint8_t *indices, unsigned element,
-                               unsigned active) {
-    const struct shadow_vector *vector = (const struct shadow_vector *)(site + 1);
-    switch (vector->layout) {
-    case VECTOR_CONTIGUOUS:
-        return (uint64_t)element * site->size;
-    case VECTOR_PACKED:
-        return (uint64_t)active * site->size;
-    case VECTOR_INDEX_32:
-        return (uint64_t)((const int32_t *)indices)[element] << vector->index_shift;
-    case VECTOR_INDEX_64:
-        return ((const any_word *)indices)[element] << vector->index_shift;
-    default:
-        return 0;
-    }
-}
-
 static void check_vector(struct thread *thread, const struct shadow_site *site, uint64_t base) {
-    const struct shadow_vector *vector = (const struct shadow_vector *)(site + 1);
+    struct vector_access vector;
+    __builtin_memcpy(&vector, site + 1, sizeof vector);
     const uint8_t *mask = (const uint8_t *)thread->parked_cursor + VECTOR_MASK_AT;
     const uint8_t *indices = (const uint8_t *)thread->parked_cursor + VECTOR_INDICES_AT;
-    for (unsigned i = 0, active = 0; i < vector->elements; i++) {
-        bool is_active =
-            vector->mask == MASK_BITS ? mask[i / 8] >> i % 8 & 1 : mask[(i + 1) * site->size - 1] >> 7;
-        if (is_active)
-            check_access(thread, site->flags, base + element_offset(site, indices, i, active++), site->size);
-    }
+    for (unsigned i = 0, earlier = 0; i < vector.elements; i++)
+        if (is_active(&vector, mask, site->size, i))
+            check_access(thread, site->flags,
+                         base + element_offset(&vector, indices, site->size, i, earlier++), site->size);
 }
 
 static uint64_t term(const struct thread *thread, unsigned reg) {
-    return reg < REGISTERS      ? thread->registers[reg]
-           : reg == REGISTER_FS ? thread->fs_base
-           : reg == REGISTER_GS ? thread->gs_base
-                                : 0;
+    return reg < REGISTERS                  ? thread->registers[reg]
+           : reg == REGISTER_THREAD_POINTER ? thread->fs_base
+           : reg == REGISTER_SECOND_BASE    ? thread->gs_base
+                                            : 0;
 }
 
 static uint64_t computed_address(const struct thread *thread, const struct shadow_step *step) {
     for (uint64_t result = 0;; step++) {
         uint64_t a = step->a == REGISTER_TEMPORARY ? result : term(thread, step->a);
         uint64_t b = (step->b == REGISTER_TEMPORARY ? result : term(thread, step->b)) << step->shift;
-        uint64_t constant = (uint64_t)step->constant;
-        result = step->operation == OP_AND            ? a & (b + constant)
-                 : step->operation == OP_SHIFT_SIGNED ? (uint64_t)((int64_t)(a + b) >> constant)
-                                                      : a + b + constant;
+        result = compute(step->operation, a, b, (uint64_t)step->constant);
         if (step->operation == OP_ACCESS)
             return result;
         result = step->is_32_bits ? (uint32_t)result : result;

@@ -43,14 +43,7 @@ static bool holds(const struct block *block, uint64_t address) {
 }
 
 static struct block *pool_block_holding(uint64_t address) {
-    size_t low = 0;
-    for (size_t high = pool_block_count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (POOL_BLOCKS[middle]->start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = PARTITION_POINT(i, pool_block_count, POOL_BLOCKS[i]->start <= address);
     return low && holds(POOL_BLOCKS[low - 1], address) ? POOL_BLOCKS[low - 1] : NULL;
 }
 
