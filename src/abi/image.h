@@ -56,20 +56,19 @@ static inline uint64_t image_bucket_offset(const struct image_layout *layout, ui
     return IMAGE_INDEX + ((address - layout->code_start) >> IMAGE_BUCKET_SHIFT) * sizeof(uint32_t);
 }
 
-/* In four strands, since each step must wait for the one before. */
-__attribute__((target("crc32"))) static inline uint32_t unit_checksum(const struct unit_header *unit) {
+/* In four chains, since each step must wait for the one before. */
+USES_CRC static inline uint32_t unit_checksum(const struct unit_header *unit) {
     typedef uint64_t __attribute__((may_alias)) word;
     const word *words = (const word *)unit;
-    uint64_t a = unit->size, b = __builtin_ia32_crc32di(0, words[1]), c = __builtin_ia32_crc32di(0, words[2]),
-             d = __builtin_ia32_crc32di(0, words[3]);
+    uint64_t a = unit->size, b = crc_word(0, words[1]), c = crc_word(0, words[2]), d = crc_word(0, words[3]);
     for (size_t i = 4; i + 4 <= unit->size / sizeof *words; i += 4) {
         __builtin_prefetch(&words[i + 256]);
-        a = __builtin_ia32_crc32di(a, words[i]);
-        b = __builtin_ia32_crc32di(b, words[i + 1]);
-        c = __builtin_ia32_crc32di(c, words[i + 2]);
-        d = __builtin_ia32_crc32di(d, words[i + 3]);
+        a = crc_word(a, words[i]);
+        b = crc_word(b, words[i + 1]);
+        c = crc_word(c, words[i + 2]);
+        d = crc_word(d, words[i + 3]);
     }
-    return (uint32_t)__builtin_ia32_crc32di(__builtin_ia32_crc32di(0, a << 32 | b), c << 32 | d);
+    return (uint32_t)crc_word(crc_word(0, a << 32 | b), c << 32 | d);
 }
 
 /* Whether a unit that image_find() led to is whole, and fits this machine. */

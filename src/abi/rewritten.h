@@ -18,6 +18,8 @@
 
 #ifndef __ASSEMBLER__
 
+#include "native/cpu.h"
+
 #include <elf.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -61,8 +63,8 @@ struct invitation {
 };
 
 struct attach_request {
-    uint64_t registers[16], flags, pc; /* where the calling thread goes on, translated */
-    uint64_t interpreter_base;         /* AT_BASE */
+    uint64_t registers[REGISTERS], flags, pc; /* where the calling thread goes on, translated */
+    uint64_t interpreter_base;                /* AT_BASE */
     uint64_t is_at_entry;
     int32_t session;
 };

@@ -256,7 +256,7 @@ struct channel {
 
     /* Where the cursor of MODE_QUIET code stands. The first word is its limit, which the supervisor clears
      * now and then, so that the thread parks its log and sees whether a window has opened. */
-    _Alignas(64) uint64_t quiet_cursor[EDGE_RAX / sizeof(uint64_t) + 1];
+    _Alignas(64) uint64_t quiet_cursor[EDGE_END / sizeof(uint64_t)];
 
     _Alignas(64) uint32_t bindings_written;
     uint32_t bindings_read;

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include "native/cpu.h"
+
 #include <stdint.h>
 
 /* Without the skew, a byte and its shadow would look alike to the first-level cache, which sees only low
@@ -26,20 +28,19 @@ enum site_task {
     TASK_COMPUTED, /* like TASK_ACCESS, at the address that the site's steps give */
 };
 
-enum { STACK_RED_ZONE = 128 }; /* a function may use so much below the stack pointer */
 #define NEGATED_WIDEST_STACK_REACH (-(UINT64_C(8) << 20))
 
 enum { VECTOR_MASK_AT = 128, VECTOR_INDICES_AT = 192 };
 
-/* It lies in the unit's code. A failed check jumps through CONTEXT_SHADOW_ROUTINE with its address in r11,
- * and goes on with the shadow address of the base there. */
+/* It lies in the unit's code. A failed check jumps through CONTEXT_SHADOW_ROUTINE with its address in the
+ * cursor's register, and goes on with the shadow address of the base there. */
 struct __attribute__((packed)) shadow_site {
     uint64_t offset : 24, resume : 24; /* of this struct, and of the code to go on at, in the unit */
     uint64_t size : 16;
     int32_t pc, displacement;
     uint8_t base, index; /* REGISTER_ZERO for none */
     uint8_t shift : 2, task : 3;
-    uint8_t has_flags_in_rax : 1; /* and the program's rax in CONTEXT_SPILL_SCRATCH */
+    uint8_t has_saved_flags : 1; /* in a register, whose own value is in CONTEXT_SPILL_SCRATCH */
     uint8_t flags;
 };
 

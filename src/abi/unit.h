@@ -2,7 +2,8 @@
  */
 #pragma once
 
-#include "abi/context.h"
+#include "native/context.h"
+#include "native/cpu.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -84,17 +85,17 @@ struct unit_data {
 };
 
 enum site_state {
-    SITE_R11_LIVE = 1,       /* r11 is the program's, and the cursor is parked */
-    SITE_RAX_SAVED = 2,      /* the program's rax is `detail` bytes past the cursor */
-    SITE_SCRATCH = 4,        /* register `reg` is in CONTEXT_SPILL_SCRATCH */
-    SITE_STRING = 8,         /* may have partly run: register `reg` belongs `detail` bytes into the record */
-    SITE_GATHER = 16,        /* likewise; mask register `reg` tells what is left of the mask at `detail` */
-    SITE_LAST_STAMP = 32,    /* the record ends with a stamp that has yet to be written */
-    SITE_AFTER_TRAP = 64,    /* reached once the instruction has run; the next one may start here too */
-    SITE_R11_BORROWED = 128, /* r11 is neither the cursor, which is parked, nor the program's */
+    SITE_CURSOR_PARKED = 1,     /* and its register holds the program's value */
+    SITE_SAVED_PAST_CURSOR = 2, /* the register that branches borrow is `detail` bytes past the cursor */
+    SITE_SCRATCH = 4,           /* register `reg` is in CONTEXT_SPILL_SCRATCH */
+    SITE_STRING = 8,      /* may have partly run: register `reg` belongs `detail` bytes into the record */
+    SITE_GATHER = 16,     /* likewise; mask register `reg` tells what is left of the mask at `detail` */
+    SITE_LAST_STAMP = 32, /* the record ends with a stamp that has yet to be written */
+    SITE_AFTER_TRAP = 64, /* reached once the instruction has run; the next one may start here too */
+    SITE_CURSOR_BORROWED = 128, /* the cursor is parked, and its register holds something of memtick's */
 };
 
-/* In a gather's `reg`, above the number: 0 for an opmask, else log2 of the mask's size in bytes. */
+/* In a gather's `reg`, above the number: 0 for a mask register, else log2 of the mask's size in bytes. */
 enum { SITE_MASK_SHIFT = 5 };
 
 /* An instruction that can fault, and how to get the program's state back when it does. */
@@ -120,11 +121,4 @@ static inline const void *unit_part(const struct unit_header *unit, uint32_t off
 
 static inline const struct unit_header *unit_of_entry(const struct unit_entry *entry) {
     return (const struct unit_header *)((const uint8_t *)entry - entry->offset);
-}
-
-/* The x87, SSE, AVX and AVX-512 components that this machine has on: they set the size of an xsave. */
-static inline uint32_t saved_state_components(void) {
-    uint32_t low;
-    __asm__("xgetbv" : "=a"(low) : "c"(0) : "edx");
-    return low & 0xe7;
 }

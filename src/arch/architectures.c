@@ -32,7 +32,7 @@ enum { NUMBER_LIMIT = 1024, NAME_LIMIT = 32 };
 static const struct architecture *const architectures[] = {
     &x86_64_architecture,
     &(const struct architecture){"an unknown machine", .system_calls = "", no_thread_pointer, decode_nothing,
-                                 is_no_pause, is_no_linkage},
+                                 .is_pause = is_no_pause, is_no_linkage},
 };
 
 static struct numbered_call {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "elf/module.h"
+#include "ir/architecture.h"
 
 #include <elf.h>
 #include <pthread.h>
@@ -31,6 +32,7 @@ struct elf_module {
     struct bytes file;
     enum file_owner { FILE_ALLOCATED, FILE_MAPPED, FILE_BORROWED } owner;
     Elf64_Ehdr header;
+    const struct architecture *architecture;
     Elf64_Phdr *segments;
     struct address_range span, code;
     struct bytes stub; /* of a rewritten file */

@@ -12,9 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The x86-64 ABI fixes this path. Libraries name no interpreter of their own. */
-#define SYSTEM_LOADER "/lib64/ld-linux-x86-64.so.2"
-
 static void add_path(struct library_list *list, const char *path) {
     for (size_t i = 0; i < list->count; i++)
         if (strcmp(list->paths[i], path) == 0)
@@ -84,7 +81,7 @@ static bool list_for_module(const struct elf_module *module, const char *path, s
         return true;
     /* A program's $ORIGIN is where its links lead. */
     char *real = realpath(path, NULL);
-    bool listed = ask_loader(interpreter ? interpreter : SYSTEM_LOADER, real ? real : path, list, error);
+    bool listed = ask_loader(interpreter ?: module->architecture->loader, real ? real : path, list, error);
     free(real);
     return listed;
 }

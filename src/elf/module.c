@@ -30,7 +30,8 @@ static bool read_header(struct elf_module *module, const char *name, struct erro
         return fail(error, "%s is a 32-bit ELF file; build it for x86-64", name);
     if (!bytes_element(module->file, 0, header, sizeof *header))
         return fail_truncated(name, error);
-    if (ident[EI_CLASS] != ELFCLASS64 || ident[EI_DATA] != ELFDATA2LSB || header->e_machine != EM_X86_64)
+    module->architecture = architecture_of(header->e_machine);
+    if (ident[EI_CLASS] != ELFCLASS64 || ident[EI_DATA] != ELFDATA2LSB || !module->architecture->elf_machine)
         return fail(error, "%s is for another CPU; build it for x86-64", name);
     if (header->e_type != ET_EXEC && header->e_type != ET_DYN)
         return fail(error, "%s is an object file or a core dump; name a linked program or library", name);

@@ -90,23 +90,18 @@ uint64_t elf_module_section_offset(struct elf_module *module, const char *name) 
 }
 
 uint64_t elf_module_resolver_behind(struct elf_module *module, uint64_t address) {
-    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa}, jump[] = {0xff, 0x25};
-    uint8_t code[12];
-    int32_t distance;
+    uint8_t code[PLT_PREFIX_SIZE];
     if (!address || !bytes_element(module_bytes_at(module, address), 0, code, sizeof code))
         return 0;
-    size_t at = memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
-    if (memcmp(code + at, jump, sizeof jump) != 0)
-        return 0;
-    memcpy(&distance, code + at + sizeof jump, sizeof distance);
-    uint64_t slot = address + at + sizeof jump + sizeof distance + (uint64_t)distance;
+    uint64_t slot = module->architecture->plt_slot(code, address);
     module_need_sections(module);
     Elf64_Rela entry;
     for (size_t i = 0; i < arrlenu(module->sections); i++)
         for (size_t j = 0; module->sections[i].header.sh_type == SHT_RELA &&
                            bytes_element(module->sections[i].contents, j, &entry, sizeof entry);
              j++)
-            if (entry.r_offset == slot && ELF64_R_TYPE(entry.r_info) == R_X86_64_IRELATIVE)
+            if (slot && entry.r_offset == slot &&
+                ELF64_R_TYPE(entry.r_info) == module->architecture->resolver_relocation)
                 return (uint64_t)entry.r_addend;
     return 0;
 }

@@ -23,9 +23,10 @@ static void add_relocations(struct elf_module *module, struct bytes table) {
     Elf64_Rela entry;
     for (size_t i = 0; bytes_element(table, i, &entry, sizeof entry); i++) {
         uint64_t type = ELF64_R_TYPE(entry.r_info);
-        if (type == R_X86_64_RELATIVE || type == R_X86_64_IRELATIVE)
+        if (type == module->architecture->relative_relocation ||
+            type == module->architecture->resolver_relocation)
             add_seed(module, (uint64_t)entry.r_addend);
-        else if (type == R_X86_64_JUMP_SLOT)
+        else if (type == module->architecture->plt_relocation)
             add_word_at(module, entry.r_offset); /* holds the lazy half of its PLT entry */
     }
 }

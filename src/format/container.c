@@ -1,9 +1,9 @@
 #include "format/container.h"
 
 #include "format/log.h"
+#include "native/hash.h"
 
 #include <string.h>
-#include <xxh_x86dispatch.h> /* makes XXH3_64bits() use the widest vectors that the processor has */
 
 uint64_t trace_checksum(const void *bytes, size_t size) {
     return XXH3_64bits(bytes, size);

@@ -5,12 +5,16 @@
 #include "ir/system_calls.h"
 #include "memtick/batches.h"
 
+enum { PLT_PREFIX_SIZE = 12 };
+
 struct architecture {
     const char *name;
     uint16_t elf_machine;
     uint8_t general_registers, stack_pointer, frame_pointer;
     uint8_t results[3]; /* the registers in which a function returns values */
 
+    uint32_t relative_relocation, resolver_relocation, plt_relocation; /* their types in ELF */
+    const char *loader;                                                /* the path that the ABI gives ld.so */
     /* By number, each followed by a space. An unused number has "-". */
     const char *system_calls;
     /* The thread pointer that a system call sets, given its number and arguments; or 0. */
@@ -19,6 +23,8 @@ struct architecture {
     /* Its `special` says if the bytes are no instruction. */
     void (*decode)(const uint8_t *bytes, size_t available, uint64_t pc, struct instruction *instruction);
 
+    /* If a PLT entry starts here, the address of the slot that it jumps through; else 0. */
+    uint64_t (*plt_slot)(const uint8_t bytes[PLT_PREFIX_SIZE], uint64_t pc);
     /* These two are asked of every instruction in a run, and so do without decoding. The first is about a
      * hint that the thread is spinning. The second is about an access that is a push, a pop, a return address
      * or a jump through a table of the dynamic linker. */

@@ -2,8 +2,6 @@ trace_parts = [format_dep, threads, arch_dep, xxhash, zstd]
 trace_lib = static_library(
   'trace',
   files(
-    'codec/delta_pack.c',
-    'codec/delta_search.c',
     'codec/delta_unpack.c',
     'import/import.c',
     'import/import_log.c',
@@ -30,7 +28,7 @@ trace_lib = static_library(
     'write/fresh_file.c',
     'write/writer.c',
   ),
-  native_jit,
+  native_trace,
   c_args: strict,
   dependencies: trace_parts,
 )

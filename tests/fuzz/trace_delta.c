@@ -8,8 +8,9 @@ static void unpack_both_ways(const uint8_t *packed, size_t packed_size, size_t s
     uint8_t *copy = memcpy(calloc(1, packed_size + DELTA_SLACK), packed, packed_size);
     uint8_t *plain = malloc(size), *fast = malloc(size), *scratch = malloc(delta_room(size));
     bool is_sound = delta_unpack_plain(copy, packed_size, plain, size);
-    if (delta_is_fast() && (delta_unpack_fast(copy, packed_size, fast, size, scratch) != is_sound ||
-                            (is_sound && memcmp(plain, fast, size) != 0)))
+    if (fast_delta_codec() &&
+        (fast_delta_codec()->unpack(copy, packed_size, fast, size, scratch) != is_sound ||
+         (is_sound && memcmp(plain, fast, size) != 0)))
         abort();
     if (wanted && (!is_sound || memcmp(plain, wanted, size) != 0))
         abort();
@@ -24,8 +25,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     unpack_both_ways(data + 1, size - 1, data[0], NULL);
     uint8_t *packed = malloc(delta_room(size)), *scratch = malloc(delta_room(size));
-    if (delta_is_fast())
-        unpack_both_ways(packed, delta_pack(data, size, packed, scratch), size, data);
+    if (fast_delta_codec())
+        unpack_both_ways(packed, fast_delta_codec()->pack(data, size, packed, scratch), size, data);
     free(packed);
     free(scratch);
     return 0;

@@ -45,8 +45,8 @@ static void check_pc(struct frame_index *index, Dwarf_CFI *cfi, uint64_t bias, u
     if ((rule.kind == RULE_PLAIN || rule.kind == RULE_GENERAL) && count == 1) {
         assert_int_equal(rule.base, ops[0].number);
         assert_int_equal(rule.offset, ops[0].number2);
-        check_slot(frame, DWARF_RBP, rule.rbp_slot);
-        check_slot(frame, DWARF_RBX, rule.rbx_slot);
+        check_slot(frame, DWARF_FP, rule.fp_slot);
+        check_slot(frame, DWARF_BP, rule.bp_slot);
         tally->compared++;
     }
     free(frame);

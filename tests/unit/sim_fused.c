@@ -3,6 +3,7 @@
 #include "unit.h"
 
 #include "format/heap_events.h"
+#include "native/vectors.h"
 
 enum { PIECES = 6, ROUNDS = 24, TABLE = 7 * THREAD_SPAN, TABLE_LINES = 24 };
 
@@ -108,6 +109,6 @@ int main(void) {
         cmocka_unit_test(contention_after_a_calm_counts_alike),
         cmocka_unit_test(threads_that_meet_in_a_shared_mapping_count_alike),
     };
-    /* Without AVX2 there is no fused simulation. */
-    return __builtin_cpu_supports("avx2") ? cmocka_run_group_tests(tests, NULL, NULL) : 77;
+    /* Without wide vectors there is no fused simulation. */
+    return has_wide_vectors() ? cmocka_run_group_tests(tests, NULL, NULL) : 77;
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/cache/speculation/pool.h"
 #include "format/heap_events.h"
+#include "native/vectors.h"
 
 #include <string.h>
 #include <sys/syscall.h>
@@ -131,6 +132,6 @@ int main(void) {
         cmocka_unit_test(damage_is_reported),
         cmocka_unit_test(a_first_slice_may_be_cancelled_before_it_begins),
     };
-    /* Without AVX2 there is no fused simulation. */
-    return __builtin_cpu_supports("avx2") ? cmocka_run_group_tests(tests, NULL, NULL) : 77;
+    /* Without wide vectors there is no fused simulation. */
+    return has_wide_vectors() ? cmocka_run_group_tests(tests, NULL, NULL) : 77;
 }

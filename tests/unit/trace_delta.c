@@ -11,8 +11,9 @@ static bool unpacks_to(const uint8_t *packed, size_t packed_size, const uint8_t 
     bool is_sound = delta_unpack_plain(copy, packed_size, bytes, size);
     assert_true(!is_sound || memcmp(bytes, wanted, size) == 0);
     memset(bytes, 0xee, size);
-    assert_true(!delta_is_fast() || delta_unpack_fast(copy, packed_size, bytes, size, scratch) == is_sound);
-    assert_true(!delta_is_fast() || !is_sound || memcmp(bytes, wanted, size) == 0);
+    assert_true(!fast_delta_codec() ||
+                fast_delta_codec()->unpack(copy, packed_size, bytes, size, scratch) == is_sound);
+    assert_true(!fast_delta_codec() || !is_sound || memcmp(bytes, wanted, size) == 0);
     free(copy);
     free(bytes);
     free(scratch);
@@ -41,7 +42,7 @@ static size_t round_trip(size_t size, size_t period, unsigned calm) {
     uint8_t *bytes = malloc(size), *packed = malloc(delta_room(size)), *scratch = malloc(delta_room(size));
     for (size_t i = 0; i < size; i++)
         bytes[i] = i >= period && random() % calm ? bytes[i - period] : random() % 3 ? random() : 0;
-    size_t packed_size = delta_pack(bytes, size, packed, scratch);
+    size_t packed_size = fast_delta_codec()->pack(bytes, size, packed, scratch);
     assert_true(unpacks_to(packed, packed_size, bytes, size));
     free(bytes);
     free(packed);
@@ -50,7 +51,7 @@ static size_t round_trip(size_t size, size_t period, unsigned calm) {
 }
 
 static void any_bytes_come_back(void **state) {
-    if (!delta_is_fast())
+    if (!fast_delta_codec())
         skip();
     srandom(1);
     for (size_t size = 1; size < 2000; size++)
@@ -63,7 +64,7 @@ static void any_bytes_come_back(void **state) {
 }
 
 static void repeats_with_changes_shrink(void **state) {
-    if (!delta_is_fast())
+    if (!fast_delta_codec())
         skip();
     assert_in_range(round_trip(200000, 1000, 50), 1, 200000 / 10);
     assert_in_range(round_trip(200000, 13, 1 << 30), 1, 200000 / 50);

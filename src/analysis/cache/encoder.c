@@ -1,6 +1,7 @@
 #include "analysis/cache/encoder.h"
 
 #include "base/memory.h"
+#include "native/vectors.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
@@ -213,10 +214,8 @@ static inline __attribute__((always_inline)) bool put_quick_steps(struct encoder
 }
 
 /* clang cannot export a function that has clones. */
-__attribute__((target_clones("avx2", "default"))) static void put_steps(struct encoder *encoder,
-                                                                        struct steps *steps,
-                                                                        const struct step_limits *limits,
-                                                                        struct timed_work *done) {
+CLONED_FOR_WIDE_VECTORS static void put_steps(struct encoder *encoder, struct steps *steps,
+                                              const struct step_limits *limits, struct timed_work *done) {
     while (put_quick_steps(encoder, steps, *limits, done) &&
            is_within(limits, encoder_pattern(encoder, steps->next->path), work_references(&done->work),
                      done->duration)) {

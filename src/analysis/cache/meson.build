@@ -37,7 +37,7 @@ sim_lib = static_library(
     'this_machine.c',
     'timeline.c',
   ),
-  native_fused,
+  native_cache,
   # gcc would load counts in pairs just after it has stored them singly, which stalls.
   c_args: [strict, cc.get_supported_arguments('-fno-tree-slp-vectorize')],
   dependencies: [cachesim_dep, names_dep, threads, trace_dep],

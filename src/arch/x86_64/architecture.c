@@ -60,6 +60,13 @@ static void decode(const uint8_t *bytes, size_t available, uint64_t pc, struct i
     decode_instruction(bytes, available, pc, &decoded);
 }
 
+static uint64_t plt_slot(const uint8_t bytes[PLT_PREFIX_SIZE], uint64_t pc) {
+    size_t at = memcmp(bytes, "\xf3\x0f\x1e\xfa", 4) ? 0 : 4; /* past an endbr64 */
+    int32_t distance;
+    memcpy(&distance, bytes + at + 2, sizeof distance);
+    return memcmp(bytes + at, "\xff\x25", 2) ? 0 : pc + at + 6 + (uint64_t)distance;
+}
+
 static bool is_pause(const struct memtick_instruction *instruction) {
     return instruction->code && instruction->length == 2 && !memcmp(instruction->code, "\xf3\x90", 2);
 }
@@ -85,9 +92,14 @@ const struct architecture x86_64_architecture = {
     .stack_pointer = RSP,
     .frame_pointer = RBP,
     .results = {RAX, RDX, FIRST_VECTOR_REGISTER},
+    .relative_relocation = R_X86_64_RELATIVE,
+    .resolver_relocation = R_X86_64_IRELATIVE,
+    .plt_relocation = R_X86_64_JUMP_SLOT,
+    .loader = "/lib64/ld-linux-x86-64.so.2",
     .system_calls = system_calls,
     .thread_pointer_from = thread_pointer_from,
     .decode = decode,
+    .plt_slot = plt_slot,
     .is_pause = is_pause,
     .is_linkage = is_linkage,
 };

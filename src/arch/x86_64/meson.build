@@ -1,9 +1,10 @@
-native_translator = files(
+native_translate = files(
   'translate/accesses.c',
   'translate/copy.c',
   'translate/entries.c',
   'translate/epilogues.c',
   'translate/exits.c',
+  'translate/features.c',
   'translate/generate.c',
   'translate/jump_tables.c',
   'translate/logging.c',
@@ -13,23 +14,41 @@ native_translator = files(
   'translate/stack_frames.c',
   'translate/vector.c',
 )
-# With those and the decoder, these shape translated code.
+native_runtime = files(
+  'runtime/guarded.S',
+  'runtime/processor.c',
+  'runtime/signal_frames.c',
+  'runtime/sites.c',
+  'runtime/switch.S',
+  'runtime/vector_state.c',
+)
+native_rewrite = files(
+  'rewrite/hooks.S',
+)
+native_trace = files(
+  'trace/batch_backend.c',
+  'trace/compile.c',
+  'trace/compile_fragment.c',
+  'trace/delta_pack.c',
+  'trace/delta_search.c',
+  'trace/delta_unpack.c',
+)
+native_cache = files(
+  'cache/listing.c',
+  'cache/probe_fetches.c',
+  'cache/probe_keys.c',
+  'cache/probes.c',
+  'cache/tlbs.c',
+)
+# With the first list and the decoder, these shape translated code.
 native_translator_parts = files(
   'assembler.c',
   'assembler.h',
   'decoded.h',
+  'native/context.h',
   'native/cpu.h',
   'translate/generator.h',
   'translate/vector.h',
 )
-native_jit = files(
-  'jit/batch_backend.c',
-  'jit/compile.c',
-  'jit/compile_fragment.c',
-)
-native_fused = files(
-  'fused/listing.c',
-  'fused/probe_fetches.c',
-  'fused/probe_keys.c',
-  'fused/probes.c',
-)
+# Without the last flag, gcc takes the higher of two LRU times in vector registers, which is slower.
+wide_vector_flags = ['-mavx2', '-mbmi', '-mbmi2', '-mprfchw', cc.get_supported_arguments('-mno-stv')]

@@ -9,8 +9,8 @@
 #pragma once
 
 #include "abi/replacements.h"
+#include "native/replacements.h"
 
-#include <emmintrin.h>
 #include <stddef.h>
 
 #define INLINE static inline __attribute__((always_inline))
@@ -36,10 +36,7 @@ INLINE void check_overlap(const void *to, size_t to_size, const void *from, size
         return;
     uint64_t request[6] = {REQUEST_OVERLAP, (uintptr_t)to, (uintptr_t)from, shown};
     if (to_size && from_size)
-        __asm__ volatile("rol $3, %%rdi; rol $13, %%rdi; rol $61, %%rdi; rol $51, %%rdi; xchg %%rbx, %%rbx"
-                         :
-                         : "a"(request)
-                         : "rdx", "cc", "memory");
+        send_client_request(request);
 }
 
 /* Past this, one check of the whole range by the runtime costs less than a check of each piece. */
@@ -54,24 +51,24 @@ enum { LONG_RUN = 512 };
         *(piece *)((to) + (size) - sizeof(type)) = last;                                               \
     } while (0)
 
-INLINE __m128i load_16(const char *from) {
-    return _mm_loadu_si128((const __m128i_u *)from);
+INLINE chunk_16 load_16(const char *from) {
+    return *(const chunk_16 *)from;
 }
 
-INLINE void store_16(char *to, __m128i value) {
-    _mm_storeu_si128((__m128i_u *)to, value);
+INLINE void store_16(char *to, chunk_16 value) {
+    *(chunk_16 *)to = value;
 }
 
 INLINE void move_many(char *to, const char *from, size_t size) {
     if ((uintptr_t)to - (uintptr_t)from < size) {
-        __m128i first = load_16(from);
+        chunk_16 first = load_16(from);
         for (; size > 16; size -= 16)
             store_16(to + size - 16, load_16(from + size - 16));
         store_16(to, first);
     } else if (size >= LONG_RUN && (uintptr_t)from - (uintptr_t)to >= 64) { /* else it goes bytewise */
-        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+        copy_run(to, from, size);
     } else {
-        __m128i last = load_16(from + size - 16);
+        chunk_16 last = load_16(from + size - 16);
         for (; size > 16; size -= 16, to += 16, from += 16)
             store_16(to, load_16(from));
         store_16(to + size - 16, last);
@@ -82,7 +79,7 @@ INLINE void move_bytes(char *to, const char *from, size_t size) {
     if (size > 32)
         move_many(to, from, size);
     else if (size >= 16)
-        MOVE_ENDS(__m128i, to, from, size);
+        MOVE_ENDS(chunk_16, to, from, size);
     else if (size >= 8)
         MOVE_ENDS(uint64_t, to, from, size);
     else if (size >= 4)
@@ -95,9 +92,9 @@ INLINE void move_bytes(char *to, const char *from, size_t size) {
 
 INLINE void fill_bytes(char *to, int byte, size_t size) {
     if (size >= LONG_RUN) {
-        __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(byte) : "memory");
+        fill_run(to, byte, size);
     } else if (size >= 16) {
-        __m128i bytes = _mm_set1_epi8((char)byte);
+        chunk_16 bytes = (chunk_16){0} + (char)byte;
         for (; size > 16; size -= 16, to += 16)
             store_16(to, bytes);
         store_16(to + size - 16, bytes);
@@ -113,9 +110,8 @@ INLINE int32_t character(const void *text, size_t index, size_t width) {
 }
 
 INLINE bool chunk_holds(const char *chunk, int32_t one, int32_t other) {
-    __m128i bytes = load_16(chunk);
-    return _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)one)) |
-                             _mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)other)));
+    chunk_16 bytes = load_16(chunk);
+    return any_is_set((chunk_16)((bytes == (char)one) | (bytes == (char)other)));
 }
 
 /* The index of the first character that is `one` or `other`, or else `limit`. Short strings go bytewise,

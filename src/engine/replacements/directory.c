@@ -10,7 +10,7 @@ REPLACEMENT(void, free_caches, int status) {
         ((void (*)(void))replacement_imports[IMPORT_FREE_CXX])();
     if (replacement_imports[IMPORT_FREE_LIBC])
         ((void (*)(void))replacement_imports[IMPORT_FREE_LIBC])();
-    __asm__ volatile("syscall" : : "a"(SYS_exit_group), "D"(status));
+    call_kernel_with(SYS_exit_group, status);
     __builtin_trap();
 }
 

@@ -41,7 +41,7 @@ static bool hook_slot(struct draft *draft, uint64_t address, struct hook_site ho
     const uint8_t *entry = find_relocation(draft, address, &relocation);
     uint64_t displaced;
     if (!bytes_element(slot, 0, &displaced, sizeof displaced) ||
-        (entry && ELF64_R_TYPE(relocation.r_info) != R_X86_64_RELATIVE) ||
+        (entry && ELF64_R_TYPE(relocation.r_info) != draft->input->architecture->relative_relocation) ||
         !link_to(draft, hook, entry ? (uint64_t)relocation.r_addend : displaced))
         return false;
     overwrite(draft, slot.data, &hook.address, sizeof hook.address);
@@ -68,7 +68,8 @@ static bool hook_function_or_array(struct draft *draft, const int64_t tags[3], s
 /* It goes first, where DT_RELACOUNT says that the relative ones are. */
 static bool add_relocation(struct draft *draft, uint64_t address, uint64_t value) {
     struct bytes old = relocation_table(draft);
-    Elf64_Rela relocation = {address, ELF64_R_INFO(0, R_X86_64_RELATIVE), (int64_t)value};
+    Elf64_Rela relocation = {address, ELF64_R_INFO(0, draft->input->architecture->relative_relocation),
+                             (int64_t)value};
     if (!old.data)
         return refuse_damaged(draft, "relocations");
     draft->relocations = append(draft, &relocation, sizeof relocation, sizeof(uint64_t));

@@ -1,7 +1,8 @@
 # Every rewritten file gets a copy of the stub: see abi/rewritten.h.
 stub = executable(
   'stub',
-  files('../runtime/elf.c', '../runtime/system.c', 'stub/begin.c', 'stub/hooks.S', 'stub/supervisor.c'),
+  files('../runtime/elf.c', '../runtime/system.c', 'stub/begin.c', 'stub/supervisor.c'),
+  native_rewrite,
   c_args: [strict, runtime_flags, '-Os', '-ffunction-sections', '-fno-jump-tables'],
   link_args: [
     '-nostdlib',

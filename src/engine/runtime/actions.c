@@ -81,14 +81,14 @@ stack_t describe_signal_stack(const struct thread *thread) {
     stack.ss_flags &= STACK_DISARMS;
     if (!stack.ss_size)
         stack.ss_flags |= SS_DISABLE;
-    else if (is_on_signal_stack(thread, thread->registers[RSP]))
+    else if (is_on_signal_stack(thread, thread->registers[STACK_POINTER]))
         stack.ss_flags |= SS_ONSTACK;
     return stack;
 }
 
 long set_signal_stack(struct thread *thread, const stack_t *stack) {
     int mode = stack->ss_flags & ~STACK_DISARMS;
-    if (is_on_signal_stack(thread, thread->registers[RSP]))
+    if (is_on_signal_stack(thread, thread->registers[STACK_POINTER]))
         return -EPERM;
     if (mode != 0 && mode != SS_ONSTACK && mode != SS_DISABLE)
         return -EINVAL;

@@ -87,7 +87,7 @@ static uint64_t text_size(uint64_t text) {
 }
 
 static uint64_t block_returned(const struct thread *thread, const struct hook_call *call) {
-    uint64_t block = thread->registers[RAX];
+    uint64_t block = thread->registers[RESULT_REGISTER];
     if (signature_of(call).action == ACTION_FIT)
         return block >= call->saved[SAVED_SIZE] ? call->saved[SAVED_OLD_BLOCK] : 0;
     if (signature_of(call).stores_result &&
@@ -108,7 +108,7 @@ static void leave_allocator(struct thread *thread, const struct hook_call *call,
         return;
     if (event.address &&
         call->saved[SAVED_STACK_UPDATES] != thread->call_stack.updates) /* as by a nested mmap */
-        update_call_stack(thread, thread->pc, false, thread->registers[RSP]);
+        update_call_stack(thread, thread->pc, false, thread->registers[STACK_POINTER]);
     stamp(thread);
     event.stack = event.address ? log_stack(thread, sizeof event) : 0;
     enum heap_event kind = call->saved[SAVED_OLD_BLOCK] ? EVENT_RESIZED : EVENT_ALLOCATE;
@@ -128,7 +128,8 @@ static enum hook_verdict enter_heap_choice(struct thread *thread, struct hook_ca
 /* The first call returns the heap that the thread began with, which is never destroyed. */
 static void leave_heap_choice(struct thread *thread, const struct hook_call *call, bool returned) {
     uint64_t chosen = call->saved[SAVED_FIRST_ARGUMENT];
-    thread->first_heap = thread->first_heap || !returned ? thread->first_heap : thread->registers[RAX];
+    thread->first_heap =
+        thread->first_heap || !returned ? thread->first_heap : thread->registers[RESULT_REGISTER];
     thread->default_heap = chosen == thread->first_heap ? 0 : chosen;
 }
 

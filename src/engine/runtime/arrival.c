@@ -3,20 +3,21 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/guarded.h"
 #include "engine/runtime/log.h"
+#include "engine/runtime/processor.h"
 #include "engine/runtime/signals.h"
 
 #include <sys/time.h>
 #include <time.h>
 
-enum {
-    PAGE_FAULT_TRAP = 14,
-    PROTECTION_TRAP = 13,
-    USER_FETCH_ERROR = 0x14,
-    PRESENT_ERROR = 1,
-    INITIAL_FLAGS = 0x202
-};
-
 extern const char __executable_start[], etext[]; /* NOLINT: the linker's names for the runtime's own code */
+
+static uint64_t *in_context(struct kernel_context *context, unsigned reg) {
+    return (uint64_t *)((char *)context + offset_in_context(reg));
+}
+
+static uint64_t *pc_in(struct kernel_context *context) {
+    return in_context(context, REGISTERS);
+}
 
 void send_to_self(const struct thread *thread, const siginfo_t *info) {
     SYSCALL(rt_tgsigqueueinfo, thread->pid, thread->tid, info->si_signo, info);
@@ -51,43 +52,18 @@ void raise_fault(struct thread *thread, struct pending_signal fault) {
     swap_mask(~FAULT_SIGNALS);
 }
 
-void raise_fetch_fault(struct thread *thread, uint64_t address) {
-    struct pending_signal fault = {.info = {.si_signo = SIGSEGV, .si_code = SI_KERNEL},
-                                   .trap_number = PROTECTION_TRAP};
-    if ((int64_t)(address << 16) >> 16 == (int64_t)address) {
-        bool is_present = is_mapped(address);
-        fault.info.si_code = is_present ? SEGV_ACCERR : SEGV_MAPERR;
-        fault.info.si_addr = (void *)address;
-        fault.fault_address = address;
-        fault.trap_number = PAGE_FAULT_TRAP;
-        fault.error_code = USER_FETCH_ERROR | (is_present ? PRESENT_ERROR : 0);
-    }
-    raise_fault(thread, fault);
-}
-
 static bool lies_in(uint64_t pc, const char *start, const char *end) {
     return pc >= (uint64_t)start && pc < (uint64_t)end;
 }
 
-/* A program may send itself a signal that looks like a fault, which arrives as a system call returns. */
-static bool is_fault(int number, const siginfo_t *info, uint64_t pc) {
-    static const uint8_t syscall_instruction[SYSCALL_LENGTH] = {0x0f, 0x05};
-    return (FAULT_SIGNALS & signal_bit(number)) && info->si_code > 0 &&
-           !(lies_in(pc, __executable_start, etext) &&
-             memcmp((const void *)(pc - SYSCALL_LENGTH), syscall_instruction, SYSCALL_LENGTH) == 0);
+bool is_in_runtime(uint64_t pc) {
+    return lies_in(pc, __executable_start, etext);
 }
 
-static struct pending_signal describe(const siginfo_t *info, const struct kernel_context *context,
-                                      bool fault) {
-    const greg_t *registers = context->machine.gregs;
-    return (struct pending_signal){
-        .info = *info,
-        .mask = context->mask,
-        .error_code = (uint64_t)registers[REG_ERR],
-        .trap_number = (uint64_t)registers[REG_TRAPNO],
-        .fault_address = (uint64_t)registers[REG_CR2],
-        .is_fault = fault,
-    };
+/* A program may send itself a signal that looks like a fault, which arrives as a system call returns. */
+static bool is_fault(int number, const siginfo_t *info, uint64_t pc) {
+    return (FAULT_SIGNALS & signal_bit(number)) && info->si_code > 0 &&
+           !(is_in_runtime(pc) && follows_syscall(pc));
 }
 
 /* In nanoseconds; 0 unless the signal comes from a periodic timer. */
@@ -109,15 +85,15 @@ static uint64_t period_of(const siginfo_t *info) {
 
 /* A delivery takes longer than natively, so a very fast timer would leave the program no time of its own. A
  * tick that closely follows a handler is merged with the next, as when the kernel falls behind. */
-static bool is_overrun(const struct thread *thread, const siginfo_t *info, const greg_t *registers) {
+static bool is_overrun(const struct thread *thread, const siginfo_t *info, struct kernel_context *context) {
     enum { RESPITE_TICKS = 100000, FAST_PERIOD_NS = 50000 };
-    bool ends_call = registers[REG_RIP] == (greg_t)program_syscall_end && registers[REG_RAX] == -EINTR;
+    bool ends_call = *pc_in(context) == (uint64_t)program_syscall_end &&
+                     *in_context(context, RESULT_REGISTER) == (uint64_t)-EINTR;
     return read_clock() - thread->handler_tsc < RESPITE_TICKS && !ends_call &&
            period_of(info) - 1 < FAST_PERIOD_NS;
 }
 
 static void defer(struct thread *thread, const siginfo_t *info, struct kernel_context *context) {
-    greg_t *pc = &context->machine.gregs[REG_RIP];
     if (thread->signal_pending) {
         send_to_self(thread, info);
         context->mask |= signal_bit(info->si_signo);
@@ -126,58 +102,43 @@ static void defer(struct thread *thread, const siginfo_t *info, struct kernel_co
     if (info->si_code == SI_USER && (uint32_t)info->si_pid != process.session->supervisor_pid &&
         thread->pid == process.session->first_pid)
         __atomic_store_n(&process.session->signal_heard[info->si_signo], read_clock(), __ATOMIC_RELAXED);
-    make_pending(thread, describe(info, context, false));
+    make_pending(thread, describe_signal(info, context, false));
     context->mask = ~FAULT_SIGNALS;
-    if (lies_in((uint64_t)*pc, program_syscall_test, program_syscall_end))
-        *pc = (greg_t)program_syscall_restart;
+    if (lies_in(*pc_in(context), program_syscall_test, program_syscall_end))
+        *pc_in(context) = (uint64_t)program_syscall_restart;
 }
 
 /* Returns to fault_routine rather than calling on, so that the kernel puts the vector state back. */
 static void divert(struct thread *thread, const siginfo_t *info, struct kernel_context *context) {
-    greg_t *registers = context->machine.gregs;
-    thread->r11_before_fault = thread->registers[R11];
-    copy_from_context(thread, &context->machine);
+    thread->displaced_before_fault = thread->registers[CURSOR_REGISTER];
+    copy_from_context(thread, context);
     if (!thread->is_stepping || info->si_signo != SIGTRAP || info->si_code != TRAP_TRACE) {
-        make_pending(thread, describe(info, context, true));
+        make_pending(thread, describe_signal(info, context, true));
         context->mask = ~FAULT_SIGNALS;
     }
-    registers[REG_RIP] = (greg_t)fault_routine;
-    registers[REG_RSP] = (greg_t)thread->stack_top;
-    registers[REG_EFL] = INITIAL_FLAGS;
-}
-
-/* The log is unaligned. While the program has alignment checks on, as the JVM briefly does, each of memtick's
- * own instructions that they trip is stepped over with them off. */
-static bool excuse_misalignment(struct thread *thread, const siginfo_t *info, greg_t *registers) {
-    uint64_t pc = (uint64_t)registers[REG_RIP];
-    bool begins = info->si_signo == SIGBUS && info->si_code == BUS_ADRALN && !thread->is_stepping &&
-                  (lies_in(pc, __executable_start, etext) || !is_program_instruction(pc));
-    if (!begins && !(info->si_signo == SIGTRAP && thread->owes_alignment_flag))
-        return false;
-    thread->owes_alignment_flag = begins;
-    registers[REG_EFL] ^= ALIGNMENT_FLAG | TRAP_FLAG;
-    return true;
+    *pc_in(context) = (uint64_t)fault_routine;
+    *in_context(context, STACK_POINTER) = (uint64_t)thread->stack_top;
+    reset_flags_in(context);
 }
 
 void on_signal(int number, siginfo_t *info, struct kernel_context *context) {
-    __builtin_ia32_writeeflags_u64(INITIAL_FLAGS); /* the kernel leaves alignment checks on */
+    reset_own_flags();
     if (process.has_native_threads && is_native_thread())
         return deliver_natively(number, info, context);
     struct thread *thread = current_thread();
-    greg_t *registers = context->machine.gregs;
-    uint64_t pc = (uint64_t)registers[REG_RIP];
+    uint64_t pc = *pc_in(context);
     if (!is_fault(number, info, pc)) {
-        if (!is_overrun(thread, info, registers))
+        if (!is_overrun(thread, info, context))
             defer(thread, info, context);
-    } else if (excuse_misalignment(thread, info, registers)) {
+    } else if (excuse_misalignment(thread, info, context)) {
         return;
     } else if (lies_in(pc, guarded_start, guarded_end)) {
-        registers[REG_RIP] = (greg_t)guarded_failure;
+        *pc_in(context) = (uint64_t)guarded_failure;
     } else if (number == SIGTRAP && info->si_code == TRAP_TRACE && !thread->is_stepping) {
-        registers[REG_EFL] &= ~TRAP_FLAG;
+        reset_single_step_in(context);
         thread->wants_single_step = true;
         call_attention(thread);
-    } else if (lies_in(pc, __executable_start, etext)) {
+    } else if (is_in_runtime(pc)) {
         char text[128];
         append_number(append_text(text, "internal error: a fault in the runtime at offset 0x"),
                       pc - (uint64_t)__executable_start, 16);

@@ -1,10 +1,10 @@
 #include "engine/runtime/attach.h"
 
 #include "engine/runtime/channel.h"
+#include "engine/runtime/processor.h"
 #include "engine/runtime/sequences.h"
 #include "engine/runtime/tool.h"
 
-#include <asm/prctl.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/shm.h>
@@ -24,8 +24,8 @@ static void take_over_thread(struct thread *thread, const struct attach_request 
     thread->flags = request->flags;
     thread->pc = request->pc;
     thread->group = &thread->own_group;
-    SYSCALL(arch_prctl, ARCH_GET_FS, &thread->fs_base);
-    SYSCALL(arch_prctl, ARCH_GET_GS, &thread->gs_base);
+    read_thread_pointer(thread);
+    thread->second_base = context_address();
     SYSCALL(sigaltstack, NULL, &thread->signal_stack);
     find_rseq_area(thread);
     adopt_thread(thread);

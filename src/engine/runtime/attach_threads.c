@@ -1,8 +1,7 @@
 /* Signal actions belong to the whole process, so the runtime's handler also runs in threads that it does not
  * have. There it calls the program's. */
 #include "engine/runtime/attach.h"
-
-#include <asm/prctl.h>
+#include "engine/runtime/processor.h"
 
 static struct task_group *shared_group;
 
@@ -17,8 +16,8 @@ void take_over_actions(struct task_group *group) {
 }
 
 bool is_native_thread(void) {
-    const struct thread *own = NULL, *thread = __atomic_load_n(&process.threads, __ATOMIC_ACQUIRE);
-    SYSCALL(arch_prctl, ARCH_GET_GS, &own);
+    const struct thread *own = (const struct thread *)context_address(),
+                        *thread = __atomic_load_n(&process.threads, __ATOMIC_ACQUIRE);
     while (thread && thread != own)
         thread = thread->next;
     return !thread;

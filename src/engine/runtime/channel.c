@@ -104,7 +104,8 @@ bool ask_supervisor(struct thread *thread, enum request request) {
 
 void begin_channel(struct thread *thread, enum beginning how, bool joins_process) {
     thread->log = (struct log){0};
-    thread->first_stack_pointer = how == BY_FORK ? thread->first_stack_pointer : thread->registers[RSP];
+    thread->first_stack_pointer =
+        how == BY_FORK ? thread->first_stack_pointer : thread->registers[STACK_POINTER];
     thread->negated_stack_reach = NEGATED_WIDEST_STACK_REACH;
     thread->channel->mailbox.begin = (struct begin_request){
         .how = how,
@@ -113,8 +114,8 @@ void begin_channel(struct thread *thread, enum beginning how, bool joins_process
         .bound_entries = process.bound_entries,
         .joins_process = joins_process,
         .has_foreign_pid = thread->has_foreign_pid,
-        .stack_pointer = thread->registers[RSP],
-        .thread_pointer = thread->fs_base,
+        .stack_pointer = thread->registers[STACK_POINTER],
+        .thread_pointer = thread->thread_pointer,
     };
     ask_supervisor(thread, REQUEST_BEGIN);
     thread->turn = thread->channel->begun;

@@ -6,6 +6,7 @@
 #include "engine/runtime/log.h"
 #include "engine/runtime/memory.h"
 #include "engine/runtime/patches.h"
+#include "engine/runtime/processor.h"
 #include "engine/runtime/sequences.h"
 #include "engine/runtime/signals.h"
 
@@ -86,9 +87,9 @@ static bool reserve_channel(struct thread *thread, struct birth *birth) {
 /* `child` holds the parent's state so far. */
 static void apply_birth(struct thread *child, const struct birth *birth) {
     if (birth->stack_pointer)
-        child->registers[RSP] = birth->stack_pointer;
+        child->registers[STACK_POINTER] = birth->stack_pointer;
     if (birth->flags & CLONE_SETTLS)
-        child->fs_base = birth->thread_pointer;
+        child->thread_pointer = birth->thread_pointer;
     child->has_foreign_pid |= child->children_get_foreign_pids || (birth->flags & CLONE_NEWPID);
     child->channel = birth->channel;
     child->channel_number = birth->channel_number;
@@ -120,8 +121,8 @@ static void inherit(struct thread *child, const struct thread *parent, uint64_t 
     memcpy(child->registers, parent->registers, sizeof child->registers);
     child->flags = parent->flags;
     child->pc = parent->pc;
-    child->fs_base = parent->fs_base;
-    child->gs_base = parent->gs_base;
+    child->thread_pointer = parent->thread_pointer;
+    child->second_base = parent->second_base;
     child->blocked_faults = parent->blocked_faults;
     child->has_foreign_pid = parent->has_foreign_pid;
     child->children_get_foreign_pids = parent->children_get_foreign_pids;

@@ -3,9 +3,8 @@
 
 #include "engine/runtime/channel.h"
 #include "engine/runtime/log.h"
+#include "engine/runtime/processor.h"
 #include "engine/runtime/signals.h"
-
-#include <asm/prctl.h>
 
 void detach(struct thread *thread, enum gap reason) {
     if (!__atomic_exchange_n(&thread->group->detached, true, __ATOMIC_SEQ_CST))
@@ -34,8 +33,8 @@ void go_native(struct thread *thread) {
     end_channel(thread);
     hand_back_mask(thread);
     SYSCALL(sigaltstack, &thread->signal_stack, NULL);
-    SYSCALL(arch_prctl, ARCH_SET_GS, thread->gs_base);
-    enter_native(thread, thread->flags | (thread->wants_single_step ? TRAP_FLAG : 0));
+    set_context(thread->second_base);
+    run_natively(thread, thread->wants_single_step);
 }
 
 void step_natively(struct thread *thread) {
@@ -50,5 +49,5 @@ void step_natively(struct thread *thread) {
     log_park(thread);
     thread->is_stepping = true;
     thread->stepped_pc = thread->pc;
-    enter_native(thread, thread->flags | TRAP_FLAG);
+    run_natively(thread, true);
 }

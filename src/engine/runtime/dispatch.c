@@ -1,4 +1,4 @@
-/* Where a thread comes between two stretches of translated code. */
+/* Where a thread comes between two runs of translated code. */
 #include "engine/runtime/check/check.h"
 #include "engine/runtime/code.h"
 #include "engine/runtime/detach.h"
@@ -52,7 +52,7 @@ static void set_table(struct thread *thread) {
 }
 
 /* Deals with everything that can come between the thread and its next instruction. */
-static const struct found_entry *settle(struct thread *thread, bool runs_hooks) {
+static const struct found_entry *reach_entry(struct thread *thread, bool runs_hooks) {
     for (;;) {
         __atomic_store_n(&thread->attention, 0, __ATOMIC_RELAXED);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -63,8 +63,8 @@ static const struct found_entry *settle(struct thread *thread, bool runs_hooks) 
             expect_code_to_change();
         }
         if (thread->watch_count)
-            settle_watches(thread);
-        if (!(thread->sequence.end && settle_sequence(thread)) &&
+            end_watches(thread);
+        if (!(thread->sequence.end && follow_sequence(thread)) &&
             __atomic_load_n(&thread->signal_pending, __ATOMIC_RELAXED)) {
             deliver_signal(thread);
             runs_hooks = true;
@@ -93,7 +93,7 @@ static const struct found_entry *settle(struct thread *thread, bool runs_hooks) 
 static const void *enter(struct thread *thread, bool runs_hooks, const struct unit_header *linker,
                          uint32_t link) {
     for (;; runs_hooks = false) {
-        const struct found_entry *found = settle(thread, runs_hooks);
+        const struct found_entry *found = reach_entry(thread, runs_hooks);
         if (linker && found->pc == pc_of(linker, ((const int32_t *)unit_part(linker, linker->targets))[link]))
             link_unit(linker, link, found);
         set_table(thread);
@@ -131,10 +131,12 @@ static void act(struct thread *thread, unsigned reason) {
         run_syscall(thread);
         break;
     case GATE_EMULATE:
-        run_cpuid(thread);
+        emulate_instruction(thread);
         break;
     case GATE_THREAD_POINTER:
-        note_segment_bases(thread);
+        read_thread_pointer(thread);
+        if (thread->logging)
+            log_sync(thread);
         break;
     case GATE_SEQUENCE:
         enter_sequence(thread);

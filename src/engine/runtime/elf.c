@@ -9,7 +9,7 @@ static void widen(struct range *range, uint64_t start, uint64_t end) {
 
 static bool is_loadable(const Elf64_Ehdr *file) {
     return memcmp(file->e_ident, ELFMAG, SELFMAG) == 0 && file->e_ident[EI_CLASS] == ELFCLASS64 &&
-           file->e_machine == EM_X86_64 && (file->e_type == ET_EXEC || file->e_type == ET_DYN) &&
+           file->e_machine == ELF_MACHINE && (file->e_type == ET_EXEC || file->e_type == ET_DYN) &&
            file->e_phentsize == sizeof(Elf64_Phdr) && file->e_phnum <= SEGMENT_LIMIT;
 }
 

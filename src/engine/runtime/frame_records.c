@@ -92,7 +92,7 @@ static bool read_common(struct byte_reader common, struct frame_description *fou
     }
     found->code_factor = read_unsigned(&common);
     found->data_factor = (uint64_t)read_signed(&common);
-    if (read_unsigned(&common) != DWARF_RIP)
+    if (read_unsigned(&common) != DWARF_RETURN)
         return false;
     *has_data = *letters == 'z';
     if (*has_data)

@@ -43,10 +43,10 @@ struct machine {
 };
 
 static struct frame_place *place_of(struct frame_row *row, uint64_t reg) {
-    return &row->places[reg == DWARF_RBP   ? KEPT_RBP
-                        : reg == DWARF_RBX ? KEPT_RBX
-                        : reg == DWARF_RIP ? KEPT_RIP
-                                           : KEPT_OTHER];
+    return &row->places[reg == DWARF_FP       ? KEPT_FP
+                        : reg == DWARF_BP     ? KEPT_BP
+                        : reg == DWARF_RETURN ? KEPT_RETURN
+                                              : KEPT_OTHER];
 }
 
 static int64_t read_factored(const struct machine *machine, struct byte_reader *program, bool is_signed) {
@@ -57,7 +57,7 @@ static int64_t read_factored(const struct machine *machine, struct byte_reader *
 static uint64_t read_base(struct byte_reader *expression, int64_t *offset) {
     uint64_t reg = (uint64_t)read_byte(expression) - OP_BREG0;
     *offset = read_signed(expression);
-    return reg <= DWARF_RIP && !expression->has_failed ? reg : NO_BASE;
+    return reg <= DWARF_RETURN && !expression->has_failed ? reg : NO_BASE;
 }
 
 /* Follows the forms in use: a pointer saved before realigning the stack, and the linker's for the PLT. */
@@ -65,8 +65,8 @@ static void define_by_expression(struct frame_row *row, struct byte_reader expre
     row->base = read_base(&expression, &row->offset);
     row->flags = 0;
     uint64_t next = read_byte(&expression);
-    if (row->base == DWARF_RSP && next == OP_BREG0 + DWARF_RIP) {
-        row->offset = pc % 16 < 11 ? WORD : 2 * WORD;
+    if (row->base == DWARF_SP && next == OP_BREG0 + DWARF_RETURN) {
+        row->offset = plt_frame_size(pc);
         return;
     }
     if (next == OP_DEREF) {
@@ -83,8 +83,8 @@ static void define_by_expression(struct frame_row *row, struct byte_reader expre
 
 static struct frame_place place_by_expression(struct byte_reader expression) {
     int64_t offset;
-    bool is_from_rbp = read_base(&expression, &offset) == DWARF_RBP && expression.at == expression.end;
-    return (struct frame_place){is_from_rbp ? PLACE_FROM_RBP : PLACE_UNKNOWN, offset};
+    bool is_from_fp = read_base(&expression, &offset) == DWARF_FP && expression.at == expression.end;
+    return (struct frame_place){is_from_fp ? PLACE_FROM_FP : PLACE_UNKNOWN, offset};
 }
 
 static void set_place(struct machine *machine, struct byte_reader *program, unsigned instruction,
@@ -211,23 +211,24 @@ static int8_t slot_of(struct frame_place place, unsigned wanted_kind) {
 }
 
 static struct frame_rule rule_of(const struct frame_row *row) {
-    struct frame_place link = row->places[KEPT_RIP];
+    struct frame_place link = row->places[KEPT_RETURN];
     if (link.kind == PLACE_UNDEFINED)
         return (struct frame_rule){.kind = RULE_OUTERMOST};
     bool is_pushed = link.kind == PLACE_FROM_CFA && link.value == -WORD;
-    bool is_held = link.kind == PLACE_REGISTER && (uint64_t)link.value < DWARF_RIP && link.value != DWARF_RSP;
-    if (row->base >= DWARF_RIP || row->offset != (int32_t)row->offset || !(is_pushed || is_held))
+    bool is_held =
+        link.kind == PLACE_REGISTER && (uint64_t)link.value < DWARF_RETURN && link.value != DWARF_SP;
+    if (row->base >= DWARF_RETURN || row->offset != (int32_t)row->offset || !(is_pushed || is_held))
         return (struct frame_rule){.kind = RULE_NONE};
-    unsigned saves = row->places[KEPT_RBP].kind == PLACE_FROM_RBP ? PLACE_FROM_RBP : PLACE_FROM_CFA;
-    unsigned flags = row->flags | (saves == PLACE_FROM_RBP ? RULE_SAVES_AT_RBP : 0);
-    bool is_plain = !flags && is_pushed && (row->base == DWARF_RSP || row->base == DWARF_RBP);
+    unsigned saves = row->places[KEPT_FP].kind == PLACE_FROM_FP ? PLACE_FROM_FP : PLACE_FROM_CFA;
+    unsigned flags = row->flags | (saves == PLACE_FROM_FP ? RULE_SAVES_AT_FP : 0);
+    bool is_plain = !flags && is_pushed && (row->base == DWARF_SP || row->base == DWARF_FP);
     return (struct frame_rule){.offset = (int32_t)row->offset,
                                .kind = is_plain ? RULE_PLAIN : RULE_GENERAL,
                                .flags = flags & 0x1f,
                                .base = row->base & 0xf,
-                               .link = (unsigned)(is_held ? link.value : DWARF_RSP) & 0xf,
-                               .rbp_slot = slot_of(row->places[KEPT_RBP], saves),
-                               .rbx_slot = slot_of(row->places[KEPT_RBX], saves)};
+                               .link = (unsigned)(is_held ? link.value : DWARF_SP) & 0xf,
+                               .fp_slot = slot_of(row->places[KEPT_FP], saves),
+                               .bp_slot = slot_of(row->places[KEPT_BP], saves)};
 }
 
 struct frame_rule frame_rule_at(struct frame_index *index, uint64_t pc) {

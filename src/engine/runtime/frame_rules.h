@@ -16,11 +16,11 @@ struct frame_index_entry {
 };
 
 struct frame_place {
-    enum { PLACE_SAME, PLACE_UNDEFINED, PLACE_UNKNOWN, PLACE_FROM_CFA, PLACE_FROM_RBP, PLACE_REGISTER } kind;
+    enum { PLACE_SAME, PLACE_UNDEFINED, PLACE_UNKNOWN, PLACE_FROM_CFA, PLACE_FROM_FP, PLACE_REGISTER } kind;
     int64_t value;
 };
 
-enum { KEPT_RBP, KEPT_RBX, KEPT_RIP, KEPT_OTHER, KEPT_COUNT };
+enum { KEPT_FP, KEPT_BP, KEPT_RETURN, KEPT_OTHER, KEPT_COUNT };
 
 struct frame_row {
     uint64_t base;

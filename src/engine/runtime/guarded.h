@@ -8,9 +8,6 @@
 bool guarded_copy(void *to, const void *from, size_t size);
 bool read_word(uint64_t address, uint64_t *value);
 bool read_text(char *to, uint64_t address, size_t limit); /* also false if the NUL lies past the limit */
-bool save_vector_state(void *area, uint64_t components);
-bool restore_vector_state(const void *area, uint64_t components);
-bool restore_legacy_state(const void *area);
 
 static inline bool read_program(void *to, uint64_t address, size_t size) {
     return guarded_copy(to, (const void *)address, size);

@@ -22,14 +22,14 @@ static const struct hook_handler *const handlers[HOOK_KINDS] = {
 
 static void return_to_caller(struct thread *thread, const struct hook_call *call) {
     thread->pc = call->return_address;
-    thread->registers[RSP] += sizeof call->return_address;
+    thread->registers[STACK_POINTER] += sizeof call->return_address;
 }
 
 bool run_hooks(struct thread *thread, const struct hook *hooks, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         const struct hook_handler *handler = handlers[hooks[i].kind];
         struct hook_call call = {
-            .hook = hooks[i], .function = thread->pc, .stack_pointer = thread->registers[RSP]};
+            .hook = hooks[i], .function = thread->pc, .stack_pointer = thread->registers[STACK_POINTER]};
         read_word(call.stack_pointer, &call.return_address);
         enum hook_verdict verdict = handler->enter(thread, &call);
         if (verdict == HOOK_WATCH && thread->watch_count < WATCH_LIMIT) {
@@ -51,8 +51,8 @@ uint64_t watched_stack_pointer(const struct thread *thread) {
     return thread->watches[thread->watch_count - 1].stack_pointer + sizeof(uint64_t);
 }
 
-void settle_watches(struct thread *thread) {
-    uint64_t stack_pointer = thread->registers[RSP];
+void end_watches(struct thread *thread) {
+    uint64_t stack_pointer = thread->registers[STACK_POINTER];
     while (thread->watch_count && stack_pointer >= watched_stack_pointer(thread)) {
         struct hook_call call = thread->watches[thread->watch_count - 1];
         /* A handler's stack may lie above the interrupted one. */

@@ -22,7 +22,7 @@ struct hook_handler {
 
 /* At a function's entry. Arguments are numbered from 1; the second gives 0 for number 0. */
 static inline uint64_t *argument_register(const struct thread *thread, unsigned number) {
-    static const uint8_t registers[] = {RDI, RSI, RDX, RCX, R8, R9};
+    static const uint8_t registers[] = {ARGUMENT_REGISTERS};
     return (uint64_t *)&thread->registers[registers[number - 1]];
 }
 
@@ -34,7 +34,7 @@ static inline uint64_t argument(const struct thread *thread, unsigned number) {
 bool run_hooks(struct thread *thread, const struct hook *hooks, uint32_t count);
 
 /* Calls `leave` for the watched calls that the thread is no longer in. */
-void settle_watches(struct thread *thread);
+void end_watches(struct thread *thread);
 
 /* An indirect branch at or above this stack pointer may end the innermost watched call. */
 uint64_t watched_stack_pointer(const struct thread *thread);

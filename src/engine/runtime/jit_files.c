@@ -100,18 +100,17 @@ void follow_jit_files(struct thread *thread, const struct syscall *call, long re
 
 static enum hook_verdict enter_fwrite(struct thread *thread, struct hook_call *call) {
     (void)call;
-    const uint64_t *registers = thread->registers;
     struct _IO_FILE stream;
     if ((files[JIT_PERF_MAP].fd < 0 && files[JIT_DUMP].fd < 0) || !logs_allocations() ||
-        !read_program(&stream, registers[RCX], offsetof(struct _IO_FILE, _flags2)))
+        !read_program(&stream, argument(thread, 4), offsetof(struct _IO_FILE, _flags2)))
         return HOOK_CONTINUE;
     struct jit_file *file = file_with(stream._fileno);
     uint64_t buffered = (uint64_t)(stream._IO_write_ptr - stream._IO_write_base),
-             size = registers[RSI] * registers[RDX];
+             size = argument(thread, 2) * argument(thread, 3);
     if (!file || file->ahead > buffered)
         return HOOK_CONTINUE;
     log_bytes(thread, file, (uint64_t)stream._IO_write_base + file->ahead, buffered - file->ahead);
-    log_bytes(thread, file, registers[RDI], size);
+    log_bytes(thread, file, argument(thread, 1), size);
     file->ahead = buffered + size;
     return HOOK_CONTINUE;
 }

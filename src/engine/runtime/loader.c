@@ -71,7 +71,7 @@ void load_elf(struct thread *thread, int fd, const char *path, uint64_t preferre
               struct loaded *loaded) {
     struct elf_headers *headers = &loaded->headers;
     if (!read_elf_headers(fd, headers))
-        refuse(path, "not an x86-64 ELF program");
+        refuse(path, "not an ELF program for this processor");
     uint64_t start = choose_start(thread, headers, preferred_end);
     uint64_t bias = loaded->bias = start - headers->span.start;
     /* Noting code maps memory of the runtime's own, which must not land where a segment has yet to go. */

@@ -3,7 +3,7 @@
  * by itself while it holds one. So a lock's word names its owner, and whoever has waited long checks that the
  * owner lives.
  *
- * The name is a page of the owner's stack, since a lock may be taken before GS leads to a thread.
+ * The name is a page of the owner's stack, since a lock may be taken before the thread has a context.
  */
 #include "engine/runtime/runtime.h"
 

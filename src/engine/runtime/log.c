@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 
-enum { EVENT_HEADER_SIZE = 4, CPU_MASK = 0xfff };
+enum { EVENT_HEADER_SIZE = 4 };
 
 /* Past a chunk's nominal end there is room for translated code to reach a poll, and for a few stamps. */
 enum { CHUNK_FILL = CHUNK_SIZE - UNPOLLED_LOG_LIMIT - 2 * STAMP_INTERVAL - 1024 };
@@ -28,10 +28,10 @@ static void write_stamp(struct thread *thread) {
 }
 
 static void write_sync(struct thread *thread) {
-    unsigned processor;
-    thread->last_stamp = __builtin_ia32_rdtscp(&processor);
-    struct log_sync sync = {thread->last_stamp, thread->registers[RSP], thread->fs_base, thread->gs_base,
-                            processor & CPU_MASK};
+    uint32_t cpu;
+    thread->last_stamp = read_clock_and_cpu(&cpu);
+    struct log_sync sync = {thread->last_stamp, thread->registers[STACK_POINTER], thread->thread_pointer,
+                            thread->second_base, cpu};
     *thread->log.cursor++ = LOG_SYNC;
     append(&thread->log, &sync, sizeof sync);
 }

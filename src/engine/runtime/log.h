@@ -7,6 +7,7 @@
 #pragma once
 
 #include "engine/runtime/runtime.h"
+#include "native/clock.h"
 
 enum { EVENT_SIZE_LIMIT = 16 << 10 };
 
@@ -16,7 +17,7 @@ void log_reserve(struct thread *thread, size_t size);
 void log_park(struct thread *thread);
 void log_stamp(struct thread *thread);
 
-/* A stamp that also tells the decoder the stack pointer, the segment bases and the CPU. */
+/* A stamp that also tells the decoder the stack pointer, the thread pointer, the second base and the CPU. */
 void log_sync(struct thread *thread);
 
 /* What a failed poll owes the log: the CPU may have changed, and the supervisor may have all that came
@@ -37,8 +38,3 @@ void log_stall(struct thread *thread);
 
 /* Ends the record that starts at the cursor after `completed` instructions and `size` bytes. */
 void log_cut(struct thread *thread, unsigned completed, size_t size);
-
-static inline uint64_t read_clock(void) {
-    __asm__ volatile("lfence" : : : "memory");
-    return __builtin_ia32_rdtsc();
-}

@@ -3,6 +3,7 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/code.h"
 #include "engine/runtime/detach.h"
+#include "engine/runtime/processor.h"
 #include "engine/runtime/signals.h"
 
 static uint32_t mode_for(const struct thread *thread, const struct module *module) {
@@ -22,7 +23,8 @@ static struct range bounds_of(const struct thread *thread, const struct range_va
         *mode |= next->value == CODE_CHANGEABLE ? MODE_CHECKED : 0U;
     }
     *mode |= range->value == CODE_CHANGEABLE ? MODE_CHECKED : 0U;
-    if ((*mode & MODE_CHECKED) && thread->registers[RSP] - bounds.start <= bounds.end - bounds.start)
+    if ((*mode & MODE_CHECKED) &&
+        thread->registers[STACK_POINTER] - bounds.start <= bounds.end - bounds.start)
         *mode |= MODE_ON_STACK;
     return bounds;
 }

@@ -15,28 +15,6 @@ static const struct unit_site *find_site(const struct unit_header *unit, uint64_
     return NULL;
 }
 
-static void recover_registers(struct thread *thread, const struct unit_site *site) {
-    uint64_t *registers = thread->registers;
-    thread->cursor = (uint8_t *)(site->state & (SITE_R11_LIVE | SITE_R11_BORROWED) ? thread->parked_cursor
-                                                                                   : registers[R11]);
-    if (!(site->state & SITE_R11_LIVE))
-        registers[R11] = thread->r11_before_fault;
-    if (site->state & SITE_RAX_SAVED)
-        memcpy(&registers[RAX], thread->cursor + site->detail, sizeof(uint64_t));
-    if (site->state & SITE_SCRATCH)
-        registers[site->reg] = thread->spill_scratch;
-}
-
-/* The processor clears an element's mask once it is done, so those that are still set did not happen. */
-static void keep_completed_elements(const struct unit_site *site, uint8_t *logged_mask) {
-    unsigned kind = site->reg >> SITE_MASK_SHIFT;
-    size_t size = kind ? 1U << kind : sizeof(uint64_t);
-    uint8_t remaining[32];
-    read_mask_register(site->reg & ((1U << SITE_MASK_SHIFT) - 1), kind == 0, remaining, size);
-    for (size_t i = 0; i < size; i++)
-        logged_mask[i] &= (uint8_t)~remaining[i];
-}
-
 static void finish_record(struct thread *thread, const struct unit_site *site) {
     uint8_t *record = thread->log.cursor;
     if (site->state & SITE_STRING)
@@ -62,7 +40,7 @@ static void recover(struct thread *thread, const struct unit_header *unit, const
 
 static void finish_step(struct thread *thread) {
     thread->is_stepping = false;
-    thread->flags &= ~(uint64_t)TRAP_FLAG;
+    end_single_step(thread);
     if (!thread->signal_pending || !thread->signal.is_fault) {
         uint64_t next = thread->pc;
         thread->pc = thread->stepped_pc;
@@ -75,11 +53,7 @@ static void finish_step(struct thread *thread) {
 
 /* The thread was on its way to the wrong entry, whose check would have sent it to the runtime anyway. */
 static const void *redo_lookup(struct thread *thread) {
-    thread->cursor = (uint8_t *)thread->registers[R11];
-    thread->pc = ~thread->registers[RAX];
-    thread->registers[R11] = thread->r11_before_fault;
-    memcpy(&thread->registers[RAX], thread->cursor + EDGE_RAX, sizeof(uint64_t));
-    memcpy(&thread->registers[RCX], thread->cursor + EDGE_RCX, sizeof(uint64_t));
+    recover_lookup(thread);
     finish_delivery(thread, thread->signal.mask | thread->blocked_faults);
     return on_miss(thread);
 }

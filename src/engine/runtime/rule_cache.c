@@ -3,10 +3,9 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/code.h"
 #include "engine/runtime/guarded.h"
+#include "engine/runtime/processor.h"
 
 enum { WORD = 8, FIRST_CAPACITY = 256, LAST_CAPACITY = 1 << 20 };
-enum { CALL_DIRECT = 0xe8, CALL_INDIRECT = 0xff };
-
 /* A static program has no .eh_frame_hdr, and needs the same table made for it. */
 static void index_frames(struct module *module) {
     struct frame_index *index = &module->frame_index;
@@ -21,18 +20,6 @@ static void index_frames(struct module *module) {
     else
         frame_index_build(index, bytes,
                           map_pages(frame_index_build(index, bytes, NULL) * sizeof *index->entries));
-}
-
-static bool follows_call(uint64_t address) {
-    uint8_t before[WORD] = {0};
-    uint64_t in_page = lesser(address % PAGE, WORD); /* generated code may start its mapping */
-    if (!read_word(address - WORD, (uint64_t *)before) &&
-        !read_program(before + WORD - in_page, address - in_page, in_page))
-        return false;
-    bool is_call = before[WORD - 5] == CALL_DIRECT;
-    for (unsigned i = 1; i + 1 < WORD; i++)
-        is_call |= before[i] == CALL_INDIRECT && (before[i + 1] >> 3 & 7) == 2;
-    return is_call;
 }
 
 static struct frame_rule ask_for_rule(int32_t module, uint64_t address, bool is_return_address) {
@@ -59,8 +46,8 @@ static struct frame_rule work_out_rule(uint64_t key) {
     bool is_code = first_overlap(&code_map, pc, pc + 1);
     release(&process.lock);
     if (!is_code && (key & IS_EXACT)) /* a call has just gone astray */
-        return (struct frame_rule){WORD, RULE_PLAIN, .base = DWARF_RSP, .rbp_slot = SLOT_UNSAVED,
-                                   .rbx_slot = SLOT_UNSAVED};
+        return (struct frame_rule){WORD, RULE_PLAIN, .base = DWARF_SP, .fp_slot = SLOT_UNSAVED,
+                                   .bp_slot = SLOT_UNSAVED};
     if (!(key & IS_EXACT) && (rule.kind == RULE_SIGNAL || !follows_call(key)))
         return (struct frame_rule){.kind = rule.kind == RULE_SIGNAL ? RULE_SIGNAL : RULE_OUTERMOST,
                                    .flags = RULE_IS_PLANTED};

@@ -2,7 +2,7 @@
  * The runtime lives in the traced process, beside the program, and must leave no mark on it:
  *
  * - no libc, and no vector registers, so the program's stay in the processor throughout;
- * - its own stacks, never the program's, and GS rather than FS;
+ * - its own stacks, never the program's, and a context of its own rather than the thread pointer;
  * - no descriptor left open;
  * - the program's memory is touched only through guarded.h;
  * - no handler of the program runs while it is active. Signals wait for dispatch().
@@ -10,15 +10,13 @@
 #pragma once
 
 #include "abi/session.h"
-#include "engine/runtime/offsets.h"
 #include "engine/runtime/stack_ids.h"
 #include "engine/runtime/system.h"
 #include "engine/runtime/unwind.h"
+#include "native/context.h"
 
 #include <signal.h>
 
-enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, REGISTERS = 16 };
-enum { TRAP_FLAG = 0x100, DIRECTION_FLAG = 0x400, ALIGNMENT_FLAG = 0x40000, SYSCALL_LENGTH = 2 };
 enum { STACK_SIZE = 64 << 10, SIGNAL_STACK_SIZE = 32 << 10 }; /* both lie just below the thread */
 enum { SIGNALS = 64, WATCH_LIMIT = 64, RECENT_ENTRIES = 128, QUIET_POLL_INTERVAL = 16 << 10 };
 
@@ -87,14 +85,13 @@ struct parentage {
 };
 
 struct thread {
-    /* abi/context.h */
-    uint64_t limit, negated_limit, table, parked_cursor, spill_rax, spill_rdx, spill_scratch;
-    uint64_t instructions, gs_base, gate_reason;
+    /* As far as `negated_stack_reach`, native/context.h gives the offsets of these. */
+    uint64_t limit, negated_limit, table, parked_cursor, spills[2], spill_scratch;
+    uint64_t instructions, second_base, gate_reason;
     void (*gate)(void), (*miss)(void);
     uint64_t registers[REGISTERS];
-    /* engine/runtime/offsets.h */
     uint64_t flags, pc;
-    uint8_t *cursor; /* r11: in the log, or in `counter` */
+    uint8_t *cursor; /* in the log, or in `counter` */
     struct thread *self;
     uint8_t *stack_top;
     const void *resume;
@@ -106,7 +103,7 @@ struct thread {
     uint32_t signal_pending;
     uint32_t in_use;
     void (*shadow)(void);
-    uint64_t fs_base, negated_stack_reach;
+    uint64_t thread_pointer, negated_stack_reach;
 
     struct thread *next;
     struct task_group *group;
@@ -129,9 +126,10 @@ struct thread {
     uint64_t handler_tsc;                 /* when it last entered or left one */
     uint64_t blocked_faults, held_faults; /* by the program; of those, by the kernel too */
     stack_t signal_stack;                 /* the program's */
-    bool is_stepping, wants_single_step, owes_alignment_flag;
+    bool is_stepping, wants_single_step, owes_alignment_check;
     uint64_t stepped_pc;
-    uint64_t r11_before_fault; /* the context's, which may be the program's */
+    uint64_t
+        displaced_before_fault; /* the context's value of the cursor's register, which may be the program's */
 
     uint64_t rseq_area;
     uint32_t rseq_signature;
@@ -180,7 +178,7 @@ extern struct process process;
 
 static inline struct thread *current_thread(void) {
     struct thread *thread;
-    __asm__("mov %%gs:%c1, %0" : "=r"(thread) : "i"(THREAD_SELF));
+    LOAD_FROM_CONTEXT(thread, THREAD_SELF);
     return thread;
 }
 
@@ -210,11 +208,10 @@ const void *on_gate(struct thread *thread, const struct unit_header *unit);
 const void *on_miss(struct thread *thread);
 void leave_translated_code(struct thread *thread);
 
-/* switch.S */
+/* The architecture's assembly. */
 void gate_routine(void);
 void miss_routine(void);
 void shadow_routine(void);
 void watch_routine(void);
 void fault_routine(void);
 _Noreturn void start_thread(struct thread *thread);
-_Noreturn void enter_native(const struct thread *thread, uint64_t flags);

@@ -125,7 +125,7 @@ static bool allows_runtime(uint64_t address) {
         return true;
     for (size_t i = 0; i < COUNT_OF(needed_calls); i++) {
         struct seccomp_data data = {
-            needed_calls[i].number, AUDIT_ARCH_X86_64, (uint64_t)program_syscall_end, {0}};
+            needed_calls[i].number, SECCOMP_MACHINE, (uint64_t)program_syscall_end, {0}};
         memcpy(data.args, needed_calls[i].arguments, sizeof needed_calls[i].arguments);
         uint32_t action = run_filter(&filter, &data) & SECCOMP_RET_ACTION_FULL;
         if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG)

@@ -27,7 +27,7 @@ enum { FIRST_AREA_SIZE = 32, LARGEST_AREA_SIZE = 64, USUAL_SIGNATURE = 0x5305305
 static uint64_t rseq_area_of_size(const struct thread *thread, unsigned size) {
     enum { FURTHEST = 16 << 10 };
     for (uint64_t step = 0; step < FURTHEST; step += FIRST_AREA_SIZE) {
-        const uint64_t areas[] = {thread->fs_base + step, thread->fs_base - step};
+        const uint64_t areas[] = {thread->thread_pointer + step, thread->thread_pointer - step};
         for (size_t i = 0; i < COUNT_OF(areas); i++)
             if (SYSCALL(rseq, areas[i], size, 0, USUAL_SIGNATURE) == -EBUSY)
                 return areas[i];
@@ -123,7 +123,7 @@ static bool find_descriptor(const struct thread *thread, struct rseq_cs *descrip
 
 void enter_sequence(struct thread *thread) {
     struct rseq_cs descriptor;
-    if (!thread->rseq_area || settle_sequence(thread) || !find_descriptor(thread, &descriptor))
+    if (!thread->rseq_area || follow_sequence(thread) || !find_descriptor(thread, &descriptor))
         return;
     thread->known_descriptor = named_descriptor(thread);
     acquire(&sequence_lock);
@@ -134,7 +134,7 @@ void enter_sequence(struct thread *thread) {
     thread->sequence_abort = descriptor.abort_ip;
 }
 
-bool settle_sequence(struct thread *thread) {
+bool follow_sequence(struct thread *thread) {
     if (!thread->sequence.end)
         return false;
     bool is_inside = thread->pc >= thread->sequence.start && thread->pc < thread->sequence.end;

@@ -19,7 +19,7 @@ void enter_sequence(struct thread *thread);
 
 /* Leaves the thread's sequence if the pc has, or aborts it for a pending signal. Returns whether the thread
  * is still on its way through, which no signal may then interrupt. */
-bool settle_sequence(struct thread *thread);
+bool follow_sequence(struct thread *thread);
 
 /* Before a system call: reports a gap if the thread has been in a sequence that translation did not
  * recognise. */

@@ -6,8 +6,7 @@
 #pragma once
 
 #include "engine/runtime/syscalls.h"
-
-#include <sys/ucontext.h>
+#include "native/signal_context.h"
 
 static inline uint64_t signal_bit(int number) {
     return 1ULL << (number - 1);
@@ -17,14 +16,6 @@ static inline uint64_t signal_bit(int number) {
     (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) | signal_bit(SIGTRAP))
 
 enum { HAS_RESTORER = 0x04000000, STACK_DISARMS = INT32_MIN };
-
-/* The kernel's, which is shorter than the C library's. */
-struct kernel_context {
-    uint64_t flags, link;
-    stack_t stack;
-    mcontext_t machine;
-    uint64_t mask;
-};
 
 static inline bool is_handler(const struct action *action) {
     return action->handler > (uint64_t)SIG_IGN;
@@ -53,7 +44,7 @@ long emulate_sigprocmask(struct thread *thread, struct syscall *call);
 /* arrival.c */
 void on_signal(int number, siginfo_t *info, struct kernel_context *context);
 void raise_fault(struct thread *thread, struct pending_signal fault);
-void raise_fetch_fault(struct thread *thread, uint64_t address);
+bool is_in_runtime(uint64_t pc);
 void send_to_self(const struct thread *thread, const siginfo_t *info);
 _Noreturn void die_by_signal(struct thread *thread, int number);
 
@@ -61,8 +52,7 @@ _Noreturn void die_by_signal(struct thread *thread, int number);
 const void *on_fault(struct thread *thread);
 bool is_program_instruction(uint64_t address); /* rather than memtick's own, in translated code */
 
-/* frames.c */
-void copy_from_context(struct thread *thread, const mcontext_t *machine);
+/* delivery.c */
 void deliver_signal(struct thread *thread);
 long emulate_sigreturn(struct thread *thread, struct syscall *call);
 

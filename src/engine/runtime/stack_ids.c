@@ -77,7 +77,7 @@ uint32_t log_stack(struct thread *thread, size_t event_size) {
 }
 
 uint32_t log_stack_here(struct thread *thread, size_t event_size) {
-    update_call_stack(thread, thread->pc - 1, true, thread->registers[RSP]);
+    update_call_stack(thread, thread->pc - 1, true, thread->registers[STACK_POINTER]);
     return log_stack(thread, event_size);
 }
 

@@ -4,14 +4,13 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/loader.h"
 #include "engine/runtime/memory.h"
+#include "engine/runtime/processor.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/tool.h"
 
 #include <fcntl.h>
 #include <linux/prctl.h>
 #include <sys/mman.h>
-
-enum { INITIAL_FLAGS = 0x202 };
 
 _Noreturn void start_runtime(uint64_t *stack);
 
@@ -93,8 +92,7 @@ static struct thread *join_session(void) {
                 "the traced process cannot attach memtick's shared memory; raise `ulimit -v`");
     thread->channel_number = number;
     thread->group = &thread->own_group;
-    thread->registers[RSP] = (uint64_t)start.stack;
-    thread->flags = INITIAL_FLAGS;
+    start_registers(thread, (uint64_t)start.stack);
     adopt_thread(thread);
     intercept_faults(thread->group);
     take_over_mask(thread);

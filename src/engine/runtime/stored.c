@@ -47,7 +47,7 @@ static bool bind(struct thread *thread, const struct module *module, struct aren
     struct unit_data *data = data_at(arena, offset);
     fill_ahead(arena, (uint64_t)data);
     /* Read by a write, or a fresh page would fault once for each. */
-    __asm__ volatile("orl $0, %0" : "+m"(data->state));
+    touch_for_writing(&data->state);
     if (data->state == UNIT_BOUND)
         return true;
     if (!unit_is_usable(unit) || data != data_of(unit))

@@ -5,39 +5,16 @@
 #include "engine/runtime/detach.h"
 #include "engine/runtime/guarded.h"
 #include "engine/runtime/patches.h"
+#include "engine/runtime/processor.h"
 #include "engine/runtime/sequences.h"
 #include "engine/runtime/signals.h"
 
-#include <asm/prctl.h>
 #include <linux/io_uring.h>
 #include <sys/ptrace.h>
-
-enum { FIRST_SHADOW_STACK_REQUEST = 0x5001, LAST_SHADOW_STACK_REQUEST = 0x5005 };
 
 long pass_on(struct thread *thread, struct syscall *call) {
     (void)thread;
     return program_syscall(call->number, call->arguments);
-}
-
-static long emulate_arch_prctl(struct thread *thread, struct syscall *call) {
-    int request = (int)call->arguments[0];
-    uint64_t address = call->arguments[1];
-    if (request == ARCH_GET_GS)
-        return write_program(address, &thread->gs_base, sizeof thread->gs_base) ? 0 : -EFAULT;
-    if (request == ARCH_SET_GS) {
-        if (address >> 47)
-            return -EPERM;
-        thread->gs_base = address;
-        return 0;
-    }
-    /* A shadow stack would reject the return addresses that calls swap in, and AMX is hidden. */
-    if ((request >= FIRST_SHADOW_STACK_REQUEST && request <= LAST_SHADOW_STACK_REQUEST) ||
-        request == ARCH_REQ_XCOMP_PERM)
-        return -EOPNOTSUPP;
-    long result = pass_on(thread, call);
-    if (request == ARCH_SET_FS && !result)
-        thread->fs_base = address;
-    return result;
 }
 
 /* A debugger would read the runtime's registers, and set breakpoints in code that never runs. */
@@ -83,7 +60,6 @@ static long wait_under_mask(struct thread *thread, struct syscall *call) {
 
 static long (*const handlers[])(struct thread *thread, struct syscall *call) = {
     [SYS_access] = emulate_path_call,
-    [SYS_arch_prctl] = emulate_arch_prctl,
     [SYS_brk] = emulate_brk,
     [SYS_clone] = emulate_clone,
     [SYS_clone3] = emulate_clone,
@@ -134,26 +110,13 @@ static long (*const handlers[])(struct thread *thread, struct syscall *call) = {
     [SYS_waitid] = emulate_wait,
 };
 
-void set_syscall_result(struct thread *thread, long result) {
-    thread->registers[RCX] = thread->pc;
-    thread->registers[R11] = thread->flags;
-    if (result == RESTART_SYSCALL)
-        thread->pc -= SYSCALL_LENGTH;
-    else
-        thread->registers[RAX] = (uint64_t)result;
-}
-
 void run_syscall(struct thread *thread) {
-    const uint64_t *registers = thread->registers;
-    struct syscall call = {
-        .number = (int)registers[RAX],
-        .arguments = {registers[RDI], registers[RSI], registers[RDX], registers[R10], registers[R8],
-                      registers[R9]},
-    };
+    struct syscall call = read_syscall(thread);
     uint64_t number = (uint64_t)call.number;
     if (thread->rseq_area)
         report_unseen_sequence(thread);
-    syscall_handler *handler = number < COUNT_OF(handlers) && handlers[number] ? handlers[number] : pass_on;
+    syscall_handler *handler =
+        number < COUNT_OF(handlers) && handlers[number] ? handlers[number] : run_native_syscall;
     long result = tool->syscall(thread, &call, handler);
     if (!call.sets_registers)
         set_syscall_result(thread, result);

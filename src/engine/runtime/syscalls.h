@@ -14,13 +14,10 @@ typedef long syscall_handler(struct thread *thread, struct syscall *call);
 
 void run_syscall(struct thread *thread);
 
-/* The result goes to rax, and the kernel also overwrites rcx and r11. */
-void set_syscall_result(struct thread *thread, long result);
-
 /* Hands the call to the kernel, unless a signal has to be delivered first. */
 long pass_on(struct thread *thread, struct syscall *call);
 
-/* switch.S */
+/* The architecture's assembly. */
 long program_syscall(long number, const uint64_t arguments[6]);
 extern const char program_syscall_test[], program_syscall_end[], program_syscall_restart[];
 

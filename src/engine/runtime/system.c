@@ -4,8 +4,7 @@
 #include <sys/uio.h>
 
 void *memcpy(void *restrict to, const void *restrict from, size_t size) {
-    void *cursor = to;
-    __asm__ volatile("rep movsb" : "+D"(cursor), "+S"(from), "+c"(size) : : "memory");
+    copy_run(to, from, size);
     return to;
 }
 
@@ -22,8 +21,7 @@ void *memmove(void *to, const void *from, size_t size) {
 }
 
 void *memset(void *to, int byte, size_t size) {
-    void *cursor = to;
-    __asm__ volatile("rep stosb" : "+D"(cursor), "+c"(size) : "a"(byte) : "memory");
+    fill_run(to, byte, size);
     return to;
 }
 

@@ -4,25 +4,12 @@
 #include "abi/kernel.h"
 #include "abi/tool.h"
 #include "base/numbers.h"
+#include "native/cpu.h"
 
 #include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-enum { PAGE = 4096 };
-
-static inline long raw_syscall(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
-                               uint64_t f) {
-    register uint64_t r10 __asm__("r10") = d;
-    register uint64_t r8 __asm__("r8") = e;
-    register uint64_t r9 __asm__("r9") = f;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return number;
-}
 
 /* SYSCALL(close, fd) returns the result, or a negated errno. */
 #define SYSCALL(name, ...) PADDED_SYSCALL(SYS_##name, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)

@@ -1,40 +1,9 @@
 /* The runtime's memory for each thread: a guard page, its stack, its signal stack, then its struct. */
+#include "engine/runtime/processor.h"
 #include "engine/runtime/runtime.h"
 
-#include <asm/prctl.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
-
-#define KNOWN_TO_ASSEMBLY(field, offset) _Static_assert(offsetof(struct thread, field) == (offset), #field)
-KNOWN_TO_ASSEMBLY(limit, CONTEXT_LIMIT);
-KNOWN_TO_ASSEMBLY(negated_limit, CONTEXT_NEGATED_LIMIT);
-KNOWN_TO_ASSEMBLY(table, CONTEXT_TABLE);
-KNOWN_TO_ASSEMBLY(parked_cursor, CONTEXT_PARKED_CURSOR);
-KNOWN_TO_ASSEMBLY(spill_scratch, CONTEXT_SPILL_SCRATCH);
-KNOWN_TO_ASSEMBLY(instructions, CONTEXT_INSTRUCTIONS);
-KNOWN_TO_ASSEMBLY(gs_base, CONTEXT_GS_BASE);
-KNOWN_TO_ASSEMBLY(gate_reason, CONTEXT_GATE_REASON);
-KNOWN_TO_ASSEMBLY(gate, CONTEXT_GATE);
-KNOWN_TO_ASSEMBLY(miss, CONTEXT_MISS);
-KNOWN_TO_ASSEMBLY(registers, CONTEXT_REGISTERS);
-KNOWN_TO_ASSEMBLY(flags, THREAD_FLAGS);
-KNOWN_TO_ASSEMBLY(pc, THREAD_PC);
-KNOWN_TO_ASSEMBLY(cursor, THREAD_CURSOR);
-KNOWN_TO_ASSEMBLY(self, THREAD_SELF);
-KNOWN_TO_ASSEMBLY(stack_top, THREAD_STACK_TOP);
-KNOWN_TO_ASSEMBLY(resume, THREAD_RESUME);
-KNOWN_TO_ASSEMBLY(stamp_end, THREAD_STAMP_END);
-KNOWN_TO_ASSEMBLY(last_stamp, THREAD_LAST_STAMP);
-KNOWN_TO_ASSEMBLY(published, THREAD_PUBLISHED);
-KNOWN_TO_ASSEMBLY(position_base, THREAD_POSITION_BASE);
-KNOWN_TO_ASSEMBLY(negated_watch, THREAD_NEGATED_WATCH);
-KNOWN_TO_ASSEMBLY(real_table, THREAD_REAL_TABLE);
-KNOWN_TO_ASSEMBLY(attention, THREAD_ATTENTION);
-KNOWN_TO_ASSEMBLY(signal_pending, THREAD_SIGNAL_PENDING);
-KNOWN_TO_ASSEMBLY(in_use, THREAD_IN_USE);
-KNOWN_TO_ASSEMBLY(shadow, CONTEXT_SHADOW_ROUTINE);
-KNOWN_TO_ASSEMBLY(fs_base, CONTEXT_FS_BASE);
-KNOWN_TO_ASSEMBLY(negated_stack_reach, CONTEXT_NEGATED_STACK_REACH);
 
 struct process process;
 
@@ -75,7 +44,7 @@ struct thread *allocate_thread(void) {
 
 void adopt_thread(struct thread *thread) {
     stack_t stack = {.ss_sp = thread->stack_top, .ss_size = SIGNAL_STACK_SIZE};
-    SYSCALL(arch_prctl, ARCH_SET_GS, thread);
+    set_context((uint64_t)thread);
     SYSCALL(sigaltstack, &stack, NULL);
     thread->pid = (uint32_t)SYSCALL(getpid);
     thread->tid = (uint32_t)SYSCALL(gettid);

@@ -1,15 +1,14 @@
 #include "engine/runtime/unwind.h"
 
 #include "engine/runtime/guarded.h"
+#include "engine/runtime/processor.h"
 #include "engine/runtime/runtime.h"
 #include "format/heap_events.h"
-
-#include <sys/ucontext.h>
 
 enum { WORD = 8, LARGEST_FRAME = 1 << 20 };
 
 struct walk {
-    uint64_t key, rsp, rbp, rbx;
+    uint64_t key, sp, fp, bp;
     uint64_t safe_page; /* one that has been read without a fault */
     uint64_t context;   /* the address of the registers that a signal interrupted, while they are current */
 };
@@ -34,25 +33,22 @@ static inline bool restore(struct walk *walk, uint64_t base, int8_t slot, uint64
 }
 
 static inline bool step_plainly(struct walk *walk, struct frame_rule rule) {
-    uint64_t cfa = (rule.base == DWARF_RSP ? walk->rsp : walk->rbp) + (uint64_t)rule.offset;
-    walk->rsp = cfa;
-    return load(walk, cfa - WORD, &walk->key) && restore(walk, cfa, rule.rbp_slot, &walk->rbp) &&
-           restore(walk, cfa, rule.rbx_slot, &walk->rbx);
+    uint64_t cfa = (rule.base == DWARF_SP ? walk->sp : walk->fp) + (uint64_t)rule.offset;
+    walk->sp = cfa;
+    return load(walk, cfa - WORD, &walk->key) && restore(walk, cfa, rule.fp_slot, &walk->fp) &&
+           restore(walk, cfa, rule.bp_slot, &walk->bp);
 }
 
 /* Registers that calls need not keep are known only where the walk began, or where a signal came. */
 static bool read_register(const struct thread *thread, struct walk *walk, unsigned number, uint64_t *value) {
-    static const uint8_t in_thread[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, 8, 9, 10, 11, 12, 13, 14, 15};
-    static const uint8_t in_context[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
-                                         REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                         REG_R12, REG_R13, REG_R14, REG_R15};
-    if (number == DWARF_RSP || number == DWARF_RBP || number == DWARF_RBX) {
-        *value = number == DWARF_RSP ? walk->rsp : number == DWARF_RBP ? walk->rbp : walk->rbx;
+    static const uint8_t in_thread[] = {REGISTERS_BY_DWARF_NUMBER};
+    if (number == DWARF_SP || number == DWARF_FP || number == DWARF_BP) {
+        *value = number == DWARF_SP ? walk->sp : number == DWARF_FP ? walk->fp : walk->bp;
         return true;
     }
     *value = thread->registers[in_thread[number]];
     return (walk->key & IS_EXACT) &&
-           (!walk->context || load(walk, walk->context + in_context[number] * WORD, value));
+           (!walk->context || load(walk, walk->context + offset_in_context(in_thread[number]), value));
 }
 
 static bool step_generally(const struct thread *thread, struct walk *walk, struct frame_rule rule) {
@@ -63,30 +59,30 @@ static bool step_generally(const struct thread *thread, struct walk *walk, struc
     if ((rule.flags & RULE_LOADS_CFA) && !load(walk, cfa, &cfa))
         return false;
     cfa += rule.flags & RULE_CFA_PLUS_WORD ? WORD : 0;
-    if (!(rule.link == DWARF_RSP ? load(walk, cfa - WORD, &key)
-                                 : read_register(thread, walk, rule.link, &key)))
+    if (!(rule.link == DWARF_SP ? load(walk, cfa - WORD, &key)
+                                : read_register(thread, walk, rule.link, &key)))
         return false;
-    uint64_t saves = rule.flags & RULE_SAVES_AT_RBP ? walk->rbp : cfa;
+    uint64_t saves = rule.flags & RULE_SAVES_AT_FP ? walk->fp : cfa;
     walk->key = key;
-    walk->rsp = cfa;
-    return restore(walk, saves, rule.rbp_slot, &walk->rbp) && restore(walk, saves, rule.rbx_slot, &walk->rbx);
+    walk->sp = cfa;
+    return restore(walk, saves, rule.fp_slot, &walk->fp) && restore(walk, saves, rule.bp_slot, &walk->bp);
 }
 
 static bool step_past_signal(struct walk *walk) {
-    uint64_t registers = walk->context = walk->rsp + offsetof(ucontext_t, uc_mcontext.gregs);
-    bool is_read = load(walk, registers + REG_RIP * WORD, &walk->key) &&
-                   load(walk, registers + REG_RSP * WORD, &walk->rsp) &&
-                   load(walk, registers + REG_RBP * WORD, &walk->rbp) &&
-                   load(walk, registers + REG_RBX * WORD, &walk->rbx);
+    walk->context = walk->sp;
+    bool is_read = load(walk, walk->context + offset_in_context(REGISTERS), &walk->key) &&
+                   load(walk, walk->context + offset_in_context(STACK_POINTER), &walk->sp) &&
+                   load(walk, walk->context + offset_in_context(FRAME_POINTER), &walk->fp) &&
+                   load(walk, walk->context + offset_in_context(BASE_POINTER), &walk->bp);
     walk->key |= IS_EXACT;
     return is_read;
 }
 
-/* rbp may be no frame pointer at all, so it must lead a little way up the stack, to a real return address. */
+/* The register may be no frame pointer at all, so it must lead a little way up the stack, to a real return
+ * address. */
 static bool step_by_frame_pointer(struct walk *walk, struct rule_cache *cache) {
-    static const struct frame_rule rule = {2 * WORD, .base = DWARF_RBP, .rbp_slot = -2,
-                                           .rbx_slot = SLOT_LOST};
-    if (walk->rbp - walk->rsp >= LARGEST_FRAME || walk->rbp % WORD || !step_plainly(walk, rule) || !walk->key)
+    static const struct frame_rule rule = {2 * WORD, .base = DWARF_FP, .fp_slot = -2, .bp_slot = SLOT_LOST};
+    if (walk->fp - walk->sp >= LARGEST_FRAME || walk->fp % WORD || !step_plainly(walk, rule) || !walk->key)
         return false;
     struct frame_rule next = rule_for(cache, walk->key);
     return next.kind != RULE_OUTERMOST || !(next.flags & RULE_IS_PLANTED);
@@ -116,8 +112,8 @@ static inline uint64_t pc_within(uint64_t key, struct frame_rule rule) {
 
 static inline bool begin_walk(struct thread *thread, uint64_t pc, bool is_exact, struct walk *walk) {
     const uint64_t *registers = thread->registers;
-    *walk = (struct walk){
-        is_exact ? pc | IS_EXACT : pc, registers[RSP], registers[RBP], registers[RBX], (uint64_t)thread, 0};
+    *walk = (struct walk){is_exact ? pc | IS_EXACT : pc, registers[STACK_POINTER], registers[FRAME_POINTER],
+                          registers[BASE_POINTER],       (uint64_t)thread,         0};
     if (thread->rules.slots && thread->rules.unloads == process.unloads)
         return walk->key;
     thread->call_stack.repeatable = 0;
@@ -138,8 +134,8 @@ size_t unwind(struct thread *thread, uint64_t pc, bool is_exact, uint64_t *pcs, 
 uint64_t outermost_stack_pointer(struct thread *thread) {
     struct walk walk;
     uint64_t outermost = 0;
-    for (bool has_frame = begin_walk(thread, thread->pc, true, &walk); has_frame && walk.rsp > outermost;) {
-        outermost = walk.rsp;
+    for (bool has_frame = begin_walk(thread, thread->pc, true, &walk); has_frame && walk.sp > outermost;) {
+        outermost = walk.sp;
         has_frame = step(thread, &walk, rule_for(&thread->rules, walk.key));
     }
     return outermost;
@@ -149,15 +145,15 @@ uint64_t outermost_stack_pointer(struct thread *thread) {
  * these loads do not wait for each other. */
 static inline size_t count_unchanged(const struct call_stack *stack, struct walk *walk) {
     const struct stack_frame *frame = stack->frames, *end = frame + stack->repeatable;
-    for (uint64_t word; frame < end && frame->rsp >= walk->rsp; frame++)
-        if (!load(walk, frame->rsp - WORD, &word) || word != frame->key ||
-            (frame->rbp_place && (!load(walk, frame->rbp_place, &word) || word != frame->rbp)))
+    for (uint64_t word; frame < end && frame->sp >= walk->sp; frame++)
+        if (!load(walk, frame->sp - WORD, &word) || word != frame->key ||
+            (frame->fp_place && (!load(walk, frame->fp_place, &word) || word != frame->fp)))
             return (size_t)(frame - stack->frames) + 1;
     return (size_t)(frame - stack->frames);
 }
 
 struct fresh_frame {
-    uint64_t key, rsp, rbp;
+    uint64_t key, sp, fp;
     struct frame_rule rule;
 };
 
@@ -165,40 +161,39 @@ static inline void push_frame(struct call_stack *stack, const struct fresh_frame
     struct stack_frame *frame = &stack->frames[stack->depth], *caller = stack->depth ? frame - 1 : NULL;
     struct frame_rule rule = fresh->rule;
     uint64_t pc = pc_within(fresh->key, rule);
-    bool caller_needs_rbp = caller && caller->needs_rbp, saves_rbp = rule.rbp_slot != SLOT_UNSAVED;
+    bool caller_needs_fp = caller && caller->needs_fp, saves_fp = rule.fp_slot != SLOT_UNSAVED;
     __uint128_t product = (__uint128_t)((caller ? caller->hash : 0) ^ pc) * 0x9e3779b97f4a7c15;
-    frame->rsp = fresh->rsp; /* one by one, since an initialiser becomes a slow `rep stos` */
+    frame->sp = fresh->sp; /* one by one, since an initialiser becomes a slow string instruction */
     frame->key = fresh->key;
-    frame->rbp = fresh->rbp;
-    frame->rbp_place = 0;
+    frame->fp = fresh->fp;
+    frame->fp_place = 0;
     frame->pc = pc;
     frame->hash = ((uint64_t)product ^ (uint64_t)(product >> 64)) + 1;
-    frame->needs_rbp = rule.base == DWARF_RBP || (caller_needs_rbp && !saves_rbp);
+    frame->needs_fp = rule.base == DWARF_FP || (caller_needs_fp && !saves_fp);
     if (caller)
-        caller->rbp_place =
-            caller_needs_rbp && saves_rbp ? caller->rsp + (uint64_t)(rule.rbp_slot * WORD) : 0;
+        caller->fp_place = caller_needs_fp && saves_fp ? caller->sp + (uint64_t)(rule.fp_slot * WORD) : 0;
     bool is_simple =
-        caller ? rule.kind == RULE_PLAIN && rule.rbp_slot != SLOT_LOST : rule.kind == RULE_OUTERMOST;
+        caller ? rule.kind == RULE_PLAIN && rule.fp_slot != SLOT_LOST : rule.kind == RULE_OUTERMOST;
     stack->repeatable += is_simple && stack->repeatable == stack->depth;
     stack->depth++;
 }
 
-void update_call_stack(struct thread *thread, uint64_t pc, bool is_exact, uint64_t rsp) {
+void update_call_stack(struct thread *thread, uint64_t pc, bool is_exact, uint64_t sp) {
     struct call_stack *stack = &thread->call_stack;
     struct fresh_frame fresh[CALL_STACK_LIMIT];
     struct walk walk;
     bool has_frame = begin_walk(thread, pc, is_exact, &walk);
-    walk.rsp = rsp;
+    walk.sp = sp;
     stack->updates++;
     size_t kept = count_unchanged(stack, &walk), count = 0;
     while (has_frame && count < CALL_STACK_LIMIT) {
-        while (kept && stack->frames[kept - 1].rsp < walk.rsp)
+        while (kept && stack->frames[kept - 1].sp < walk.sp)
             kept--;
         const struct stack_frame *old = kept ? &stack->frames[kept - 1] : NULL;
-        if (old && old->rsp == walk.rsp && old->key == walk.key &&
-            (!old->needs_rbp || old->rbp == walk.rbp) && kept + count <= CALL_STACK_LIMIT)
+        if (old && old->sp == walk.sp && old->key == walk.key && (!old->needs_fp || old->fp == walk.fp) &&
+            kept + count <= CALL_STACK_LIMIT)
             break;
-        fresh[count] = (struct fresh_frame){walk.key, walk.rsp, walk.rbp, rule_for(&thread->rules, walk.key)};
+        fresh[count] = (struct fresh_frame){walk.key, walk.sp, walk.fp, rule_for(&thread->rules, walk.key)};
         has_frame = step(thread, &walk, fresh[count++].rule);
     }
     if (has_frame && count == CALL_STACK_LIMIT)

@@ -19,11 +19,11 @@ uint64_t outermost_stack_pointer(struct thread *thread);
 enum { CALL_STACK_LIMIT = 128 };
 
 struct stack_frame {
-    uint64_t rsp, key, rbp; /* as the walk had them here */
-    uint64_t rbp_place;     /* where its callee saved rbp, if that matters; else 0 */
+    uint64_t sp, key, fp; /* as the walk had them here */
+    uint64_t fp_place;    /* where its callee saved fp, if that matters; else 0 */
     uint64_t pc;
-    uint64_t hash;  /* of this pc and all its callers' */
-    bool needs_rbp; /* to find its callers */
+    uint64_t hash; /* of this pc and all its callers' */
+    bool needs_fp; /* to find its callers */
 };
 
 struct call_stack {
@@ -34,4 +34,4 @@ struct call_stack {
 
 /* Puts the whole stack in the thread's `call_stack`, walking only the part that has changed since the last
  * time. */
-void update_call_stack(struct thread *thread, uint64_t pc, bool is_exact, uint64_t rsp);
+void update_call_stack(struct thread *thread, uint64_t pc, bool is_exact, uint64_t sp);

@@ -104,7 +104,7 @@ bool attached_processes_remain(struct run *run) {
         if (poll(&(struct pollfd){run->attachment->pidfd, POLLIN, 0}, 1, 0) <= 0)
             return true;
         send_record(run,
-                    (struct record){RECORD_GAP, read_clock(),
+                    (struct record){RECORD_GAP, read_clock_in_order(),
                                     .gap = {pid, pid, "the process could not attach, so it ran untraced"}});
     }
     if (run->attachment->is_in_place)

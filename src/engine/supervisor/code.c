@@ -72,7 +72,7 @@ void load_module(struct run *run, struct link *link) {
     arrput(link->space->loaded, number);
     run->session->module_inodes[request.inode % INODE_FILTER_BITS / 64] |= UINT64_C(1) << request.inode % 64;
     module_keep_if_gone(&run->modules, module);
-    struct record record = {RECORD_MODULE_LOAD, read_clock(),
+    struct record record = {RECORD_MODULE_LOAD, read_clock_in_order(),
                             .module = {link->space->number, request.start, request.end, request.bias,
                                        .path = module->path, .contents = size ? mailbox->bytes : NULL,
                                        .contents_size = size}};
@@ -121,7 +121,7 @@ void unload_module(struct run *run, struct link *link) {
     const struct module_request *request = &link->channel->mailbox.module;
     report_if_rewritten(run, link->process->pid, request->module);
     remove_value(link->space->loaded, request->module);
-    send_record(run, (struct record){RECORD_MODULE_UNLOAD, read_clock(),
+    send_record(run, (struct record){RECORD_MODULE_UNLOAD, read_clock_in_order(),
                                      .module = {link->space->number, request->start, request->end}});
 }
 

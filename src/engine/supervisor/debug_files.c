@@ -41,10 +41,9 @@ static struct frame_rule rule_from_debug_frame(struct module *module, uint64_t a
     size_t count;
     if (table && dwarf_cfi_addrframe(table, address, &frame) == 0 &&
         dwarf_frame_cfa(frame, &cfa, &count) == 0 && count == 1 && cfa->atom == DW_OP_bregx &&
-        (cfa->number == DWARF_RSP || cfa->number == DWARF_RBP) && slot_in(frame, DWARF_RIP) == -1)
-        rule =
-            (struct frame_rule){(int32_t)cfa->number2, RULE_PLAIN, .base = cfa->number & 15U,
-                                .rbp_slot = slot_in(frame, DWARF_RBP), .rbx_slot = slot_in(frame, DWARF_RBX)};
+        (cfa->number == DWARF_SP || cfa->number == DWARF_FP) && slot_in(frame, DWARF_RETURN) == -1)
+        rule = (struct frame_rule){(int32_t)cfa->number2, RULE_PLAIN, .base = cfa->number & 15U,
+                                   .fp_slot = slot_in(frame, DWARF_FP), .bp_slot = slot_in(frame, DWARF_BP)};
     free(frame);
     return rule;
 }

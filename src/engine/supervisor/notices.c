@@ -64,7 +64,7 @@ static const struct {
 void report_gap(struct run *run, uint32_t pid, uint32_t tid, enum gap kind, const char *subject) {
     kind = kind < GAP_KINDS ? kind : GAP_NONE;
     char *reason = format_text("%s%s%s", gap_texts[kind].before, subject, gap_texts[kind].after);
-    send_record(run, (struct record){RECORD_GAP, read_clock(), .gap = {pid, tid, reason}});
+    send_record(run, (struct record){RECORD_GAP, read_clock_in_order(), .gap = {pid, tid, reason}});
     notify(run, "gap in process %u: %s", pid, reason);
     free(reason);
 }

@@ -4,7 +4,7 @@
 #include <stb_ds.h>
 #include <string.h>
 
-enum { STAMP_SIZE = 1 + sizeof(uint64_t), SMALLEST_PIECE = 1 + sizeof(struct log_sync) + STAMP_SIZE };
+enum { SMALLEST_PIECE = 1 + sizeof(struct log_sync) + STAMP_SIZE };
 
 /* Pieces are released from the sink's threads. */
 static pthread_mutex_t hold_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -157,7 +157,7 @@ void take_last_piece(struct run *run, struct link *link) {
 }
 
 void send_watermark(struct run *run) {
-    uint64_t watermark = read_clock();
+    uint64_t watermark = read_clock_in_order();
     for (size_t i = 0; i < arrlenu(run->links); i++) {
         struct link *link = run->links[i];
         if (link->state != LINK_ACTIVE)

@@ -2,8 +2,10 @@
 #include "engine/supervisor/supervisor.h"
 
 #include "base/memory.h"
+#include "engine/translate/backend.h"
 #include "native/cpu.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -13,7 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/platform/x86.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -28,12 +29,6 @@ static size_t count_texts(const char *const *texts) {
     while (texts && texts[count])
         count++;
     return count;
-}
-
-static bool check_processor(struct error *error) {
-    return (CPU_FEATURE_PRESENT(OSXSAVE) && CPU_FEATURE_PRESENT(SSE4_2) && CPU_FEATURE_PRESENT(RDTSCP)) ||
-           fail(error, "this processor lacks XSAVE, SSE4.2 or RDTSCP; in a virtual machine, choose a newer "
-                       "CPU model");
 }
 
 struct run *run_create(const struct run_options *options, int *exit_code, struct error *error) {
@@ -78,8 +73,8 @@ static uint64_t read_ns(clockid_t clock) {
 
 static void send_clock(struct run *run) {
     uint64_t realtime = read_ns(CLOCK_REALTIME);
-    send_record(run,
-                (struct record){RECORD_CLOCK, read_clock(), .clock = {read_ns(CLOCK_MONOTONIC), realtime}});
+    send_record(run, (struct record){RECORD_CLOCK, read_clock_in_order(),
+                                     .clock = {read_ns(CLOCK_MONOTONIC), realtime}});
 }
 
 static void send_run_start(struct run *run) {
@@ -90,9 +85,9 @@ static void send_run_start(struct run *run) {
     char *text = NULL;
     for (char *const *argument = options->arguments; *argument; argument++)
         memcpy(arraddnptr(text, strlen(*argument) + 1), *argument, strlen(*argument) + 1);
-    send_record(run, (struct record){RECORD_MACHINE, read_clock(),
+    send_record(run, (struct record){RECORD_MACHINE, read_clock_in_order(),
                                      .machine = {ELF_MACHINE, (uint32_t)getpagesize(), STACK_POINTER}});
-    send_record(run, (struct record){RECORD_RUN, read_clock(), .run = {flags, text, arrlenu(text)}});
+    send_record(run, (struct record){RECORD_RUN, read_clock_in_order(), .run = {flags, text, arrlenu(text)}});
     arrfree(text);
     send_clock(run);
 }
@@ -274,7 +269,8 @@ bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct er
             module_keep_if_gone(&run->modules, &run->modules.all[run->modules.idle[i]]);
         report_unmatched(run);
         send_clock(run);
-        send_record(run, (struct record){RECORD_RUN_END, read_clock(), .run_end = {run->blocks_translated}});
+        send_record(
+            run, (struct record){RECORD_RUN_END, read_clock_in_order(), .run_end = {run->blocks_translated}});
         stop_signal_thread(signal_thread);
     }
     prctl(PR_SET_CHILD_SUBREAPER, 0);

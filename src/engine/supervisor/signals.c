@@ -36,7 +36,7 @@ static bool went_to_program_too(struct run *run, const siginfo_t *info) {
     if (info->si_code != SI_USER)
         return false;
     nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
-    return read_clock() -
+    return read_clock_in_order() -
                __atomic_exchange_n(&run->session->signal_heard[info->si_signo], 0, __ATOMIC_RELAXED) <
            recently;
 }

@@ -5,10 +5,10 @@
 #include "abi/session.h"
 #include "engine/supervisor/modules.h"
 #include "engine/supervisor/program.h"
+#include "native/clock.h"
 
 #include <pthread.h>
 #include <signal.h>
-#include <x86intrin.h>
 
 struct space {
     uint32_t number, users, pid;
@@ -85,13 +85,6 @@ struct supervisor_tool {
 };
 
 extern const struct supervisor_tool supervisor_tools[TOOL_COUNT];
-
-static inline uint64_t read_clock(void) {
-    _mm_lfence();
-    uint64_t tsc = __rdtsc();
-    _mm_lfence();
-    return tsc;
-}
 
 static inline void send_record(struct run *run, struct record record) {
     run->sink->record(run->sink, &record);

@@ -20,7 +20,7 @@ static void leave_space(struct run *run, struct space *space) {
     arrfree(space->loaded);
     for (size_t i = 0; i < arrlenu(space->modules); i++)
         module_drop_user(&run->modules, space->modules[i]);
-    send_record(run, (struct record){RECORD_SPACE_END, read_clock(), .space.space = space->number});
+    send_record(run, (struct record){RECORD_SPACE_END, read_clock_in_order(), .space.space = space->number});
     arrfree(space->modules);
     free(space);
 }
@@ -28,7 +28,7 @@ static void leave_space(struct run *run, struct space *space) {
 static struct space *start_space(struct run *run, struct record_space record) {
     struct space *space = allocate(1, sizeof *space);
     *space = (struct space){.number = record.space = ++run->space_count, .users = 1, .pid = record.pid};
-    send_record(run, (struct record){RECORD_SPACE_START, read_clock(), .space = record});
+    send_record(run, (struct record){RECORD_SPACE_START, read_clock_in_order(), .space = record});
     return space;
 }
 
@@ -145,7 +145,7 @@ void begin_thread(struct run *run, struct link *link) {
     link->state = LINK_ACTIVE;
     link->thread = ++run->thread_count;
     link->tid = request.tid;
-    link->last_tsc = read_clock();
+    link->last_tsc = read_clock_in_order();
     channel->parked = 1;
     send_record(run, (struct record){RECORD_THREAD_START, link->last_tsc,
                                      .thread = {link->thread, link->space->number, request.pid, request.tid,
@@ -158,7 +158,7 @@ void begin_thread(struct run *run, struct link *link) {
 
 static void forget_process(struct run *run, size_t index) {
     struct process *process = run->processes[index];
-    send_record(run, (struct record){RECORD_PROCESS_END, read_clock(),
+    send_record(run, (struct record){RECORD_PROCESS_END, read_clock_in_order(),
                                      .process_end = {process->pid, process->wait_status}});
     for (size_t i = 0; i < arrlenu(run->links); i++)
         if (run->links[i]->process == process)

@@ -4,6 +4,9 @@
 #include "abi/frame_rule.h"
 #include "engine/translate/graph.h"
 
+/* Fails if this processor lacks something that translated code or the runtime uses. */
+bool check_processor(struct error *error);
+
 /* Decodes into the IR, and appends the instruction's accesses to the stb_ds array `steps`. */
 void decode_with_accesses(const uint8_t *bytes, size_t available, uint64_t pc,
                           struct instruction *instruction, struct operation **steps);

@@ -1,4 +1,4 @@
-translator_sources = native_translator + files(
+translator_sources = native_translate + files(
   'derive.c',
   'discover.c',
   'flow.c',

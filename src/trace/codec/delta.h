@@ -21,13 +21,18 @@ static inline size_t delta_room(size_t size) {
     return 2 * size + 4 * DELTA_SLACK;
 }
 
-/* Whether this processor has the instructions that delta_pack and delta_unpack_fast need. */
-bool delta_is_fast(void);
-
-/* Returns the packed size, which may exceed `size`. Bytes that change meanwhile spoil only the contents. */
-size_t delta_pack(const uint8_t *bytes, size_t size, uint8_t *packed, uint8_t *scratch);
+/* Returns the packed size, which may exceed `size`. Bytes that change meanwhile harm only the contents. */
+typedef size_t delta_packer(const uint8_t *bytes, size_t size, uint8_t *packed, uint8_t *scratch);
 
 /* False unless `packed` is sound, and for exactly `size` bytes. */
-bool delta_unpack_fast(const uint8_t *packed, size_t packed_size, uint8_t *bytes, size_t size,
-                       uint8_t *scratch);
+typedef bool delta_unpacker(const uint8_t *packed, size_t packed_size, uint8_t *bytes, size_t size,
+                            uint8_t *scratch);
+
+struct delta_codec {
+    delta_packer *pack;
+    delta_unpacker *unpack;
+};
+
+/* The architecture's; or NULL if this processor lacks the instructions. Any can unpack plainly. */
+const struct delta_codec *fast_delta_codec(void);
 bool delta_unpack_plain(const uint8_t *packed, size_t packed_size, uint8_t *bytes, size_t size);

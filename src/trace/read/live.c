@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "format/bundle.h"
+#include "native/clock.h"
 #include "trace/read/source.h"
 
 #include <fcntl.h>
@@ -131,7 +132,7 @@ static struct queued_piece *queue_piece(struct live *live, const struct piece *p
     bool copies = piece->size <= SMALL_PIECE_LIMIT && live->unread_bytes < COPIED_LIMIT;
     struct queued_piece *queued = copies ? queued_piece_copying(piece) : queued_piece_holding(piece);
     /* A time that was written over must not hold the piece, and so its thread, for ever. */
-    uint64_t now = __builtin_ia32_rdtsc();
+    uint64_t now = read_clock_unordered();
     if (piece->first_tsc > now + SKEW_LIMIT || piece->last_tsc > now + SKEW_LIMIT) {
         queued->piece.first_tsc = piece->first_tsc < now ? piece->first_tsc : now;
         queued->piece.last_tsc = now;

@@ -16,11 +16,11 @@ bool unpacker_finish(struct unpacker *unpacker, const struct chunk_header *heade
         return false;
     if (header->codec == CODEC_NONE)
         return header->stored_size == header->size;
-    if (header->codec == CODEC_DELTA && !delta_is_fast())
+    if (header->codec == CODEC_DELTA && !fast_delta_codec())
         return delta_unpack_plain(stored, header->stored_size, payload, header->size);
     if (header->codec == CODEC_DELTA)
-        return delta_unpack_fast(stored, header->stored_size, payload, header->size,
-                                 buffer_reserve(&unpacker->scratch, delta_room(header->size)));
+        return fast_delta_codec()->unpack(stored, header->stored_size, payload, header->size,
+                                          buffer_reserve(&unpacker->scratch, delta_room(header->size)));
     if (!unpacker->zstd)
         unpacker->zstd = allocated(ZSTD_createDCtx());
     return header->codec == CODEC_ZSTD && ZSTD_decompressDCtx(unpacker->zstd, payload, header->size, stored,

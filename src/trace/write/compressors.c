@@ -48,7 +48,7 @@ struct workspace {
 };
 
 static bool uses_zstd(const struct chunk_file *file) {
-    return file->options.is_small || !delta_is_fast();
+    return file->options.is_small || !fast_delta_codec();
 }
 
 /* Descriptors are stored as they are by default: compressing them would double the time of a short run. */
@@ -67,7 +67,7 @@ static size_t compress(struct workspace *space, const struct raw_chunk *raw, enu
         space->bytes = reallocate(NULL, 2, space->room);
     }
     if (codec == CODEC_DELTA)
-        return delta_pack(raw->bytes, size, space->bytes, space->bytes + space->room);
+        return fast_delta_codec()->pack(raw->bytes, size, space->bytes, space->bytes + space->room);
     if (!space->zstd && !(space->zstd = ZSTD_createCCtx()))
         return SIZE_MAX;
     size_t packed = ZSTD_compressCCtx(space->zstd, space->bytes, size, raw->bytes, size, 1);

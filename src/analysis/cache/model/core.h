@@ -257,13 +257,13 @@ static inline void add_result(struct machine *machine, struct access_result resu
         machine_flush(machine);
 }
 
-/* step.c and second_level.c, built for any processor and for AVX2. The last pair takes one request the long
+/* step.c and second_level.c, built plainly and for wide vectors. The last pair takes one request the long
  * way.
  */
-stepper step_plain, step_avx2;
-second_level_runner run_l2_plain, run_l2_avx2;
+stepper step_plain, step_wide;
+second_level_runner run_l2_plain, run_l2_wide;
 void visit_plain(struct core *core, request what, uint32_t site);
-void visit_avx2(struct core *core, request what, uint32_t site);
+void visit_wide(struct core *core, request what, uint32_t site);
 
 static inline bool machine_has_small_pages(const struct machine *machine) {
     return machine->geometry.page_size == SMALL_PAGE_LINES * machine->geometry.line_size;

@@ -2,6 +2,7 @@
 #include "analysis/cache/model/lru_stack.h"
 
 #include "base/memory.h"
+#include "native/vectors.h"
 
 #include <stb_ds.h>
 #include <stdlib.h>
@@ -62,8 +63,8 @@ static struct lru_entry *add_entry(struct lru_stack *stack, struct lru_entry ent
     return &arrlast(stack->entries);
 }
 
-__attribute__((target_clones("popcnt", "default"))) static struct lru_entry *
-touch(struct lru_stack *stack, uint64_t line, uint64_t *depth) {
+CLONED_FOR_BIT_COUNTS static struct lru_entry *touch(struct lru_stack *stack, uint64_t line,
+                                                     uint64_t *depth) {
     if (stack->next_position == stack->word_count * 64)
         compact(stack);
     uint64_t number = int_map_get(&stack->numbers, line);

@@ -1,6 +1,7 @@
 #include "analysis/cache/model/core.h"
 
 #include "base/memory.h"
+#include "native/vectors.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,10 +29,6 @@ static bool is_fast_path(const struct geometry *geometry) {
            levels[LEVEL_L2].ways <= 2 * WAY_GROUP;
 }
 
-static bool has_avx2(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
-}
-
 static void start_page(struct machine *machine, struct access_result *page) {
     machine->page = machine->next_result = machine->first_pending = page;
     machine->last_result = page + PAGE_RESULTS - 1 - REMARK_LIMIT;
@@ -41,11 +38,11 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     struct machine *machine = allocate_aligned(1, sizeof *machine);
     machine->geometry = *geometry;
     machine->observer = *observer;
-    machine->step = has_avx2() ? step_avx2 : step_plain;
-    machine->complete = has_avx2() ? complete_avx2 : complete_plain;
+    machine->step = has_wide_vectors() ? step_wide : step_plain;
+    machine->complete = has_wide_vectors() ? complete_wide : complete_plain;
     machine->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
     machine->page_bits = (unsigned)__builtin_ctz(geometry->page_size);
-    machine->run_l2 = has_avx2() ? run_l2_avx2 : run_l2_plain;
+    machine->run_l2 = has_wide_vectors() ? run_l2_wide : run_l2_plain;
     machine->clock = FIRST_TICK;
     machine->is_simple = is_simple(geometry);
     machine->is_fast_path = is_fast_path(geometry);
@@ -152,7 +149,7 @@ struct contention_alarm *machine_alarm(struct machine *machine) {
 }
 
 bool machine_takes_probes(const struct machine *machine) {
-    return machine->is_fast_path && has_avx2();
+    return machine->is_fast_path && has_wide_vectors();
 }
 
 void machine_feed(struct machine *machine, struct reuse *reuse) {

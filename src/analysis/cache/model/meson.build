@@ -1,8 +1,7 @@
-# Without the last flag, gcc takes the higher of two LRU times in vector registers, which is slower.
-cachesim_avx2 = static_library(
-  'cachesim_avx2',
+cachesim_wide = static_library(
+  'cachesim_wide',
   files('second_level.c', 'probe.c', 'outer_levels.c', 'splice.c', 'step.c'),
-  c_args: [strict, '-DFOR_AVX2', '-mavx2', '-mbmi', '-mbmi2', '-mprfchw', cc.get_supported_arguments('-mno-stv')],
+  c_args: [strict, '-DFOR_WIDE_VECTORS', wide_vector_flags],
   dependencies: base_dep,
 )
 cachesim_lib = static_library(
@@ -25,7 +24,7 @@ cachesim_lib = static_library(
     'step.c',
   ),
   c_args: strict,
-  link_whole: cachesim_avx2,
+  link_whole: cachesim_wide,
   dependencies: base_dep,
 )
 cachesim_dep = declare_dependency(link_with: cachesim_lib, dependencies: base_dep)

@@ -36,6 +36,6 @@ void outer_heed(struct outer *outer, const struct access_result *remark);
 /* Makes sure of so many more ticks. */
 void outer_wind(struct outer *outer, size_t ticks);
 
-/* outer_levels.c, built for any processor and for AVX2. */
+/* outer_levels.c, built plainly and for wide vectors. */
 typedef void completer(struct machine *machine, struct access_result *results, size_t count);
-completer complete_plain, complete_avx2;
+completer complete_plain, complete_wide;

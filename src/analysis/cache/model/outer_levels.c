@@ -1,11 +1,11 @@
 /*
  * The outer levels' look-ups. Which results need one cannot be predicted, so they are listed first, and the
- * last level's sets are fetched meanwhile. This file is built twice: for any x86-64, and for AVX2.
+ * last level's sets are fetched meanwhile. This file is built twice: plainly, and for wide vectors.
  */
 #include "analysis/cache/model/core.h"
 
-#ifdef FOR_AVX2
-#define COMPLETE complete_avx2
+#ifdef FOR_WIDE_VECTORS
+#define COMPLETE complete_wide
 #else
 #define COMPLETE complete_plain
 #endif
@@ -18,25 +18,13 @@ struct lists {
     struct access_result *for_tlb[BULK_SIZE], *for_last[BULK_SIZE];
 };
 
-/* Whether the status of any of GROUP results has any of these bits. */
-INLINE bool group_has(const struct access_result *group, uint32_t bits) {
-#ifdef __AVX2__
-    __m256i statuses =
-        _mm256_unpackhi_epi64(_mm256_unpackhi_epi32(load_vector(group), load_vector(group + 2)),
-                              _mm256_unpackhi_epi32(load_vector(group + 4), load_vector(group + 6)));
-    return !_mm256_testz_si256(statuses, _mm256_set1_epi32((int)bits));
-#else
-    uint32_t statuses = 0;
-    for (size_t i = 0; i < GROUP; i++)
-        statuses |= status_of(group + i);
-    return statuses & bits;
-#endif
-}
+_Static_assert(sizeof(struct access_result) == 16 && offsetof(struct access_result, missed) == 12,
+               "for any_last_word_has");
 
 /* Returns the first result whose status has any of these bits, or `end`. */
 INLINE struct access_result *first_with(struct access_result *result, const struct access_result *end,
                                         uint32_t bits) {
-    while (end - result >= GROUP && !group_has(result, bits))
+    while (end - result >= GROUP && !any_last_word_has(result, bits))
         result += GROUP;
     while (result < end && !(status_of(result) & bits))
         result++;

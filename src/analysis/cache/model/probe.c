@@ -1,4 +1,5 @@
-/* Built for AVX2 alone. Each path is a function of its own, so that the short ones save no registers. */
+/* Built only for wide vectors. Each path is a function of its own, so that the short ones save no registers.
+ */
 #include "analysis/cache/model/probe.h"
 
 #include "analysis/cache/model/shortcut.h"
@@ -10,7 +11,7 @@
 STAGE(probe_slowly) {
     struct machine *machine = core->machine;
     machine->clock = tick - 1;
-    visit_avx2(core, what, site);
+    visit_wide(core, what, site);
     return machine->clock + 1;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "analysis/cache/model/core.h"
+#include "native/vectors.h"
 
 /* A request that lacks only its address. */
 struct probe {
@@ -18,9 +19,6 @@ struct fetch_probe {
     struct probe probe;
     uint64_t line_address; /* without the bias */
 };
-
-/* This convention keeps the vector registers from 6 on, and pays for that only where it calls another. */
-#define PROBE_CALL __attribute__((ms_abi))
 
 typedef PROBE_CALL uint32_t probe_function(struct core *core, uint64_t address, const struct probe *probe,
                                            uint32_t tick);

@@ -1,8 +1,8 @@
 #include "analysis/cache/model/reuse.h"
 
 #include "base/memory.h"
+#include "native/vectors.h"
 
-#include <immintrin.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,31 +67,26 @@ static bool is_followed(const struct reuse *reuse, request what) {
            IS_FOLLOWED((uint32_t)what, reuse->line_bits, reuse->sampling_bits);
 }
 
-typedef uint32_t eight_numbers __attribute__((vector_size(32)));
-
 /* Sets a bit in `found` for each followed request. Returns how many requests it has looked at. */
-__attribute__((target("avx2"))) static size_t
-scan_with_avx2(const struct reuse *reuse, const request *requests, size_t count, uint64_t *found) {
+WIDE_VECTORS static size_t scan_in_eights(const struct reuse *reuse, const request *requests, size_t count,
+                                          uint64_t *found) {
     unsigned line_bits = reuse->line_bits, sampling_bits = reuse->sampling_bits;
     size_t start = 0;
 #pragma GCC unroll 4
     for (; start + 8 <= count; start += 8) {
-        __m256 one =
-            _mm256_loadu2_m128((const float *)(requests + start + 4), (const float *)(requests + start));
-        __m256 other =
-            _mm256_loadu2_m128((const float *)(requests + start + 6), (const float *)(requests + start + 2));
-        eight_numbers low = (eight_numbers)_mm256_shuffle_ps(one, other, 0x88);
-        eight_numbers kinds = (eight_numbers)_mm256_shuffle_ps(one, other, 0xdd) & REQUEST_KIND_MASK >> 32;
-        __m256 followed =
-            (__m256)(IS_FOLLOWED(low, line_bits, sampling_bits) & (kinds != REQUEST_KIND_MASK >> 32));
-        ((uint8_t *)found)[start / 8] = (uint8_t)_mm256_movemask_ps(followed);
+        eight_numbers low, high;
+        split_words(requests + start, &low, &high);
+        eight_numbers followed =
+            (eight_numbers)(IS_FOLLOWED(low, line_bits, sampling_bits) &
+                            ((high & REQUEST_KIND_MASK >> 32) != REQUEST_KIND_MASK >> 32));
+        ((uint8_t *)found)[start / 8] = sign_bits(&followed);
     }
     return start;
 }
 
 static void touch_followed(struct reuse *reuse, uint32_t space, const request *requests, size_t count) {
     uint64_t found[SCAN_LENGTH / 64] = {0};
-    size_t scanned = __builtin_cpu_supports("avx2") ? scan_with_avx2(reuse, requests, count, found) : 0;
+    size_t scanned = has_wide_vectors() ? scan_in_eights(reuse, requests, count, found) : 0;
     for (size_t i = scanned; i < count; i++)
         found[i / 64] |= (uint64_t)is_followed(reuse, requests[i]) << i % 64;
 

@@ -1,11 +1,11 @@
 /*
  * Takes pending results through the second level and the directory: see fast_path.h. This file is built
- * twice: for any x86-64, and for AVX2.
+ * twice: plainly, and for wide vectors.
  */
 #include "analysis/cache/model/core.h"
 
-#ifdef FOR_AVX2
-#define RUN_L2 run_l2_avx2
+#ifdef FOR_WIDE_VECTORS
+#define RUN_L2 run_l2_wide
 #else
 #define RUN_L2 run_l2_plain
 #endif

@@ -4,7 +4,7 @@
  * leaves each set's first few misses in doubt, and the true machine judges those when it gets there.
  *
  * The true machine has only ever had one core.
- * Both machines take probes, and put off their second levels. Built for AVX2 alone.
+ * Both machines take probes, and put off their second levels. Built only for wide vectors.
  */
 #pragma once
 

@@ -1,9 +1,9 @@
-/* The way of a request through the machine. This file is built twice: for any x86-64, and for AVX2. */
+/* The way of a request through the machine. This file is built twice: plainly, and for wide vectors. */
 #include "analysis/cache/model/shortcut.h"
 
-#ifdef FOR_AVX2
-#define STEP step_avx2
-#define VISIT visit_avx2
+#ifdef FOR_WIDE_VECTORS
+#define STEP step_wide
+#define VISIT visit_wide
 #else
 #define STEP step_plain
 #define VISIT visit_plain

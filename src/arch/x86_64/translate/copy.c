@@ -18,8 +18,8 @@ struct unit_site start_site(const struct generator *generator, const struct inst
 void add_site(struct generator *generator, struct unit_site site) {
     site.code = generator->code.size & 0xffffff;
     site.advance = (uint16_t)generator->state.advance;
-    site.state |= generator->state.r11_live       ? SITE_R11_LIVE
-                  : generator->state.r11_borrowed ? SITE_R11_BORROWED
+    site.state |= generator->state.r11_live       ? SITE_CURSOR_PARKED
+                  : generator->state.r11_borrowed ? SITE_CURSOR_BORROWED
                                                   : 0;
     arrput(generator->sites, site);
 }

@@ -108,19 +108,19 @@ static int8_t slot_of(struct place saved, struct place frame) {
 
 static struct frame_rule rule_at_return(const struct path *path, bool is_return_address) {
     struct place frame = moved(path->rsp, WORD);
-    bool is_aligned = !is_return_address || frame.base != DWARF_RSP || frame.offset % STACK_ALIGNMENT == 0;
+    bool is_aligned = !is_return_address || frame.base != DWARF_SP || frame.offset % STACK_ALIGNMENT == 0;
     if (!frame.is_known || frame.offset <= 0 || frame.offset > INT32_MAX || !is_aligned)
         return (struct frame_rule){.kind = RULE_NONE};
     return (struct frame_rule){(int32_t)frame.offset, RULE_PLAIN, .base = frame.base & 15U,
-                               .rbp_slot = slot_of(path->saved_rbp, frame),
-                               .rbx_slot = slot_of(path->saved_rbx, frame)};
+                               .fp_slot = slot_of(path->saved_rbp, frame),
+                               .bp_slot = slot_of(path->saved_rbx, frame)};
 }
 
 struct frame_rule rule_from_epilogue(const struct elf_module *module, uint64_t address,
                                      bool is_return_address) {
     struct search search = {module};
     struct frame_rule rule = {.kind = RULE_NONE};
-    arrput(search.now, ((struct path){address, {true, DWARF_RSP}, {true, DWARF_RBP}}));
+    arrput(search.now, ((struct path){address, {true, DWARF_SP}, {true, DWARF_FP}}));
     while (rule.kind == RULE_NONE && arrlenu(search.now)) {
         struct path path = arrpop(search.now);
         if (follow(&search, &path))

@@ -176,7 +176,7 @@ static void emit_call(struct generator *generator, const struct node *node, stru
     if (instruction->branch == BRANCH_INDIRECT_CALL) {
         load_target(generator, node, site);
         site.detail = EDGE_RAX;
-        site.state |= SITE_RAX_SAVED;
+        site.state |= SITE_SAVED_PAST_CURSOR;
     }
     /* Ahead of the call, so that the log's stores come together, and the stack's too. */
     log_after(generator, node);

@@ -1,7 +1,7 @@
 /* Writes a block's record, and the descriptor operations that read it back. */
 #include "arch/x86_64/translate/generator.h"
 
-enum { STAMP_SIZE = 8, MASK_BITS_SIZE = 8 };
+enum { TSC_SIZE = 8, MASK_BITS_SIZE = 8 };
 
 void save_program_r11(struct generator *generator) {
     if (generator->state.r11_written)
@@ -101,7 +101,7 @@ static void log_value(struct generator *generator, unsigned reg, unsigned width)
 
 static void log_stamp(struct generator *generator, bool fenced) {
     struct buffer *code = &generator->code;
-    struct location to = extend_record(generator, STAMP_SIZE);
+    struct location to = extend_record(generator, TSC_SIZE);
     emit_store(code, 8, in_context(CONTEXT_SPILL_RAX), RAX);
     emit_store(code, 8, in_context(CONTEXT_SPILL_RDX), RDX);
     if (fenced)
@@ -221,7 +221,7 @@ uint32_t logged_after(const struct generator *generator, const struct node *node
     if (!is_logging(generator))
         return 0;
     return (string_step(generator, &node->instruction) ? 8U : 0) + (node->logs_stack_pointer ? 8U : 0) +
-           (stamps_after(generator, &node->instruction) ? STAMP_SIZE : 0U);
+           (stamps_after(generator, &node->instruction) ? TSC_SIZE : 0U);
 }
 
 void log_before(struct generator *generator, const struct node *node, struct unit_site *site) {

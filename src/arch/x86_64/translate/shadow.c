@@ -133,7 +133,7 @@ static void check_inline(struct generator *generator, const struct node *node, c
         PUT(code, 0x49, 0x0f, 0xba, 0xfb, SHADOW_BIT); /* btc r11, SHADOW_BIT */
     emit_comparisons(generator, instruction, at(R11, by_base ? (int32_t)sum.constant : 0), size,
                      flags_are_live);
-    site.has_flags_in_rax = flags_are_live;
+    site.has_saved_flags = flags_are_live;
     add_shadow_detour(generator, instruction, step, site);
     if (flags_are_live) {
         emit_flags_from_rax(code);

@@ -93,8 +93,8 @@ static void describe_thread(struct attach_request *request, const uint64_t *regi
     request->flags = registers[REGISTERS];
     request->pc = displaced_code();
     if (request->pc == (uint64_t)&rewritten + rewritten.only_return) {
-        request->pc = *(const uint64_t *)registers[RSP];
-        request->registers[RSP] += sizeof request->pc;
+        request->pc = *(const uint64_t *)registers[STACK_POINTER];
+        request->registers[STACK_POINTER] += sizeof request->pc;
     }
 }
 
@@ -111,8 +111,9 @@ static char *const *take_initial_stack(uint64_t *stack) {
 
 void begin_tracing(const uint64_t *registers) {
     struct attach_request request = {.is_at_entry = rewritten.is_at_entry};
-    char *const *environment = rewritten.is_at_entry ? take_initial_stack((uint64_t *)registers[RSP])
-                                                     : (char *const *)registers[RDX];
+    char *const *environment = rewritten.is_at_entry
+                                   ? take_initial_stack((uint64_t *)registers[STACK_POINTER])
+                                   : (char *const *)registers[(uint8_t[]){ARGUMENT_REGISTERS}[2]];
     if (value_of(environment, "MEMTICK_OFF=") || !claim_process())
         return;
     describe_thread(&request, registers);

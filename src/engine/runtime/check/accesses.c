@@ -2,6 +2,7 @@
 #include "engine/runtime/check/shadow.h"
 #include "engine/runtime/check/state.h"
 #include "engine/runtime/guarded.h"
+#include "engine/runtime/processor.h"
 #include "engine/runtime/signals.h"
 #include "format/operation.h"
 
@@ -26,7 +27,7 @@ static void report_access(struct thread *thread, unsigned flags, uint64_t addres
 /* A coroutine's or a handler's stack may be an array on the thread's, above frames that are still in use. */
 static bool is_on_own_stack(struct thread *thread, uint64_t address) {
     enum { FIRST_FRAME = 64 };
-    uint64_t stack_pointer = thread->registers[RSP];
+    uint64_t stack_pointer = thread->registers[STACK_POINTER];
     lock_checker(thread);
     struct range stack = stack_around(stack_pointer);
     release(&checker.lock);
@@ -37,7 +38,7 @@ static bool is_on_own_stack(struct thread *thread, uint64_t address) {
 /* Translated code asks about all that lies within reach below the stack pointer. Where that is other memory,
  * the reach is cut back until the next system call. */
 bool is_below_stack(struct thread *thread, uint64_t address) {
-    uint64_t depth = thread->registers[RSP] - STACK_RED_ZONE - address;
+    uint64_t depth = thread->registers[STACK_POINTER] - STACK_RED_ZONE - address;
     if (depth - 1 >= -thread->negated_stack_reach)
         return false;
     if (is_on_own_stack(thread, address))
@@ -82,44 +83,23 @@ void check_access(struct thread *thread, unsigned flags, uint64_t address, uint6
         report_access(thread, flags, routine ? address + allowed : address, routine ? 1 : size);
 }
 
-static void check_run(struct thread *thread, unsigned flags, uint64_t address, uint64_t count,
+static void check_run(struct thread *thread, unsigned flags, uint64_t address, struct string_operands string,
                       uint64_t element) {
-    uint64_t size = lesser(count, USER_SPACE_END / element) * element;
-    if (thread->flags & DIRECTION_FLAG)
+    uint64_t size = lesser(string.count, USER_SPACE_END / element) * element;
+    if (string.descends)
         address -= size - element;
     uint64_t allowed = size && is_below_stack(thread, address) ? 0 : allowed_bytes(address, size);
     if (allowed < size)
         report_access(thread, flags, address + allowed / element * element, element);
 }
 
-static uint64_t source_of(const struct thread *thread, const struct shadow_site *site) {
-    return thread->registers[RSI] + (site->flags & STRING_SOURCE_IN_THREAD ? thread->fs_base : 0);
-}
-
-/* How many elements a repeated compare or scan will look at. */
-static uint64_t compared_count(const struct thread *thread, const struct shadow_site *site) {
-    const uint64_t *registers = thread->registers;
-    uint8_t prefix = 0;
-    read_program(&prefix, thread->pc, 1);
-    uint64_t step = thread->flags & DIRECTION_FLAG ? -(uint64_t)site->size : site->size, count = 0;
-    for (bool goes_on = true; goes_on && count < registers[RCX]; count++) {
-        uint64_t one = registers[RAX], other = 0;
-        goes_on = read_program(&other, registers[RDI] + count * step, site->size) &&
-                  (!(site->flags & STRING_READS_SOURCE) ||
-                   read_program(&one, source_of(thread, site) + count * step, site->size)) &&
-                  (memcmp(&one, &other, site->size) == 0) == (prefix != 0xf2);
-    }
-    return count;
-}
-
 static void check_string(struct thread *thread, const struct shadow_site *site) {
-    uint64_t count =
-        site->flags & STRING_READS_TARGET ? compared_count(thread, site) : thread->registers[RCX];
+    struct string_operands string = read_string_operands(thread, site);
     if (site->flags & STRING_READS_SOURCE)
-        check_run(thread, ACCESS_READ, source_of(thread, site), count, site->size);
+        check_run(thread, ACCESS_READ, string.source, string, site->size);
     if (site->flags & (STRING_READS_TARGET | STRING_WRITES_TARGET))
-        check_run(thread, site->flags & STRING_WRITES_TARGET ? ACCESS_WRITE : ACCESS_READ,
-                  thread->registers[RDI], count, site->size);
+        check_run(thread, site->flags & STRING_WRITES_TARGET ? ACCESS_WRITE : ACCESS_READ, string.target,
+                  string, site->size);
 }
 
 static void check_vector(struct thread *thread, const struct shadow_site *site, uint64_t base) {
@@ -135,8 +115,8 @@ static void check_vector(struct thread *thread, const struct shadow_site *site, 
 
 static uint64_t term(const struct thread *thread, unsigned reg) {
     return reg < REGISTERS                  ? thread->registers[reg]
-           : reg == REGISTER_THREAD_POINTER ? thread->fs_base
-           : reg == REGISTER_SECOND_BASE    ? thread->gs_base
+           : reg == REGISTER_THREAD_POINTER ? thread->thread_pointer
+           : reg == REGISTER_SECOND_BASE    ? thread->second_base
                                             : 0;
 }
 
@@ -151,7 +131,8 @@ static uint64_t computed_address(const struct thread *thread, const struct shado
     }
 }
 
-/* Only bt and its kin shift with a sign. As in Memcheck, only the byte that holds their bit counts. */
+/* Only the instructions that test a bit of a string shift with a sign. As in Memcheck, only the byte that
+ * holds their bit counts. */
 static void check_computed(struct thread *thread, const struct shadow_site *site) {
     const struct shadow_step *steps = (const struct shadow_step *)(site + 1);
     uint64_t address = computed_address(thread, steps);
@@ -163,9 +144,7 @@ static void check_computed(struct thread *thread, const struct shadow_site *site
 
 const void *on_shadow_site(struct thread *thread, const struct shadow_site *site) {
     const struct unit_header *unit = (const struct unit_header *)((const uint8_t *)site - site->offset);
-    uint64_t found_rax = thread->registers[RAX];
-    if (site->has_flags_in_rax)
-        thread->registers[RAX] = thread->spill_scratch;
+    uint64_t borrowed = enter_shadow_site(thread, site);
     uint64_t base = term(thread, site->base);
     uint64_t address =
         base + (term(thread, site->index) << site->shift) + (uint64_t)(int64_t)site->displacement;
@@ -181,7 +160,6 @@ const void *on_shadow_site(struct thread *thread, const struct shadow_site *site
         check_vector(thread, site, address);
     else
         serve_request(thread);
-    thread->registers[RAX] = found_rax;
-    thread->spill_rdx = (uint64_t)shadow_of(base);
+    leave_shadow_site(thread, borrowed, shadow_of(base));
     return unit_part(unit, site->resume);
 }

@@ -11,7 +11,7 @@
 enum { JEMALLOC_ALIGNMENT_BITS = 0x3f, JEMALLOC_ZERO = 0x40, JEMALLOC_ARENA_SHIFT = 20 };
 
 static enum hook_verdict give(struct thread *thread, uint64_t result) {
-    thread->registers[RAX] = result;
+    thread->registers[RESULT_REGISTER] = result;
     thread->pc = replacement_address(checker.replacements->only_return);
     return HOOK_DIVERTED;
 }

@@ -67,7 +67,7 @@ static void redirect_slots(const struct module *module, const uint64_t *dynamic,
         uint64_t slot = module->bias + entry.r_offset, value = 0;
         Elf64_Sym symbol = {0};
         char name[32];
-        if (ELF64_R_TYPE(entry.r_info) == R_X86_64_RELATIVE || !read_word(slot, &value) ||
+        if (ELF64_R_TYPE(entry.r_info) == RELATIVE_RELOCATION || !read_word(slot, &value) ||
             !replacement_for(value, ""))
             continue;
         read_program(&symbol,

@@ -11,6 +11,6 @@ void check_pause(struct thread *thread);
 extern const struct hook_handler check_allocator_hook, check_unfollowed_hook, check_resolver_hook,
     check_exit_hook;
 
-/* For shadow_routine. Returns the code to go on at, and leaves r11's value in `spill_rdx`. */
+/* For shadow_routine. Returns the code to go on at. */
 struct shadow_site;
 const void *on_shadow_site(struct thread *thread, const struct shadow_site *site);

@@ -25,9 +25,9 @@ static bool is_alone(const struct thread *thread) {
 static void end_thread(struct thread *thread) {
     heap_flush(&own(thread)->cache);
     lock_checker(thread);
-    struct range stack = stack_around(thread->registers[RSP]);
+    struct range stack = stack_around(thread->registers[STACK_POINTER]);
     if (stack.end && stack.end != USER_SPACE_END)
-        assign_range(&checker.dead_stacks, stack.start, thread->registers[RSP], 1);
+        assign_range(&checker.dead_stacks, stack.start, thread->registers[STACK_POINTER], 1);
     release(&checker.lock);
     own(thread)->silence = 0;
     own(thread)->has_called_exit = false;
@@ -47,13 +47,14 @@ static bool starts_freeing_caches(struct thread *thread, uint64_t status) {
         imports[IMPORT_FREE_CXX] = 0;
     release(&process.lock);
     if (own(thread)->has_called_exit) {
-        thread->registers[RSP] = own(thread)->at_exit[RSP]; /* as if exit() were that function */
+        thread->registers[STACK_POINTER] =
+            own(thread)->at_exit[STACK_POINTER]; /* as if exit() were that function */
     } else {
         abrupt_exit.has_begun = own(thread)->has_called_exit = true;
         abrupt_exit.status = status;
         memcpy(own(thread)->at_exit, thread->registers, sizeof thread->registers);
-        thread->registers[RSP] =
-            ((thread->registers[RSP] - STACK_RED_ZONE) & -UINT64_C(16)) - sizeof(uint64_t);
+        thread->registers[STACK_POINTER] =
+            ((thread->registers[STACK_POINTER] - STACK_RED_ZONE) & -UINT64_C(16)) - sizeof(uint64_t);
     }
     thread->pc = replacement_address(checker.replacements->free_caches);
     return true;
@@ -119,7 +120,8 @@ bool suppresses_call(struct thread *thread, const struct syscall *call, long *re
 static bool is_wild(const struct thread *thread, const struct pending_signal *signal) {
     enum { FRAME_REACH = 1 << 20 };
     return signal->info.si_code == SEGV_MAPERR &&
-           signal->fault_address - (thread->registers[RSP] - FRAME_REACH) >= UINT64_C(2) * FRAME_REACH;
+           signal->fault_address - (thread->registers[STACK_POINTER] - FRAME_REACH) >=
+               UINT64_C(2) * FRAME_REACH;
 }
 
 static bool is_in_module(uint64_t pc) {
@@ -173,7 +175,7 @@ void check_fatal_signal(struct thread *thread, int number) {
 }
 
 static enum hook_verdict note_exit(struct thread *thread, struct hook_call *call) {
-    static const uint8_t preserved[] = {RBX, RSP, RBP, 12, 13, 14, 15};
+    static const uint8_t preserved[] = {PRESERVED_REGISTERS};
     (void)call;
     own(thread)->has_called_exit = true;
     for (size_t i = 0; i < COUNT_OF(preserved); i++)

@@ -108,7 +108,7 @@ void report_mistake(struct thread *thread, struct mistake mistake) {
     if (mistake.is_fault)
         read_program(message->instruction, thread->pc, sizeof message->instruction);
     if (!block && is_below_stack(thread, mistake.address))
-        message->below_stack = thread->registers[RSP] - mistake.address;
+        message->below_stack = thread->registers[STACK_POINTER] - mistake.address;
     stack_export(context, &message->stack);
     describe_block(message, block);
     uint64_t reply = send_message(thread);

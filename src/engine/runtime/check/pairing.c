@@ -7,31 +7,10 @@
 #include "engine/runtime/allocations.h"
 #include "engine/runtime/check/state.h"
 #include "engine/runtime/guarded.h"
+#include "engine/runtime/processor.h"
 #include "format/heap_events.h"
 
 enum { SAVED_SIZE, LARGEST_HEADER = 128 };
-
-/* Rather than reached by a jump, which may be all that is left of an operator that was inlined. */
-static bool was_called(const struct thread *thread) {
-    enum { CALL = 0xe8, ENDBR64 = 0x1e0ff3, BOUND = 0xf2, INDIRECT_CALL = 0x15ff, INDIRECT_JUMP = 0x25ff };
-    struct __attribute__((packed)) {
-        uint16_t opcode;
-        int32_t distance;
-    } branch;
-    uint64_t end = 0, word = 0;
-    if (!read_word(thread->registers[RSP], &end) ||
-        !read_program(&branch, end - sizeof branch, sizeof branch))
-        return false;
-    uint64_t target = end + (uint64_t)branch.distance;
-    if (branch.opcode >> 8 != CALL)
-        return branch.opcode == INDIRECT_CALL && read_word(target, &word) && word == thread->pc;
-    if (target == thread->pc || !read_word(target, &word))
-        return target == thread->pc;
-    unsigned skipped = (word & 0xffffff) == ENDBR64 ? 4 : 0; /* it may be an entry of the PLT */
-    end = target + skipped + ((uint8_t)(word >> 8 * skipped) == BOUND) + sizeof branch;
-    return read_program(&branch, end - sizeof branch, sizeof branch) && branch.opcode == INDIRECT_JUMP &&
-           read_word(end + (uint64_t)branch.distance, &word) && word == thread->pc;
-}
 
 static void check_family(struct thread *thread, union allocator_signature signature,
                          const struct block *block, uint64_t address) {
@@ -83,7 +62,7 @@ enum hook_verdict follow_operator(struct thread *thread, struct hook_call *call)
 /* A block that is much larger than was asked for is a pool's. */
 void leave_operator(struct thread *thread, const struct hook_call *call, bool returned) {
     union allocator_signature signature = {call->hook.argument};
-    struct block *block = returned ? block_behind(thread->registers[RAX]) : NULL;
+    struct block *block = returned ? block_behind(thread->registers[RESULT_REGISTER]) : NULL;
     if (block)
         block->family = signature.is_ambiguous || block->size - call->saved[SAVED_SIZE] >= LARGEST_HEADER
                             ? FAMILY_ANY

@@ -253,9 +253,8 @@ static uint64_t serve(struct thread *thread, struct client_request *request, uin
     }
 }
 
-/* rax points to the request, and rdx holds the result to give if nothing serves it. */
 void serve_request(struct thread *thread) {
     struct client_request request = {0};
-    if (read_program(&request, thread->registers[RAX], offsetof(struct client_request, stack)))
-        thread->registers[RDX] = serve(thread, &request, thread->registers[RDX]);
+    if (read_program(&request, thread->registers[REQUEST_REGISTER], offsetof(struct client_request, stack)))
+        thread->registers[REPLY_REGISTER] = serve(thread, &request, thread->registers[REPLY_REGISTER]);
 }

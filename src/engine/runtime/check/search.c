@@ -54,17 +54,17 @@ static void assign_roots(const struct range_map *ranges, bool are_roots) {
 /* The frames of exit() lie over those of main and its callees, whose stale pointers show through the gaps. */
 static void add_thread(const struct thread *thread, bool is_exiting) {
     const uint64_t *registers = is_exiting ? thread->check->at_exit : thread->registers;
-    struct range stack = stack_around(registers[RSP]);
+    struct range stack = stack_around(registers[STACK_POINTER]);
     uint64_t red_zone = is_exiting || thread->spares_red_zone ? 0 : STACK_RED_ZONE;
-    uint64_t lowest_used = greater(stack.start, registers[RSP] - red_zone);
+    uint64_t lowest_used = greater(stack.start, registers[STACK_POINTER] - red_zone);
     if (stack.end) {
         assign_range(&roots, stack.start, lowest_used, 0);
         assign_range(&roots, lowest_used, lesser(stack.end, checker.first_stack + PAGE), 1);
     }
     for (size_t i = 0; i < REGISTERS; i++)
         leaks_add_root(registers[i]);
-    leaks_add_root(thread->fs_base);
-    leaks_add_root(thread->gs_base);
+    leaks_add_root(thread->thread_pointer);
+    leaks_add_root(thread->second_base);
 }
 
 static void add_roots(const struct thread *thread, bool at_exit) {

@@ -13,7 +13,7 @@ typedef uint64_t any_word __attribute__((aligned(1), may_alias));
 /* Most fills are shorter than a string instruction takes to start. */
 static inline void fill_memory(uint8_t *to, uint8_t byte, size_t size) {
     if (size < 8 || size > 256) {
-        __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(byte) : "memory");
+        fill_run(to, byte, size);
         return;
     }
     for (size_t i = 0; i < size - 8; i += 8)

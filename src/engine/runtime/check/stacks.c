@@ -1,5 +1,7 @@
 #include "engine/runtime/check/stacks.h"
 
+#include "native/clock.h"
+
 enum { BUCKET_BITS = 17, HEADER_WORDS = sizeof(struct stack) / 8 };
 
 /* The area holds the empty stack, the buckets, and then the other stacks. */
@@ -35,7 +37,7 @@ uint32_t stack_intern(const uint64_t *pcs, size_t depth, enum check_routine rout
     struct stack *stack = stack_at((uint32_t)number);
     *stack = (struct stack){.hash = hash,
                             .tag = tag,
-                            .tsc = __builtin_ia32_rdtsc(),
+                            .tsc = read_clock_unordered(),
                             .routine = (uint16_t)routine,
                             .depth = (uint16_t)depth};
     for (size_t i = 0; i < depth; i++)

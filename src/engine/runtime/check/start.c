@@ -41,7 +41,7 @@ static void start_checker(struct thread *thread, struct layout_choices put_aside
     check_restore_layout(put_aside);
     checker.settings = &process.session->check;
     checker.pid = thread->pid;
-    checker.first_stack = thread->registers[RSP];
+    checker.first_stack = thread->registers[STACK_POINTER];
     note_memory_limit();
     checker.stack_limit = stack_limit();
     reserve();
@@ -100,7 +100,7 @@ enum check_routine replacement_at(uint64_t pc) {
 
 /* The resolver of an indirect function returns the address to use for it. */
 static enum hook_verdict resolve(struct thread *thread, struct hook_call *call) {
-    thread->registers[RAX] =
+    thread->registers[RESULT_REGISTER] =
         replacement_address(checker.replacements->routines[call->hook.argument - FIRST_STRING_ROUTINE]);
     thread->pc = replacement_address(checker.replacements->only_return);
     return HOOK_DIVERTED;

@@ -1,7 +1,7 @@
 /* The straight-line code for the actions of one exit path's fragments. */
 #pragma once
 
-#include "arch/x86_64/jit/backend.h"
+#include "arch/x86_64/trace/backend.h"
 
 bool can_compile_exit_path(const struct backend *backend, const struct fragment *first);
 

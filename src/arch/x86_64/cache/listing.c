@@ -2,7 +2,7 @@
 #include "analysis/cache/order/listing.h"
 
 #include "analysis/cache/order/paths.h"
-#include "arch/x86_64/jit/backend.h"
+#include "arch/x86_64/trace/backend.h"
 
 #define NEXT_STORE RBX
 #define NEXT_LOAD RBP

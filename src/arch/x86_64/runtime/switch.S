@@ -1,5 +1,5 @@
 /* The transitions between translated code, the runtime and the kernel. */
-#include "engine/runtime/offsets.h"
+#include "native/context.h"
 
 #define GS(offset) %gs:offset
 #define REGISTER(number) (CONTEXT_REGISTERS + 8 * (number))

@@ -8,7 +8,7 @@
  */
 #include "trace/read/jit.h"
 
-#include "arch/x86_64/jit/compile_fragment.h"
+#include "arch/x86_64/trace/compile_fragment.h"
 #include "base/memory.h"
 #include "trace/read/plugin.h"
 

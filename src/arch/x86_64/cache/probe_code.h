@@ -3,7 +3,7 @@
 
 #include "analysis/cache/encoder.h"
 #include "analysis/cache/probes.h"
-#include "arch/x86_64/jit/backend.h"
+#include "arch/x86_64/trace/backend.h"
 
 #define CORE RBX
 #define TICK RBP

@@ -2,7 +2,7 @@
  * One limit on the log guards the batch too: a byte of log pays for a step and SITES_PER_BYTE addresses, and
  * a fragment that gives more addresses lowers the limit, as does each element of a vector.
  */
-#include "arch/x86_64/jit/backend.h"
+#include "arch/x86_64/trace/backend.h"
 
 #define STEP RBP
 #define ADDRESS RBX

@@ -3,7 +3,7 @@
  * latest in CACHE. Constants that are added to a register are kept in mind until the fragment's end, so a row
  * of pushes costs one addition, and reaches the backend as one run.
  */
-#include "arch/x86_64/jit/compile_fragment.h"
+#include "arch/x86_64/trace/compile_fragment.h"
 
 #include "base/memory.h"
 

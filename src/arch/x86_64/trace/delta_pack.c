@@ -1,4 +1,4 @@
-#include "trace/codec/delta_vectors.h"
+#include "arch/x86_64/trace/delta_vectors.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -36,8 +36,9 @@ const struct delta_shuffles *delta_shuffles(void) {
     return &shuffles;
 }
 
-bool delta_is_fast(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+const struct delta_codec *fast_delta_codec(void) {
+    static const struct delta_codec codec = {delta_pack, delta_unpack_fast};
+    return has_wide_vectors() ? &codec : NULL;
 }
 
 static inline uint8_t *put_run(uint8_t *out, size_t distance, size_t windows) {
@@ -47,13 +48,13 @@ static inline uint8_t *put_run(uint8_t *out, size_t distance, size_t windows) {
 }
 
 /* A bit for each of 32 distances that the next one repeats. */
-VECTORISED static inline uint64_t find_repeats(const uint16_t *distances) {
+WIDE_VECTORS static inline uint64_t find_repeats(const uint16_t *distances) {
     __m256i low = _mm256_cmpeq_epi16(load_vector(distances), load_vector(distances + 1));
     __m256i high = _mm256_cmpeq_epi16(load_vector(distances + 16), load_vector(distances + 17));
     return (uint32_t)_mm256_movemask_epi8(_mm256_permute4x64_epi64(_mm256_packs_epi16(low, high), 0xd8));
 }
 
-VECTORISED static uint8_t *put_runs(uint8_t *out, const uint16_t *distances, size_t count) {
+WIDE_VECTORS static uint8_t *put_runs(uint8_t *out, const uint16_t *distances, size_t count) {
     size_t start = 0;
     for (size_t i = 0; i < count; i += 64) {
         uint64_t repeats = find_repeats(distances + i) | find_repeats(distances + i + 32) << 32;
@@ -66,7 +67,7 @@ VECTORISED static uint8_t *put_runs(uint8_t *out, const uint16_t *distances, siz
     return put_run(out, distances[start], count - start);
 }
 
-VECTORISED static void subtract(struct strip *strip, const uint8_t *bytes, size_t first, size_t end) {
+WIDE_VECTORS static void subtract(struct strip *strip, const uint8_t *bytes, size_t first, size_t end) {
 #pragma GCC unroll 2
     for (size_t i = first; i < end; i++) {
         const uint8_t *window = bytes + i * DELTA_WINDOW;
@@ -78,8 +79,8 @@ VECTORISED static void subtract(struct strip *strip, const uint8_t *bytes, size_
 }
 
 /* For the windows that no run covers. Past the strip's `size`, they are zero. */
-VECTORISED static void copy_windows(struct strip *strip, const uint8_t *bytes, size_t size, size_t first,
-                                    size_t end) {
+WIDE_VECTORS static void copy_windows(struct strip *strip, const uint8_t *bytes, size_t size, size_t first,
+                                      size_t end) {
     for (size_t i = first, at = first * DELTA_WINDOW; i < end; i++, at += DELTA_WINDOW) {
         memset(strip->residue + at, 0, DELTA_WINDOW);
         if (at < size)
@@ -88,7 +89,7 @@ VECTORISED static void copy_windows(struct strip *strip, const uint8_t *bytes, s
     }
 }
 
-VECTORISED static void drop_zeros(const struct strip *strip, size_t size, struct parts *parts) {
+WIDE_VECTORS static void drop_zeros(const struct strip *strip, size_t size, struct parts *parts) {
     const uint8_t *maps = (const uint8_t *)strip->changes;
     for (size_t at = 0; at < size; at += GROUP_SIZE)
         memcpy(parts->word_map + at / 64, &(uint32_t){~zero_bytes(load_vector(maps + at / 8))},

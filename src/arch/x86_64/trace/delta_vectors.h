@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/numbers.h"
+#include "native/vectors.h"
 #include "trace/codec/delta.h"
 
-#include <immintrin.h>
-
-#define VECTORISED __attribute__((target("avx2,bmi,bmi2,popcnt")))
+delta_packer delta_pack;
+delta_unpacker delta_unpack_fast;
 
 enum {
     STRIP_WINDOWS = 256,
@@ -35,34 +35,35 @@ struct delta_search {
 void delta_search(struct delta_search *search, const uint8_t *bytes, size_t at, size_t count,
                   uint16_t *distances);
 
-VECTORISED static inline __m256i load_vector(const void *bytes) {
+WIDE_VECTORS static inline __m256i load_vector(const void *bytes) {
     return _mm256_loadu_si256(bytes);
 }
 
-VECTORISED static inline void store_vector(void *bytes, __m256i vector) {
+WIDE_VECTORS static inline void store_vector(void *bytes, __m256i vector) {
     _mm256_storeu_si256(bytes, vector);
 }
 
-VECTORISED static inline uint32_t equal_bytes(__m256i one, __m256i other) {
+WIDE_VECTORS static inline uint32_t equal_bytes(__m256i one, __m256i other) {
     return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(one, other));
 }
 
-VECTORISED static inline uint32_t zero_bytes(__m256i vector) {
+WIDE_VECTORS static inline uint32_t zero_bytes(__m256i vector) {
     return equal_bytes(vector, _mm256_setzero_si256());
 }
 
-VECTORISED static inline unsigned count_bits(uint64_t bits) {
+WIDE_VECTORS static inline unsigned count_bits(uint64_t bits) {
     return (unsigned)__builtin_popcountll(bits);
 }
 
-VECTORISED static inline void shuffle_word(void *target, const void *source, const uint8_t *shuffle) {
+WIDE_VECTORS static inline void shuffle_word(void *target, const void *source, const uint8_t *shuffle) {
     _mm_storel_epi64(target,
                      _mm_shuffle_epi8(_mm_loadl_epi64(source), _mm_loadu_si128((const void *)shuffle)));
 }
 
 /* Lists the bits that are set in a strip's word map, and returns their count. One long loop over this list is
  * faster than many short ones over bits, whose ends are mispredicted. */
-VECTORISED static inline size_t list_words(const uint8_t *map, size_t size, uint16_t list[STRIP_WORDS + 8]) {
+WIDE_VECTORS static inline size_t list_words(const uint8_t *map, size_t size,
+                                             uint16_t list[STRIP_WORDS + 8]) {
     const struct delta_shuffles *shuffles = delta_shuffles();
     __m128i first = _mm_setzero_si128();
     size_t count = 0;

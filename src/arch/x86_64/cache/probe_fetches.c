@@ -1,5 +1,5 @@
 /* Generates the shortcut for a fragment's fetches. */
-#include "arch/x86_64/fused/probe_code.h"
+#include "arch/x86_64/cache/probe_code.h"
 
 /* Modules have lines at the same addresses, and are told apart by the bias with which they first ran. */
 static uint32_t inline_cache_for(struct probes *probes, uint64_t line_address, uint64_t bias) {

@@ -1,5 +1,5 @@
 /* Generates the shortcut for data accesses. */
-#include "arch/x86_64/fused/probe_code.h"
+#include "arch/x86_64/cache/probe_code.h"
 
 /* Bytes at a distance from a run's place. */
 struct span {

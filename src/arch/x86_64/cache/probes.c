@@ -1,4 +1,4 @@
-#include "arch/x86_64/fused/probe_code.h"
+#include "arch/x86_64/cache/probe_code.h"
 
 #include "base/memory.h"
 

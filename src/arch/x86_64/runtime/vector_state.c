@@ -1,51 +1,10 @@
-#include "engine/runtime/processor.h"
-
+/* The program's x87, vector and mask registers, which the runtime itself never uses. */
+#include "arch/x86_64/runtime/state.h"
 #include "engine/runtime/guarded.h"
-#include "engine/runtime/log.h"
 
-#include <asm/prctl.h>
 #include <cpuid.h>
 
-enum { EAX, EBX, ECX, EDX };
-
 #define BIT(number) (1U << (number))
-
-/* Extensions that the translator cannot decode or describe. A program that asks is told that they are absent.
- */
-static const struct {
-    uint32_t leaf, subleaf, bits[4];
-} hidden_features[] = {
-    /* HLE and RTM; shadow stacks; user interrupts, indirect-branch tracking and AMX */
-    {7,
-     0,
-     {[EBX] = BIT(4) | BIT(11), [ECX] = BIT(7), [EDX] = BIT(5) | BIT(20) | BIT(22) | BIT(24) | BIT(25)}},
-    /* SHA512, SM3, SM4, RAO-INT, CMPccXADD, AMX-FP16, AVX-IFMA and MOVRS; AVX-VNNI-INT8, AVX-NE-CONVERT,
-     * AMX-COMPLEX, AVX-VNNI-INT16, AVX10 and APX */
-    {7,
-     1,
-     {[EAX] = BIT(0) | BIT(1) | BIT(2) | BIT(3) | BIT(7) | BIT(21) | BIT(23) | BIT(31),
-      [EDX] = BIT(4) | BIT(5) | BIT(8) | BIT(10) | BIT(19) | BIT(21)}},
-};
-
-void run_cpuid(struct thread *thread) {
-    uint64_t *registers = thread->registers;
-    uint32_t leaf = (uint32_t)registers[RAX], subleaf = (uint32_t)registers[RCX], result[4];
-    __cpuid_count(leaf, subleaf, result[EAX], result[EBX], result[ECX], result[EDX]);
-    for (size_t i = 0; i < COUNT_OF(hidden_features); i++)
-        for (size_t j = 0; j < 4 && hidden_features[i].leaf == leaf && hidden_features[i].subleaf == subleaf;
-             j++)
-            result[j] &= ~hidden_features[i].bits[j];
-    registers[RAX] = result[EAX];
-    registers[RBX] = result[EBX];
-    registers[RCX] = result[ECX];
-    registers[RDX] = result[EDX];
-}
-
-void note_segment_bases(struct thread *thread) {
-    SYSCALL(arch_prctl, ARCH_GET_FS, &thread->fs_base);
-    if (thread->logging)
-        log_sync(thread);
-}
 
 enum {
     LEGACY_SIZE = 512,
@@ -114,7 +73,8 @@ void reset_vector_state(void) {
         __asm__ volatile("wrpkru" : : "a"(INITIAL_KEY_RIGHTS), "c"(0), "d"(0) : "memory");
 }
 
-bool restore_vector_frame(uint64_t address) {
+bool restore_vector_frame(const struct kernel_context *context) {
+    uint64_t address = (uint64_t)context->machine.fpregs;
     struct software_bytes software = {0};
     learn_layout();
     if (address && !read_program(&software, address + SOFTWARE_OFFSET, sizeof software))

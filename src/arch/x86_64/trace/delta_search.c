@@ -6,7 +6,7 @@
  * change, only a window that fits badly looks for another. Elsewhere that branch would be mispredicted, and
  * it is cheaper for every window to look.
  */
-#include "trace/codec/delta_vectors.h"
+#include "arch/x86_64/trace/delta_vectors.h"
 
 #include <string.h>
 
@@ -22,7 +22,7 @@ enum { LANES = 4, LANE_WINDOWS = STRIP_WINDOWS / LANES };
 
 /* How far back the layout was last seen. It counts from the first byte after a zero, as windows start
  * anywhere. */
-VECTORISED static inline uint16_t recall(uint16_t *places, uint64_t zeros, size_t at) {
+WIDE_VECTORS static inline uint16_t recall(uint16_t *places, uint64_t zeros, size_t at) {
     unsigned start = (unsigned)__builtin_ctzll((~zeros & zeros << 1) | 1 << 15);
     uint16_t *place = &places[(uint32_t)(zeros >> start) * UINT32_C(0x9e3779b1) >> (32 - PLACE_BITS)];
     uint16_t distance = (uint16_t)(at + start - *place);
@@ -35,11 +35,11 @@ static inline uint16_t usable(uint16_t distance, uint16_t most) {
     return distance < DELTA_WINDOW || distance > most ? DELTA_WINDOW : distance;
 }
 
-VECTORISED static inline unsigned fit(const uint8_t *window, size_t distance) {
+WIDE_VECTORS static inline unsigned fit(const uint8_t *window, size_t distance) {
     return count_bits(equal_bytes(load_vector(window), load_vector(window - distance)));
 }
 
-VECTORISED static inline size_t better(const uint8_t *window, size_t current, size_t other) {
+WIDE_VECTORS static inline size_t better(const uint8_t *window, size_t current, size_t other) {
     __asm__("cmp %2, %3; cmova %1, %0" /* the compiler would branch */
             : "+r"(current)
             : "r"(other), "r"(fit(window, current) + RUN_COST), "r"(fit(window, other))
@@ -48,8 +48,8 @@ VECTORISED static inline size_t better(const uint8_t *window, size_t current, si
 }
 
 /* Returns how many windows fitted badly. */
-VECTORISED static size_t search_at_misfits(struct delta_search *search, const uint8_t *bytes, size_t at,
-                                           size_t count, uint16_t *distances) {
+WIDE_VECTORS static size_t search_at_misfits(struct delta_search *search, const uint8_t *bytes, size_t at,
+                                             size_t count, uint16_t *distances) {
     size_t distance = search->distance, misfits = 0;
     for (size_t i = 0; i < count; i++, at += DELTA_WINDOW) {
         const uint8_t *window = bytes + at;
@@ -65,8 +65,8 @@ VECTORISED static size_t search_at_misfits(struct delta_search *search, const ui
     return misfits;
 }
 
-VECTORISED static void propose(struct delta_search *search, const uint8_t *bytes, size_t at,
-                               uint16_t *restrict distances) {
+WIDE_VECTORS static void propose(struct delta_search *search, const uint8_t *bytes, size_t at,
+                                 uint16_t *restrict distances) {
     uint32_t zeros[STRIP_WINDOWS + 1];
 #pragma GCC unroll 4
     for (size_t i = 0; i <= STRIP_WINDOWS; i++)
@@ -83,8 +83,8 @@ VECTORISED static void propose(struct delta_search *search, const uint8_t *bytes
 }
 
 /* Each choice waits for the one before, so several lanes of a strip go side by side. Returns the changes. */
-VECTORISED static size_t search_everywhere(struct delta_search *search, const uint8_t *bytes, size_t at,
-                                           uint16_t *distances) {
+WIDE_VECTORS static size_t search_everywhere(struct delta_search *search, const uint8_t *bytes, size_t at,
+                                             uint16_t *distances) {
     propose(search, bytes, at, distances);
     size_t current[LANES] = {search->distance};
     for (size_t lane = 1; lane < LANES; lane++)

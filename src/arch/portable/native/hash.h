@@ -1,0 +1,4 @@
+/* xxHash, at its fastest on this architecture. */
+#pragma once
+
+#include <xxhash.h>

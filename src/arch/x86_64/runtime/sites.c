@@ -1,0 +1,75 @@
+/* The program's state at places within translated code. */
+#include "abi/shadow.h"
+#include "arch/x86_64/runtime/state.h"
+#include "engine/runtime/guarded.h"
+#include "format/log.h"
+
+void recover_registers(struct thread *thread, const struct unit_site *site) {
+    uint64_t *registers = thread->registers;
+    thread->cursor =
+        (uint8_t *)(site->state & (SITE_CURSOR_PARKED | SITE_CURSOR_BORROWED) ? thread->parked_cursor
+                                                                              : registers[R11]);
+    if (!(site->state & SITE_CURSOR_PARKED))
+        registers[R11] = thread->displaced_before_fault;
+    if (site->state & SITE_SAVED_PAST_CURSOR)
+        memcpy(&registers[RAX], thread->cursor + site->detail, sizeof(uint64_t));
+    if (site->state & SITE_SCRATCH)
+        registers[site->reg] = thread->spill_scratch;
+}
+
+/* The processor clears an element's mask once it is done, so those that are still set did not happen. */
+void keep_completed_elements(const struct unit_site *site, uint8_t *logged_mask) {
+    unsigned kind = site->reg >> SITE_MASK_SHIFT;
+    size_t size = kind ? 1U << kind : sizeof(uint64_t);
+    uint8_t remaining[32];
+    read_mask_register(site->reg & ((1U << SITE_MASK_SHIFT) - 1), kind == 0, remaining, size);
+    for (size_t i = 0; i < size; i++)
+        logged_mask[i] &= (uint8_t)~remaining[i];
+}
+
+void recover_lookup(struct thread *thread) {
+    thread->cursor = (uint8_t *)thread->registers[R11];
+    thread->pc = ~thread->registers[RAX];
+    thread->registers[R11] = thread->displaced_before_fault;
+    memcpy(&thread->registers[RAX], thread->cursor + EDGE_RAX, sizeof(uint64_t));
+    memcpy(&thread->registers[RCX], thread->cursor + EDGE_RCX, sizeof(uint64_t));
+}
+
+uint64_t enter_shadow_site(struct thread *thread, const struct shadow_site *site) {
+    uint64_t borrowed = thread->registers[RAX];
+    if (site->has_saved_flags)
+        thread->registers[RAX] = thread->spill_scratch;
+    return borrowed;
+}
+
+void leave_shadow_site(struct thread *thread, uint64_t borrowed, const uint8_t *shadow) {
+    thread->registers[RAX] = borrowed;
+    thread->spills[(CONTEXT_SPILL_RDX - CONTEXT_SPILL_RAX) / sizeof *thread->spills] = (uint64_t)shadow;
+}
+
+static uint64_t source_of(const struct thread *thread, const struct shadow_site *site) {
+    return thread->registers[RSI] + (site->flags & STRING_SOURCE_IN_THREAD ? thread->thread_pointer : 0);
+}
+
+/* How many elements a repeated compare or scan will look at. */
+static uint64_t compared_count(const struct thread *thread, const struct shadow_site *site) {
+    const uint64_t *registers = thread->registers;
+    uint8_t prefix = 0;
+    read_program(&prefix, thread->pc, 1);
+    uint64_t step = thread->flags & DIRECTION_FLAG ? -(uint64_t)site->size : site->size, count = 0;
+    for (bool goes_on = true; goes_on && count < registers[RCX]; count++) {
+        uint64_t one = registers[RAX], other = 0;
+        goes_on = read_program(&other, registers[RDI] + count * step, site->size) &&
+                  (!(site->flags & STRING_READS_SOURCE) ||
+                   read_program(&one, source_of(thread, site) + count * step, site->size)) &&
+                  (memcmp(&one, &other, site->size) == 0) == (prefix != 0xf2);
+    }
+    return count;
+}
+
+struct string_operands read_string_operands(const struct thread *thread, const struct shadow_site *site) {
+    uint64_t count =
+        site->flags & STRING_READS_TARGET ? compared_count(thread, site) : thread->registers[RCX];
+    return (struct string_operands){source_of(thread, site), thread->registers[RDI], count,
+                                    thread->flags & DIRECTION_FLAG};
+}
