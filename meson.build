@@ -8,6 +8,8 @@ project(
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wno-missing-field-initializers', language: 'c')
+# Results must be the same on every architecture.
+add_project_arguments('-fsigned-char', '-ffp-contract=off', language: 'c')
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
@@ -44,12 +46,14 @@ subdir('src')
 memtick = executable(
   'memtick',
   cli_sources,
-  c_args: [strict, version_flag],
+  c_args: [strict, version_flag, '-DHAS_ENGINE=@0@'.format(has_engine.to_int())],
   include_directories: includes,
   dependencies: cli_dependencies,
-  link_depends: runtime,
+  link_depends: has_engine ? runtime : [],
   install: true,
 )
 
 subdir('packaging')
-subdir('tests')
+if has_engine
+  subdir('tests')
+endif

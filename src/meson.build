@@ -1,4 +1,4 @@
-# The layers, lowest first: see docs/architecture.md. scripts/check-layers takes their order from this list.
+# docs/architecture.md has the table of layers.
 subdir('base')
 subdir('format')
 subdir('ir')
@@ -7,11 +7,13 @@ subdir('abi')
 subdir('elf')
 subdir('store')
 subdir('debuginfo')
-subdir('engine/translate')
-subdir('engine/replacements')
-subdir('engine/runtime')
-subdir('engine/supervisor')
-subdir('engine/rewrite')
+if has_engine
+  subdir('engine/translate')
+  subdir('engine/replacements')
+  subdir('engine/runtime')
+  subdir('engine/supervisor')
+  subdir('engine/rewrite')
+endif
 subdir('trace')
 subdir('names')
 subdir('api')
@@ -19,6 +21,8 @@ subdir('analysis/stats')
 subdir('analysis/heap')
 subdir('analysis/cache/model')
 subdir('analysis/cache')
-subdir('analysis/check')
+if has_engine
+  subdir('analysis/check')
+endif
 subdir('output')
 subdir('cli')

@@ -38,10 +38,11 @@ enum memtick_detail {
 };
 
 enum memtick_option_flags {
-    MEMTICK_WITH_NAMES = 1,      /* for memtick_locate and memtick_identify */
-    MEMTICK_WITH_EXACT_TIME = 2, /* a live run reads the clock at every access */
-    MEMTICK_INTERPRET_ONLY = 4,  /* never maps executable memory, and decodes more slowly */
-    MEMTICK_MERGE_ELEMENTS = 8,  /* adjacent active elements of one vector operand come as one access */
+    MEMTICK_WITH_NAMES = 1,        /* for memtick_locate and memtick_identify */
+    MEMTICK_WITH_EXACT_TIME = 2,   /* a live run reads the clock at every access */
+    MEMTICK_INTERPRET_ONLY = 4,    /* never maps executable memory, and decodes more slowly */
+    MEMTICK_MERGE_ELEMENTS = 8,    /* adjacent active elements of one vector operand come as one access */
+    MEMTICK_WITH_ALLOCATIONS = 16, /* for memtick_next_allocation; it implies names */
 };
 
 /* Zero is the default of every member but `size`. */
@@ -181,12 +182,13 @@ struct memtick_item {
     const struct memtick_batch *batch;
 };
 
-/* Returns NULL at the end. Times never go back. Damaged parts are left out, and reported as warnings. */
+/* Returns NULL at the end. Times never go back. Damaged parts are left out, and reported as warnings. If
+ * memory runs out, the stream ends with the summary's `failure`. */
 const struct memtick_item *memtick_next(struct memtick_reader *reader);
 
 /* ---- Names ------------------------------------------------------------------------------------------ */
 
-/* Both calls answer for the moment that the stream has reached, and return NULL without MEMTICK_WITH_NAMES.
+/* These calls answer for the moment that the stream has reached, and return NULL without MEMTICK_WITH_NAMES.
  * An answer is valid until the next, and its texts until the reader is closed. */
 
 struct memtick_location {
@@ -202,10 +204,43 @@ struct memtick_object {
     uint32_t number;      /* dense; 0 if unknown; the same for all blocks allocated from one call stack */
     const char *name;     /* "stats", "heap block from make_table", "stack of thread 4711" */
     uint64_t start, size; /* of this variable, block or mapping */
+    uint32_t stack;       /* the call stack that allocated or mapped it, or 0 */
 };
 
 const struct memtick_object *memtick_identify(struct memtick_reader *reader, uint32_t space,
                                               uint64_t address);
+
+/* A call stack's frames, with inlined ones, from the innermost at depth 0. NULL past the outermost. Equal
+ * stacks have the same number, and numbers are dense. */
+const struct memtick_location *memtick_stack_frame(struct memtick_reader *reader, uint32_t stack,
+                                                   size_t depth);
+
+/* "openat", by the numbering of the summary's `machine`; or NULL. */
+const char *memtick_system_call_name(uint32_t machine, uint64_t number);
+
+/* ---- Allocations ------------------------------------------------------------------------------------ */
+
+enum memtick_change {
+    MEMTICK_ALLOCATED,
+    MEMTICK_FREED,
+    MEMTICK_RESIZED, /* the block ends, and the next change allocates its successor */
+    MEMTICK_LEAKED,  /* its process ended, or the trace did */
+};
+
+enum memtick_block_kind { MEMTICK_HEAP_BLOCK, MEMTICK_POOL_BLOCK, MEMTICK_MAPPING };
+
+/* Every block is allocated once and ends once, except that a mapping may end in parts. */
+struct memtick_allocation {
+    enum memtick_change change;
+    enum memtick_block_kind kind;
+    uint64_t start, size;
+    uint64_t allocated_tsc;
+    uint32_t stack; /* that allocated it */
+};
+
+/* The next change that the stream has passed, or NULL. They pile up until they are taken, so take them all
+ * after each item, and once more at the end. It needs MEMTICK_WITH_ALLOCATIONS. */
+const struct memtick_allocation *memtick_next_allocation(struct memtick_reader *reader);
 
 /* ---- How it went ------------------------------------------------------------------------------------ */
 

@@ -18,8 +18,6 @@
 
 #ifndef __ASSEMBLER__
 
-#include "native/cpu.h"
-
 #include <elf.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -61,16 +59,6 @@ struct invitation {
     int32_t session;
     char runtime_path[4096];
 };
-
-struct attach_request {
-    uint64_t registers[REGISTERS], flags, pc; /* where the calling thread goes on, translated */
-    uint64_t interpreter_base;                /* AT_BASE */
-    uint64_t is_at_entry;
-    int32_t session;
-};
-
-/* The kernel passes 0 in `is_call`. It returns only on failure, with the reason, having changed nothing. */
-typedef const char *runtime_entry(const struct attach_request *request, uint64_t unused, uint64_t is_call);
 
 #define UNTRACED_ENDING "; the program runs untraced"
 

@@ -1,14 +1,17 @@
 /* Joins the supervisor to a live reader. */
 #include "api/open.h"
 
+#include "base/files.h"
 #include "base/memory.h"
 #include "base/threads.h"
+#include "engine/supervisor/program.h"
 #include "trace/read/live.h"
 
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct feeder {
     struct run *run;
@@ -23,7 +26,11 @@ static void *feed(void *argument) {
     struct error error;
     int wait_status = -1;
     pthread_sigmask(SIG_SETMASK, &feeder->signals, NULL);
-    bool followed = run_execute(feeder->run, live_sink(feeder->live), &wait_status, &error);
+    volatile bool followed = false;
+    if (!ATTEMPT(followed = run_execute(feeder->run, live_sink(feeder->live), &wait_status, &error))) {
+        run_abandon(feeder->run);
+        fail(&error, OUT_OF_MEMORY);
+    }
     live_end(feeder->live, wait_status, followed ? NULL : error.text);
     return NULL;
 }
@@ -69,4 +76,16 @@ struct memtick_reader *reader_run(const struct run_options *run, const struct me
         return NULL;
     }
     return reader;
+}
+
+bool is_program_file(const char *path, char *const *arguments) {
+    if (!path || !arguments || !*arguments || access(path, F_OK) != 0)
+        return false;
+    struct program program;
+    struct error unused;
+    int exit_code;
+    find_program(arguments, &program, &exit_code, &unused);
+    bool is_same = is_same_file(path, program.name) || is_same_file(path, program.path);
+    free_program(&program);
+    return is_same;
 }

@@ -8,8 +8,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+bool exits_when_out_of_memory;
+_Thread_local jmp_buf *attempt_in_progress;
+
 void out_of_memory(void) {
-    static const char message[] = "memtick: out of memory; free some, or raise `ulimit -v`\n";
+    static const char message[] = "memtick: " OUT_OF_MEMORY "\n";
+    if (attempt_in_progress && !exits_when_out_of_memory)
+        _longjmp(*attempt_in_progress, 1);
     ssize_t unused __attribute__((unused)) = write(STDERR_FILENO, message, sizeof message - 1);
     _exit(125);
 }

@@ -1,7 +1,31 @@
-/* Allocation that ends the process with a message when memory runs out. */
+/* Allocation that never returns NULL. When memory runs out, it leaves the innermost ATTEMPT, or else ends the
+ * process with a message. */
 #pragma once
 
 #include "base/numbers.h"
+
+#include <setjmp.h>
+#include <stdbool.h>
+
+#define OUT_OF_MEMORY "out of memory; free some, or raise `ulimit -v`"
+
+extern bool exits_when_out_of_memory; /* even within an ATTEMPT, as the commands do */
+extern _Thread_local jmp_buf *attempt_in_progress;
+
+/* False if memory ran out. What the statement had allocated for itself is lost, and what it was changing may
+ * be half done: that must still be safe to free. */
+#define ATTEMPT(statement)                                      \
+    ({                                                          \
+        jmp_buf place_, *volatile outer_ = attempt_in_progress; \
+        volatile bool is_done_ = false;                         \
+        if (!_setjmp(place_)) {                                 \
+            attempt_in_progress = &place_;                      \
+            statement;                                          \
+            is_done_ = true;                                    \
+        }                                                       \
+        attempt_in_progress = outer_;                           \
+        is_done_;                                               \
+    })
 
 void out_of_memory(void) __attribute__((noreturn));            /* safe in a signal handler */
 void *allocated(void *block) __attribute__((returns_nonnull)); /* for what a library has allocated */

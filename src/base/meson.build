@@ -11,6 +11,7 @@ base_lib = static_library(
   files(
     'buffer.c',
     'error.c',
+    'exit.c',
     'int_map.c',
     'memory.c',
     'priority_queue.c',

@@ -1,6 +1,8 @@
 /* memtick check: runs a program and reports its heap errors. */
 #include "cli/commands.h"
 
+#include "api/open.h"
+#include "base/exit.h"
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "cli/check_flags.h"

@@ -1,6 +1,7 @@
 /* memtick dump: lists the accesses of a trace. */
 #include "cli/commands.h"
 
+#include "api/open.h"
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "cli/filter.h"
@@ -142,9 +143,8 @@ static void take_record(struct dump *dump, const struct memtick_record *record) 
 }
 
 static void take_item(struct dump *dump, const struct memtick_item *item) {
-    if (dump->names)
-        name_item(dump->names, item);
     if (item->record) {
+        dump->machine = item->record->machine;
         take_record(dump, item->record);
         return;
     }
@@ -161,7 +161,7 @@ static struct memtick_reader *open_filtered(struct dump *dump) {
     if (dump->shows_instructions || dump->format == FORMAT_LACKEY)
         wanted.detail = MEMTICK_DETAIL_INSTRUCTIONS;
     if (dump->format == FORMAT_TEXT || dump->filter.function) {
-        dump->names = names_create(NULL);
+        wanted.flags |= MEMTICK_WITH_NAMES;
         wanted.tid = 0; /* another thread may have named the generated code that this one runs */
     }
     return open_or_exit(dump->path, &wanted);
@@ -174,8 +174,6 @@ static bool list(struct dump *dump, struct memtick_reader *reader) {
     else if (dump->format == FORMAT_TEXT)
         list_heading(&dump->listing);
     for (const struct memtick_item *item; !ferror_unlocked(stdout) && (item = memtick_next(reader));) {
-        if (item->record)
-            dump->machine = item->record->machine;
         take_item(dump, item);
         if (!is_watched)
             show_reading(reader);
@@ -184,8 +182,6 @@ static bool list(struct dump *dump, struct memtick_reader *reader) {
         print_fetch(dump, thread, lists_idle_instructions(dump));
     if (!flush_stdout() || !report_reading(reader))
         return false;
-    if (dump->names)
-        report_naming(dump->names);
     if (!dump->shown && dump->filter.function)
         say("no access was made in a function that matches %s; try a pattern such as '*%s*'",
             dump->filter.function, dump->filter.function);
@@ -203,11 +199,10 @@ int command_dump(int argc, char **argv) {
         return EXIT_BAD_USAGE;
     setvbuf(stdout, buffer, isatty(STDOUT_FILENO) ? _IOLBF : _IOFBF, sizeof buffer);
     struct memtick_reader *reader = open_filtered(&dump);
+    dump.names = reader_names(reader);
     dump.listing = (struct listing){.clock = &dump.clock, .names = dump.names};
     bool listed = list(&dump, reader);
     memtick_close(reader);
-    if (dump.names)
-        names_destroy(dump.names);
     listing_free(&dump.listing);
     filter_free(&dump.filter);
     arrfree(dump.fetches);

@@ -1,6 +1,7 @@
 /* memtick export: writes a trace in another tool's format. */
 #include "cli/commands.h"
 
+#include "api/open.h"
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "cli/filter.h"
@@ -198,8 +199,6 @@ static bool deliver_accesses(struct job *job, const struct memtick_item *item) {
 }
 
 static bool take_item(struct job *job, const struct memtick_item *item) {
-    if (job->names)
-        name_item(job->names, item);
     if (item->record)
         return deliver(job, item);
     if (!filter_passes_thread(&job->filter, item->thread->pid, item->thread->tid))
@@ -251,19 +250,17 @@ int command_export(int argc, char **argv) {
         return EXIT_BAD_USAGE;
     struct memtick_options wanted = job.filter.options;
     wanted.detail = job.format->exporter->detail;
-    wanted.flags |= MEMTICK_MERGE_ELEMENTS;
+    wanted.flags |= MEMTICK_MERGE_ELEMENTS | (job.filter.function ? MEMTICK_WITH_NAMES : 0U);
     struct memtick_reader *reader = open_or_exit(job.path, &wanted);
     bool lacks_code =
         job.clock.flags & MEMTICK_RUN_IMPORTED && (job.format->needs_code || job.format->is_whole_run);
     if (lacks_code)
         say("%s needs the code and the clock, which text lacks; export a trace from `memtick record`",
             job.format->name);
-    job.names = job.filter.function ? names_create(NULL) : NULL;
+    job.names = reader_names(reader);
     bool exported = !lacks_code && export_all(&job, reader);
     if (exported)
         advise(&job);
-    if (job.names)
-        names_destroy(job.names);
     memtick_close(reader);
     filter_free(&job.filter);
     arrfree(job.destinations);

@@ -64,12 +64,12 @@ static void feed(void *model, const struct memtick_item *item) {
 }
 
 /* Accesses must be counted in their order, but allocations alone can be sought on all cores. */
-static bool read_file(struct heap_model *model, struct input *input, struct error *error) {
+static bool read_file(struct heap_model *model, struct input *input, struct memtick_error *error) {
     if (!model->accesses) {
         input->reader = events_read(input->path, feed, model, show_reading, error);
         return input->reader;
     }
-    input->reader = reader_open(input->path, &input->options, error);
+    input->reader = memtick_open(input->path, &input->options, error);
     for (const struct memtick_item *item; input->reader && (item = memtick_next(input->reader));) {
         heap_feed(model, item);
         input_progress(input);
@@ -84,7 +84,7 @@ static void load_stream(struct heap_profile *profile, struct input *input,
         accesses_follow(model);
     input->run.tool = settings->wants_accesses ? TOOL_RECORD : TOOL_HEAP;
     input->options = (struct memtick_options){sizeof input->options, .detail = MEMTICK_DETAIL_BATCHES};
-    struct error error;
+    struct memtick_error error;
     if (!input->path) {
         read_live(model, input);
     } else if (!read_file(model, input, &error)) {

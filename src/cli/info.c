@@ -248,8 +248,8 @@ static json_t *statistics_json(const struct statistics *statistics, struct memti
     return object;
 }
 
-static int refuse(const struct error *error) {
-    say("%s", error->text);
+static int refuse(const char *reason) {
+    say("%s", reason);
     return EXIT_BAD_FILE;
 }
 
@@ -260,7 +260,7 @@ static int present(const struct request *request, const struct statistics *stati
         return EXIT_BAD_FILE;
     bool prints_json = json->file == stdout;
     if (request->json && !output_commit_json(json, statistics_json(statistics, reader), &error))
-        return refuse(&error);
+        return refuse(error.text);
     if (!prints_json)
         print_statistics(statistics, memtick_summary(reader), request->rows);
     return flush_stdout() ? 0 : EXIT_BAD_FILE;
@@ -273,10 +273,11 @@ int command_info(int argc, char **argv) {
     struct error error;
     struct output json = {0};
     if (request.json && !output_open(&json, request.json, &error))
-        return refuse(&error);
+        return refuse(error.text);
     struct statistics statistics;
-    struct memtick_reader *reader = statistics_take(&statistics, request.path, show_reading, &error);
-    int code = reader ? present(&request, &statistics, reader, &json) : refuse(&error);
+    struct memtick_error refusal;
+    struct memtick_reader *reader = statistics_take(&statistics, request.path, show_reading, &refusal);
+    int code = reader ? present(&request, &statistics, reader, &json) : refuse(refusal.text);
     output_abandon(&json);
     statistics_free(&statistics);
     memtick_close(reader);

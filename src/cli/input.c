@@ -2,6 +2,7 @@
 #include "output/file.h"
 
 #include "api/open.h"
+#include "base/exit.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/reading.h"

@@ -17,23 +17,35 @@
 
 static int command_help(int argc, char **argv);
 
+#if HAS_ENGINE
+#define WITH_ENGINE(command) command
+#else
+#define WITH_ENGINE(command) lack_engine
+
+static int lack_engine(int argc, char **argv) {
+    (void)argc;
+    say("`%s` needs x86-64; on this architecture memtick only reads traces", argv[0]);
+    return EXIT_BAD_USAGE;
+}
+#endif
+
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
-    {"record", command_record, "run a program and store its memory accesses"},
-    {"prepare", command_prepare, "translate programs ahead of time"},
-    {"window", command_window, "start or stop the logging of a running program"},
+    {"record", WITH_ENGINE(command_record), "run a program and store its memory accesses"},
+    {"prepare", WITH_ENGINE(command_prepare), "translate programs ahead of time"},
+    {"window", WITH_ENGINE(command_window), "start or stop the logging of a running program"},
     {"sim", command_sim, "simulate caches, and name the data that misses or is shared"},
     {"report", command_report, "draw a run's caches, sharing and heap on one page"},
     {"info", command_info, "say what a trace holds, and how its run ended"},
     {"dump", command_dump, "list the accesses of a trace, in time order"},
     {"heap", command_heap, "show who allocates, who leaks and what makes the peak"},
     {"export", command_export, "write a trace in a simulator's or viewer's format"},
-    {"check", command_check, "find a program's heap errors, in place of Valgrind's Memcheck"},
-    {"rewrite", command_rewrite, "write a copy of a program or library that traces itself"},
-    {"store", command_store, "show or trim the translated images"},
+    {"check", WITH_ENGINE(command_check), "find a program's heap errors, in place of Valgrind's Memcheck"},
+    {"rewrite", WITH_ENGINE(command_rewrite), "write a copy of a program or library that traces itself"},
+    {"store", WITH_ENGINE(command_store), "show or trim the translated images"},
     {"help", command_help, "show this list"},
 };
 
@@ -98,13 +110,14 @@ static void *allocate_for_json(size_t size) {
 }
 
 int main(int argc, char **argv) {
+    exits_when_out_of_memory = true;
     handle_unless_set(SIGXFSZ, do_nothing); /* a write past `ulimit -f` then fails, and is reported */
     handle_unless_set(SIGSEGV, explain_crash);
     handle_unless_set(SIGABRT, explain_crash);
     json_set_alloc_funcs(allocate_for_json, free);
     occupy_standard_descriptors();
     if (is_run_as_valgrind(argc, argv))
-        return command_valgrind(argc, argv);
+        return WITH_ENGINE(command_valgrind)(argc, argv);
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_BAD_USAGE;
@@ -115,8 +128,10 @@ int main(int argc, char **argv) {
         puts("memtick " MEMTICK_VERSION);
         return flush_stdout() ? 0 : EXIT_BAD_FILE;
     }
+#if HAS_ENGINE
     if (strcmp(argv[1], "--attach") == 0)
         argv = attach_command(&argc, argv);
+#endif
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(argv[1], commands[i].name) == 0) {
             static char title[32];

@@ -1,8 +1,4 @@
 cli_sources = files(
-  'attach.c',
-  'check.c',
-  'check_flag_table.c',
-  'check_flags.c',
   'dump.c',
   'export.c',
   'filter.c',
@@ -11,16 +7,26 @@ cli_sources = files(
   'info.c',
   'input.c',
   'main.c',
-  'prepare.c',
   'reading.c',
-  'record.c',
   'report.c',
-  'rewrite.c',
   'running.c',
   'sim.c',
   'sim_settings.c',
-  'store.c',
-  'valgrindrc.c',
-  'window.c',
 )
-cli_dependencies = [library_dep, output_dep, rewrite_dep, stats_dep]
+cli_dependencies = [library_dep, output_dep, stats_dep]
+if has_engine
+  cli_sources += files(
+    '../output/check_json.c',
+    'attach.c',
+    'check.c',
+    'check_flag_table.c',
+    'check_flags.c',
+    'prepare.c',
+    'record.c',
+    'rewrite.c',
+    'store.c',
+    'valgrindrc.c',
+    'window.c',
+  )
+  cli_dependencies += [check_dep, rewrite_dep]
+endif

@@ -22,8 +22,8 @@ static error_t parse_operand(int key, char *value, struct argp_state *state) {
 const struct argp trace_operand_parser = {.parser = parse_operand, .args_doc = "FILE"};
 
 struct memtick_reader *open_or_exit(const char *path, const struct memtick_options *options) {
-    struct error error;
-    struct memtick_reader *reader = reader_open(path, options, &error);
+    struct memtick_error error;
+    struct memtick_reader *reader = memtick_open(path, options, &error);
     if (!reader) {
         say("%s", error.text);
         exit(EXIT_BAD_FILE);
@@ -40,13 +40,6 @@ void show_reading(struct memtick_reader *reader) {
         progress_show("Reading", summary->bytes_read, summary->bytes_in_all);
     else
         progress_show("Log read:", summary->log_bytes, 0);
-}
-
-void name_item(struct names *names, const struct memtick_item *item) {
-    if (item->record)
-        names_record(names, item->record);
-    else if (item->event)
-        names_event(names, item->thread->number, item->event);
 }
 
 bool report_reading(struct memtick_reader *reader) {

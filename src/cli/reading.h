@@ -16,9 +16,6 @@ struct memtick_reader *open_or_exit(const char *path, const struct memtick_optio
 /* Shows how far reading has got, on a terminal. It is cheap enough to call for every item. */
 void show_reading(struct memtick_reader *reader);
 
-/* Shows `names` the item, if it is a record or an event. */
-void name_item(struct names *names, const struct memtick_item *item);
-
 /* At the end: prints the warnings, or the failure. False if the result is void. */
 bool report_reading(struct memtick_reader *reader);
 void report_naming(const struct names *names);

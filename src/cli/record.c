@@ -1,6 +1,8 @@
 /* memtick record: runs a program and stores its trace. */
 #include "cli/commands.h"
 
+#include "api/open.h"
+#include "base/exit.h"
 #include "base/size.h"
 #include "base/terminal.h"
 #include "cli/running.h"

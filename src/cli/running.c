@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/terminal.h"
-#include "engine/supervisor/allocators.h"
+#include "engine/supervisor/allocator_table.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -125,6 +125,10 @@ stack_handle names_stack_push(struct names *names, stack_handle callers, code_ha
     return stack;
 }
 
+bool names_has_stack(const struct names *names, stack_handle stack) {
+    return stack && stack < arrlenu(names->stacks);
+}
+
 code_handle names_stack_top(const struct names *names, stack_handle stack) {
     return names->stacks[stack].code;
 }

@@ -71,6 +71,7 @@ code_handle names_code_called(struct names *names, const char *module, struct so
 typedef uint32_t stack_handle; /* 0 is the empty stack */
 
 stack_handle names_stack_push(struct names *names, stack_handle callers, code_handle code);
+bool names_has_stack(const struct names *names, stack_handle stack); /* false for the empty one too */
 code_handle names_stack_top(const struct names *names, stack_handle stack);
 stack_handle names_stack_callers(const struct names *names, stack_handle stack);
 

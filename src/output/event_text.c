@@ -1,7 +1,6 @@
 #include "output/event_text.h"
 
 #include "format/heap_events.h"
-#include "ir/architecture.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -22,7 +21,7 @@ __attribute__((format(printf, 1, 2))) static struct words words(const char *form
 }
 
 struct words syscall_name(unsigned machine, uint64_t number) {
-    const char *name = system_call_name(architecture_of(machine), number);
+    const char *name = memtick_system_call_name(machine, number);
     return name ? words("%s", name) : words("syscall_" DECIMAL, number);
 }
 

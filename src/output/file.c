@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/terminal.h"
-#include "engine/supervisor/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,18 +94,6 @@ bool output_commit_json(struct output *output, json_t *value, struct error *erro
         return cannot_write(output, error);
     fputc('\n', output->file);
     return output_commit(output, error);
-}
-
-bool is_program_file(const char *path, char *const *arguments) {
-    if (!path || !arguments || !*arguments || access(path, F_OK) != 0)
-        return false;
-    struct program program;
-    struct error unused;
-    int exit_code;
-    find_program(arguments, &program, &exit_code, &unused);
-    bool is_same = is_same_file(path, program.name) || is_same_file(path, program.path);
-    free_program(&program);
-    return is_same;
 }
 
 json_t *json_text(const char *text) {

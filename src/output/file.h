@@ -24,10 +24,6 @@ void output_abandon(struct output *output);
 /* Writes the value, which it takes over, and commits. */
 bool output_commit_json(struct output *output, json_t *value, struct error *error);
 
-/* Whether it is the file that running these arguments starts, or that file's interpreter. They may be NULL.
- */
-bool is_program_file(const char *path, char *const *arguments);
-
 json_t *json_text(const char *text); /* any bytes: invalid UTF-8 is escaped; NULL gives null */
 json_t *json_address(uint64_t address);
 json_t *json_count(uint64_t count);

@@ -19,7 +19,7 @@ foreach part : ['head', 'tail']
   )
 endforeach
 
-output_parts = [check_dep, heap_dep, supervisor_dep, jansson, sim_dep]
+output_parts = [heap_dep, jansson, sim_dep]
 output_lib = static_library(
   'output',
   files(
@@ -29,7 +29,6 @@ output_lib = static_library(
     'cache/sharing.c',
     'cache/summary.c',
     'cache/tables.c',
-    'check_json.c',
     'event_text.c',
     'export/bolt.c',
     'export/bolt_names.c',

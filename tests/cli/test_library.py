@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import MEMTICK, ROOT, run
+from harness import FIXTURES, MEMTICK, ROOT, run
 
 LIBRARY = MEMTICK.parent / "src" / "api"
 LINK = [f"-L{LIBRARY}", f"-Wl,-rpath,{LIBRARY}", "-lmemtick", "-Wall", "-Wextra", "-Werror"]
@@ -18,7 +18,8 @@ def test_it_exports_what_its_headers_declare_and_nothing_else():
     )
     declared = re.findall(r"^(?!static)\w[^\n(]*\b(memtick_\w+)\(", headers, re.MULTILINE)
     exported = re.findall(r" T (\S+)", run("nm", "-D", "--defined-only", LIBRARY / "libmemtick.so").stdout)
-    assert sorted(exported) == sorted(f"{name}@@MEMTICK_1" for name in declared)
+    assert sorted(name.split("@@MEMTICK_")[0] for name in exported) == sorted(declared)
+    assert sum(name.endswith("@@MEMTICK_1") for name in exported) == 14  # a released node never changes
 
 
 def test_the_example_counts_pages(memtick, build, tiny):
@@ -70,3 +71,25 @@ def test_a_cpp_client_reads_batches_with_names_and_without_generated_code(build,
     answer = run(client, "trace.mtk").stdout
     assert answer.startswith("2000 1 ")
     assert run(client, "trace.mtk", "interpret").stdout == answer
+
+
+def test_allocations_come_with_their_stacks(memtick, build):
+    memtick.record(build("clients/three_blocks.c"))
+    listing = run(build("clients/allocations.c", *LINK), "trace.mtk").stdout
+    assert re.sub(r" main \S+", " main", listing).splitlines() == [
+        "allocated 10 make main",
+        "freed 10 make main",
+        "allocated 20 make main",
+        "resized 20 make main",
+        "allocated 3000 main",
+        "leaked 3000 main",
+        "exit_group",
+    ]
+
+
+@pytest.mark.parametrize("source", ["trace", "text", "live"])
+def test_running_out_of_memory_is_an_error(memtick, build, tiny, source):
+    memtick.record(build("clients/three_blocks.c"))
+    Path("text.csv").write_text(memtick("dump", "--format=csv", "--tsc=-1000", FIXTURES / "version-2.mtk").stdout)
+    words = {"trace": [1, "trace.mtk"], "text": [1, "text.csv"], "live": [1, "--", tiny]}[source]
+    assert int(run(build("clients/starved.c", *LINK), *words, env=memtick.environment()).stdout) > 10

@@ -155,7 +155,8 @@ static void end_helper(struct helper *helper, struct memtick_reader *first) {
 }
 
 struct memtick_reader *events_read(const char *path, item_visitor *visit, void *context,
-                                   void (*progress)(struct memtick_reader *reader), struct error *error) {
+                                   void (*progress)(struct memtick_reader *reader),
+                                   struct memtick_error *error) {
     struct memtick_reader *readers[SHARE_LIMIT];
     uint32_t count = shares_open(path, readers, error);
     if (!count)

@@ -10,4 +10,5 @@ typedef void item_visitor(void *context, const struct memtick_item *item);
 /* Returns a reader that has reached the end and whose summary covers the whole file, or NULL. Both functions
  * are called on the calling thread. */
 struct memtick_reader *events_read(const char *path, item_visitor *visit, void *context,
-                                   void (*progress)(struct memtick_reader *reader), struct error *error);
+                                   void (*progress)(struct memtick_reader *reader),
+                                   struct memtick_error *error);

@@ -17,12 +17,13 @@ static uint32_t count_shares(const char *path) {
     return wanted < most ? (uint32_t)wanted : most;
 }
 
-uint32_t shares_open(const char *path, struct memtick_reader *readers[SHARE_LIMIT], struct error *error) {
+uint32_t shares_open(const char *path, struct memtick_reader *readers[SHARE_LIMIT],
+                     struct memtick_error *error) {
     uint32_t count = count_shares(path);
     for (uint32_t i = 0; i < count; i++) {
         struct memtick_options options = {
             .size = sizeof options, .detail = MEMTICK_DETAIL_BATCHES, .share = i, .share_count = count};
-        if (!(readers[i] = reader_open(path, &options, error))) {
+        if (!(readers[i] = memtick_open(path, &options, error))) {
             while (i > 0)
                 memtick_close(readers[--i]);
             return 0;

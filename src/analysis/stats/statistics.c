@@ -150,7 +150,8 @@ static void read_shares(struct collector *collector, struct share *shares, uint3
 }
 
 struct memtick_reader *statistics_take(struct statistics *statistics, const char *path,
-                                       void (*progress)(struct memtick_reader *reader), struct error *error) {
+                                       void (*progress)(struct memtick_reader *reader),
+                                       struct memtick_error *error) {
     *statistics = (struct statistics){0};
     struct memtick_reader *readers[SHARE_LIMIT];
     uint32_t count = shares_open(path, readers, error);

@@ -54,5 +54,6 @@ struct statistics {
 /* Returns a reader that has reached the end and whose summary covers the whole file, or NULL. `progress` is
  * called often, on the calling thread. */
 struct memtick_reader *statistics_take(struct statistics *statistics, const char *path,
-                                       void (*progress)(struct memtick_reader *reader), struct error *error);
+                                       void (*progress)(struct memtick_reader *reader),
+                                       struct memtick_error *error);
 void statistics_free(struct statistics *statistics);

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "abi/rewritten.h"
+#include "abi/attach.h"
 #include "engine/runtime/code.h"
 #include "engine/runtime/signals.h"
 

@@ -4,6 +4,7 @@
 #include "format/heap_events.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Functions with one signature; their names are separated by spaces. */
@@ -199,4 +200,37 @@ void visit_allocator_functions(struct elf_module *module,
         if (!libraries[i].witness || find_function(module, libraries[i].witness, true))
             for (size_t j = 0; j < COUNT_OF(libraries[i].entries); j++)
                 visit_entries(module, libraries[i].prefix, libraries[i].entries[j], visit, context);
+}
+
+static bool add_role(union allocator_signature *signature, const char *role, unsigned number) {
+    char *end;
+    unsigned long fixed_size = strtoul(role, &end, 10);
+    if (strcasecmp(role, "size") == 0 && !signature->size && !signature->fixed_size)
+        signature->size = number & 7;
+    else if (strcasecmp(role, "size") == 0 && !signature->count)
+        signature->count = number & 7;
+    else if (strcasecmp(role, "block") == 0 && !signature->block)
+        signature->block = number & 7;
+    else if (!*end && fixed_size && fixed_size < FIXED_SIZE_LIMIT && !signature->size &&
+             !signature->fixed_size)
+        signature->fixed_size = fixed_size & (FIXED_SIZE_LIMIT - 1);
+    else
+        return strcmp(role, "_") == 0;
+    return true;
+}
+
+bool parse_pool(const char *text, union allocator_signature *signature, struct error *error) {
+    char *name = format_text("%s%s", text, strchr(text, ':') ? "" : ":size"), *roles = strchr(name, ':');
+    *roles++ = '\0';
+    *signature = (union allocator_signature){.family = FAMILY_POOL};
+    bool is_valid = *name;
+    unsigned number = 0;
+    for (const char *role; is_valid && (role = strsep(&roles, ","));)
+        is_valid = ++number <= ARGUMENT_LIMIT && add_role(signature, role + strspn(role, " "), number);
+    free(name);
+    if (is_valid && (signature->size || signature->fixed_size || signature->block))
+        return true;
+    return fail(error, "--pool takes a function as `nm` shows it and what its first six arguments are, such "
+                       "as get:_,size or "
+                       "put:_,block; or a size under 1 MiB, such as new_node:48");
 }

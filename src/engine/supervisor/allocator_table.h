@@ -20,3 +20,6 @@ void visit_allocator_functions(struct elf_module *module,
 
 /* The address of a function that other files could call by this name, or 0. */
 uint64_t public_function(struct elf_module *module, const char *name);
+
+/* Reads the text of --pool, such as "grow:_,block,size". The function's name is what precedes the colon. */
+bool parse_pool(const char *text, union allocator_signature *signature, struct error *error);

@@ -53,36 +53,3 @@ void hook_allocators(struct run *run, struct module *module) {
     if (hook_function(module, "_IO_fwrite", HOOK_STDIO, 0)) /* glibc's */
         hook_function(module, "fwrite_unlocked", HOOK_STDIO, 0);
 }
-
-static bool add_role(union allocator_signature *signature, const char *role, unsigned number) {
-    char *end;
-    unsigned long fixed_size = strtoul(role, &end, 10);
-    if (strcasecmp(role, "size") == 0 && !signature->size && !signature->fixed_size)
-        signature->size = number & 7;
-    else if (strcasecmp(role, "size") == 0 && !signature->count)
-        signature->count = number & 7;
-    else if (strcasecmp(role, "block") == 0 && !signature->block)
-        signature->block = number & 7;
-    else if (!*end && fixed_size && fixed_size < FIXED_SIZE_LIMIT && !signature->size &&
-             !signature->fixed_size)
-        signature->fixed_size = fixed_size & (FIXED_SIZE_LIMIT - 1);
-    else
-        return strcmp(role, "_") == 0;
-    return true;
-}
-
-bool parse_pool(const char *text, union allocator_signature *signature, struct error *error) {
-    char *name = format_text("%s%s", text, strchr(text, ':') ? "" : ":size"), *roles = strchr(name, ':');
-    *roles++ = '\0';
-    *signature = (union allocator_signature){.family = FAMILY_POOL};
-    bool is_valid = *name;
-    unsigned number = 0;
-    for (const char *role; is_valid && (role = strsep(&roles, ","));)
-        is_valid = ++number <= ARGUMENT_LIMIT && add_role(signature, role + strspn(role, " "), number);
-    free(name);
-    if (is_valid && (signature->size || signature->fixed_size || signature->block))
-        return true;
-    return fail(error, "--pool takes a function as `nm` shows it and what its first six arguments are, such "
-                       "as get:_,size or "
-                       "put:_,block; or a size under 1 MiB, such as new_node:48");
-}

@@ -49,7 +49,19 @@ struct run *run_create(const struct run_options *options, int *exit_code, struct
     return NULL;
 }
 
+void run_abandon(struct run *run) {
+    run->is_abandoned = true;
+    if (run->has_signal_thread)
+        stop_signal_thread(run->signal_thread);
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
+}
+
 void run_destroy(struct run *run) {
+    if (run->is_abandoned) { /* its tables may be half changed */
+        if (run->first_process > 0 && !run->first_has_ended)
+            waitpid(run->first_process, NULL, 0);
+        return close_session(run);
+    }
     close_session(run);
     modules_close(&run->modules);
     free_program(&run->program);
@@ -245,13 +257,12 @@ static void serve(struct run *run, int *wait_status) {
 
 bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct error *error) {
     pthread_mutex_t *sign_of_life = (pthread_mutex_t *)run->session->supervisor_lock;
-    pthread_t signal_thread;
     run->sink = sink;
     block_all_signals();
     send_run_start(run);
     pthread_mutex_lock(sign_of_life);
     bool started = run->attachment || start_program(run, error);
-    if (started && !start_signal_thread(run, &signal_thread, error)) {
+    if (started && !(run->has_signal_thread = start_signal_thread(run, &run->signal_thread, error))) {
         if (!run->attachment)
             kill(run->first_process, SIGKILL);
         started = false;
@@ -271,7 +282,7 @@ bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct er
         send_clock(run);
         send_record(
             run, (struct record){RECORD_RUN_END, read_clock_in_order(), .run_end = {run->blocks_translated}});
-        stop_signal_thread(signal_thread);
+        stop_signal_thread(run->signal_thread);
     }
     prctl(PR_SET_CHILD_SUBREAPER, 0);
     pthread_mutex_unlock(sign_of_life);

@@ -72,11 +72,11 @@ void run_in_place(struct run *run);
  * but other threads must block all signals and start no child process meanwhile. */
 bool run_execute(struct run *run, struct sink *sink, int *wait_status, struct error *error);
 
+/* After memory ran out in run_execute. Once the calling thread has ended, the program goes on untraced. */
+void run_abandon(struct run *run);
+
 /* Only after the sink has released every piece. */
 void run_destroy(struct run *run);
-
-/* Ends this process as the program ended: with its status, or by the same signal. */
-_Noreturn void exit_like(int wait_status);
 
 /* run_execute leaves signals blocked. This lets those through that ask a process to end. */
 void unblock_ending_signals(void);

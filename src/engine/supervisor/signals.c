@@ -3,6 +3,7 @@
  */
 #include "engine/supervisor/supervisor.h"
 
+#include "base/exit.h"
 #include "base/memory.h"
 #include "base/threads.h"
 
@@ -75,17 +76,6 @@ static sigset_t ending_signals(void) {
 void unblock_ending_signals(void) {
     sigset_t set = ending_signals();
     pthread_sigmask(SIG_UNBLOCK, &set, NULL);
-}
-
-static _Noreturn void die_by_signal(int number) {
-    sigset_t set;
-    prctl(PR_SET_DUMPABLE, 0); /* a core file is the program's to leave */
-    signal(number, SIG_DFL);
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
-    raise(number);
-    _exit(128 + number);
 }
 
 /* Once the program is dead, nothing acts on a request to end if the supervisor is stuck on a full pipe. */
@@ -161,11 +151,4 @@ bool start_signal_thread(struct run *run, pthread_t *thread, struct error *error
 void stop_signal_thread(pthread_t thread) {
     pthread_sigqueue(thread, WINDOW_SIGNAL, (union sigval){.sival_int = WINDOW_COMMAND_QUIT});
     pthread_join(thread, NULL);
-}
-
-void exit_like(int wait_status) {
-    if (WIFEXITED(wait_status))
-        exit(WEXITSTATUS(wait_status));
-    fflush(NULL);
-    die_by_signal(WTERMSIG(wait_status));
 }

@@ -49,6 +49,8 @@ struct segment {
 
 struct run {
     struct run_options options;
+    pthread_t signal_thread;
+    bool has_signal_thread, is_abandoned;
     struct program program;
     const struct attachment *attachment; /* NULL if the supervisor starts the program */
     char *runtime;

@@ -97,13 +97,15 @@ const struct memtick_batch *lane_read(struct memtick_reader *reader, struct lane
 
 enum memtick_thread_state memtick_thread_peek(struct memtick_reader *reader, uint32_t thread, uint64_t *tsc) {
     struct lane *lane = NUMBERED_AT(reader->lanes, thread);
-    return lane ? lane_peek(reader, lane, tsc) : MEMTICK_THREAD_DONE;
+    return lane && !reader->is_broken ? lane_peek(reader, lane, tsc) : MEMTICK_THREAD_DONE;
 }
 
 const struct memtick_batch *memtick_thread_read(struct memtick_reader *reader, uint32_t thread) {
     struct lane *lane = NUMBERED_AT(reader->lanes, thread);
     uint64_t tsc;
-    return lane && lane_peek(reader, lane, &tsc) == MEMTICK_THREAD_READY ? lane_read(reader, lane) : NULL;
+    return lane && lane_peek(reader, lane, &tsc) == MEMTICK_THREAD_READY
+               ? GUARDED(reader, lane_read(reader, lane))
+               : NULL;
 }
 
 bool plugin_peek(struct memtick_reader *reader, uint32_t thread, struct plugin_view *view) {

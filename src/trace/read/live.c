@@ -49,7 +49,8 @@ struct live {
     _Atomic size_t unread_bytes;
     bool is_new, is_awaited, is_stopped, has_ended;
     int wait_status;
-    char *failure;
+    struct error failure;  /* empty if there is none */
+    struct message *taken; /* by the reader, and not yet delivered */
     struct live_hooks hooks;
     struct int_map attached; /* the feeder's alone */
 };
@@ -118,7 +119,7 @@ static void take_record(struct sink *sink, const struct record *given) {
     free(file);
 }
 
-static void settle(void *owner) {
+static void redeem(void *owner) {
     struct receipt *receipt = owner;
     if (receipt->piece.release)
         receipt->piece.release(receipt->piece.owner);
@@ -139,7 +140,7 @@ static struct queued_piece *queue_piece(struct live *live, const struct piece *p
     }
     struct receipt *receipt = allocate(1, sizeof *receipt);
     *receipt = (struct receipt){live, queued->piece};
-    queued->piece.release = settle;
+    queued->piece.release = redeem;
     queued->piece.owner = receipt;
     live->unread_bytes += piece->size;
     if (copies)
@@ -174,29 +175,31 @@ static enum sink_state take_piece(struct sink *sink, const struct piece *piece) 
 void live_end(struct live *live, int wait_status, const char *failure) {
     pthread_mutex_lock(&live->lock);
     live->wait_status = wait_status;
-    live->failure = failure ? format_text("%s", failure) : NULL;
+    if (failure)
+        fail(&live->failure, "%s", failure);
     live->has_ended = live->is_new = true;
     pthread_cond_signal(&live->has_news); /* under the lock, after which `live` may be freed */
     pthread_mutex_unlock(&live->lock);
 }
 
 /* With no reader, they are thrown away. */
-static void deliver(struct message *messages, struct memtick_reader *reader) {
-    while (messages) {
-        struct message *message = messages;
+static void deliver(struct message **messages, struct memtick_reader *reader) {
+    while (*messages) {
+        struct message *message = *messages;
         struct record record;
         if (reader && message->records.size) {
             struct scanner in = scanner_over(message->records.bytes, message->records.size);
             while (bundle_next(&in, &record, NULL) == BUNDLE_RECORD)
                 reader_take_record(reader, &record);
         }
-        if (message->queued && reader)
-            reader_take_piece(reader, message->queued);
-        else if (message->queued)
-            queued_piece_free(message->queued);
-        messages = message->next;
+        struct queued_piece *queued = message->queued;
+        *messages = message->next;
         free(message->records.bytes);
         free(message);
+        if (queued && reader)
+            reader_take_piece(reader, queued);
+        else if (queued)
+            queued_piece_free(queued);
     }
 }
 
@@ -215,22 +218,22 @@ static bool fetch(struct source *source, struct memtick_reader *reader) {
         wait_at_most(&live->has_news, &live->lock, STUCK_MS / 4);
         live->is_awaited = false;
     }
-    struct message *messages = live->oldest;
+    live->taken = live->oldest;
     bool is_stuck = monotonic_ms() - live->watermark_moved_ms > STUCK_MS, has_ended = live->has_ended;
     uint64_t watermark =
         is_stuck && live->latest_tsc >= live->watermark ? live->latest_tsc + 1 : live->watermark;
     live->oldest = NULL;
     live->is_new = false;
     pthread_mutex_unlock(&live->lock);
-    deliver(messages, reader);
+    deliver(&live->taken, reader);
     reader_take_watermark(reader, watermark);
     if (!has_ended)
         return true;
     note_end(live);
     reader_note_whole(reader);
     reader_summary(reader)->wait_status = live->wait_status;
-    if (live->failure)
-        reader_fail(reader, live->failure);
+    if (*live->failure.text)
+        reader_fail(reader, live->failure.text);
     return false;
 }
 
@@ -249,7 +252,8 @@ static void stop(struct source *source) {
     live->oldest = NULL;
     live->is_stopped = true;
     pthread_mutex_unlock(&live->lock);
-    deliver(messages, NULL);
+    deliver(&live->taken, NULL);
+    deliver(&messages, NULL);
 }
 
 static void close_live(struct source *source) {
@@ -261,7 +265,6 @@ static void close_live(struct source *source) {
     note_end(live);
     if (live->hooks.closed)
         live->hooks.closed(live->hooks.context);
-    free(live->failure);
     int_map_free(&live->attached);
     free(live);
 }
@@ -276,7 +279,8 @@ struct memtick_reader *live_open(const struct memtick_options *options, struct l
     live->sink = (struct sink){take_record, take_piece, WATERMARK_INTERVAL_US};
     live->watermark_moved_ms = monotonic_ms();
     live->hooks = hooks;
-    pthread_mutex_init(&live->lock, NULL);
+    /* If memory runs out, the feeder may come to live_end with the lock still held. */
+    live->lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
     pthread_cond_init(&live->has_news, NULL);
     pthread_cond_init(&live->has_room, NULL);
     return reader_create(&live->source, &filled);

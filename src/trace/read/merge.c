@@ -28,7 +28,7 @@ static void move_served_lane(struct memtick_reader *reader) {
 }
 
 static void serve_record(struct memtick_reader *reader) {
-    reader->item.record = memtick_record_read(reader);
+    reader->item.record = records_take(reader);
     reader->merged_until = reader->record_read->tsc = greater(reader->record_read->tsc, reader->merged_until);
 }
 
@@ -89,7 +89,7 @@ static void start_merging(struct memtick_reader *reader) {
             merge_offer(reader, reader->lanes[i]);
 }
 
-const struct memtick_item *memtick_next(struct memtick_reader *reader) {
+static const struct memtick_item *next_item(struct memtick_reader *reader) {
     if (!reader->is_merging)
         start_merging(reader);
     for (;;) {
@@ -99,7 +99,7 @@ const struct memtick_item *memtick_next(struct memtick_reader *reader) {
         uint64_t record_tsc = priority_queue_first_tsc(&reader->records),
                  lane_tsc = priority_queue_first_tsc(&reader->ready);
         if (lesser(record_tsc, lane_tsc) >= reader->horizon && !reader->is_exhausted) {
-            memtick_fetch(reader);
+            reader_fetch(reader);
         } else if (reader->records.count && record_tsc <= lane_tsc) {
             serve_record(reader);
             return &reader->item;
@@ -109,4 +109,8 @@ const struct memtick_item *memtick_next(struct memtick_reader *reader) {
             return &reader->item;
         }
     }
+}
+
+const struct memtick_item *memtick_next(struct memtick_reader *reader) {
+    return GUARDED(reader, next_item(reader));
 }

@@ -13,3 +13,4 @@ struct observer {
 
 void reader_set_observer(struct memtick_reader *reader, struct observer *observer);
 struct observer *reader_observer(const struct memtick_reader *reader);
+bool reader_is_done(const struct memtick_reader *reader); /* its stream has ended */

@@ -33,7 +33,7 @@ bool reader_options(const struct memtick_options *given, struct memtick_options 
     options->to_tsc = options->to_tsc ? options->to_tsc : UINT64_MAX;
     options->share_count = options->share_count ? options->share_count : 1;
     if (options->detail > MEMTICK_DETAIL_RECORDS || options->share >= options->share_count ||
-        options->flags >= 2 * MEMTICK_MERGE_ELEMENTS)
+        options->flags >= 2 * MEMTICK_WITH_ALLOCATIONS)
         return fail(error, "memtick_options.detail, .share or .flags is out of range");
     return !options->to_address || options->from_address < options->to_address ||
            fail(error, "memtick_options.from_address is not below .to_address");
@@ -61,7 +61,7 @@ void memtick_close(struct memtick_reader *reader) {
             lane_free(reader, reader->lanes[i]);
     reader->source->close(reader->source);
     if (reader->observer)
-        reader->observer->close(reader->observer);
+        (void)ATTEMPT(reader->observer->close(reader->observer));
     for (size_t i = 0; i < arrlenu(reader->spaces); i++)
         if (reader->spaces[i])
             space_drop(reader->spaces[i]);
@@ -78,7 +78,7 @@ void memtick_close(struct memtick_reader *reader) {
     free(reader);
 }
 
-bool memtick_fetch(struct memtick_reader *reader) {
+bool reader_fetch(struct memtick_reader *reader) {
     if (reader->is_exhausted)
         return false;
     if (!reader->source->fetch(reader->source, reader)) {
@@ -86,6 +86,24 @@ bool memtick_fetch(struct memtick_reader *reader) {
         reader->horizon = UINT64_MAX;
     }
     return !reader->is_exhausted;
+}
+
+bool memtick_fetch(struct memtick_reader *reader) {
+    return GUARDED(reader, reader_fetch(reader));
+}
+
+bool reader_is_broken(const struct memtick_reader *reader) {
+    return reader->is_broken;
+}
+
+void reader_break(struct memtick_reader *reader) {
+    reader_fail(reader, OUT_OF_MEMORY);
+    reader->is_broken = reader->is_exhausted = true;
+    reader->horizon = UINT64_MAX;
+}
+
+bool reader_is_done(const struct memtick_reader *reader) {
+    return reader->is_exhausted && !reader->records.count && !reader->ready.count;
 }
 
 bool reader_has_news(struct memtick_reader *reader) {
@@ -137,7 +155,11 @@ const struct memtick_summary *memtick_summary(struct memtick_reader *reader) {
     return summary;
 }
 
-#define WARN(reader, ...) ((reader)->warnings[(reader)->warning_count++] = format_text(__VA_ARGS__))
+static void add_warning(struct memtick_reader *reader, char *text) {
+    reader->warnings[reader->warning_count++] = text;
+}
+
+#define WARN(reader, ...) add_warning(reader, format_text(__VA_ARGS__))
 
 static void gather_warnings(struct memtick_reader *reader) {
     const struct memtick_summary *summary = &reader->summary;
@@ -173,11 +195,11 @@ static void gather_warnings(struct memtick_reader *reader) {
             "program to one with taskset",
             summary->clamped_stamps, summary->worst_step);
     if (summary->late_batches)
-        WARN(reader, "stretches of log arrived late (%" PRIu64 "), and follow later ones of other threads",
+        WARN(reader, "parts of the log arrived late (%" PRIu64 "), and follow later ones of other threads",
              summary->late_batches);
 }
 
-const char *memtick_warning(struct memtick_reader *reader, size_t index) {
+static const char *find_warning(struct memtick_reader *reader, size_t index) {
     if (index == 0) {
         while (reader->warning_count)
             free(reader->warnings[--reader->warning_count]);
@@ -187,4 +209,8 @@ const char *memtick_warning(struct memtick_reader *reader, size_t index) {
         return reader->warnings[index];
     return reader->observer ? reader->observer->warning(reader->observer, index - reader->warning_count)
                             : NULL;
+}
+
+const char *memtick_warning(struct memtick_reader *reader, size_t index) {
+    return GUARDED(reader, find_warning(reader, index));
 }

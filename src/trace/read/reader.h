@@ -5,6 +5,7 @@
 #include "base/priority_queue.h"
 #include "trace/read/decoder.h"
 #include "trace/read/expand.h"
+#include "trace/read/guard.h"
 #include "trace/read/observer.h"
 #include "trace/read/plugin.h"
 #include "trace/read/source.h"
@@ -41,9 +42,10 @@ struct memtick_reader {
     struct space **spaces; /* see numbered.h */
     struct lane **lanes;
     size_t entry_pages;
-    pthread_mutex_t binding_lock; /* for deputies, which look at the spaces' entries */
+    pthread_mutex_t binding_lock; /* for worker decoders, which look at the spaces' entries */
     uint64_t horizon, piece_count;
     bool is_exhausted, is_whole, saw_run_end;
+    bool is_broken; /* by a want of memory, so that it can only be closed */
 
     struct priority_queue records; /* of struct memtick_record, from malloc */
     struct memtick_record *record_read;
@@ -73,6 +75,10 @@ static inline struct plugin_view decoder_view(const struct decoder *decoder, uin
 static inline uint64_t space_key(uint32_t space) {
     return ((uint64_t)space + 1) << 32;
 }
+
+/* memtick_fetch and memtick_record_read, unguarded. */
+bool reader_fetch(struct memtick_reader *reader);
+struct memtick_record *records_take(struct memtick_reader *reader);
 
 void space_drop(struct space *space);
 

@@ -96,10 +96,10 @@ struct memtick_record *records_add(struct memtick_reader *reader, const struct r
 }
 
 const struct memtick_record *memtick_record_peek(struct memtick_reader *reader) {
-    return reader->records.count ? reader->records.items[0].subject : NULL;
+    return reader->records.count && !reader->is_broken ? reader->records.items[0].subject : NULL;
 }
 
-const struct memtick_record *memtick_record_read(struct memtick_reader *reader) {
+struct memtick_record *records_take(struct memtick_reader *reader) {
     if (!reader->records.count)
         return NULL;
     free(reader->record_read);
@@ -108,4 +108,8 @@ const struct memtick_record *memtick_record_read(struct memtick_reader *reader) 
     if (reader->observer)
         reader->observer->record(reader->observer, reader->record_read);
     return reader->record_read;
+}
+
+const struct memtick_record *memtick_record_read(struct memtick_reader *reader) {
+    return GUARDED(reader, records_take(reader));
 }

@@ -272,7 +272,7 @@ routine signal_restorer
     mov $15, %eax
     syscall
 
-/* Also a runtime_entry: see abi/rewritten.h. */
+/* Also a runtime_entry: see abi/attach.h. */
 routine _start
     test %rdx, %rdx
     jnz attach_runtime

@@ -1,4 +1,5 @@
 /* Decides whether to trace, and hands the thread to the runtime. */
+#include "abi/attach.h"
 #include "engine/rewrite/stub/stub.h"
 #include "engine/runtime/code.h"
 
