@@ -1,4 +1,4 @@
-frame_rules_dep = declare_dependency(sources: files('../src/engine/runtime/frame_records.c', '../src/engine/runtime/frame_rules.c'))
+frame_rules_dep = declare_dependency(sources: files('../src/elf/frame_records.c', '../src/engine/runtime/frame_rules.c'))
 check_heap_dep = declare_dependency(
   sources: files(
     '../src/engine/runtime/check/heap.c',

@@ -14,6 +14,7 @@ base_lib = static_library(
     'exit.c',
     'int_map.c',
     'memory.c',
+    'page_ring.c',
     'priority_queue.c',
     'safe_text.c',
     'size.c',

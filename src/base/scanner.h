@@ -57,3 +57,18 @@ static inline uint64_t scan_uleb(struct scanner *in) {
 static inline uint64_t scan_sleb(struct scanner *in) {
     return scan_leb(in, true);
 }
+
+/* A little-endian number of up to 8 bytes. */
+static inline uint64_t scan_fixed(struct scanner *in, size_t size) {
+    const uint8_t *bytes = scan_bytes(in, size);
+    uint64_t value = 0;
+    while (bytes && size--)
+        value = value << 8 | bytes[size];
+    return value;
+}
+
+/* The next `size` bytes, by themselves. */
+static inline struct scanner scan_block(struct scanner *in, uint64_t size) {
+    const uint8_t *bytes = scan_bytes(in, size);
+    return in->has_failed ? (struct scanner){in->end, in->end, true} : scanner_over(bytes, size);
+}

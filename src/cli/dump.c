@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 
 #include "api/open.h"
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "cli/filter.h"
@@ -11,7 +12,6 @@
 #include "output/export/rows.h"
 #include "output/listing.h"
 
-#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -111,8 +111,7 @@ static void print_as_lackey(struct dump *dump, const struct memtick_thread *thre
                             const struct memtick_access *access) {
     bool is_fetch = access->kind == MEMTICK_FETCH;
     print_fetch(dump, thread->number, !is_fetch || lists_idle_instructions(dump));
-    while (arrlenu(dump->fetches) <= thread->number)
-        arrput(dump->fetches, (struct memtick_access){0});
+    extend_to(dump->fetches, thread->number);
     if (is_fetch)
         dump->fetches[thread->number] = *access;
     else

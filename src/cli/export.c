@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 
 #include "api/open.h"
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "cli/filter.h"
@@ -12,7 +13,6 @@
 #include "output/file.h"
 
 #include <errno.h>
-#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -135,8 +135,7 @@ static bool open_destination(struct job *job, size_t index, char *path) {
     destination->path = path;
     destination->export = (struct export){destination->output.file, &job->clock, job->module,
                                           .state = allocate(1, job->format->exporter->state_size + 1)};
-    while (arrlenu(job->destinations) <= index)
-        arrput(job->destinations, NULL);
+    extend_to(job->destinations, index);
     job->destinations[index] = destination;
     return true;
 }

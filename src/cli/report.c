@@ -58,8 +58,10 @@ int command_report(int argc, char **argv) {
     settings->simulation.live_heap_bytes = &heap->blocks.live.bytes;
     struct simulation *simulation = sim_simulate(settings, heap->names);
     heap_feed_end(heap);
-    json_t *results =
-        sim_results(context_of(settings), simulation, (struct result_limits){PAGE_ROWS, PAGE_FINDINGS, true});
+    struct sim_result result =
+        sim_conclude(settings, simulation, (struct result_request){PAGE_ROWS, PAGE_FINDINGS, true});
+    json_t *results = sim_json(&result, settings->input.reader);
+    sim_result_free(&result);
     bool is_file = page.target;
     sim_write_page(results, simulation, heap, page.file);
     report_naming(heap->names);

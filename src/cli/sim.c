@@ -78,12 +78,12 @@ static const struct argp parser = {
     .children = (const struct argp_child[]){{.argp = &sim_settings_parser}, {0}},
 };
 
-static struct result_limits limits_for(const struct command *command) {
+static struct result_request limits_for(const struct command *command) {
     size_t shown = command->top ? command->top : SUMMARY_ROWS;
     if (!command->json)
-        return (struct result_limits){shown, shown, false};
-    return (struct result_limits){shown > JSON_ROWS ? shown : JSON_ROWS,
-                                  shown > JSON_FINDINGS ? shown : JSON_FINDINGS, true};
+        return (struct result_request){shown, shown, false};
+    return (struct result_request){shown > JSON_ROWS ? shown : JSON_ROWS,
+                                   shown > JSON_FINDINGS ? shown : JSON_FINDINGS, true};
 }
 
 struct outputs {
@@ -97,7 +97,7 @@ static bool open_outputs(const struct command *command, struct outputs *outputs,
 
 static bool write_outputs(struct outputs *outputs, const struct simulation *simulation, json_t *results,
                           struct error *error) {
-    if (outputs->json.file && !output_commit_json(&outputs->json, json_incref(results), error))
+    if (outputs->json.file && !output_commit_json(&outputs->json, results, error))
         return false;
     if (!outputs->callgrind.file)
         return true;
@@ -112,13 +112,14 @@ static int refuse(const struct command *command, struct outputs *outputs, const 
     return input_failure_code(&command->settings.input);
 }
 
-static int check_gate(const struct command *command, const json_t *results) {
-    uint64_t misses = count_at(results, "false_sharing_found");
+static int check_gate(const struct command *command, uint64_t misses) {
     if (!command->has_gate || misses <= command->gate)
         return 0;
     say("false sharing caused %s misses, and only %s are allowed", grouped(misses).text,
         grouped(command->gate).text);
+#if HAS_ENGINE
     fail_attached_program(EXIT_FALSE_SHARING);
+#endif
     return EXIT_FALSE_SHARING;
 }
 
@@ -133,16 +134,17 @@ static int simulate(struct command *command) {
     struct names *names = names_create(&settings->names);
     settings->simulation.skips_work_by_code = !outputs.json.file && !outputs.callgrind.file;
     struct simulation *simulation = command->simulation = sim_simulate(settings, names);
-    json_t *results = sim_results(context_of(settings), simulation, limits_for(command));
+    struct sim_result result = sim_conclude(settings, simulation, limits_for(command));
+    json_t *results = outputs.json.file ? sim_json(&result, settings->input.reader) : NULL;
     report_naming(names);
     bool written = write_outputs(&outputs, simulation, results, &error);
     if (!command->is_quiet) {
-        sim_print_summary(results, command->top, out);
+        sim_print_summary(&result, command->top, out);
         fputs("Next: --top=20 shows more; `memtick report -o run.html` draws it all.\n", out);
         fflush(out);
     }
-    int code = written ? check_gate(command, results) : refuse(command, &outputs, &error);
-    json_decref(results);
+    int code = written ? check_gate(command, result.own_false_misses) : refuse(command, &outputs, &error);
+    sim_result_free(&result);
     input_exit(&settings->input, code);
 }
 

@@ -273,3 +273,16 @@ void sim_settings_free(struct sim_settings *settings) {
     free(settings->input.run.pools);
     free_window_options(&settings->input.run.window);
 }
+
+struct sim_result sim_conclude(const struct sim_settings *settings, struct simulation *simulation,
+                               struct result_request wanted) {
+    wanted.also = settings->also;
+    wanted.padded = settings->padded;
+    struct sim_result result = sim_result_of(simulation, memtick_summary(settings->input.reader), wanted);
+    for (size_t i = 0; i < arrlenu(result.paddings); i++)
+        if (!result.paddings[i].lines)
+            say("no contended line holds '%s', so padding changes nothing; name a variable or an allocating "
+                "function",
+                result.paddings[i].object);
+    return result;
+}

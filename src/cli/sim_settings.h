@@ -25,8 +25,8 @@ void sim_parse_arguments(const struct argp *parser, int argc, char **argv, struc
 /* Reads the input to its end, or prints why not and exits. */
 struct simulation *sim_simulate(struct sim_settings *settings, struct names *names);
 
-static inline struct result_context context_of(const struct sim_settings *settings) {
-    return (struct result_context){settings->input.reader, settings->also, settings->padded};
-}
+/* Says so if an object that is to be padded is on no contended line. */
+struct sim_result sim_conclude(const struct sim_settings *settings, struct simulation *simulation,
+                               struct result_request wanted);
 
 void sim_settings_free(struct sim_settings *settings);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "debuginfo/lent_files.h"
 #include "elf/module.h"
+#include "elf/symbol_table.h"
 
 #include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
@@ -220,11 +221,7 @@ bool binary_open(struct binary *binary) {
 }
 
 static bool has_symbol_table(Elf *elf) {
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB)
-            return true;
-    return false;
+    return symbol_table_in(elf, SHT_SYMTAB).symbols.size;
 }
 
 Elf *binary_symbol_file(struct binary *binary) {
@@ -237,7 +234,6 @@ Elf *binary_symbol_file(struct binary *binary) {
     return binary->mini_debug.elf;
 }
 
-/* libdw finds it by build ID or an absolute path, but does not know where a mapped file lies. */
 static Dwarf *begin_dwarf(Elf *elf) {
     errno = 0;
     Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
@@ -248,6 +244,7 @@ static Dwarf *begin_dwarf(Elf *elf) {
     return dwarf;
 }
 
+/* libdw finds it by build ID or an absolute path, but does not know where a mapped file lies. */
 static void open_shared_dwarf(struct binary *binary, const char *path) {
     const char *link;
     const void *wanted, *found;

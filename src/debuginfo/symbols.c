@@ -1,6 +1,7 @@
 /* A binary's symbols and sections, sorted by address. */
 #include "base/numbers.h"
 #include "debuginfo/binary.h"
+#include "elf/symbol_table.h"
 
 #include <gelf.h>
 #include <stb_ds.h>
@@ -32,27 +33,18 @@ static enum symbol_kind kind_of(const GElf_Sym *symbol) {
     }
 }
 
-static Elf_Scn *find_section(Elf *elf, GElf_Word type, GElf_Shdr *header) {
-    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, header) && header->sh_type == type)
-            return section;
-    return NULL;
-}
-
 static bool read_table(struct binary *binary, Elf *elf, GElf_Word type) {
-    GElf_Shdr header;
-    Elf_Scn *section = find_section(elf, type, &header);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-    GElf_Sym entry;
-    for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
+    struct symbol_table table = symbol_table_in(elf, type);
+    Elf64_Sym entry;
+    for (uint64_t i = 0; symbol_at(&table, i, &entry); i++) {
         enum symbol_kind kind = kind_of(&entry);
-        const char *name = kind == SYMBOL_KINDS ? NULL : elf_strptr(elf, header.sh_link, entry.st_name);
+        const char *name = symbol_name(&table, &entry);
         /* An exported label says nothing of the unnamed functions after it. */
-        if (name && name[0] && (entry.st_size || type == SHT_SYMTAB))
+        if (kind != SYMBOL_KINDS && *name && (entry.st_size || type == SHT_SYMTAB))
             arrput(binary->symbols[kind],
                    ((struct symbol){entry.st_value, entry.st_size, name, merit(&entry, name)}));
     }
-    return data;
+    return table.symbols.size;
 }
 
 static void read_sections(struct binary *binary) {
@@ -97,12 +89,12 @@ static void make_disjoint(struct symbol *symbols, struct symbol **aliases) {
 }
 
 /* How many start at or before the address. */
-static size_t rank(const struct symbol *symbols, uint64_t address) {
+static size_t count_up_to(const struct symbol *symbols, uint64_t address) {
     return PARTITION_POINT(i, arrlenu(symbols), symbols[i].start <= address);
 }
 
 static const struct symbol *find(const struct symbol *symbols, uint64_t address) {
-    size_t low = rank(symbols, address);
+    size_t low = count_up_to(symbols, address);
     return low && address - symbols[low - 1].start < symbols[low - 1].size ? &symbols[low - 1] : NULL;
 }
 
@@ -141,8 +133,8 @@ const char **binary_aliases(struct binary *binary, uint64_t address) {
     if (!symbol)
         return NULL;
     arrput(names, symbol->name);
-    for (size_t i = rank(binary->aliases, symbol->start); i && binary->aliases[i - 1].start == symbol->start;
-         i--)
+    for (size_t i = count_up_to(binary->aliases, symbol->start);
+         i && binary->aliases[i - 1].start == symbol->start; i--)
         arrput(names, binary->aliases[i - 1].name);
     return names;
 }
@@ -150,7 +142,7 @@ const char **binary_aliases(struct binary *binary, uint64_t address) {
 void binary_narrow(struct binary *binary, enum symbol_kind kind, uint64_t address, uint64_t *start,
                    uint64_t *end) {
     const struct symbol *holder = binary_symbol(binary, kind, address), *symbols = binary->symbols[kind];
-    size_t next = rank(symbols, address);
+    size_t next = count_up_to(symbols, address);
     uint64_t low = holder ? holder->start : next ? symbols[next - 1].start + symbols[next - 1].size : 0;
     uint64_t high = holder                    ? holder->start + holder->size
                     : next < arrlenu(symbols) ? symbols[next].start

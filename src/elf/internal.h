@@ -3,26 +3,16 @@
 #pragma once
 
 #include "elf/module.h"
+#include "elf/symbol_table.h"
 #include "ir/architecture.h"
 
-#include <elf.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
-
-struct bytes {
-    const uint8_t *data;
-    size_t size;
-};
 
 struct section {
     const char *name;
     Elf64_Shdr header;
     struct bytes contents;
-};
-
-struct symbol_table {
-    struct bytes symbols, strings;
 };
 
 /* The parts of a module that are built at first use. */
@@ -52,21 +42,6 @@ struct elf_module {
 
 static inline bool range_holds(struct address_range range, uint64_t address) {
     return address >= range.start && address < range.end;
-}
-
-/* Empty unless all of it is there. */
-static inline struct bytes bytes_slice(struct bytes whole, uint64_t offset, uint64_t size) {
-    if (!whole.data || offset > whole.size || size > whole.size - offset)
-        return (struct bytes){0};
-    return (struct bytes){whole.data + offset, size};
-}
-
-/* Copies out element `index`, since nothing in a file need be aligned. */
-static inline bool bytes_element(struct bytes array, uint64_t index, void *element, size_t size) {
-    if (index >= array.size / size)
-        return false;
-    memcpy(element, array.data + index * size, size);
-    return true;
 }
 
 /* module.c */

@@ -1,6 +1,6 @@
 elf_lib = static_library(
   'elfmodule',
-  files('frames.c', 'functions.c', 'libraries.c', 'module.c', 'sections.c', 'seeds.c', 'spelling.c', 'symbols.c'),
+  files('frame_records.c', 'frames.c', 'functions.c', 'libraries.c', 'module.c', 'sections.c', 'seeds.c', 'spelling.c', 'symbols.c'),
   c_args: strict,
   dependencies: [arch_dep, dw, elf, threads, xxhash, iberty],
 )

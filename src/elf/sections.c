@@ -116,14 +116,19 @@ static struct bytes contents_of(Elf_Scn *section) {
     return data && data->d_buf ? (struct bytes){data->d_buf, data->d_size} : (struct bytes){0};
 }
 
-void elf_module_take_symbols(struct elf_module *module, Elf *file) {
-    module_need_sections(module);
+struct symbol_table symbol_table_in(Elf *file, uint32_t type) {
     for (Elf_Scn *section = NULL; file && (section = elf_nextscn(file, section));) {
         const Elf64_Shdr *header = elf64_getshdr(section);
-        if (header && header->sh_type == SHT_SYMTAB)
-            module->named_table =
-                (struct symbol_table){contents_of(section), contents_of(elf_getscn(file, header->sh_link))};
+        if (header && header->sh_type == type)
+            return (struct symbol_table){contents_of(section),
+                                         contents_of(elf_getscn(file, header->sh_link))};
     }
+    return (struct symbol_table){0};
+}
+
+void elf_module_take_symbols(struct elf_module *module, Elf *file) {
+    module_need_sections(module);
+    module->named_table = symbol_table_in(file, SHT_SYMTAB);
 }
 
 const struct address_range *module_text_at(const struct elf_module *module, uint64_t address) {

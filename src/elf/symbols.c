@@ -67,7 +67,7 @@ static uint64_t capacity(const struct symbol_table *table) {
 }
 
 static bool read_definition(const struct symbol_table *table, uint64_t index, Elf64_Sym *symbol) {
-    if (!bytes_element(table->symbols, index, symbol, sizeof *symbol))
+    if (!symbol_at(table, index, symbol))
         return false;
     unsigned type = ELF64_ST_TYPE(symbol->st_info);
     return symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS &&
@@ -103,7 +103,7 @@ static bool is_private(const struct elf_module *module, const struct symbol_tabl
                        Elf64_Sym symbol) {
     if (ELF64_ST_BIND(symbol.st_info) != STB_LOCAL || ELF64_ST_VISIBILITY(symbol.st_other) != STV_DEFAULT)
         return false;
-    while (index-- && bytes_element(table->symbols, index, &symbol, sizeof symbol))
+    while (index-- && symbol_at(table, index, &symbol))
         if (ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
             return symbol.st_name < table->strings.size && table->strings.data[symbol.st_name];
     return !elf_module_is_static(module);

@@ -1,12 +1,12 @@
 /* Handles for instructions and call stacks. */
 #include "names/state.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "names/rust.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
-#include <stb_ds.h>
 #include <string.h>
 
 static code_handle add_code(struct names *names, struct code code) {
@@ -139,8 +139,7 @@ stack_handle names_stack_callers(const struct names *names, stack_handle stack) 
 
 void define_frames(struct thread *thread, const struct event_frame *frames, size_t count) {
     for (size_t i = 0; i < count && frames[i].id < FRAME_ID_LIMIT; i++) {
-        while (arrlenu(thread->frames) <= frames[i].id)
-            arrput(thread->frames, (struct frame){0});
+        extend_to(thread->frames, frames[i].id);
         struct frame *frame = &thread->frames[frames[i].id];
         if (frame->pc != frames[i].pc)
             *frame = (struct frame){.pc = frames[i].pc};

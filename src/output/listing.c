@@ -1,12 +1,12 @@
 #include "output/listing.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "base/safe_text.h"
 #include "names/names.h"
 #include "output/export/rows.h"
 #include "output/line.h"
 
-#include <stb_ds.h>
 #include <stdlib.h>
 
 void list_heading(const struct listing *listing) {
@@ -43,8 +43,7 @@ static char *put_time(char *start, const struct listing *listing, uint64_t tsc, 
 
 static const char *source_of(struct listing *listing, uint32_t space, uint64_t pc) {
     code_handle code = names_code_at(listing->names, space, pc);
-    while (arrlenu(listing->sources) <= code)
-        arrput(listing->sources, NULL);
+    extend_to(listing->sources, code);
     if (!listing->sources[code]) {
         const struct source_frame *frame = names_describe_code(listing->names, code)->frames;
         char *text = frame->file ? format_text("%s %s:%u", frame->function, frame->file, frame->line) : NULL;

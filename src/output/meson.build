@@ -24,11 +24,9 @@ output_lib = static_library(
   'output',
   files(
     'cache/callgrind.c',
+    'cache/json.c',
     'cache/page.c',
-    'cache/results.c',
-    'cache/sharing.c',
     'cache/summary.c',
-    'cache/tables.c',
     'event_text.c',
     'export/bolt.c',
     'export/bolt_names.c',

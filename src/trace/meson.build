@@ -8,6 +8,7 @@ trace_lib = static_library(
     'import/line_reader.c',
     'import/text_rows.c',
     'read/code.c',
+    'read/copies.c',
     'read/decoder.c',
     'read/worker_decoder.c',
     'read/entries.c',

@@ -8,12 +8,14 @@ import pytest
 from harness import FIXTURES, MEMTICK, run
 
 CROSS = ["qemu-aarch64", os.environ["CROSS_MEMTICK"]]
-GEOMETRY = f"--config={FIXTURES / 'two_cores.conf'}"
+# By default it is that of the machine at hand.
+TLBS = [f"--TLB_{name}_{key}" for name in ("L1I", "L1D", "L2") for key in ("entries=64", "assoc=4")]
+GEOMETRY = [f"--config={FIXTURES / 'two_cores.conf'}", *TLBS]
 COMMANDS = [
     ["info", "--json=-"],
     ["dump", "--events"],
     ["dump", "--format=csv", "--instructions"],
-    ["sim", "--json=-", GEOMETRY],
+    ["sim", "--json=-", *GEOMETRY],
     ["heap", "--json=-"],
     ["heap", "--json=-", "--accesses"],
 ]

@@ -4,8 +4,9 @@
 #include <stdlib.h>
 
 static void try_every_function(struct frame_index *index) {
+    struct frame_bookmark bookmark = {0};
     for (size_t i = 0; i < index->count; i++)
-        frame_rule_at(index, (uintptr_t)index->base + (uint64_t)index->entries[i].pc + 20);
+        frame_rule_at(index, &bookmark, (uintptr_t)index->base + (uint64_t)index->entries[i].pc + 20);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

@@ -25,9 +25,11 @@ static void check_slot(Dwarf_Frame *frame, int reg, int8_t slot) {
         assert_int_equal(slot * 8, ops[1].number);
 }
 
+static struct frame_bookmark bookmark;
+
 static void check_pc(struct frame_index *index, Dwarf_CFI *cfi, uint64_t bias, uint64_t address,
                      struct tally *tally) {
-    struct frame_rule rule = frame_rule_at(index, bias + address);
+    struct frame_rule rule = frame_rule_at(index, &bookmark, bias + address);
     Dwarf_Frame *frame;
     if (dwarf_cfi_addrframe(cfi, address, &frame) != 0) {
         assert_int_equal(rule.kind, RULE_NONE);

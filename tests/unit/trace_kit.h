@@ -1,7 +1,7 @@
 /* Builds runs by hand, and reads them back as text. */
 #pragma once
 
-#include "arch/x86_64/registers.h"
+#include "arch/x86_64/native/registers.h"
 #include "format/log.h"
 #include "format/sink.h"
 #include "memtick/batches.h"

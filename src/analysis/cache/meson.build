@@ -3,7 +3,6 @@ sim_lib = static_library(
   files(
     'attribution.c',
     'contention.c',
-    'copies.c',
     'encoder.c',
     'findings.c',
     'order/analysis.c',
@@ -24,8 +23,8 @@ sim_lib = static_library(
     'order/spins.c',
     'order/stores.c',
     'order/waits.c',
+    'result.c',
     'result_queue.c',
-    'page_ring.c',
     'probing.c',
     'remedies.c',
     'runner.c',

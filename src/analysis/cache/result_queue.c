@@ -1,7 +1,7 @@
 #include "analysis/cache/result_queue.h"
 
-#include "analysis/cache/copies.h"
 #include "base/arrays.h"
+#include "trace/read/copies.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/cache/attribution.h"
-#include "analysis/cache/page_ring.h"
+#include "base/page_ring.h"
 
 struct queue_page;
 

@@ -2,7 +2,6 @@
 
 #include "base/arrays.h"
 
-#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -79,8 +78,7 @@ static void add_under(struct table *table, struct row_key key, const struct row 
 }
 
 static struct work *work_of(struct work **by_code, code_handle code) {
-    while (arrlenu(*by_code) <= code)
-        arrput(*by_code, (struct work){0});
+    extend_to(*by_code, code);
     return &(*by_code)[code];
 }
 

@@ -2,12 +2,12 @@
  */
 #include "analysis/check/code_map.h"
 
+#include "base/arrays.h"
 #include "base/int_map.h"
 #include "base/memory.h"
 #include "debuginfo/texts.h"
 #include "names/names.h"
 
-#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -47,8 +47,7 @@ void code_map_destroy(struct code_map *map) {
 }
 
 static struct residence **space_at(struct code_map *map, uint32_t space) {
-    while (arrlenu(map->spaces) <= space)
-        arrput(map->spaces, NULL);
+    extend_to(map->spaces, space);
     return &map->spaces[space];
 }
 

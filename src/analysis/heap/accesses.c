@@ -1,10 +1,10 @@
 /* An instruction mostly touches the block that it touched last, so each remembers that one. */
 #include "analysis/heap/accesses.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "format/heap_events.h"
 
-#include <stb_ds.h>
 #include <stdlib.h>
 
 /* A live block. An unused one has size 0, so that whatever still remembers it finds nothing there. */
@@ -27,11 +27,8 @@ struct access_table {
     struct usage *usages; /* the first is never used */
     uint32_t *unused;
     uint32_t *usage_by_site;
-    struct {
-        uint64_t key;
-        struct transfer value;
-    } * transfers;            /* by thread */
-    uint64_t lowest, highest; /* around all blocks */
+    struct transfer *transfers; /* by thread */
+    uint64_t lowest, highest;   /* around all blocks */
     bool has_pools;
 };
 
@@ -47,7 +44,7 @@ void accesses_destroy(struct access_table *table) {
     arrfree(table->usages);
     arrfree(table->unused);
     arrfree(table->usage_by_site);
-    hmfree(table->transfers);
+    arrfree(table->transfers);
     free(table);
 }
 
@@ -162,15 +159,15 @@ static void add_event(struct heap_model *model, const struct memtick_thread *thr
                       const struct memtick_event *event) {
     struct access_table *table = model->accesses;
     const uint64_t *values = event->values;
-    uint64_t key = thread->number;
+    extend_to(table->transfers, thread->number);
     if (event->kind == MEMTICK_EVENT_SYSCALL && transfer_flags(model, values[0])) {
-        hmput(table->transfers, key, ((struct transfer){values[2], transfer_flags(model, values[0])}));
+        table->transfers[thread->number] = (struct transfer){values[2], transfer_flags(model, values[0])};
     } else if (event->kind == MEMTICK_EVENT_SYSCALL) {
         for (size_t i = 1; i <= ARGUMENTS_SHOWN; i++)
             table->usages[find_usage(model, thread->space, values[i])].was_shown = true;
     } else if (event->kind == MEMTICK_EVENT_SYSCALL_END && transfer_flags(model, values[0]) &&
                (int64_t)values[1] > 0) {
-        struct transfer transfer = hmget(table->transfers, key);
+        struct transfer transfer = table->transfers[thread->number];
         add_range(model, thread->space, transfer.address, values[1], transfer.flags);
     } else if (event->kind == EVENT_KERNEL_BUFFER) {
         table->usages[find_usage(model, thread->space, values[0])].was_shown |= !values[2];

@@ -5,6 +5,7 @@
 #include "analysis/heap/feed.h"
 
 #include "base/memory.h"
+#include "base/scanner.h"
 
 #include <inttypes.h>
 #include <search.h>
@@ -48,15 +49,11 @@ static uint8_t read_byte(struct parser *parser) {
 }
 
 static uint64_t read_number(struct parser *parser) {
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = read_byte(parser);
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return value;
-    }
-    parser->is_bad = true;
-    return 0;
+    struct scanner in = {parser->at, parser->end};
+    uint64_t value = scan_uleb(&in);
+    parser->at = in.at;
+    *(scan_remaining(&in) ? &parser->is_bad : &parser->is_cut) |= in.has_failed;
+    return value;
 }
 
 /* A chunk that was loaded from a string has that whole string for its name. */

@@ -1,15 +1,14 @@
 #include "analysis/heap/model.h"
 
 #include "analysis/heap/accesses.h"
+#include "base/arrays.h"
 #include "base/memory.h"
 
-#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 
 static uint32_t origin_index(struct heap_model *model, stack_handle stack, enum block_kind kind) {
-    while (arrlenu(model->origin_by_stack) <= stack)
-        arrput(model->origin_by_stack, 0);
+    extend_to(model->origin_by_stack, stack);
     if (!model->origin_by_stack[stack]) {
         arrput(model->origins, ((struct origin){stack, .kind = kind}));
         model->origin_by_stack[stack] = (uint32_t)arrlen(model->origins);

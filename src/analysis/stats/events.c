@@ -1,17 +1,18 @@
-/* The caller reads the first share. A helper for each other one sends it that share's events in parcels. */
+/* The caller reads the first share. A helper for each other one sends it that share's events in pages. */
 #include "analysis/stats/events.h"
 
 #include "analysis/stats/shares.h"
+#include "base/arrays.h"
 #include "base/memory.h"
+#include "base/page_ring.h"
 #include "base/threads.h"
 #include "memtick/batches.h"
+#include "trace/read/copies.h"
 #include "trace/read/source.h"
 
-#include <stb_ds.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { PARCEL_LIMIT = 16, ITEMS_PER_PARCEL = 4096, PARCEL_WORDS = 32 << 10, READABLE_VALUES = 8 };
+enum { RING_PAGES = 16, ITEMS_PER_PAGE = 4096, PAGE_WORDS = 32 << 10 };
 
 /* Thread 0 comes first: it stands for a record, or for word of how far a helper has got. */
 struct moment {
@@ -21,12 +22,11 @@ struct moment {
 struct entry {
     struct moment moment;
     struct memtick_thread thread;
-    struct memtick_event event;
-    size_t first_value;
+    struct kept_event event;
 };
 
 /* Its arrays are stb_ds's. */
-struct parcel {
+struct page {
     struct entry *entries;
     uint64_t *values;
 };
@@ -35,10 +35,8 @@ struct helper {
     struct memtick_reader *reader;
     pthread_t thread;
     bool has_thread;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct parcel parcels[PARCEL_LIMIT];
-    size_t sent, received; /* counts of parcels; the caller is done with those received */
+    struct page_ring ring; /* of pages */
+    struct page *open;     /* NULL before the first */
     const struct entry *next;
 };
 
@@ -56,57 +54,40 @@ static struct moment moment_of(const struct memtick_reader *reader, const struct
     return (struct moment){.tsc = item->record ? item->record->tsc : item->batch->begin_tsc};
 }
 
-static void pack_event(struct parcel *parcel, struct moment moment, const struct memtick_item *item) {
-    arrput(parcel->entries, ((struct entry){moment, *item->thread, *item->event, arrlenu(parcel->values)}));
-    size_t count = item->event->value_count > READABLE_VALUES ? item->event->value_count : READABLE_VALUES;
-    memcpy(arraddnptr(parcel->values, count), item->event->values, count * sizeof *parcel->values);
-}
-
 /* Ends it with word of how far the reader has got. False if that is the end. */
-static bool fill_parcel(struct memtick_reader *reader, struct parcel *parcel) {
-    arrsetlen(parcel->entries, 0);
-    arrsetlen(parcel->values, 0);
+static bool fill_page(struct memtick_reader *reader, struct page *page) {
+    arrsetlen(page->entries, 0);
+    arrsetlen(page->values, 0);
     struct moment reached = {0};
     const struct memtick_item *item = NULL;
-    for (int i = 0;
-         i < ITEMS_PER_PARCEL && arrlen(parcel->values) < PARCEL_WORDS && (item = memtick_next(reader));
+    for (int i = 0; i < ITEMS_PER_PAGE && arrlen(page->values) < PAGE_WORDS && (item = memtick_next(reader));
          i++) {
         reached = moment_of(reader, item);
         if (item->event)
-            pack_event(parcel, reached, item);
+            arrput(page->entries,
+                   ((struct entry){reached, *item->thread, keep_event(item->event, &page->values)}));
     }
-    arrput(parcel->entries, ((struct entry){item ? (struct moment){.tsc = reached.tsc} : THE_END}));
+    arrput(page->entries, ((struct entry){item ? (struct moment){.tsc = reached.tsc} : THE_END}));
     return item;
 }
 
 static void *help(void *argument) {
     struct helper *helper = argument;
     for (bool has_more = true; has_more;) {
-        has_more = fill_parcel(helper->reader, &helper->parcels[helper->sent % PARCEL_LIMIT]);
-        pthread_mutex_lock(&helper->lock);
-        helper->sent++;
-        pthread_cond_signal(&helper->changed);
-        while (has_more && helper->sent - helper->received == PARCEL_LIMIT)
-            pthread_cond_wait(&helper->changed, &helper->lock);
-        pthread_mutex_unlock(&helper->lock);
+        has_more = fill_page(helper->reader, page_ring_blank_page(&helper->ring));
+        page_ring_send(&helper->ring, !has_more);
     }
     return NULL;
 }
 
-static struct parcel *open_parcel(struct helper *helper) {
-    return &helper->parcels[helper->received % PARCEL_LIMIT];
-}
-
-static void receive_parcel(struct helper *helper) {
-    pthread_mutex_lock(&helper->lock);
-    helper->received += helper->next != NULL;
-    pthread_cond_signal(&helper->changed);
-    while (helper->has_thread && helper->sent == helper->received)
-        pthread_cond_wait(&helper->changed, &helper->lock);
-    pthread_mutex_unlock(&helper->lock);
+/* Without a thread, the one page is filled here again and again. */
+static void receive_page(struct helper *helper) {
+    if (helper->has_thread && helper->open)
+        page_ring_release(&helper->ring);
+    helper->open = (helper->has_thread ? page_ring_next_page : page_ring_blank_page)(&helper->ring);
     if (!helper->has_thread)
-        fill_parcel(helper->reader, open_parcel(helper));
-    helper->next = open_parcel(helper)->entries;
+        fill_page(helper->reader, helper->open);
+    helper->next = helper->open->entries;
 }
 
 struct merge {
@@ -127,11 +108,10 @@ static void visit_before(struct merge *merge, struct moment moment) {
         struct helper *helper = merge->earliest;
         const struct entry *entry = helper->next;
         if (!entry->moment.thread) {
-            receive_parcel(helper);
+            receive_page(helper);
             continue;
         }
-        struct memtick_event event = entry->event;
-        event.values = open_parcel(helper)->values + entry->first_value;
+        struct memtick_event event = event_from(entry->event, helper->open->values);
         merge->visit(merge->context, &(struct memtick_item){.thread = &entry->thread, .event = &event});
         helper->next++;
     }
@@ -139,18 +119,19 @@ static void visit_before(struct merge *merge, struct moment moment) {
 
 static void start_helper(struct helper *helper, struct memtick_reader *reader) {
     helper->reader = reader;
-    pthread_mutex_init(&helper->lock, NULL);
-    pthread_cond_init(&helper->changed, NULL);
+    page_ring_init(&helper->ring, sizeof(struct page), RING_PAGES);
     helper->has_thread = start_background_thread(&helper->thread, help, helper) == 0;
+}
+
+static void free_page(void *page) {
+    arrfree(((struct page *)page)->entries);
+    arrfree(((struct page *)page)->values);
 }
 
 static void end_helper(struct helper *helper, struct memtick_reader *first) {
     if (helper->has_thread)
         pthread_join(helper->thread, NULL);
-    for (struct parcel *parcel = helper->parcels; parcel < helper->parcels + PARCEL_LIMIT; parcel++) {
-        arrfree(parcel->entries);
-        arrfree(parcel->values);
-    }
+    page_ring_free(&helper->ring, free_page);
     share_close(helper->reader, first);
 }
 
@@ -165,7 +146,7 @@ struct memtick_reader *events_read(const char *path, item_visitor *visit, void *
     for (size_t i = 0; i < merge.count; i++)
         start_helper(&merge.helpers[i], readers[i + 1]);
     for (size_t i = 0; i < merge.count; i++)
-        receive_parcel(&merge.helpers[i]);
+        receive_page(&merge.helpers[i]);
     find_earliest(&merge);
     for (const struct memtick_item *item; (item = memtick_next(*readers)); progress(*readers)) {
         visit_before(&merge, moment_of(*readers, item));

@@ -1,12 +1,12 @@
 #include "analysis/stats/statistics.h"
 
 #include "analysis/stats/shares.h"
+#include "base/arrays.h"
 #include "base/int_map.h"
 #include "base/memory.h"
 #include "base/threads.h"
 #include "memtick/batches.h"
 
-#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,8 +42,7 @@ static void count_event(struct event_counts *counts, const struct memtick_event 
 static void count_batch(struct share *share, const struct memtick_batch *batch) {
     struct memtick_counts accesses = memtick_count(batch);
     struct counts counts = {batch->instruction_count, accesses.reads, accesses.writes};
-    while (arrlenu(share->by_thread) <= batch->thread->number)
-        arrput(share->by_thread, (struct counts){0});
+    extend_to(share->by_thread, batch->thread->number);
     add_counts(&share->by_thread[batch->thread->number], counts);
     if (batch->event)
         count_event(&share->events, batch->event);

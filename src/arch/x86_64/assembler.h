@@ -1,7 +1,7 @@
 /* Emits the few instructions that instrumentation and the reader's generated code are made of. */
 #pragma once
 
-#include "arch/x86_64/registers.h"
+#include "arch/x86_64/native/registers.h"
 #include "base/buffer.h"
 #include "ir/instruction.h"
 

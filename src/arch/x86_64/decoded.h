@@ -1,7 +1,7 @@
 /* An instruction as Zydis and as the IR have it, for the parts of the decoder and of the translator. */
 #pragma once
 
-#include "arch/x86_64/registers.h"
+#include "arch/x86_64/native/registers.h"
 #include "ir/instruction.h"
 
 #include <Zydis/Zydis.h>

@@ -23,11 +23,12 @@ struct module {
     size_t mapped_size; /* of this struct */
     int32_t number;     /* the supervisor's */
     uint64_t device, inode, bias;
-    struct range span, code, data;  /* the last holds its writable segments */
-    uint64_t gap;                   /* between it and its images */
-    uint64_t dynamic;               /* PT_DYNAMIC's address, or 0 */
-    uint64_t frame_header;          /* PT_GNU_EH_FRAME's address, or 0 */
-    uint64_t frames;                /* .eh_frame's */
+    struct range span, code, data; /* the last holds its writable segments */
+    uint64_t gap;                  /* between it and its images */
+    uint64_t dynamic;              /* PT_DYNAMIC's address, or 0 */
+    uint64_t frame_header;         /* PT_GNU_EH_FRAME's address, or 0 */
+    uint64_t frames;               /* .eh_frame's */
+    struct frame_bookmark frame_bookmark;
     struct frame_index frame_index; /* made when a stack first leads here */
     bool is_chosen;
     bool is_altered; /* its code may differ from the file, and so runs as anonymous code */

@@ -1,5 +1,5 @@
 /* Runs a description's call frame instructions (DWARF 5, section 6.4) as far as one pc. */
-#include "engine/runtime/frame_records.h"
+#include "engine/runtime/frame_rules.h"
 
 enum instruction {
     CFA_NOP = 0x00,
@@ -49,46 +49,45 @@ static struct frame_place *place_of(struct frame_row *row, uint64_t reg) {
                                               : KEPT_OTHER];
 }
 
-static int64_t read_factored(const struct machine *machine, struct byte_reader *program, bool is_signed) {
-    uint64_t count = is_signed ? (uint64_t)read_signed(program) : read_unsigned(program);
+static int64_t read_factored(const struct machine *machine, struct scanner *program, bool is_signed) {
+    uint64_t count = is_signed ? scan_sleb(program) : scan_uleb(program);
     return (int64_t)(count * machine->description->data_factor);
 }
 
-static uint64_t read_base(struct byte_reader *expression, int64_t *offset) {
-    uint64_t reg = (uint64_t)read_byte(expression) - OP_BREG0;
-    *offset = read_signed(expression);
+static uint64_t read_base(struct scanner *expression, int64_t *offset) {
+    uint64_t reg = (uint64_t)scan_u8(expression) - OP_BREG0;
+    *offset = (int64_t)scan_sleb(expression);
     return reg <= DWARF_RETURN && !expression->has_failed ? reg : NO_BASE;
 }
 
 /* Follows the forms in use: a pointer saved before realigning the stack, and the linker's for the PLT. */
-static void define_by_expression(struct frame_row *row, struct byte_reader expression, uint64_t pc) {
+static void define_by_expression(struct frame_row *row, struct scanner expression, uint64_t pc) {
     row->base = read_base(&expression, &row->offset);
     row->flags = 0;
-    uint64_t next = read_byte(&expression);
+    uint64_t next = scan_u8(&expression);
     if (row->base == DWARF_SP && next == OP_BREG0 + DWARF_RETURN) {
         row->offset = plt_frame_size(pc);
         return;
     }
     if (next == OP_DEREF) {
         row->flags = RULE_LOADS_CFA;
-        next = read_byte(&expression);
+        next = scan_u8(&expression);
     }
-    if (row->flags && next == OP_PLUS_UCONST && read_unsigned(&expression) == WORD) {
+    if (row->flags && next == OP_PLUS_UCONST && scan_uleb(&expression) == WORD) {
         row->flags |= RULE_CFA_PLUS_WORD;
-        next = read_byte(&expression);
+        next = scan_u8(&expression);
     }
     if (next)
         row->base = NO_BASE;
 }
 
-static struct frame_place place_by_expression(struct byte_reader expression) {
+static struct frame_place place_by_expression(struct scanner expression) {
     int64_t offset;
     bool is_from_fp = read_base(&expression, &offset) == DWARF_FP && expression.at == expression.end;
     return (struct frame_place){is_from_fp ? PLACE_FROM_FP : PLACE_UNKNOWN, offset};
 }
 
-static void set_place(struct machine *machine, struct byte_reader *program, unsigned instruction,
-                      uint64_t reg) {
+static void set_place(struct machine *machine, struct scanner *program, unsigned instruction, uint64_t reg) {
     struct frame_place *place = place_of(&machine->row, reg);
     switch (instruction) {
     case CFA_OFFSET_EXTENDED:
@@ -104,17 +103,17 @@ static void set_place(struct machine *machine, struct byte_reader *program, unsi
         place->kind = instruction == CFA_UNDEFINED ? PLACE_UNDEFINED : PLACE_SAME;
         return;
     case CFA_REGISTER:
-        *place = (struct frame_place){PLACE_REGISTER, (int64_t)read_unsigned(program)};
+        *place = (struct frame_place){PLACE_REGISTER, (int64_t)scan_uleb(program)};
         return;
     case CFA_EXPRESSION:
-        *place = place_by_expression(read_block(program, read_unsigned(program)));
+        *place = place_by_expression(scan_block(program, scan_uleb(program)));
         return;
     case CFA_VAL_EXPRESSION:
-        read_block(program, read_unsigned(program));
+        scan_block(program, scan_uleb(program));
         break;
     case CFA_VAL_OFFSET:
     case CFA_VAL_OFFSET_SF:
-        read_unsigned(program);
+        scan_uleb(program);
         break;
     default:
         program->has_failed = true;
@@ -122,20 +121,20 @@ static void set_place(struct machine *machine, struct byte_reader *program, unsi
     place->kind = PLACE_UNKNOWN;
 }
 
-static void define_cfa(struct machine *machine, struct byte_reader *program, unsigned instruction) {
+static void define_cfa(struct machine *machine, struct scanner *program, unsigned instruction) {
     struct frame_row *row = &machine->row;
     if (instruction != CFA_DEF_CFA_OFFSET && instruction != CFA_DEF_CFA_OFFSET_SF) {
-        row->base = read_unsigned(program);
+        row->base = scan_uleb(program);
         row->flags = 0;
     }
     if (instruction == CFA_DEF_CFA_SF || instruction == CFA_DEF_CFA_OFFSET_SF)
         row->offset = read_factored(machine, program, true);
     else if (instruction != CFA_DEF_CFA_REGISTER)
-        row->offset = (int64_t)read_unsigned(program);
+        row->offset = (int64_t)scan_uleb(program);
 }
 
-static void step(struct machine *machine, struct byte_reader *program) {
-    unsigned instruction = read_byte(program), operand = instruction & 0x3f;
+static void step(struct machine *machine, struct scanner *program) {
+    unsigned instruction = scan_u8(program), operand = instruction & 0x3f;
     uint64_t factor = machine->description->code_factor;
     switch (instruction < CFA_ADVANCE_LOC ? instruction : instruction - operand) {
     case CFA_NOP:
@@ -144,10 +143,10 @@ static void step(struct machine *machine, struct byte_reader *program) {
         machine->location += operand * factor;
         return;
     case CFA_ADVANCE_LOC1 ... CFA_ADVANCE_LOC4:
-        machine->location += read_fixed(program, 1U << (instruction - CFA_ADVANCE_LOC1)) * factor;
+        machine->location += scan_fixed(program, 1U << (instruction - CFA_ADVANCE_LOC1)) * factor;
         return;
     case CFA_SET_LOC:
-        machine->location = read_pointer(program, machine->description->encoding);
+        machine->location = scan_pointer(program, machine->description->encoding, 0);
         return;
     case CFA_REMEMBER_STATE:
         if (!(program->has_failed |= machine->depth == REMEMBERED_LIMIT))
@@ -162,27 +161,26 @@ static void step(struct machine *machine, struct byte_reader *program) {
         return define_cfa(machine, program, instruction);
     case CFA_DEF_CFA_EXPRESSION:
         machine->has_used_pc = true;
-        return define_by_expression(&machine->row, read_block(program, read_unsigned(program)), machine->pc);
+        return define_by_expression(&machine->row, scan_block(program, scan_uleb(program)), machine->pc);
     case CFA_GNU_ARGS_SIZE:
-        read_unsigned(program);
+        scan_uleb(program);
         return;
     case CFA_OFFSET:
         return set_place(machine, program, CFA_OFFSET_EXTENDED, operand);
     case CFA_RESTORE:
         return set_place(machine, program, CFA_RESTORE_EXTENDED, operand);
     default:
-        return set_place(machine, program, instruction, read_unsigned(program));
+        return set_place(machine, program, instruction, scan_uleb(program));
     }
 }
 
-static bool run(struct machine *machine, struct byte_reader *program) {
+static bool run(struct machine *machine, struct scanner *program) {
     while (program->at < program->end && machine->location <= machine->pc && !program->has_failed)
         step(machine, program);
     return !program->has_failed;
 }
 
-static bool run_from_bookmark(struct machine *machine, struct byte_reader program,
-                              struct frame_bookmark *mark) {
+static bool run_from_bookmark(struct machine *machine, struct scanner program, struct frame_bookmark *mark) {
     const uint8_t *start = program.at;
     if (mark->program == start && mark->pc <= machine->pc) {
         program.at = mark->next;
@@ -231,16 +229,17 @@ static struct frame_rule rule_of(const struct frame_row *row) {
                                .bp_slot = slot_of(row->places[KEPT_BP], saves)};
 }
 
-struct frame_rule frame_rule_at(struct frame_index *index, uint64_t pc) {
+struct frame_rule frame_rule_at(const struct frame_index *index, struct frame_bookmark *bookmark,
+                                uint64_t pc) {
     struct frame_description description;
-    if (!frame_description_at(index, pc, &description))
+    if (!frame_description_at(index, pc, &description) || description.return_register != DWARF_RETURN)
         return (struct frame_rule){.kind = RULE_NONE};
     if (description.is_signal)
         return (struct frame_rule){.kind = RULE_SIGNAL};
     struct machine machine = {&description, description.start, pc, .row.base = NO_BASE};
     bool has_run = run(&machine, &description.common_program);
     machine.initial = machine.row;
-    return has_run && run_from_bookmark(&machine, description.own_program, &index->bookmark)
+    return has_run && run_from_bookmark(&machine, description.own_program, bookmark)
                ? rule_of(&machine.row)
                : (struct frame_rule){.kind = RULE_NONE};
 }

@@ -5,15 +5,7 @@
 #pragma once
 
 #include "abi/frame_rule.h"
-
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-/* .eh_frame_hdr's table: both count from the index's base. */
-struct frame_index_entry {
-    int32_t pc, description;
-};
+#include "elf/frame_records.h"
 
 struct frame_place {
     enum { PLACE_SAME, PLACE_UNDEFINED, PLACE_UNKNOWN, PLACE_FROM_CFA, PLACE_FROM_FP, PLACE_REGISTER } kind;
@@ -37,18 +29,5 @@ struct frame_bookmark {
     struct frame_row row;
 };
 
-struct frame_index {
-    const uint8_t *start, *end; /* readable, and around the header and .eh_frame */
-    const uint8_t *base;
-    const struct frame_index_entry *entries;
-    size_t count;
-    struct frame_bookmark bookmark;
-};
-
-/* Both need `start` and `end` to be set. */
-bool frame_index_from_header(struct frame_index *index, const uint8_t *header);
-
-/* For a static program, which has no header. Call it first without `room`, to learn how much is needed. */
-size_t frame_index_build(struct frame_index *index, const uint8_t *frames, struct frame_index_entry *room);
-
-struct frame_rule frame_rule_at(struct frame_index *index, uint64_t pc);
+struct frame_rule frame_rule_at(const struct frame_index *index, struct frame_bookmark *bookmark,
+                                uint64_t pc);

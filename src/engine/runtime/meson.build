@@ -14,6 +14,7 @@ runtime_flags = [
 runtime = executable(
   'memtick-runtime',
   files(
+    '../../elf/frame_records.c',
     'actions.c',
     'allocations.c',
     'anonymous.c',
@@ -48,7 +49,6 @@ runtime = executable(
     'dispatch.c',
     'elf.c',
     'exec.c',
-    'frame_records.c',
     'frame_rules.c',
     'hooks.c',
     'identity.c',

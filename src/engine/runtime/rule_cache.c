@@ -9,6 +9,7 @@ enum { WORD = 8, FIRST_CAPACITY = 256, LAST_CAPACITY = 1 << 20 };
 /* A static program has no .eh_frame_hdr, and needs the same table made for it. */
 static void index_frames(struct module *module) {
     struct frame_index *index = &module->frame_index;
+    module->frame_bookmark.program = NULL;
     *index = (struct frame_index){.start = (const uint8_t *)module->span.start,
                                   .end = (const uint8_t *)module->span.end};
     uint64_t address = module->frame_header ? module->frame_header : module->frames, probe;
@@ -40,7 +41,7 @@ static struct frame_rule work_out_rule(uint64_t key) {
     if (module && !module->frame_index.start)
         index_frames(module);
     if (module)
-        rule = frame_rule_at(&module->frame_index, pc);
+        rule = frame_rule_at(&module->frame_index, &module->frame_bookmark, pc);
     int32_t number = module ? module->number : -1;
     uint64_t address = module ? (key & ~IS_EXACT) - module->bias : 0;
     bool is_code = first_overlap(&code_map, pc, pc + 1);

@@ -19,6 +19,14 @@ static const char tail[] = {
 #include "page_tail.inc"
 };
 
+static uint64_t count_at(const json_t *object, const char *key) {
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static const char *text_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
 static json_t *series(const uint64_t *windows, size_t count) {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)

@@ -1,9 +1,10 @@
 /* The results on one screen, the worst first. */
 #include "output/cache/results.h"
 
-#include "analysis/cache/findings.h"
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "base/terminal.h"
+#include "output/event_text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@ enum { NEGLIGIBLE_SHARE = 1000, CURVE_POINTS = 5, NAME_WIDTH = 72 };
 
 struct screen {
     FILE *out;
-    const json_t *results;
+    const struct sim_result *result;
     size_t rows;
     const char *bold, *alarm, *plain;
 };
@@ -44,8 +45,8 @@ static double percent(uint64_t part, uint64_t whole) {
     return whole ? 100 * (double)part / (double)whole : 0;
 }
 
-static uint64_t sharing_of(const json_t *row) {
-    return count_at(row, "true_sharing") + count_at(row, "false_sharing");
+static uint64_t sharing_among(const uint64_t by_cause[CAUSE_COUNT]) {
+    return by_cause[CAUSE_TRUE_SHARING] + by_cause[CAUSE_FALSE_SHARING];
 }
 
 /* Cuts a long name, as templates make, at a character's boundary. */
@@ -58,261 +59,262 @@ static void put_name(const struct screen *screen, const char *name) {
     free(cut);
 }
 
-static void put_place(const struct screen *screen, const char *before, const json_t *place,
+static void put_place(const struct screen *screen, const char *before, const char *file, uint32_t line,
                       const char *after) {
-    if (!*text_at(place, "file"))
+    if (!file || !*file)
         return;
     fputs(before, screen->out);
-    put_name(screen, basename(text_at(place, "file")));
-    fprintf(screen->out, ":%" PRIu64 "%s", count_at(place, "line"), after);
+    put_name(screen, basename(file));
+    fprintf(screen->out, ":%" PRIu32 "%s", line, after);
+}
+
+char **describe_crashes(const struct runner *runner) {
+    enum { LISTED = 3 };
+    char **sentences = NULL;
+    for (size_t i = 0; i < arrlenu(runner->crashes); i++) {
+        const struct crash *crash = &runner->crashes[i];
+        struct words ending = describe_ending(crash->wait_status);
+        if (crash->pid == runner->first_pid)
+            arrput(sentences, format_text("The program %s, so this is the run up to there.", ending.text));
+        else if (i < LISTED)
+            arrput(sentences, format_text("Process %u %s.", crash->pid, ending.text));
+    }
+    if (arrlenu(runner->crashes) > arrlenu(sentences))
+        arrput(sentences, format_text("%zu processes crashed in all.", arrlenu(runner->crashes)));
+    return sentences;
 }
 
 static void print_heading(const struct screen *screen) {
-    const json_t *results = screen->results, *geometry = json_object_get(results, "geometry");
-    uint64_t threads = json_array_size(json_object_get(results, "threads")) +
-                       count_at(json_object_get(results, "omitted"), "threads");
-    uint64_t cores = count_at(geometry, "cores");
+    const struct sim_result *result = screen->result;
+    const struct geometry *geometry = result->machines->geometry;
+    uint64_t threads = arrlenu(result->rows[TABLE_OF_THREADS]) + result->rows_omitted[TABLE_OF_THREADS];
+    uint32_t cores = result->machines->cores;
     fprintf(screen->out, "%s instructions, %s reads and %s writes%s\n",
-            grouped(count_at(results, "instructions")).text, grouped(count_at(results, "reads")).text,
-            grouped(count_at(results, "writes")).text,
-            json_is_true(json_object_get(results, "partial")) ? ", in part of the run" : "");
+            grouped(result->work.instructions).text, grouped(result->work.reads).text,
+            grouped(result->work.writes).text, result->is_partial ? ", in part of the run" : "");
     fprintf(screen->out,
-            "%" PRIu64 " thread%s on %" PRIu64 " core%s, in %s order; %s lines, %s pages, prefetcher %s%s\n",
-            threads, threads == 1 ? "" : "s", cores, cores == 1 ? "" : "s", text_at(results, "order"),
-            round_size(count_at(geometry, "line_size")).text,
-            round_size(count_at(geometry, "page_size")).text, text_at(geometry, "data_prefetcher"),
-            json_is_true(json_object_get(geometry, "coherence")) ? "" : ", no coherence");
-    const json_t *crashes = json_object_get(results, "crashes");
-    for (size_t i = 0; i < json_array_size(crashes); i++)
-        fprintf(screen->out, "%s\n", json_string_value(json_array_get(crashes, i)));
+            "%" PRIu64 " thread%s on %" PRIu32 " core%s, in %s order; %s lines, %s pages, prefetcher %s%s\n",
+            threads, threads == 1 ? "" : "s", cores, cores == 1 ? "" : "s", order_name(result),
+            round_size(geometry->line_size).text, round_size(geometry->page_size).text,
+            prefetcher_names[geometry->prefetcher], geometry->coherent ? "" : ", no coherence");
+    char **crashes = describe_crashes(&result->simulation->runner);
+    for (size_t i = 0; i < arrlenu(crashes); free(crashes[i++]))
+        fprintf(screen->out, "%s\n", crashes[i]);
+    arrfree(crashes);
 }
 
-static void print_level(const struct screen *screen, const char *name, const json_t *shape,
-                        const json_t *row) {
-    uint64_t accesses = count_at(row, "accesses"), misses = count_at(row, "misses");
-    char *layout = format_text("%s, %" PRIu64 "-way %s%s", round_size(count_at(shape, "size")).text,
-                               count_at(shape, "assoc"), text_at(shape, "replace_policy"),
-                               json_is_true(json_object_get(shape, "inclusive")) ? ", incl." : "");
-    fprintf(screen->out, "%-4s%-26s%8s %14s %6.2f%% %6s %9s", name, layout, brief(accesses).text,
-            grouped(misses).text, percent(misses, accesses), brief(count_at(row, "cold")).text,
-            brief(count_at(row, "capacity")).text);
-    if (json_object_get(row, "conflict"))
-        fprintf(screen->out, " %8s", brief(count_at(row, "conflict")).text);
-    fprintf(screen->out, " %7s\n", brief(sharing_of(row)).text);
+static void print_level(const struct screen *screen, enum level level) {
+    const struct machine_result *machine = screen->result->machines;
+    const struct shape *shape = &machine->geometry->levels[level];
+    const uint64_t *by_cause = machine->counts.misses[level];
+    uint64_t accesses = machine->accesses[level], misses = machine->misses[level];
+    char *layout = format_text("%s, %" PRIu32 "-way %s%s", round_size(shape->size).text, shape->ways,
+                               policy_names[shape->policy], shape->inclusive ? ", incl." : "");
+    fprintf(screen->out, "%-4s%-26s%8s %14s %6.2f%% %6s %9s", level_names[level], layout,
+            brief(accesses).text, grouped(misses).text, percent(misses, accesses),
+            brief(by_cause[CAUSE_COLD]).text, brief(by_cause[CAUSE_CAPACITY]).text);
+    if (machine->geometry->classify_conflicts)
+        fprintf(screen->out, " %8s", brief(by_cause[CAUSE_CONFLICT]).text);
+    fprintf(screen->out, " %7s\n", brief(sharing_among(by_cause)).text);
     free(layout);
 }
 
 static void print_levels(const struct screen *screen) {
     static const char *const tlb_words[] = {"code", "data", "second level"};
-    const json_t *geometry = json_object_get(screen->results, "geometry");
-    bool conflicts = json_is_true(json_object_get(geometry, "conflicts"));
+    const struct machine_result *machine = screen->result->machines;
     fprintf(screen->out, "\n%s%-30s%8s %14s %7s %6s %s %7s%s\n", screen->bold, "Cache", "Accesses", "Misses",
-            "Rate", "Cold", conflicts ? " Capacity Conflict" : "Cap+confl", "Sharing", screen->plain);
+            "Rate", "Cold", machine->geometry->classify_conflicts ? " Capacity Conflict" : "Cap+confl",
+            "Sharing", screen->plain);
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
-        const char *name = level_names[level];
-        const json_t *shape = json_object_get(geometry, name);
-        const json_t *row =
-            json_object_get(json_object_get(screen->results, is_tlb(level) ? "tlbs" : "levels"), name);
-        if (row && !is_tlb(level))
-            print_level(screen, name, shape, row);
-        else if (row)
+        uint64_t size = machine->geometry->levels[level].size;
+        if (size && !is_tlb(level))
+            print_level(screen, level);
+        else if (size)
             fprintf(screen->out, "%s %s %s (%" PRIu64 " entries)", level == LEVEL_ITLB ? "TLB misses:" : ",",
-                    tlb_words[level - LEVEL_ITLB], brief(count_at(row, "misses")).text,
-                    count_at(shape, "entries"));
+                    tlb_words[level - LEVEL_ITLB], brief(machine->misses[level]).text, size);
     }
     fputc('\n', screen->out);
 }
 
-static void print_other_geometries(const struct screen *screen) {
-    const json_t *others = json_object_get(screen->results, "other_geometries");
-    for (size_t i = 0; i < json_array_size(others); i++) {
-        const json_t *other = json_array_get(others, i), *levels = json_object_get(other, "levels");
-        fputs("Misses with ", screen->out);
-        put_safe(screen->out, text_at(other, "changes"));
-        fputc(':', screen->out);
-        for (enum level level = 0; level <= LEVEL_LL; level++)
-            if (json_object_get(levels, level_names[level]))
-                fprintf(screen->out, " %s %s,", level_names[level],
-                        brief(count_at(json_object_get(levels, level_names[level]), "misses")).text);
-        fprintf(screen->out, " sharing %s\n", brief(count_at(other, "coherence_misses")).text);
-    }
+static void print_other_geometry(const struct screen *screen, const struct machine_result *other) {
+    fputs("Misses with ", screen->out);
+    put_safe(screen->out, other->changes);
+    fputc(':', screen->out);
+    for (enum level level = 0; level <= LEVEL_LL; level++)
+        if (other->geometry->levels[level].size)
+            fprintf(screen->out, " %s %s,", level_names[level], brief(other->misses[level]).text);
+    fprintf(screen->out, " sharing %s\n", brief(other->true_misses + other->false_misses).text);
 }
 
-static void put_bytes(const struct screen *screen, const char *verb, const json_t *ranges, uint64_t count) {
+static void put_ranges(const struct screen *screen, const char *verb, uint64_t mask, uint64_t count) {
     fprintf(screen->out, " %s bytes", verb);
-    for (size_t i = 0; i < json_array_size(ranges) && i < 3; i++) {
-        const json_t *range = json_array_get(ranges, i);
-        fprintf(screen->out, "%c%lld-%lld", i ? ',' : ' ', json_integer_value(json_array_get(range, 0)),
-                json_integer_value(json_array_get(range, 1)));
+    for (size_t i = 0; mask && i < 3; i++) {
+        struct byte_range range = take_range(&mask, screen->result);
+        fprintf(screen->out, "%c%u-%u", i ? ',' : ' ', range.first, range.last);
     }
-    fprintf(screen->out, "%s, %s time%s", json_array_size(ranges) > 3 ? ",..." : "", brief(count).text,
-            count == 1 ? "" : "s");
+    fprintf(screen->out, "%s, %s time%s", mask ? ",..." : "", brief(count).text, count == 1 ? "" : "s");
 }
 
-static void print_use(const struct screen *screen, const json_t *use) {
-    const json_t *read = json_object_get(use, "bytes_read"), *written = json_object_get(use, "bytes_written");
-    uint64_t reads = count_at(use, "reads"), writes = count_at(use, "writes");
-    if (count_at(use, "tid"))
-        fprintf(screen->out, "  thread %" PRIu64, count_at(use, "tid"));
+static void print_use(const struct screen *screen, const struct use_result *named) {
+    const struct line_use *use = &named->use;
+    if (tid_of(screen->result, use->thread))
+        fprintf(screen->out, "  thread %" PRIu32, tid_of(screen->result, use->thread));
     else
         fputs("  ended threads", screen->out);
-    if (writes)
-        put_bytes(screen, reads ? "updated" : "wrote", written, writes);
+    if (use->writes)
+        put_ranges(screen, use->reads ? "updated" : "wrote", use->write_mask, use->writes);
     else
-        put_bytes(screen, "read", read, reads);
+        put_ranges(screen, "read", use->read_mask, use->reads);
     fputs(": ", screen->out);
-    put_name(screen, text_at(use, "part"));
+    put_name(screen, named->part);
     fputs(" in ", screen->out);
-    put_name(screen, text_at(use, "function"));
-    put_place(screen, " (", use, ")");
+    put_name(screen, named->frame->function);
+    put_place(screen, " (", named->frame->file, named->frame->line, ")");
     fputc('\n', screen->out);
 }
 
-static void print_finding(const struct screen *screen, const json_t *finding, size_t use_rows) {
-    const json_t *uses = json_object_get(finding, "uses");
-    bool is_false = is_own_false_sharing(finding);
-    fputs(is_false ? screen->alarm : screen->bold, screen->out);
-    fputs(*text_at(finding, "library") ? "Contention in "
-          : is_false                   ? "False sharing"
-                                       : "True sharing",
-          screen->out);
-    put_name(screen, text_at(finding, "library"));
-    fprintf(screen->out, "%s: %s misses on ", screen->plain,
-            grouped(count_at(finding, "coherence_misses")).text);
-    put_name(screen, text_at(finding, "object"));
-    put_place(screen, " (", json_object_get(finding, "declared"), ")");
-    if (count_at(finding, "lines") > 1)
-        fprintf(screen->out, ", %s lines\n", grouped(count_at(finding, "lines")).text);
+static void print_finding(const struct screen *screen, const struct sharing_result *finding,
+                          size_t use_rows) {
+    const char *library = finding->remedy.library;
+    uint64_t misses = sharing_misses_of(&finding->counts);
+    fputs(finding->is_own_false ? screen->alarm : screen->bold, screen->out);
+    fputs(library ? "Contention in " : finding->is_own_false ? "False sharing" : "True sharing", screen->out);
+    put_name(screen, library ?: "");
+    fprintf(screen->out, "%s: %s misses on ", screen->plain, grouped(misses).text);
+    put_name(screen, finding->objects);
+    put_place(screen, " (", finding->worst->file, finding->worst->line, ")");
+    if (finding->line_count > 1)
+        fprintf(screen->out, ", %s lines\n", grouped(finding->line_count).text);
     else
-        fprintf(screen->out, ", line %s\n", text_at(finding, "line"));
-    for (size_t i = 0, shown = 0; i < json_array_size(uses) && shown < use_rows; i++) {
-        const json_t *use = json_array_get(uses, i);
-        uint64_t accesses = count_at(use, "reads") + count_at(use, "writes");
-        if (i < 2 || accesses * NEGLIGIBLE_SHARE >= count_at(finding, "coherence_misses")) {
-            print_use(screen, use);
+        fprintf(screen->out, ", line 0x%" PRIx64 "\n", finding->address);
+    for (size_t i = 0, shown = 0; i < arrlenu(finding->uses) && shown < use_rows; i++) {
+        const struct line_use *use = &finding->uses[i].use;
+        if (i < 2 || (use->reads + use->writes) * NEGLIGIBLE_SHARE >= misses) {
+            print_use(screen, &finding->uses[i]);
             shown++;
         }
     }
     if (use_rows) {
         fputs("  ", screen->out);
-        put_safe(screen->out, text_at(finding, "remedy"));
+        put_safe(screen->out, finding->remedy.text);
         fputc('\n', screen->out);
     }
 }
 
 /* The first `detailed` are shown in full, and so is the worst false sharing. Returns how many were shown. */
 static size_t print_sharing(const struct screen *screen, size_t detailed, size_t use_rows) {
-    const json_t *findings = json_object_get(screen->results, "sharing");
+    const struct sim_result *result = screen->result;
     size_t shown = 0;
     bool has_false = false;
-    for (size_t i = 0; i < json_array_size(findings); i++) {
-        const json_t *finding = json_array_get(findings, i);
-        bool is_first_false = !has_false && is_own_false_sharing(finding);
-        if (count_at(finding, "coherence_misses") < NOTABLE_MISSES || (i >= screen->rows && !is_first_false))
+    for (size_t i = 0; i < arrlenu(result->sharing); i++) {
+        const struct sharing_result *finding = &result->sharing[i];
+        bool is_first_false = !has_false && finding->is_own_false;
+        if (sharing_misses_of(&finding->counts) < NOTABLE_MISSES || (i >= screen->rows && !is_first_false))
             continue;
         fputs(shown++ ? "" : "\n", screen->out);
         print_finding(screen, finding, i < detailed ? use_rows : is_first_false ? 2 : 0);
         has_false |= is_first_false;
     }
-    const json_t *paddings = json_object_get(screen->results, "what_if_padded");
-    for (size_t i = 0; i < json_array_size(paddings); i++) {
-        const json_t *padding = json_array_get(paddings, i);
+    for (const struct padding_result *each = result->paddings; each != array_end(result->paddings); each++) {
         fputs("If ", screen->out);
-        put_name(screen, text_at(padding, "object"));
+        put_name(screen, each->object);
         fprintf(screen->out, " were padded: %s of its %s coherence misses would remain, and %s in all\n",
-                grouped(count_at(padding, "misses_after")).text,
-                grouped(count_at(padding, "misses_before")).text,
-                grouped(count_at(padding, "coherence_misses")).text);
+                grouped(each->misses_after).text, grouped(each->misses_before).text,
+                grouped(each->coherence_misses).text);
     }
     return shown;
 }
 
-static void put_object(const struct screen *screen, const json_t *row) {
-    const json_t *field = json_array_get(json_object_get(row, "fields"), 0);
-    put_name(screen, text_at(row, "object"));
-    put_place(screen, " (", row, ")");
-    if (3 * count_at(field, "misses") > 2 * count_at(json_object_get(row, "misses"), "L1D") &&
-        strcmp(text_at(field, "name"), text_at(row, "object")) != 0) {
+static void put_object(const struct screen *screen, const struct object_result *object,
+                       const struct row *row) {
+    put_name(screen, object->name->name);
+    put_place(screen, " (", object->name->file, object->name->line, ")");
+    if (object->fields && 3 * object->fields->misses > 2 * row->misses.at[LEVEL_L1D] &&
+        strcmp(object->fields->key, object->name->name) != 0) {
         fputs(", mostly ", screen->out);
-        put_name(screen, text_at(field, "name"));
+        put_name(screen, object->fields->key);
     }
 }
 
-static void put_function(const struct screen *screen, const json_t *row) {
-    put_name(screen, text_at(row, "function"));
+static void put_item(const struct screen *screen, enum result_table table, size_t index) {
+    const struct sim_result *result = screen->result;
+    const struct row *row = &result->rows[table][index];
+    if (table == TABLE_OF_OBJECTS)
+        return put_object(screen, &result->objects[index], row);
+    if (table == TABLE_OF_THREADS) {
+        fprintf(screen->out, "%" PRIu32 " of process %" PRIu32, tid_of(result, row->item),
+                result->simulation->attribution.threads[row->item].pid);
+        return;
+    }
+    const struct code_name *name = names_describe_code(result->simulation->names, row->item);
+    if (table == TABLE_OF_LINES)
+        put_place(screen, "", name->frames->file, name->frames->line, " in ");
+    put_name(screen, name->frames[table == TABLE_OF_LINES ? 0 : name->frame_count - 1].function);
 }
 
-static void put_line(const struct screen *screen, const json_t *row) {
-    put_place(screen, "", row, " in ");
-    put_function(screen, row);
-}
-
-static void put_thread(const struct screen *screen, const json_t *row) {
-    fprintf(screen->out, "%" PRIu64 " of process %" PRIu64, count_at(row, "tid"), count_at(row, "pid"));
-}
-
-static void print_table(const struct screen *screen, const char *key, const char *title,
-                        void (*put_item)(const struct screen *, const json_t *)) {
-    const json_t *rows = json_object_get(screen->results, key);
-    if (json_array_size(rows))
+static void print_table(const struct screen *screen, enum result_table table, const char *title) {
+    const struct row *rows = screen->result->rows[table];
+    if (arrlenu(rows))
         fprintf(screen->out, "%s%6s %6s %6s %6s %7s  %s%s\n", screen->bold, "L1I", "L1D", "L2", "LL",
                 "Sharing", title, screen->plain);
-    for (size_t i = 0; i < json_array_size(rows) && i < screen->rows; i++) {
-        const json_t *row = json_array_get(rows, i), *misses = json_object_get(row, "misses");
+    for (size_t i = 0; i < arrlenu(rows) && i < screen->rows; i++) {
+        const struct misses *misses = &rows[i].misses;
         for (enum level level = 0; level <= LEVEL_LL; level++)
             fprintf(screen->out, "%6s ",
-                    count_at(misses, level_names[level]) ? brief(count_at(misses, level_names[level])).text
-                                                         : "-");
-        fprintf(screen->out, "%7s  ", sharing_of(row) ? brief(sharing_of(row)).text : "-");
-        put_item(screen, row);
+                    misses->at[level] && screen->result->machines->geometry->levels[level].size
+                        ? brief(misses->at[level]).text
+                        : "-");
+        fprintf(screen->out, "%7s  ",
+                sharing_among(misses->by) ? brief(sharing_among(misses->by)).text : "-");
+        put_item(screen, table, i);
         fputc('\n', screen->out);
     }
 }
 
 static void print_reuse(const struct screen *screen) {
-    const json_t *reuse = json_object_get(screen->results, "reuse");
-    const json_t *curve = json_object_get(reuse, "miss_ratio_curve");
-    const json_t *windows = json_object_get(json_object_get(screen->results, "working_set"), "bytes");
-    const char *how = json_is_true(json_object_get(reuse, "estimated")) ? " (sampled)" : "";
-    size_t count = json_array_size(curve), first = 0;
+    const struct reuse *reuse = screen->result->simulation->reuse;
+    const struct curve_point *curve = screen->result->curve;
+    const struct work *work = &screen->result->work;
+    const char *how = reuse->sampling_bits ? " (sampled)" : "";
+    size_t count = arrlenu(curve), first = 0;
     if (!count)
         return;
-    while (first + 1 < count && count_at(json_array_get(curve, first), "size") < 4096)
+    while (first + 1 < count && UINT64_C(1) << (curve[first].bits + reuse->line_bits) < 4096)
         first++;
     fprintf(screen->out, "\nData miss ratio by cache size%s:", how);
     for (size_t i = first, step = (count - first + CURVE_POINTS - 1) / CURVE_POINTS; i < count; i += step)
         fprintf(screen->out, "%s %s %.2f%%", i == first ? "" : ",",
-                round_size(count_at(json_array_get(curve, i), "size")).text,
-                100 * json_real_value(json_object_get(json_array_get(curve, i), "miss_ratio")));
+                round_size(UINT64_C(1) << (curve[i].bits + reuse->line_bits)).text,
+                percent(curve[i].misses, work->reads + work->writes));
     uint64_t most = 0;
-    for (size_t i = 0; i < json_array_size(windows); i++)
-        if ((uint64_t)json_integer_value(json_array_get(windows, i)) > most)
-            most = (uint64_t)json_integer_value(json_array_get(windows, i));
+    for (size_t i = 0; i < reuse->window_count; i++)
+        most = greater(most, reuse_working_set(reuse, i));
     fprintf(screen->out, "\nWorking set%s: %s in all, and at most %s in 1/%zu of the run\n", how,
-            in_bytes(count_at(reuse, "footprint_bytes")).text, in_bytes(most).text, json_array_size(windows));
+            in_bytes(reuse->first_touches << reuse->line_bits).text, in_bytes(most << reuse->line_bits).text,
+            reuse->window_count);
 }
 
-void sim_print_summary(const json_t *results, size_t rows, FILE *out) {
+void sim_print_summary(const struct sim_result *result, size_t rows, FILE *out) {
     bool colour = wants_colour(out);
     struct screen screen = {out,
-                            results,
+                            result,
                             rows ? rows : SUMMARY_ROWS,
                             colour ? "\033[1m" : "",
                             colour ? "\033[1;31m" : "",
                             colour ? "\033[0m" : ""};
     print_heading(&screen);
-    bool sharing_leads = json_is_true(json_object_get(results, "sharing_leads"));
-    if (sharing_leads && print_sharing(&screen, rows ? rows : 1, screen.rows + 1) && !rows)
+    if (result->sharing_leads && print_sharing(&screen, rows ? rows : 1, screen.rows + 1) && !rows)
         screen.rows--;
     print_levels(&screen);
-    print_other_geometries(&screen);
+    for (size_t i = 1; i < arrlenu(result->machines); i++)
+        print_other_geometry(&screen, &result->machines[i]);
     fputc('\n', out);
-    print_table(&screen, "objects", "Data", put_object);
-    print_table(&screen, "functions", "Function", put_function);
-    print_table(&screen, "lines", "Source line", put_line);
-    if (json_array_size(json_object_get(results, "threads")) > 1)
-        print_table(&screen, "threads", "Thread", put_thread);
-    if (!sharing_leads)
+    print_table(&screen, TABLE_OF_OBJECTS, "Data");
+    print_table(&screen, TABLE_OF_FUNCTIONS, "Function");
+    print_table(&screen, TABLE_OF_LINES, "Source line");
+    if (arrlenu(result->rows[TABLE_OF_THREADS]) > 1)
+        print_table(&screen, TABLE_OF_THREADS, "Thread");
+    if (!result->sharing_leads)
         print_sharing(&screen, rows, screen.rows + 1);
     print_reuse(&screen);
 }

@@ -1,6 +1,7 @@
 /* BOLT's fdata profile of one module: how often each branch, jump and call went where. */
 #include "output/export/exporter.h"
 
+#include "base/arrays.h"
 #include "base/int_map.h"
 #include "base/memory.h"
 #include "base/sort.h"
@@ -10,7 +11,6 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
-#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,8 +95,7 @@ static void take(struct export *export, const struct memtick_item *item) {
         take_record(export, item->record);
         return;
     }
-    while (arrlenu(state->strands) <= item->thread->number)
-        arrput(state->strands, (struct strand){0});
+    extend_to(state->strands, item->thread->number);
     struct strand *strand = &state->strands[item->thread->number];
     uint64_t start = int_map_get(&state->starts, item->thread->space);
     for (size_t i = 0; i < item->batch->step_count; i++)

@@ -2,6 +2,7 @@
 
 #include "base/arrays.h"
 #include "base/memory.h"
+#include "elf/symbol_table.h"
 
 #include <gelf.h>
 #include <stb_ds.h>
@@ -16,12 +17,13 @@ static uint64_t end_of(Elf *elf, const GElf_Sym *symbol) {
     return symbol->st_value + symbol->st_size;
 }
 
-static void add_functions(Elf *elf, Elf_Data *table, size_t strings, struct bolt_function **functions) {
-    GElf_Sym symbol;
-    for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
-        char *name = elf_strptr(elf, strings, symbol.st_name);
+static void add_functions(Elf *elf, struct bolt_function **functions) {
+    struct symbol_table table = symbol_table_in(elf, SHT_SYMTAB);
+    Elf64_Sym symbol;
+    for (uint64_t i = 0; symbol_at(&table, i, &symbol); i++) {
+        char *name = (char *)symbol_name(&table, &symbol);
         /* A profile has no way to write a name with white space in it. */
-        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && name && *name &&
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && *name &&
             !strpbrk(name, " \t\r\n"))
             arrput(*functions, ((struct bolt_function){symbol.st_value, end_of(elf, &symbol), name,
                                                        GELF_ST_BIND(symbol.st_info) == STB_LOCAL}));
@@ -50,10 +52,7 @@ static void copy_names(struct bolt_function *functions) {
 
 struct bolt_function *bolt_functions(Elf *elf) {
     struct bolt_function *functions = NULL;
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB)
-            add_functions(elf, elf_getdata(section, NULL), header.sh_link, &functions);
+    add_functions(elf, &functions);
     if (functions) {
         qsort(functions, arrlenu(functions), sizeof *functions, by_address);
         copy_names(functions);

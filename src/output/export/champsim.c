@@ -1,10 +1,10 @@
 /* ChampSim's input_instr records. An instruction is written once its thread has moved on to the next. */
 #include "output/export/exporter.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "output/export/instruction.h"
 
-#include <stb_ds.h>
 #include <string.h>
 
 struct input_instr {
@@ -65,8 +65,7 @@ static void take(struct export *export, const struct memtick_item *item) {
     struct champsim *state = export->state;
     if (!item->access_count)
         return;
-    while (arrlenu(state->by_thread) <= item->thread->number)
-        arrput(state->by_thread, (struct pending){0});
+    extend_to(state->by_thread, item->thread->number);
     for (size_t i = 0; i < item->access_count; i++)
         (item->accesses[i].kind == MEMTICK_FETCH ? take_fetch : take_data)(
             export, &state->by_thread[item->thread->number], &item->accesses[i]);

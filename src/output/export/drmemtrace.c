@@ -8,10 +8,10 @@
  */
 #include "output/export/exporter.h"
 
+#include "base/arrays.h"
 #include "base/memory.h"
 #include "output/export/instruction.h"
 
-#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -215,8 +215,7 @@ static void take_event(struct export *export, struct shard *shard, const struct 
 }
 
 static struct shard **place_of(struct drmemtrace *state, uint32_t number) {
-    while (arrlenu(state->shards) <= number)
-        arrput(state->shards, NULL);
+    extend_to(state->shards, number);
     return &state->shards[number];
 }
 

@@ -1,7 +1,8 @@
 /* stb arrays of pointers, indexed by numbers that come from a file: dense, but for lost chunks. */
 #pragma once
 
-#include <stb_ds.h>
+#include "base/arrays.h"
+
 #include <stdbool.h>
 
 enum { NUMBER_LIMIT = 1 << 27, NUMBER_LEAP_LIMIT = 1 << 20 };
@@ -12,7 +13,7 @@ enum { NUMBER_LIMIT = 1 << 27, NUMBER_LEAP_LIMIT = 1 << 20 };
 #define NUMBERED_MAKE_ROOM(array, number)                                                        \
     __extension__({                                                                              \
         bool is_near = (number) < NUMBER_LIMIT && (number) < arrlenu(array) + NUMBER_LEAP_LIMIT; \
-        while (is_near && arrlenu(array) <= (number))                                            \
-            arrput(array, NULL);                                                                 \
+        if (is_near)                                                                             \
+            extend_to(array, number);                                                            \
         is_near && !(array)[number];                                                             \
     })

@@ -2,6 +2,7 @@
 #include "trace/read/reader.h"
 
 #include "base/memory.h"
+#include "trace/read/copies.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,23 +70,11 @@ static struct memtick_record flatten(const struct record *record) {
     }
 }
 
-/* The data is aligned, and followed by a NUL even if the file's lacks one. */
-static struct memtick_record *copy_whole(struct memtick_record flat) {
-    const char *text = flat.text ? flat.text : "";
-    size_t text_size = strlen(text) + 1;
-    struct memtick_record *copy = allocate(1, sizeof flat + flat.data_size + 1 + text_size);
-    char *data = (char *)(copy + 1);
-    *copy = flat;
-    copy->data = flat.data_size ? memcpy(data, flat.data, flat.data_size) : NULL;
-    copy->text = memcpy(data + flat.data_size + 1, text, text_size);
-    return copy;
-}
-
 struct memtick_record *records_add(struct memtick_reader *reader, const struct record *record, uint64_t tsc) {
     struct memtick_summary *summary = &reader->summary;
     if (!summary->first_tsc)
         summary->first_tsc = tsc;
-    struct memtick_record *copy = copy_whole(flatten(record));
+    struct memtick_record flat = flatten(record), *copy = record_copy(&flat);
     copy->kind = (enum memtick_record_kind)record->kind;
     copy->machine = summary->machine;
     copy->tsc = greater(tsc, summary->first_tsc);

@@ -1,8 +1,8 @@
 #include "analysis/cache/order/analysis.h"
 
-#include "analysis/cache/copies.h"
 #include "base/arrays.h"
 #include "base/memory.h"
+#include "trace/read/copies.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* The observed order: merges the threads' batches by time, request by request. */
 #include "analysis/cache/order/order.h"
 
-#include "analysis/cache/copies.h"
 #include "base/arrays.h"
 #include "base/memory.h"
 #include "base/priority_queue.h"
+#include "trace/read/copies.h"
 
 #include <stdlib.h>
 

@@ -8,10 +8,10 @@
  */
 #pragma once
 
-#include "analysis/cache/copies.h"
 #include "analysis/cache/encoder.h"
 #include "analysis/cache/model/splice.h"
 #include "analysis/cache/probes.h"
+#include "trace/read/copies.h"
 #include "trace/read/worker_decoder.h"
 
 /* Some code, or one event. Each end is an index of the slice's arrays. */

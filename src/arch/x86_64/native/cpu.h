@@ -1,7 +1,7 @@
 /* What the engine knows of the processor that it is built for. This needs no C library. */
 #pragma once
 
-#include "arch/x86_64/registers.h"
+#include "arch/x86_64/native/registers.h"
 
 #include <stddef.h>
 #include <stdint.h>

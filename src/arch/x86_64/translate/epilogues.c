@@ -5,7 +5,7 @@
 #include "engine/translate/backend.h"
 
 #include "arch/x86_64/architecture.h"
-#include "arch/x86_64/registers.h"
+#include "arch/x86_64/native/registers.h"
 #include "base/arrays.h"
 #include "base/int_map.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/cache/page_ring.h"
+#include "base/page_ring.h"
 
 #include "base/memory.h"
 

@@ -3,7 +3,7 @@
 
 #include "memtick/memtick.h"
 
-/* One block that also holds the record's text and data. */
+/* One block that also holds the record's text and data. The data is aligned, and a NUL follows it. */
 struct memtick_record *record_copy(const struct memtick_record *record);
 
 struct kept_event {

@@ -1,4 +1,4 @@
-#include "analysis/cache/copies.h"
+#include "trace/read/copies.h"
 
 #include "base/memory.h"
 
@@ -14,12 +14,12 @@ struct kept_event keep_event(const struct memtick_event *event, uint64_t **value
 }
 
 struct memtick_record *record_copy(const struct memtick_record *record) {
-    size_t text_size = strlen(record->text) + 1;
-    struct memtick_record *copy = allocate(1, sizeof *copy + record->data_size + text_size);
+    const char *text = record->text ?: "";
+    size_t text_size = strlen(text) + 1;
+    struct memtick_record *copy = allocate(1, sizeof *copy + record->data_size + 1 + text_size);
     char *data = (char *)(copy + 1);
     *copy = *record;
-    if (record->data)
-        copy->data = memcpy(data, record->data, record->data_size);
-    copy->text = memcpy(data + record->data_size, record->text, text_size);
+    copy->data = record->data_size ? memcpy(data, record->data, record->data_size) : NULL;
+    copy->text = memcpy(data + record->data_size + 1, text, text_size);
     return copy;
 }
