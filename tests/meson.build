@@ -26,6 +26,7 @@ unit_tests = {
   'frame_rules': [frame_rules_dep, dw, elf],
   'names': [names_dep, declare_dependency(compile_args: ['-g', '-Wno-missing-field-initializers'])],
   'elf': [elf_dep],
+  'planner': [translate_dep],
   'store': [store_dep],
   'sim_contention': [sim_dep],
   'sim_fused': [random_run_dep],

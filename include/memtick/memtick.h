@@ -148,7 +148,7 @@ enum memtick_record_kind {
 enum memtick_run_flags {
     MEMTICK_RUN_EXACT_TIME = 1,
     MEMTICK_RUN_REFERENCE = 2,   /* every address was logged in full */
-    MEMTICK_RUN_WINDOWED = 4,    /* only chosen stretches or modules were logged */
+    MEMTICK_RUN_WINDOWED = 4,    /* only chosen windows or modules were logged */
     MEMTICK_RUN_NO_ACCESSES = 8, /* only events were logged */
     MEMTICK_RUN_IMPORTED = 256,  /* read from another tool's text: no code bytes, modules or events */
 };

@@ -63,7 +63,7 @@ struct session {
     uint64_t module_inodes[INODE_FILTER_BITS / 64]; /* a bit for each loaded file, by its inode's number */
 
     _Alignas(64) uint32_t
-        sequence_turn; /* odd while a process that shares memory is in a restartable sequence */
+        sequence_lock; /* odd while a process that shares memory is in a restartable sequence */
 
     _Alignas(64) uint64_t skipped_instructions;
     uint64_t logged_instructions;

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* Waking a thread costs as much as a good part of a page, so a sleeper is woken only for several. */
@@ -10,6 +11,7 @@ static size_t pages_worth_waking(const struct page_ring *ring) {
 }
 
 void page_ring_init(struct page_ring *ring, size_t page_size, size_t page_count) {
+    assert(page_count <= RING_PAGE_LIMIT);
     *ring = (struct page_ring){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, page_size,
                                .page_count = page_count};
 }
@@ -64,6 +66,7 @@ void *page_ring_next_page(struct page_ring *ring) {
 }
 
 void page_ring_release(struct page_ring *ring) {
+    assert(ring->pages[ring->read % ring->page_count]);
     pthread_mutex_lock(&ring->lock);
     void **page = &ring->pages[ring->read % ring->page_count];
     ring->spares[ring->spare_count++] = *page;

@@ -283,7 +283,7 @@ static bool parse_run_flag(struct parse *parse, struct check_options *options) {
     }
 }
 
-static void settle_leaks(const struct parse *parse, struct check_options *options) {
+static void resolve_leak_flags(const struct parse *parse, struct check_options *options) {
     struct check_settings *settings = &options->settings;
     if (!parse->chose_shown_leaks && !options->is_valgrind)
         options->shown_leaks |= options->error_leaks;
@@ -298,7 +298,7 @@ static void settle_leaks(const struct parse *parse, struct check_options *option
     settings->frees_cxx &= settings->finds_leaks;
 }
 
-static void settle(struct parse *parse, struct check_options *options) {
+static void resolve_flags(struct parse *parse, struct check_options *options) {
     bool has_xml = options->xml.pattern || options->xml.fd >= 0 || options->xml.socket;
     if (!options->program)
         argp_error(parse->state, "name a program to check");
@@ -315,7 +315,7 @@ static void settle(struct parse *parse, struct check_options *options) {
     options->settings.skips_some_programs = options->skipped_children || options->skipping_arguments;
     options->naming.finds_aliases = options->suppressions || options->writes_suppressions;
     options->naming.callers = options->settings.callers;
-    settle_leaks(parse, options);
+    resolve_leak_flags(parse, options);
 }
 
 static error_t parse_flag(int key, char *value, struct argp_state *state) {
@@ -332,7 +332,7 @@ static error_t parse_flag(int key, char *value, struct argp_state *state) {
         return 0;
     }
     if (key == ARGP_KEY_END)
-        settle(parse, options);
+        resolve_flags(parse, options);
     bool known = parse_leak_flag(parse, options) || parse_heap_flag(parse, &options->settings) ||
                  parse_output_flag(parse, options) || parse_switch(parse, options) ||
                  parse_run_flag(parse, options);

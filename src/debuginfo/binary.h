@@ -12,8 +12,8 @@
 
 struct symbol {
     uint64_t start, size;
-    const char *name; /* as the linker has it */
-    uint8_t merit;    /* decides between aliases */
+    const char *name;   /* as the linker has it */
+    uint8_t preference; /* decides between aliases */
 };
 
 enum symbol_kind { SYMBOL_CODE, SYMBOL_DATA, SYMBOL_TLS, SYMBOL_SECTION, SYMBOL_KINDS };

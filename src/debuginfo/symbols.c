@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* Of `malloc`, `__libc_malloc` and `__GI___libc_malloc`, users know the first. */
-static uint8_t merit(const GElf_Sym *symbol, const char *name) {
+static uint8_t preference(const GElf_Sym *symbol, const char *name) {
     bool is_old_version = strchr(name, '@') && !strstr(name, "@@");
     int underscores = (int)strspn(name, "_");
     return (uint8_t)((symbol->st_size > 0) << 4 | (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) << 3 |
@@ -42,7 +42,7 @@ static bool read_table(struct binary *binary, Elf *elf, GElf_Word type) {
         /* An exported label says nothing of the unnamed functions after it. */
         if (kind != SYMBOL_KINDS && *name && (entry.st_size || type == SHT_SYMTAB))
             arrput(binary->symbols[kind],
-                   ((struct symbol){entry.st_value, entry.st_size, name, merit(&entry, name)}));
+                   ((struct symbol){entry.st_value, entry.st_size, name, preference(&entry, name)}));
     }
     return table.symbols.size;
 }
@@ -65,8 +65,8 @@ static int compare(const void *left, const void *right) {
     const struct symbol *a = left, *b = right;
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
-    if (a->merit != b->merit)
-        return b->merit - a->merit;
+    if (a->preference != b->preference)
+        return b->preference - a->preference;
     size_t a_length = strlen(a->name), b_length = strlen(b->name);
     return a_length == b_length ? strcmp(a->name, b->name) : a_length < b_length ? -1 : 1;
 }

@@ -1,4 +1,4 @@
-/* Divides the code into functions and the stretches between them. */
+/* Divides the code into functions and the ranges between them. */
 #include "elf/internal.h"
 
 #include "base/numbers.h"

@@ -55,7 +55,7 @@ struct bytes module_dynamic_table(const struct elf_module *module, int64_t addre
 void module_need_sections(struct elf_module *module);
 const struct address_range *module_text_at(const struct elf_module *module, uint64_t address);
 
-/* symbols.c and frames.c: each calls `found` for every stretch of code that it knows, of size 0 for a
+/* symbols.c and frames.c: each calls `found` for every range of code that it knows, of size 0 for a
  * bare entry point. */
 typedef void code_visitor(uint64_t address, uint64_t size, void *context);
 void module_visit_symbols(struct elf_module *module, code_visitor *found, void *context);

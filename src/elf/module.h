@@ -46,7 +46,7 @@ uint64_t elf_module_section(struct elf_module *module, const char *name);
 uint64_t elf_module_section_offset(struct elf_module *module, const char *name); /* in the file, or 0 */
 
 /* The function around `address`, by .eh_frame and sized symbols. For code that neither covers, returns false
- * and the stretch between the neighbouring functions. Never leaves the executable segment. */
+ * and the range between the neighbouring functions. Never leaves the executable segment. */
 bool elf_module_function(struct elf_module *module, uint64_t address, struct address_range *function);
 
 /* Sorted, distinct addresses in `range` that are likely to be reached indirectly or from another function:

@@ -32,7 +32,7 @@ enum record_kind {
 enum run_flags {
     RUN_EXACT_TIME = 1,
     RUN_REFERENCE = 2,   /* every address was logged in full */
-    RUN_WINDOWED = 4,    /* only chosen stretches or modules were logged */
+    RUN_WINDOWED = 4,    /* only chosen windows or modules were logged */
     RUN_NO_ACCESSES = 8, /* only events were logged */
 };
 

@@ -145,7 +145,7 @@ static bool is_crossed(struct ranges *ranges, uint64_t address, uint64_t *start,
     return false;
 }
 
-/* A stretch around the address that has one answer, blocks aside. */
+/* A range around the address that has one answer, blocks aside. */
 static bool find_uniform(struct names *names, struct space *space, uint64_t address, uint64_t *start,
                          uint64_t *end) {
     const struct range *module = ranges_find(&space->modules, address);

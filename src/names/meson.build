@@ -13,7 +13,6 @@ names_lib = static_library(
     'page_hints.c',
     'ranges.c',
     'read_ahead.c',
-    'rust.c',
   ),
   c_args: strict,
   dependencies: names_parts,

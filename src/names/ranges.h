@@ -1,4 +1,4 @@
-/* Disjoint stretches of one address space: its modules, its mappings, its threads' areas or its JIT code. */
+/* Disjoint ranges of one address space: its modules, its mappings, its threads' areas or its JIT code. */
 #pragma once
 
 #include <stdbool.h>

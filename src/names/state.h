@@ -90,7 +90,7 @@ struct known_place {
     struct data_place place;
     const struct space *space;
     uint64_t layout_epoch;
-    uint64_t blockless_epoch; /* of the blocks, when none was seen in its sure stretch */
+    uint64_t blockless_epoch; /* of the blocks, when none was seen in its sure range */
 };
 
 enum { KNOWN_PLACES = 256, KNOWN_PAGES = 8192 };

@@ -29,7 +29,6 @@ output_lib = static_library(
     'cache/summary.c',
     'event_text.c',
     'export/bolt.c',
-    'export/bolt_names.c',
     'export/champsim.c',
     'export/drmemtrace.c',
     'export/instruction.c',

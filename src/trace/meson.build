@@ -20,8 +20,6 @@ trace_lib = static_library(
     'read/merge.c',
     'read/reader.c',
     'read/records.c',
-    'read/replay.c',
-    'read/exit_path.c',
     'read/unpacker.c',
     'write/chunk_file.c',
     'write/claim.c',

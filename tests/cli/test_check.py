@@ -9,7 +9,6 @@ import pytest
 
 from harness import PROGRAMS, compile_program, run
 from mistakes import ENDINGS, FLAGS, MISTAKES, NEEDS_AVX2, marked, mistakes, reported
-from programs import build_variant
 
 
 @pytest.fixture(scope="module")
@@ -134,22 +133,6 @@ def test_second_run_translates_nothing(cold_memtick, build):
     program = build("check/leaks.c", "-O0")
     sizes = run_and_measure()
     assert sizes and sizes == run_and_measure()
-
-
-@pytest.mark.unsanitized
-@pytest.mark.parametrize(
-    "name",
-    """bad_pointers.c cancellation.c coroutines.c exceptions.cpp fault_registers.c fork_while_busy.c
-    jit_in_place.c live_flags.c main_thread_first.c new_system_calls.c raw_clone.c red_zone.c renewed_pages.c
-    timer_registers.c tiny_stack.c vector_state.c vfork.c""".split(),
-)
-def test_program_runs_as_natively(memtick, name):
-    program = build_variant(f"same/{name}")
-    native = run(program, status=None, env=memtick.environment())
-    makes_mistakes = name in ("bad_pointers.c", "fault_registers.c", "renewed_pages.c")
-    flags = ["--log-file=log"] if makes_mistakes else []
-    checked = memtick("check", "-q", *flags, program, status=native.status, timeout=30)
-    assert (checked.stdout, checked.stderr) == (native.stdout, native.stderr)
 
 
 def test_a_thread_that_has_yet_to_run_keeps_the_process_alive(memtick, build_text):

@@ -1,6 +1,7 @@
 """memtick export, against each format's specified bytes."""
 
 import json
+import os
 import struct
 from collections import Counter
 from pathlib import Path
@@ -147,7 +148,8 @@ def test_perfetto_names_threads_and_forked_children(memtick, build_text):
             if (fork()) wait(NULL);
         }"""
     )
-    memtick.record(program)
+    # On one core, a thread is mostly named before it has run.
+    memtick.record(program, prefix=["taskset", "-c", min(os.sched_getaffinity(0))])
     events = json.loads(export(memtick, "perfetto"))["traceEvents"]
 
     def names(kind):

@@ -109,7 +109,7 @@ __attribute__((noinline)) static void count_field(struct object_tally *object, u
 static inline void count_misses(const struct access_result *result, struct misses *code,
                                 struct misses *thread, struct misses *object, enum level first,
                                 enum level tlb) {
-    /* Which of these missed cannot be predicted. */
+    /* Added without branches, since which levels missed cannot be predicted. */
     const enum level common[] = {first, LEVEL_L2, tlb};
     unsigned missed = result->missed;
 #pragma GCC unroll 3
@@ -247,20 +247,20 @@ enum { CACHED_LINES = 256, LINES_AHEAD = 8 };
 
 /* The contended line that this result or the next one names, or 0. */
 static uint64_t line_near(const struct access_result *result) {
-    result += result->remark != REMARK_CONTENDED;
-    return result->remark == REMARK_CONTENDED ? result->line_number : 0;
+    result += result->marker != MARKER_CONTENDED;
+    return result->marker == MARKER_CONTENDED ? result->line_number : 0;
 }
 
-static void take_remark(struct attribution *attribution, struct source *source,
-                        const struct access_result *remark, const struct access_result *end) {
-    if (remark->remark == REMARK_REQUESTER) {
-        attribution->requester = *remark;
+static void take_marker(struct attribution *attribution, struct source *source,
+                        const struct access_result *marker, const struct access_result *end) {
+    if (marker->marker == MARKER_REQUESTER) {
+        attribution->requester = *marker;
         *source = latest_source(attribution);
-    } else if (remark->remark == REMARK_CONTENDED) {
-        attribution->line_number = remark->line_number;
-        if (arrlenu(attribution->contention.lines) > CACHED_LINES && end - remark > 2 * LINES_AHEAD + 1)
-            contention_expect(&attribution->contention, line_near(remark + LINES_AHEAD),
-                              line_near(remark + 2 * LINES_AHEAD));
+    } else if (marker->marker == MARKER_CONTENDED) {
+        attribution->line_number = marker->line_number;
+        if (arrlenu(attribution->contention.lines) > CACHED_LINES && end - marker > 2 * LINES_AHEAD + 1)
+            contention_expect(&attribution->contention, line_near(marker + LINES_AHEAD),
+                              line_near(marker + 2 * LINES_AHEAD));
     }
 }
 
@@ -271,8 +271,8 @@ void attribute_results(struct attribution *attribution, const struct access_resu
             (result = add_to_subtotals(attribution->subtotals, source.salt, source.stamp, result, end)) ==
                 end)
             break;
-        if (result->remark)
-            take_remark(attribution, &source, result, end);
+        if (result->marker)
+            take_marker(attribution, &source, result, end);
         if (result->missed)
             attribute_miss(attribution, source, result);
         if (result->flags & RESULT_CONTENDED)

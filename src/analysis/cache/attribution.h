@@ -69,7 +69,7 @@ struct attribution {
     struct object_tally *objects;   /* by handle */
     struct thread_tally *threads;   /* by number */
     struct misses of_no_object;     /* fetches */
-    struct access_result requester; /* the latest remark of that kind */
+    struct access_result requester; /* the latest marker of that kind */
     uint64_t line_number;
     struct contention contention;
     struct recent_place recent[RECENT_PLACES];
@@ -79,10 +79,10 @@ struct attribution {
 void attribution_define_path(struct attribution *attribution, const struct path_definition *definition);
 void attribution_start_thread(struct attribution *attribution, const struct memtick_record *start);
 
-/* They have been completed. */
+/* The results must have been through machine_complete. */
 void attribute_results(struct attribution *attribution, const struct access_result *results, size_t count);
 
-/* Before the tallies are read. */
+/* Call this before reading the tallies. */
 void attribution_close_subtotals(struct attribution *attribution);
 
 void attribution_restart(struct attribution *attribution);

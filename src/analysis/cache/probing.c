@@ -1,5 +1,7 @@
 #include "analysis/cache/probing.h"
 
+#include <assert.h>
+
 static void take_steps(struct plugin *plugin, const struct memtick_batch *batch) {
     struct probing *probing = (struct probing *)plugin;
     struct steps steps = steps_of(batch);
@@ -18,6 +20,7 @@ static void take_steps(struct plugin *plugin, const struct memtick_batch *batch)
 
 void probing_init(struct probing *probing, struct machine *machine, struct encoder *encoder,
                   bool counts_runs) {
+    assert(machine_takes_probes(machine));
     *probing =
         (struct probing){{{.take_steps = take_steps, .runs_to_limit = true}, machine, counts_runs}, encoder};
     attach_probe_backend(&probing->probes);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
-/* Only a damaged trace gets there. */
+/* Only a damaged trace reaches this limit. */
 #define TIME_LIMIT (UINT64_C(1) << 50)
 
 static struct access_result *exchange_page(void *runner, size_t count) {

@@ -72,14 +72,14 @@ void shared_maps_free(struct shared_maps *maps) {
     arrfree(maps->unmapped_files);
 }
 
-struct heir {
+struct successor {
     const struct shared_maps *maps;
     uint32_t space;
 };
 
 static void tell_of_inherited(const struct range *range, void *context) {
-    const struct heir *heir = context;
-    heir->maps->tell(heir->maps->context, heir->space, range->start, range->end);
+    const struct successor *successor = context;
+    successor->maps->tell(successor->maps->context, successor->space, range->start, range->end);
 }
 
 void shared_maps_take_record(struct shared_maps *maps, const struct memtick_record *record) {
@@ -89,7 +89,7 @@ void shared_maps_take_record(struct shared_maps *maps, const struct memtick_reco
         struct ranges inherited = parent ? ranges_copy(parent) : (struct ranges){0};
         hmput(maps->spaces, record->space, inherited);
         ranges_visit(&inherited, count_mapped, maps);
-        ranges_visit(&inherited, tell_of_inherited, &(struct heir){maps, record->space});
+        ranges_visit(&inherited, tell_of_inherited, &(struct successor){maps, record->space});
     } else if (record->kind == MEMTICK_SPACE_END) {
         end_space(maps, record->space);
     }

@@ -12,7 +12,6 @@ check_lib = static_library(
     'suppression_file.c',
     'suppressions.c',
     'text.c',
-    'valgrind_names.c',
     'xml.c',
   ),
   c_args: strict,

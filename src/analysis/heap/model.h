@@ -84,5 +84,5 @@ void heap_model_destroy(struct heap_model *model);
 void heap_model_free_made(struct heap_model *model, stack_handle stack, uint64_t size,
                           const struct block *block);
 
-/* Settles the counts, once every block has ended. */
+/* Completes the counts, once every block has ended. */
 void heap_model_finish(struct heap_model *model);

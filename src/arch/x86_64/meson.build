@@ -12,7 +12,6 @@ native_translate = files(
   'translate/sequences.c',
   'translate/shadow.c',
   'translate/stack_frames.c',
-  'translate/vector.c',
 )
 native_runtime = files(
   'runtime/guarded.S',
@@ -48,7 +47,6 @@ native_translator_parts = files(
   'native/context.h',
   'native/cpu.h',
   'translate/generator.h',
-  'translate/vector.h',
 )
 # Without the last flag, gcc takes the higher of two LRU times in vector registers, which is slower.
 wide_vector_flags = ['-mavx2', '-mbmi', '-mbmi2', '-mprfchw', cc.get_supported_arguments('-mno-stv')]

@@ -3,7 +3,7 @@
  * like any other code, and differ from the originals in reading no more than their result depends on.
  *
  * The runtime lets off one kind of access, in routines other than the mem* copies: a load of eight bytes or
- * more whose first byte is addressable. A routine that makes one goes over its last stretch again bytewise.
+ * more whose first byte is addressable. A routine that makes one goes over its last range again bytewise.
  * Everything is inlined, so that a pc tells which routine it is in.
  */
 #pragma once

@@ -95,7 +95,7 @@ static const char *next_line(const char *line) {
     return line + strlen(line) + 1;
 }
 
-enum turn { TURN_OF_REWRITTEN, TURN_OF_LARGE, TURN_OF_OTHERS, TURNS };
+enum pass { PASS_FOR_REWRITTEN, PASS_FOR_LARGE, PASS_FOR_OTHERS, PASSES };
 
 static const char *file_at(uint64_t address) {
     for (const char *line = listing.start; *line; line = next_line(line)) {
@@ -120,13 +120,13 @@ static void adopt(struct thread *thread, const struct mapping *mapping) {
 void adopt_mappings(struct thread *thread, uint64_t stub) {
     const char *rewritten = file_at(stub);
     process.is_adopting = true;
-    for (enum turn turn = 0; turn < TURNS; turn++) {
+    for (enum pass pass = 0; pass < PASSES; pass++) {
         for (const char *line = listing.start; *line; line = next_line(line)) {
             struct mapping mapping = parse_line(line);
-            enum turn own = texts_equal((const char *)mapping.path, rewritten) ? TURN_OF_REWRITTEN
-                            : mapping.size >= LARGE_CODE                       ? TURN_OF_LARGE
-                                                                               : TURN_OF_OTHERS;
-            if (own == turn)
+            enum pass own = texts_equal((const char *)mapping.path, rewritten) ? PASS_FOR_REWRITTEN
+                            : mapping.size >= LARGE_CODE                       ? PASS_FOR_LARGE
+                                                                               : PASS_FOR_OTHERS;
+            if (own == pass)
                 adopt(thread, &mapping);
         }
     }

@@ -118,7 +118,7 @@ void begin_channel(struct thread *thread, enum beginning how, bool joins_process
         .thread_pointer = thread->thread_pointer,
     };
     ask_supervisor(thread, REQUEST_BEGIN);
-    thread->turn = thread->channel->begun;
+    thread->channel_use = thread->channel->begun;
     thread->published = &thread->channel->published;
 }
 

@@ -22,7 +22,7 @@ _Noreturn void begin_cloned_thread(struct thread *thread);
 _Noreturn void exit_thread(uint64_t code, uint32_t stays_in_use);
 
 /* Any of the four calls, as clone or clone3. */
-struct birth {
+struct cloning {
     struct syscall call;
     union {
         struct clone_args arguments;
@@ -34,82 +34,82 @@ struct birth {
     uint32_t channel_number, begun_before;
 };
 
-static long describe_birth(struct birth *birth) {
-    uint64_t *arguments = birth->call.arguments;
-    if (birth->call.number == SYS_clone3) {
-        if (arguments[1] > sizeof birth->bytes)
+static long describe_birth(struct cloning *cloning) {
+    uint64_t *arguments = cloning->call.arguments;
+    if (cloning->call.number == SYS_clone3) {
+        if (arguments[1] > sizeof cloning->bytes)
             return -E2BIG;
-        if (!read_program(birth->bytes, arguments[0], arguments[1]))
+        if (!read_program(cloning->bytes, arguments[0], arguments[1]))
             return -EFAULT;
-        if (!birth->arguments.stack != !birth->arguments.stack_size)
+        if (!cloning->arguments.stack != !cloning->arguments.stack_size)
             return -EINVAL;
-        arguments[0] = (uint64_t)birth->bytes;
-        birth->flags = birth->arguments.flags;
-        birth->stack_pointer = birth->arguments.stack + birth->arguments.stack_size;
-        birth->thread_pointer = birth->arguments.tls;
+        arguments[0] = (uint64_t)cloning->bytes;
+        cloning->flags = cloning->arguments.flags;
+        cloning->stack_pointer = cloning->arguments.stack + cloning->arguments.stack_size;
+        cloning->thread_pointer = cloning->arguments.tls;
         return 0;
     }
-    if (birth->call.number != SYS_clone)
-        birth->call = (struct syscall){
+    if (cloning->call.number != SYS_clone)
+        cloning->call = (struct syscall){
             SYS_clone,
-            .arguments = {birth->call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK | SIGCHLD : SIGCHLD}};
-    birth->flags = (uint32_t)arguments[0];
-    birth->stack_pointer = arguments[1];
-    birth->thread_pointer = arguments[4];
+            .arguments = {cloning->call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK | SIGCHLD : SIGCHLD}};
+    cloning->flags = (uint32_t)arguments[0];
+    cloning->stack_pointer = arguments[1];
+    cloning->thread_pointer = arguments[4];
     return 0;
 }
 
 /* The kernel starts the child in the runtime, so it is given the runtime's stack. */
-static void set_kernel_stack(struct birth *birth, uint64_t top) {
-    if (birth->call.number == SYS_clone) {
-        birth->call.arguments[1] = top;
+static void set_kernel_stack(struct cloning *cloning, uint64_t top) {
+    if (cloning->call.number == SYS_clone) {
+        cloning->call.arguments[1] = top;
     } else {
-        birth->arguments.stack_size = top ? CHILD_STACK_SIZE : 0;
-        birth->arguments.stack = top - birth->arguments.stack_size;
+        cloning->arguments.stack_size = top ? CHILD_STACK_SIZE : 0;
+        cloning->arguments.stack = top - cloning->arguments.stack_size;
     }
 }
 
-static void cancel_channel(struct thread *thread, const struct birth *birth) {
-    thread->channel->mailbox.channel = (int32_t)birth->channel_number;
+static void cancel_channel(struct thread *thread, const struct cloning *cloning) {
+    thread->channel->mailbox.channel = (int32_t)cloning->channel_number;
     ask_supervisor(thread, REQUEST_CANCEL_CHANNEL);
 }
 
-static bool reserve_channel(struct thread *thread, struct birth *birth) {
+static bool reserve_channel(struct thread *thread, struct cloning *cloning) {
     if (!ask_supervisor(thread, REQUEST_RESERVE_CHANNEL) || thread->channel->mailbox.channel < 0)
         return false;
-    birth->channel_number = (uint32_t)thread->channel->mailbox.channel;
-    birth->channel = attach_channel(thread, birth->channel_number);
-    if (!birth->channel)
-        cancel_channel(thread, birth);
-    return birth->channel;
+    cloning->channel_number = (uint32_t)thread->channel->mailbox.channel;
+    cloning->channel = attach_channel(thread, cloning->channel_number);
+    if (!cloning->channel)
+        cancel_channel(thread, cloning);
+    return cloning->channel;
 }
 
 /* `child` holds the parent's state so far. */
-static void apply_birth(struct thread *child, const struct birth *birth) {
-    if (birth->stack_pointer)
-        child->registers[STACK_POINTER] = birth->stack_pointer;
-    if (birth->flags & CLONE_SETTLS)
-        child->thread_pointer = birth->thread_pointer;
-    child->has_foreign_pid |= child->children_get_foreign_pids || (birth->flags & CLONE_NEWPID);
-    child->channel = birth->channel;
-    child->channel_number = birth->channel_number;
-    child->birth_flags = birth->flags;
-    child->birth_mask = birth->mask;
+static void apply_clone(struct thread *child, const struct cloning *cloning) {
+    if (cloning->stack_pointer)
+        child->registers[STACK_POINTER] = cloning->stack_pointer;
+    if (cloning->flags & CLONE_SETTLS)
+        child->thread_pointer = cloning->thread_pointer;
+    child->has_foreign_pid |= child->children_get_foreign_pids || (cloning->flags & CLONE_NEWPID);
+    child->channel = cloning->channel;
+    child->channel_number = cloning->channel_number;
+    child->clone_flags = cloning->flags;
+    child->clone_mask = cloning->mask;
     child->logging = false;
 }
 
 static void begin_child(struct thread *thread) {
     adopt_thread(thread);
-    if (thread->birth_flags & CLONE_CLEAR_SIGHAND) {
+    if (thread->clone_flags & CLONE_CLEAR_SIGHAND) {
         struct task_group *group = thread->group;
         for (int number = 1; number <= SIGNALS; number++)
             if (group->intercepted & signal_bit(number))
                 set_action(group, number,
                            (struct action){.handler = group->actions[number].handler == (uint64_t)SIG_IGN});
     }
-    begin_channel(thread, thread->birth_flags & CLONE_VM ? BY_SHARING_MEMORY : BY_FORK,
-                  thread->birth_flags & CLONE_THREAD);
-    swap_mask(thread->birth_mask);
+    begin_channel(thread, thread->clone_flags & CLONE_VM ? BY_SHARING_MEMORY : BY_FORK,
+                  thread->clone_flags & CLONE_THREAD);
+    swap_mask(thread->clone_mask);
 }
 
 void begin_cloned_thread(struct thread *thread) {
@@ -142,35 +142,35 @@ static void inherit(struct thread *child, const struct thread *parent, uint64_t 
     }
 }
 
-static long share_memory(struct thread *thread, struct birth *birth) {
+static long share_memory(struct thread *thread, struct cloning *cloning) {
     struct thread *child = allocate_thread();
     if (!child)
         return -ENOMEM;
-    inherit(child, thread, birth->flags);
-    apply_birth(child, birth);
+    inherit(child, thread, cloning->flags);
+    apply_clone(child, cloning);
     set_syscall_result(child, 0);
-    set_kernel_stack(birth, (uint64_t)child->stack_top);
-    long result = clone_thread(birth->call.number, birth->call.arguments, child);
-    if (is_error(result) || (birth->flags & CLONE_VFORK))
+    set_kernel_stack(cloning, (uint64_t)child->stack_top);
+    long result = clone_thread(cloning->call.number, cloning->call.arguments, child);
+    if (is_error(result) || (cloning->flags & CLONE_VFORK))
         __atomic_store_n(&child->in_use, 0, __ATOMIC_RELEASE);
-    else if (child->has_foreign_pid && !(birth->flags & (CLONE_THREAD | CLONE_PARENT)))
+    else if (child->has_foreign_pid && !(cloning->flags & (CLONE_THREAD | CLONE_PARENT)))
         child->parentage = (struct parentage){thread->group, thread->pid, (uint32_t)result};
     return result;
 }
 
 /* The child's space starts as a copy of this one, so no module may come or go until the supervisor has made
  * it. */
-static void await_child(const struct birth *birth) {
+static void await_child(const struct cloning *cloning) {
     struct timespec patience = {.tv_sec = 1};
-    while (SYSCALL(futex, &birth->channel->begun, FUTEX_WAIT, birth->begun_before, &patience) == -EINTR)
+    while (SYSCALL(futex, &cloning->channel->begun, FUTEX_WAIT, cloning->begun_before, &patience) == -EINTR)
         continue;
 }
 
-static long copy_memory(struct thread *thread, struct birth *birth) {
-    set_kernel_stack(birth, 0);
-    birth->begun_before = birth->channel->begun;
+static long copy_memory(struct thread *thread, struct cloning *cloning) {
+    set_kernel_stack(cloning, 0);
+    cloning->begun_before = cloning->channel->begun;
     acquire_lightly(&process.lock);
-    long result = program_syscall(birth->call.number, birth->call.arguments);
+    long result = program_syscall(cloning->call.number, cloning->call.arguments);
     if (result == 0) {
         for (struct thread *other = process.threads; other; other = other->next) {
             other->in_use = other == thread || &other->own_group == thread->group;
@@ -178,33 +178,33 @@ static long copy_memory(struct thread *thread, struct birth *birth) {
         }
         forget_uninherited_code();
     } else if (!is_error(result)) {
-        await_child(birth);
+        await_child(cloning);
     }
     release(&process.lock);
     if (result == 0) {
         reset_sequences_after_fork();
-        apply_birth(thread, birth);
+        apply_clone(thread, cloning);
         begin_child(thread);
     }
     return result;
 }
 
 long emulate_clone(struct thread *thread, struct syscall *call) {
-    struct birth birth = {.call = *call};
-    long result = describe_birth(&birth);
-    if (result || (result = block_signals(&birth.mask)))
+    struct cloning cloning = {.call = *call};
+    long result = describe_birth(&cloning);
+    if (result || (result = block_signals(&cloning.mask)))
         return result;
-    if (!reserve_channel(thread, &birth)) {
+    if (!reserve_channel(thread, &cloning)) {
         detach(thread, GAP_NO_MEMORY);
         result = RESTART_SYSCALL;
     } else {
-        result = birth.flags & CLONE_VM ? share_memory(thread, &birth) : copy_memory(thread, &birth);
+        result = cloning.flags & CLONE_VM ? share_memory(thread, &cloning) : copy_memory(thread, &cloning);
         call->starts_thread = result == 0;
         if (is_error(result))
-            cancel_channel(thread, &birth);
+            cancel_channel(thread, &cloning);
     }
     if (result)
-        swap_mask(birth.mask);
+        swap_mask(cloning.mask);
     return result;
 }
 

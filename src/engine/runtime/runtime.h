@@ -109,12 +109,12 @@ struct thread {
     struct task_group *group;
     struct channel *channel;
     uint32_t channel_number, pid, tid;
-    uint32_t turn; /* the channel's `begun`, once this thread has taken it up */
+    uint32_t channel_use; /* the channel's `begun`, once this thread has taken it up */
     bool has_foreign_pid,
         children_get_foreign_pids; /* in a PID namespace, which the supervisor cannot watch */
     struct parentage parentage;
     bool is_freed_by_parent;
-    uint64_t birth_flags, birth_mask; /* of the clone that starts it */
+    uint64_t clone_flags, clone_mask; /* of the clone that starts it */
     uint64_t first_stack_pointer;
     bool spares_red_zone; /* that of the unit that it has left, if known */
     struct log log;
@@ -133,9 +133,9 @@ struct thread {
 
     uint64_t rseq_area;
     uint32_t rseq_signature;
-    uint32_t shared_turn;      /* the session's `sequence_turn`, while it is this thread's; else 0 */
-    uint64_t known_descriptor; /* of the last sequence that it was seen to enter */
-    struct range sequence;     /* from the store that entered one to its end, or empty */
+    uint32_t held_sequence_lock; /* the session's `sequence_lock`, while it is this thread's; else 0 */
+    uint64_t known_descriptor;   /* of the last sequence that it was seen to enter */
+    struct range sequence;       /* from the store that entered one to its end, or empty */
     uint64_t sequence_start, sequence_abort;
 
     uint32_t watch_count;

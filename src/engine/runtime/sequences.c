@@ -74,7 +74,7 @@ void report_unseen_sequence(struct thread *thread) {
  */
 static void take_shared_turn(struct thread *thread) {
     const uint64_t patience = UINT64_C(1) << 33; /* in ticks: a few seconds */
-    uint32_t *turn = &process.session->sequence_turn, waited_for = 0;
+    uint32_t *turn = &process.session->sequence_lock, waited_for = 0;
     for (uint64_t since = 0;; SYSCALL(sched_yield)) {
         uint32_t seen = __atomic_load_n(turn, __ATOMIC_RELAXED);
         bool is_held = seen % 2;
@@ -84,7 +84,7 @@ static void take_shared_turn(struct thread *thread) {
         if ((is_held && read_clock() - since < patience) ||
             !__atomic_compare_exchange_n(turn, &seen, mine, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             continue;
-        thread->shared_turn = mine;
+        thread->held_sequence_lock = mine;
         if (is_held)
             report_gap(thread, GAP_STUCK_SEQUENCE, thread->pc);
         return;
@@ -92,10 +92,10 @@ static void take_shared_turn(struct thread *thread) {
 }
 
 static void end_shared_turn(struct thread *thread) {
-    uint32_t mine = thread->shared_turn;
-    __atomic_compare_exchange_n(&process.session->sequence_turn, &mine, mine + 1, false, __ATOMIC_RELEASE,
+    uint32_t mine = thread->held_sequence_lock;
+    __atomic_compare_exchange_n(&process.session->sequence_lock, &mine, mine + 1, false, __ATOMIC_RELEASE,
                                 __ATOMIC_RELAXED);
-    thread->shared_turn = 0;
+    thread->held_sequence_lock = 0;
 }
 
 static bool describes_next_code(const struct thread *thread, uint64_t address, struct rseq_cs *descriptor) {
@@ -145,7 +145,7 @@ bool follow_sequence(struct thread *thread) {
     if (is_inside && has_started)
         thread->pc = thread->sequence_abort;
     thread->sequence = (struct range){0};
-    if (thread->shared_turn)
+    if (thread->held_sequence_lock)
         end_shared_turn(thread);
     release(&sequence_lock);
     return false;

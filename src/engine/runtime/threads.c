@@ -61,8 +61,8 @@ static bool is_dead_child(struct parentage child) {
 
 bool is_gone(const struct thread *thread) {
     return !__atomic_load_n(&thread->in_use, __ATOMIC_ACQUIRE) || is_dead_child(thread->parentage) ||
-           (thread->turn &&
-            (int32_t)(__atomic_load_n(&thread->channel->closed, __ATOMIC_ACQUIRE) - thread->turn) >= 0);
+           (thread->channel_use && (int32_t)(__atomic_load_n(&thread->channel->closed, __ATOMIC_ACQUIRE) -
+                                             thread->channel_use) >= 0);
 }
 
 void call_all_threads(void) {

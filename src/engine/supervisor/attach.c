@@ -115,22 +115,22 @@ bool attached_processes_remain(struct run *run) {
     return has_foreign_processes(run);
 }
 
-void let_process_leave(struct run *run, struct link *link) {
-    bool can_wait = link->process->pidfd >= 0;
-    link->process->is_leaving = true;
+void let_process_leave(struct run *run, struct connection *connection) {
+    bool can_wait = connection->process->pidfd >= 0;
+    connection->process->is_leaving = true;
     notice_deaths(run);
-    link->channel->mailbox.is_last = run->attachment && can_wait && !attached_processes_remain(run);
+    connection->channel->mailbox.is_last = run->attachment && can_wait && !attached_processes_remain(run);
 }
 
-void report_native_threads(struct run *run, struct link *link) {
-    char *pattern = format_text("/proc/%u/task/*", link->process->pid);
+void report_native_threads(struct run *run, struct connection *connection) {
+    char *pattern = format_text("/proc/%u/task/*", connection->process->pid);
     glob_t threads = {0};
     glob(pattern, 0, NULL, &threads);
     for (size_t i = 0; i < threads.gl_pathc; i++) {
         const char *name = strrchr(threads.gl_pathv[i], '/') + 1;
         uint32_t tid = (uint32_t)strtoul(name, NULL, 10);
-        if (tid != link->tid)
-            report_gap(run, link->process->pid, tid, GAP_EARLIER_THREAD, name);
+        if (tid != connection->tid)
+            report_gap(run, connection->process->pid, tid, GAP_EARLIER_THREAD, name);
     }
     globfree(&threads);
     free(pattern);

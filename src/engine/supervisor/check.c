@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/personality.h>
 
-struct survey {
+struct inspection {
     struct module *module;
     bool has_malloc, is_cxx_library;
     bool has_extensions; /* with which it hands out blocks that stay its own */
@@ -40,25 +40,26 @@ static void replace(struct module *module, uint64_t address, union allocator_sig
 }
 
 /* Forks of jemalloc under a prefix have functions of their own that would meet the checker's blocks. */
-static bool is_followed(const struct survey *survey, const char *prefix) {
-    return survey->has_malloc && (!*prefix || strcmp(prefix, "tc_") == 0 || strcmp(prefix, "mi_") == 0);
+static bool is_followed(const struct inspection *inspection, const char *prefix) {
+    return inspection->has_malloc && (!*prefix || strcmp(prefix, "tc_") == 0 || strcmp(prefix, "mi_") == 0);
 }
 
 static void take_function(const struct allocator_function *function, void *context) {
-    const struct survey *survey = context;
+    const struct inspection *inspection = context;
     union allocator_signature signature = function->signature;
     bool is_operator = !*function->prefix && signature.family != FAMILY_MALLOC;
     signature.routine = *function->prefix ? ROUTINE_NONE : routine_named(function->name) & 0x7f;
-    signature.shares_library = survey->has_extensions;
-    signature.is_own = is_operator && !survey->has_malloc && !survey->is_cxx_library;
+    signature.shares_library = inspection->has_extensions;
+    signature.is_own = is_operator && !inspection->has_malloc && !inspection->is_cxx_library;
     if (signature.is_own)
-        add_module_hook(survey->module, (struct hook){.kind = HOOK_NOTE_OWN_OPERATORS});
+        add_module_hook(inspection->module, (struct hook){.kind = HOOK_NOTE_OWN_OPERATORS});
     if (signature.action == ACTION_CHOOSE_HEAP)
-        add_module_hook(survey->module, (struct hook){function->address, signature.packed, HOOK_HEAP_CHOICE});
-    else if (is_operator || is_followed(survey, function->prefix))
-        replace(survey->module, function->address, signature);
+        add_module_hook(inspection->module,
+                        (struct hook){function->address, signature.packed, HOOK_HEAP_CHOICE});
+    else if (is_operator || is_followed(inspection, function->prefix))
+        replace(inspection->module, function->address, signature);
     else if (*function->prefix && signature.size && !signature.block)
-        add_module_hook(survey->module, (struct hook){function->address, .kind = HOOK_CHECK_UNFOLLOWED});
+        add_module_hook(inspection->module, (struct hook){function->address, .kind = HOOK_CHECK_UNFOLLOWED});
 }
 
 static void keep_resolver(const struct elf_symbol *symbol, void *context) {
@@ -101,14 +102,14 @@ void add_check_hooks(struct run *run, struct module *module) {
     elf_module_find_symbol(elf, "_rtld_global_ro", note_definition, &is_loader);
     if (is_loader || !is_chosen_allocator(run, module))
         return;
-    struct survey survey = {module, public_function(elf, "malloc"),
-                            public_function(elf, "_ZSt15get_new_handlerv"),
-                            public_function(elf, "mallocx") || public_function(elf, "tc_malloc_size") ||
-                                public_function(elf, "mi_free")};
-    visit_allocator_functions(elf, take_function, &survey);
-    if (survey.has_malloc || public_function(elf, "__libc_start_main"))
+    struct inspection inspection = {
+        module, public_function(elf, "malloc"), public_function(elf, "_ZSt15get_new_handlerv"),
+        public_function(elf, "mallocx") || public_function(elf, "tc_malloc_size") ||
+            public_function(elf, "mi_free")};
+    visit_allocator_functions(elf, take_function, &inspection);
+    if (inspection.has_malloc || public_function(elf, "__libc_start_main"))
         add_module_hook(module, (struct hook){.kind = HOOK_NOTE_C_LIBRARY});
-    if (survey.has_malloc) {
+    if (inspection.has_malloc) {
         hook_function(module, "exit", HOOK_CHECK_EXIT, 0);
         hook_string_routines(module);
     }
@@ -117,13 +118,13 @@ void add_check_hooks(struct run *run, struct module *module) {
 }
 
 /* By way of a copy, which the program cannot change after it has been checked. */
-void serve_check(struct run *run, struct link *link) {
+void serve_check(struct run *run, struct connection *connection) {
     const struct check_receiver *receiver = &run->options.check;
     struct check_message message;
     _Static_assert(sizeof message <= MAILBOX_BYTES, "a message must fit");
-    memcpy(&message, link->channel->mailbox.bytes, sizeof message);
-    link->channel->mailbox.check_reply =
-        receiver->receive ? receiver->receive(receiver->context, link->thread, &message) : 0;
+    memcpy(&message, connection->channel->mailbox.bytes, sizeof message);
+    connection->channel->mailbox.check_reply =
+        receiver->receive ? receiver->receive(receiver->context, connection->thread, &message) : 0;
 }
 
 /* The counterpart of engine/runtime/check/limits.c, for the first process. It inherits these. */

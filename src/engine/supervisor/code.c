@@ -34,12 +34,12 @@ static void add_to_space(struct run *run, struct space *space, int32_t number) {
 }
 
 /* Through the process's own descriptor, which works for deleted files and in a chroot; else by name. */
-static int32_t read_module(struct run *run, struct link *link, const struct module_request *request,
-                           struct error *error) {
+static int32_t read_module(struct run *run, struct connection *connection,
+                           const struct module_request *request, struct error *error) {
     char descriptor[64], path[PATH_MAX] = {0};
-    const char *name = mailbox_text(link);
-    snprintf(descriptor, sizeof descriptor, "/proc/%u/task/%u/fd/%d", link->process->pid, link->tid,
-             request->fd);
+    const char *name = mailbox_text(connection);
+    snprintf(descriptor, sizeof descriptor, "/proc/%u/task/%u/fd/%d", connection->process->pid,
+             connection->tid, request->fd);
     int fd = open_if_same(descriptor, request);
     if (fd >= 0 && readlink(descriptor, path, sizeof path - 1) > 0)
         name = path;
@@ -55,30 +55,30 @@ static int32_t read_module(struct run *run, struct link *link, const struct modu
     return number;
 }
 
-void load_module(struct run *run, struct link *link) {
-    struct mailbox *mailbox = &link->channel->mailbox;
+void load_module(struct run *run, struct connection *connection) {
+    struct mailbox *mailbox = &connection->channel->mailbox;
     struct module_request request = mailbox->module;
     struct error error;
     size_t size = request.fd < 0 && request.size <= MAILBOX_BYTES ? request.size : 0;
     int32_t number = size ? module_from_vdso(&run->modules, mailbox->bytes, size, &error)
-                          : read_module(run, link, &request, &error);
+                          : read_module(run, connection, &request, &error);
     mailbox->module.module = number;
     if (number < 0) {
         notify(run, "%s; its code is traced without names, and translated again in each run", error.text);
         return;
     }
     struct module *module = &run->modules.all[number];
-    add_to_space(run, link->space, number);
-    arrput(link->space->loaded, number);
+    add_to_space(run, connection->space, number);
+    arrput(connection->space->loaded, number);
     run->session->module_inodes[request.inode % INODE_FILTER_BITS / 64] |= UINT64_C(1) << request.inode % 64;
     module_keep_if_gone(&run->modules, module);
     struct record record = {RECORD_MODULE_LOAD, read_clock_in_order(),
-                            .module = {link->space->number, request.start, request.end, request.bias,
+                            .module = {connection->space->number, request.start, request.end, request.bias,
                                        .path = module->path, .contents = size ? mailbox->bytes : NULL,
                                        .contents_size = size}};
     memcpy(record.module.content_hash, module->hash.bytes, sizeof module->hash.bytes);
     send_record(run, record);
-    survey_module(run, module);
+    inspect_module(run, module);
     struct rewritten rewritten;
     mailbox->module.carried_gap = read_rewritten(module, &rewritten) ? rewritten.image_gap : 0;
     mailbox->module.is_chosen = module->is_chosen;
@@ -98,11 +98,11 @@ static bool has_file_loaded(const struct run *run, const struct space *space, st
     return has;
 }
 
-void expect_patch(struct run *run, struct link *link) {
-    struct patch_target target = link->channel->mailbox.patch;
-    for (size_t i = 0; i < arrlenu(run->links); i++) {
-        const struct link *each = run->links[i];
-        if (each->state == LINK_ACTIVE &&
+void expect_patch(struct run *run, struct connection *connection) {
+    struct patch_target target = connection->channel->mailbox.patch;
+    for (size_t i = 0; i < arrlenu(run->connections); i++) {
+        const struct connection *each = run->connections[i];
+        if (each->state == CONNECTION_ACTIVE &&
             (target.tid ? each->tid == target.tid || each->process->pid == target.tid
                         : has_file_loaded(run, each->space, target)))
             __atomic_store_n(&each->channel->expects_patch, 1, __ATOMIC_RELAXED);
@@ -117,12 +117,12 @@ void report_if_rewritten(struct run *run, uint32_t pid, int32_t number) {
     }
 }
 
-void unload_module(struct run *run, struct link *link) {
-    const struct module_request *request = &link->channel->mailbox.module;
-    report_if_rewritten(run, link->process->pid, request->module);
-    remove_value(link->space->loaded, request->module);
+void unload_module(struct run *run, struct connection *connection) {
+    const struct module_request *request = &connection->channel->mailbox.module;
+    report_if_rewritten(run, connection->process->pid, request->module);
+    remove_value(connection->space->loaded, request->module);
     send_record(run, (struct record){RECORD_MODULE_UNLOAD, read_clock_in_order(),
-                                     .module = {link->space->number, request->start, request->end}});
+                                     .module = {connection->space->number, request->start, request->end}});
 }
 
 static void warn_unstored(struct run *run, int32_t number, const char *reason) {
@@ -133,9 +133,9 @@ static void warn_unstored(struct run *run, int32_t number, const char *reason) {
            run->modules.all[number].path);
 }
 
-void report_unstored(struct run *run, struct link *link) {
+void report_unstored(struct run *run, struct connection *connection) {
     /* Once, since a process that has lost the store would otherwise name each of its libraries. */
-    int32_t number = link->channel->mailbox.module.module;
+    int32_t number = connection->channel->mailbox.module.module;
     if (!module_numbered(&run->modules, number) || run->modules.all[number].was_warned_of ||
         run->has_reported_unmapped)
         return;
@@ -147,8 +147,8 @@ void report_unstored(struct run *run, struct link *link) {
            run->modules.all[number].path);
 }
 
-void open_image(struct run *run, struct link *link) {
-    struct mailbox *mailbox = &link->channel->mailbox;
+void open_image(struct run *run, struct connection *connection) {
+    struct mailbox *mailbox = &connection->channel->mailbox;
     struct image_request request = mailbox->image;
     struct error error = {""};
     bool is_valid = module_numbered(&run->modules, request.module);
@@ -176,8 +176,8 @@ static enum translate_reply reply_for(enum translation_status status) {
     return replies[status];
 }
 
-void translate_stored(struct run *run, struct link *link) {
-    struct translate_request *request = &link->channel->mailbox.translate;
+void translate_stored(struct run *run, struct connection *connection) {
+    struct translate_request *request = &connection->channel->mailbox.translate;
     const struct module_image *image = image_numbered(&run->modules, request->image);
     request->reply = REPLY_NOT_STORED;
     /* The supervisor's view of the file changes with it, and new code must not be stored under the old hash.
@@ -212,8 +212,8 @@ static void send_anonymous_unit(struct run *run, struct mailbox *mailbox,
     }
 }
 
-void translate_anonymous(struct run *run, struct link *link) {
-    struct mailbox *mailbox = &link->channel->mailbox;
+void translate_anonymous(struct run *run, struct connection *connection) {
+    struct mailbox *mailbox = &connection->channel->mailbox;
     struct translate_request request = mailbox->translate;
     uint8_t bytes[ANONYMOUS_WINDOW];
     mailbox->translate.reply = REPLY_NOT_STORED;

@@ -48,8 +48,8 @@ static struct frame_rule rule_from_debug_frame(struct module *module, uint64_t a
     return rule;
 }
 
-void find_frame_rule(struct run *run, struct link *link) {
-    struct mailbox *mailbox = &link->channel->mailbox;
+void find_frame_rule(struct run *run, struct connection *connection) {
+    struct mailbox *mailbox = &connection->channel->mailbox;
     struct module *module = module_numbered(&run->modules, mailbox->frame.module);
     uint64_t address = mailbox->frame.address;
     bool is_return_address = *(const uint8_t *)&mailbox->frame.is_return_address;

@@ -55,11 +55,11 @@ static bool matches(const char *pattern, const char *path) {
     return fnmatch(pattern, name, 0) == 0 || (strncmp(pattern, name, length) == 0 && name[length] == '.');
 }
 
-void survey_module(struct run *run, struct module *module) {
+void inspect_module(struct run *run, struct module *module) {
     const struct window_options *window = &run->options.window;
-    if (module->is_surveyed)
+    if (module->is_inspected)
         return;
-    module->is_surveyed = true;
+    module->is_inspected = true;
     if (window->only_in || run->options.pools || elf_module_is_static(module->elf))
         use_debug_symbols(module);
     module->is_chosen =

@@ -14,7 +14,7 @@ struct module {
     char *path;
     struct elf_module *elf; /* NULL in a free slot */
     struct content_hash hash;
-    bool is_chosen, is_surveyed, was_warned_of;
+    bool is_chosen, is_inspected, was_warned_of;
     bool is_copied;       /* into the store */
     bool is_rewritten;    /* its file no longer holds what was hashed */
     bool is_change_known; /* its users were told that it would change, or the user that it has */

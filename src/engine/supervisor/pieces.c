@@ -9,23 +9,23 @@ enum { SMALLEST_PIECE = 1 + sizeof(struct log_sync) + STAMP_SIZE };
 /* Pieces are released from the sink's threads. */
 static pthread_mutex_t hold_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void wake_if_free(const struct link *link, uint32_t slots) {
-    struct channel *channel = link->channel;
+static void wake_if_free(const struct connection *connection, uint32_t slots) {
+    struct channel *channel = connection->channel;
     uint32_t busy = (uint32_t)__builtin_popcountll(__atomic_load_n(&channel->busy_slots, __ATOMIC_SEQ_CST));
-    if (busy + slots <= link->slot_count &&
+    if (busy + slots <= connection->slot_count &&
         __atomic_exchange_n(&channel->waits_for_slot, 0, __ATOMIC_SEQ_CST))
         wake(&channel->waits_for_slot);
 }
 
-static void free_slot(const struct link *link, size_t slot) {
-    __atomic_fetch_and(&link->channel->busy_slots, ~(UINT64_C(1) << slot), __ATOMIC_SEQ_CST);
-    wake_if_free(link, chunk_batch(link->slot_count));
+static void free_slot(const struct connection *connection, size_t slot) {
+    __atomic_fetch_and(&connection->channel->busy_slots, ~(UINT64_C(1) << slot), __ATOMIC_SEQ_CST);
+    wake_if_free(connection, chunk_batch(connection->slot_count));
 }
 
-static void add_hold(struct link *link, uint32_t slot) {
+static void add_hold(struct connection *connection, uint32_t slot) {
     pthread_mutex_lock(&hold_lock);
-    link->holds[slot].link = link;
-    link->holds[slot].count++;
+    connection->holds[slot].connection = connection;
+    connection->holds[slot].count++;
     pthread_mutex_unlock(&hold_lock);
 }
 
@@ -33,7 +33,7 @@ static void drop_hold(void *owner) {
     struct hold *hold = owner;
     pthread_mutex_lock(&hold_lock);
     if (--hold->count == 0)
-        free_slot(hold->link, (size_t)(hold - hold->link->holds));
+        free_slot(hold->connection, (size_t)(hold - hold->connection->holds));
     pthread_mutex_unlock(&hold_lock);
 }
 
@@ -56,15 +56,15 @@ static bool number_unit(struct run *run, struct binding binding, uint32_t *numbe
     return true;
 }
 
-static void drain_link(struct run *run, struct link *link) {
-    struct channel *channel = link->channel;
+static void drain_connection(struct run *run, struct connection *connection) {
+    struct channel *channel = connection->channel;
     uint32_t written = __atomic_load_n(&channel->bindings_written, __ATOMIC_ACQUIRE),
              read = channel->bindings_read;
     for (; read != written && written - read <= BINDING_RING; read++) {
         struct binding binding = channel->bindings[read % BINDING_RING];
         uint32_t unit;
         if (number_unit(run, binding, &unit))
-            send_record(run, (struct record){RECORD_BINDING, .binding = {link->space->number, unit,
+            send_record(run, (struct record){RECORD_BINDING, .binding = {connection->space->number, unit,
                                                                          binding.first_entry, binding.bias}});
     }
     __atomic_store_n(&channel->bindings_read, written, __ATOMIC_RELEASE);
@@ -72,104 +72,105 @@ static void drain_link(struct run *run, struct link *link) {
 
 /* Every channel's, since a thread runs units that others have bound. */
 void drain_bindings(struct run *run) {
-    for (size_t word = 0; word * 64 < arrlenu(run->links); word++) {
+    for (size_t word = 0; word * 64 < arrlenu(run->connections); word++) {
         for (uint64_t bits = __atomic_exchange_n(&run->session->binding[word], 0, __ATOMIC_SEQ_CST); bits;
              bits &= bits - 1) {
             size_t number = word * 64 + (size_t)__builtin_ctzll(bits);
-            if (number < arrlenu(run->links) && run->links[number]->state == LINK_ACTIVE)
-                drain_link(run, run->links[number]);
+            if (number < arrlenu(run->connections) && run->connections[number]->state == CONNECTION_ACTIVE)
+                drain_connection(run, run->connections[number]);
         }
     }
 }
 
-static uint32_t current_slot(const struct link *link) {
-    return link->channel->chunks[link->sequence % CHUNK_LIMIT].slot % link->slot_count;
+static uint32_t current_slot(const struct connection *connection) {
+    return connection->channel->chunks[connection->sequence % CHUNK_LIMIT].slot % connection->slot_count;
 }
 
-static void note_full_chunk(struct run *run, const struct link *link, const struct piece *piece) {
+static void note_full_chunk(struct run *run, const struct connection *connection, const struct piece *piece) {
     struct log_sync sync;
     memcpy(&sync, piece->bytes + 1, sizeof sync);
-    if (run->busy_thread && run->busy_thread != link->thread)
+    if (run->busy_thread && run->busy_thread != connection->thread)
         run->shared_for = 2 * CHUNKS;
     else if (run->shared_for)
         run->shared_for--;
-    run->busy_thread = link->thread;
+    run->busy_thread = connection->thread;
     run->busy_core = run->shared_for ? 0 : sync.cpu + 1;
 }
 
 /* Sends the current chunk from where the last piece ended. */
-static void send_piece(struct run *run, struct link *link, uint32_t slot, uint32_t end) {
-    if (end <= link->taken)
+static void send_piece(struct run *run, struct connection *connection, uint32_t slot, uint32_t end) {
+    if (end <= connection->taken)
         return;
-    struct piece piece = {link->thread, .bytes = &link->channel->slots[slot][link->taken],
-                          .size = end - link->taken, .release = drop_hold, .owner = &link->holds[slot]};
-    if (link->taken == 0)
-        add_hold(link, slot);
-    link->taken = end;
+    struct piece piece = {connection->thread, .bytes = &connection->channel->slots[slot][connection->taken],
+                          .size = end - connection->taken, .release = drop_hold,
+                          .owner = &connection->holds[slot]};
+    if (connection->taken == 0)
+        add_hold(connection, slot);
+    connection->taken = end;
     if (end > CHUNK_SIZE || piece.size < SMALLEST_PIECE || piece.bytes[0] != LOG_SYNC ||
         piece.bytes[piece.size - STAMP_SIZE] != LOG_STAMP) {
-        report_gap(run, link->process->pid, link->tid, GAP_OVERWRITTEN, "a piece of log");
+        report_gap(run, connection->process->pid, connection->tid, GAP_OVERWRITTEN, "a piece of log");
         return;
     }
     memcpy(&piece.first_tsc, piece.bytes + 1, sizeof piece.first_tsc);
     memcpy(&piece.last_tsc, piece.bytes + piece.size - sizeof piece.last_tsc, sizeof piece.last_tsc);
-    link->last_tsc = piece.last_tsc;
+    connection->last_tsc = piece.last_tsc;
     if (end > CHUNK_SIZE / 2)
-        note_full_chunk(run, link, &piece);
+        note_full_chunk(run, connection, &piece);
     piece.busy_core = run->busy_core;
     drain_bindings(run);
-    add_hold(link, slot);
+    add_hold(connection, slot);
     if (run->sink->piece(run->sink, &piece) != SINK_OPEN)
         __atomic_store_n(&run->session->stopped, 1, __ATOMIC_RELAXED);
 }
 
-static void finish_chunk(struct run *run, struct link *link, uint32_t end) {
-    uint32_t slot = current_slot(link);
-    send_piece(run, link, slot, end);
-    if (link->taken)
-        drop_hold(&link->holds[slot]);
-    link->taken = 0;
-    link->sequence++;
+static void finish_chunk(struct run *run, struct connection *connection, uint32_t end) {
+    uint32_t slot = current_slot(connection);
+    send_piece(run, connection, slot, end);
+    if (connection->taken)
+        drop_hold(&connection->holds[slot]);
+    connection->taken = 0;
+    connection->sequence++;
 }
 
-void take_chunks(struct run *run, struct link *link) {
-    uint32_t submitted = __atomic_load_n(&link->channel->submitted, __ATOMIC_ACQUIRE);
-    while (link->sequence != submitted && submitted - link->sequence <= link->slot_count)
-        finish_chunk(run, link, link->channel->chunks[link->sequence % CHUNK_LIMIT].size);
+void take_chunks(struct run *run, struct connection *connection) {
+    uint32_t submitted = __atomic_load_n(&connection->channel->submitted, __ATOMIC_ACQUIRE);
+    while (connection->sequence != submitted && submitted - connection->sequence <= connection->slot_count)
+        finish_chunk(run, connection, connection->channel->chunks[connection->sequence % CHUNK_LIMIT].size);
 }
 
-static uint32_t offset_in_current_chunk(const struct link *link, log_position position) {
-    return position >> 32 == link->sequence ? (uint32_t)position : 0;
+static uint32_t offset_in_current_chunk(const struct connection *connection, log_position position) {
+    return position >> 32 == connection->sequence ? (uint32_t)position : 0;
 }
 
-void take_last_piece(struct run *run, struct link *link) {
-    struct channel *channel = link->channel;
-    take_chunks(run, link);
+void take_last_piece(struct run *run, struct connection *connection) {
+    struct channel *channel = connection->channel;
+    take_chunks(run, connection);
     drain_bindings(run);
-    finish_chunk(run, link, offset_in_current_chunk(link, channel->published));
+    finish_chunk(run, connection, offset_in_current_chunk(connection, channel->published));
     pthread_mutex_lock(&hold_lock);
-    for (uint32_t slot = 0; slot < link->slot_count; slot++)
-        if (!link->holds[slot].count)
-            free_slot(link, slot);
+    for (uint32_t slot = 0; slot < connection->slot_count; slot++)
+        if (!connection->holds[slot].count)
+            free_slot(connection, slot);
     pthread_mutex_unlock(&hold_lock);
-    link->sequence = channel->submitted = 0;
+    connection->sequence = channel->submitted = 0;
     channel->published = channel->cut = 0;
 }
 
 void send_watermark(struct run *run) {
     uint64_t watermark = read_clock_in_order();
-    for (size_t i = 0; i < arrlenu(run->links); i++) {
-        struct link *link = run->links[i];
-        if (link->state != LINK_ACTIVE)
+    for (size_t i = 0; i < arrlenu(run->connections); i++) {
+        struct connection *connection = run->connections[i];
+        if (connection->state != CONNECTION_ACTIVE)
             continue;
-        __atomic_store_n(link->channel->quiet_cursor, 0, __ATOMIC_RELAXED);
-        wake_if_free(link, 1); /* the sink may be keeping the rest until it has more */
-        bool parked = __atomic_load_n(&link->channel->parked, __ATOMIC_ACQUIRE);
-        log_position cut = __atomic_load_n(&link->channel->cut, __ATOMIC_ACQUIRE);
-        take_chunks(run, link);
-        send_piece(run, link, current_slot(link), offset_in_current_chunk(link, cut));
-        if (!parked && link->last_tsc < watermark)
-            watermark = link->last_tsc;
+        __atomic_store_n(connection->channel->quiet_cursor, 0, __ATOMIC_RELAXED);
+        wake_if_free(connection, 1); /* the sink may be keeping the rest until it has more */
+        bool parked = __atomic_load_n(&connection->channel->parked, __ATOMIC_ACQUIRE);
+        log_position cut = __atomic_load_n(&connection->channel->cut, __ATOMIC_ACQUIRE);
+        take_chunks(run, connection);
+        send_piece(run, connection, current_slot(connection), offset_in_current_chunk(connection, cut));
+        if (!parked && connection->last_tsc < watermark)
+            watermark = connection->last_tsc;
     }
     if (watermark > run->watermark)
         send_record(run, (struct record){RECORD_WATERMARK, .tsc = run->watermark = watermark});

@@ -4,32 +4,34 @@
 #include <stb_ds.h>
 #include <stdio.h>
 
-static void cancel_channel(struct run *run, struct link *link) {
-    int32_t number = link->channel->mailbox.channel;
-    if (number >= 0 && number < arrlen(run->links) && run->links[number]->state == LINK_RESERVED)
-        release_link(run, run->links[number]);
+static void cancel_channel(struct run *run, struct connection *connection) {
+    int32_t number = connection->channel->mailbox.channel;
+    if (number >= 0 && number < arrlen(run->connections) &&
+        run->connections[number]->state == CONNECTION_RESERVED)
+        release_connection(run, run->connections[number]);
 }
 
-static void take_bindings(struct run *run, struct link *link) {
-    (void)link;
+static void take_bindings(struct run *run, struct connection *connection) {
+    (void)connection;
     drain_bindings(run);
 }
 
-static void take_gap(struct run *run, struct link *link) {
+static void take_gap(struct run *run, struct connection *connection) {
     char place[32];
-    snprintf(place, sizeof place, "%#lx", link->channel->mailbox.gap.pc);
-    report_gap(run, link->process->pid, link->tid, link->channel->mailbox.gap.kind, place);
+    snprintf(place, sizeof place, "%#lx", connection->channel->mailbox.gap.pc);
+    report_gap(run, connection->process->pid, connection->tid, connection->channel->mailbox.gap.kind, place);
 }
 
-static void take_child_status(struct run *run, struct link *link) {
-    note_wait_status(run, link->channel->mailbox.child.pid, link->channel->mailbox.child.wait_status);
+static void take_child_status(struct run *run, struct connection *connection) {
+    note_wait_status(run, connection->channel->mailbox.child.pid,
+                     connection->channel->mailbox.child.wait_status);
 }
 
-static void grant_access(struct run *run, struct link *link) {
-    grant_session(run, link->channel->mailbox.user);
+static void grant_access(struct run *run, struct connection *connection) {
+    grant_session(run, connection->channel->mailbox.user);
 }
 
-static void (*const handlers[REQUEST_KINDS])(struct run *run, struct link *link) = {
+static void (*const handlers[REQUEST_KINDS])(struct run *run, struct connection *connection) = {
     [REQUEST_BEGIN] = begin_thread,
     [REQUEST_RESERVE_CHANNEL] = reserve_for_child,
     [REQUEST_CANCEL_CHANNEL] = cancel_channel,
@@ -50,20 +52,20 @@ static void (*const handlers[REQUEST_KINDS])(struct run *run, struct link *link)
     [REQUEST_LEAVE] = let_process_leave,
 };
 
-void serve_link(struct run *run, struct link *link) {
-    struct channel *channel = link->channel;
+void serve_connection(struct run *run, struct connection *connection) {
+    struct channel *channel = connection->channel;
     uint32_t request = __atomic_load_n(&channel->mailbox.request, __ATOMIC_ACQUIRE);
-    if (link->state == LINK_ACTIVE)
-        take_chunks(run, link);
+    if (connection->state == CONNECTION_ACTIVE)
+        take_chunks(run, connection);
     if (request != REQUEST_NONE) {
-        bool is_expected =
-            link->state == LINK_ACTIVE || (link->state == LINK_RESERVED && request == REQUEST_BEGIN);
+        bool is_expected = connection->state == CONNECTION_ACTIVE ||
+                           (connection->state == CONNECTION_RESERVED && request == REQUEST_BEGIN);
         if (request < REQUEST_KINDS && is_expected)
-            handlers[request](run, link);
+            handlers[request](run, connection);
         __atomic_store_n(&channel->mailbox.request, REQUEST_NONE, __ATOMIC_RELEASE);
         wake(&channel->mailbox.request);
-    } else if (link->state == LINK_ACTIVE && __atomic_load_n(&channel->ended, __ATOMIC_ACQUIRE)) {
-        end_thread(run, link);
+    } else if (connection->state == CONNECTION_ACTIVE && __atomic_load_n(&channel->ended, __ATOMIC_ACQUIRE)) {
+        end_thread(run, connection);
     } else {
         drain_bindings(run);
     }

@@ -42,7 +42,7 @@ struct run *run_create(const struct run_options *options, int *exit_code, struct
     if (take_attachment(run) || find_program(options->arguments, &run->program, exit_code, error)) {
         *exit_code = EXIT_OWN_FAILURE;
         if (check_processor(error) && (run->runtime = find_runtime(error)) &&
-            modules_open(&run->modules, error) && open_session(run, error) && reserve_link(run, error))
+            modules_open(&run->modules, error) && open_session(run, error) && reserve_connection(run, error))
             return run;
     }
     run_destroy(run);
@@ -122,7 +122,7 @@ static pid_t spawn(const struct run *run, const char *path, char *const *argumen
 }
 
 void prepare_handoff(struct run *run, char path[HANDOFF_PREFIX + PATH_LIMIT]) {
-    struct mailbox *mailbox = &run->links[0]->channel->mailbox;
+    struct mailbox *mailbox = &run->connections[0]->channel->mailbox;
     spell_handoff(path, run->segments[0].id, 0);
     snprintf(path + HANDOFF_PREFIX, PATH_LIMIT, "%s", run->runtime);
     mailbox->handoff = (struct handoff){.fd = run->program.fd};
@@ -187,8 +187,8 @@ static bool knows_of_processes(const struct run *run) {
     for (size_t i = 0; i < arrlenu(run->processes); i++)
         if (run->processes[i]->pidfd >= 0)
             return true;
-    for (size_t i = 0; i < arrlenu(run->links); i++)
-        if (run->links[i]->state == LINK_RESERVED && run->links[i]->space)
+    for (size_t i = 0; i < arrlenu(run->connections); i++)
+        if (run->connections[i]->state == CONNECTION_RESERVED && run->connections[i]->space)
             return true;
     return false;
 }
@@ -212,12 +212,12 @@ static void spread_signal(struct run *run) {
 }
 
 static void serve_callers(struct run *run) {
-    for (size_t word = 0; word * 64 < arrlenu(run->links); word++) {
+    for (size_t word = 0; word * 64 < arrlenu(run->connections); word++) {
         for (uint64_t bits = __atomic_exchange_n(&run->session->calling[word], 0, __ATOMIC_SEQ_CST); bits;
              bits &= bits - 1) {
             size_t number = word * 64 + (size_t)__builtin_ctzll(bits);
-            if (number < arrlenu(run->links))
-                serve_link(run, run->links[number]);
+            if (number < arrlenu(run->connections))
+                serve_connection(run, run->connections[number]);
         }
     }
 }

@@ -78,11 +78,11 @@ void close_session(struct run *run) {
     }
     for (size_t i = 0; i < arrlenu(run->segments); i++)
         shmdt(run->segments[i].address);
-    for (size_t i = 0; i < arrlenu(run->links); i++)
-        free(run->links[i]);
+    for (size_t i = 0; i < arrlenu(run->connections); i++)
+        free(run->connections[i]);
     arrfree(run->segments);
-    arrfree(run->links);
-    arrfree(run->free_links);
+    arrfree(run->connections);
+    arrfree(run->free_connections);
 }
 
 /* A live reader shares cores with the program, and may divide the log among its threads, so it needs much in
@@ -93,39 +93,39 @@ static uint32_t slot_count_for(const struct run *run, uint32_t channel) {
 }
 
 static bool add_channels(struct run *run, struct error *error) {
-    uint32_t first = (uint32_t)arrlenu(run->links);
+    uint32_t first = (uint32_t)arrlenu(run->connections);
     uint32_t count = first < SEGMENT_CHANNEL_LIMIT ? first + !first : SEGMENT_CHANNEL_LIMIT;
     if (first + count > CHANNEL_LIMIT)
         return fail(error, "more than %d threads at once", CHANNEL_LIMIT);
     uint32_t slot_count = slot_count_for(run, first), size = (uint32_t)channel_size(slot_count);
     char *channels = add_segment(run, (size_t)count * size, error);
     for (uint32_t i = 0; channels && i < count; i++) {
-        struct link *link = allocate(1, sizeof *link);
-        *link = (struct link){.channel = (struct channel *)(channels + (size_t)i * size),
-                              .number = first + i,
-                              .slot_count = slot_count};
-        link->channel->slot_count = slot_count;
+        struct connection *connection = allocate(1, sizeof *connection);
+        *connection = (struct connection){.channel = (struct channel *)(channels + (size_t)i * size),
+                                          .number = first + i,
+                                          .slot_count = slot_count};
+        connection->channel->slot_count = slot_count;
         run->session->places[first + i] = (struct channel_place){arrlast(run->segments).id, i * size};
-        arrput(run->links, link);
-        arrput(run->free_links, link);
+        arrput(run->connections, connection);
+        arrput(run->free_connections, connection);
     }
     return channels;
 }
 
 /* The channel freed last is used first, since its pages are already there. */
-struct link *reserve_link(struct run *run, struct error *error) {
-    if (!arrlenu(run->free_links) && !add_channels(run, error))
+struct connection *reserve_connection(struct run *run, struct error *error) {
+    if (!arrlenu(run->free_connections) && !add_channels(run, error))
         return NULL;
-    struct link *link = arrpop(run->free_links);
-    link->state = LINK_RESERVED;
-    return link;
+    struct connection *connection = arrpop(run->free_connections);
+    connection->state = CONNECTION_RESERVED;
+    return connection;
 }
 
-void free_link(struct run *run, struct link *link) {
-    link->state = LINK_FREE;
-    link->process = NULL;
-    link->space = NULL;
-    arrput(run->free_links, link);
+void free_connection(struct run *run, struct connection *connection) {
+    connection->state = CONNECTION_FREE;
+    connection->process = NULL;
+    connection->space = NULL;
+    arrput(run->free_connections, connection);
 }
 
 /* Their creator keeps its rights. Only root's programs can become another user, so only root gets here. */

@@ -25,15 +25,15 @@ struct process {
 
 /* Pieces of one chunk that the sink still has, plus one while more may come. */
 struct hold {
-    struct link *link;
+    struct connection *connection;
     uint32_t count;
 };
 
 /* The supervisor's side of a channel. */
-struct link {
+struct connection {
     struct channel *channel;
     uint32_t number, slot_count;
-    enum { LINK_FREE, LINK_RESERVED, LINK_ACTIVE } state;
+    enum { CONNECTION_FREE, CONNECTION_RESERVED, CONNECTION_ACTIVE } state;
     uint32_t thread, tid, creator;
     struct process *process; /* while reserved, this and the space are the creator's */
     struct space *space;
@@ -59,7 +59,7 @@ struct run {
 
     struct session *session;
     struct segment *segments; /* the session's comes first; this and the other arrays are stb_ds arrays */
-    struct link **links, **free_links;
+    struct connection **connections, **free_connections;
     struct process **processes; /* until their end has been sent */
     int process_watch;          /* an epoll set of pidfds */
     uint32_t thread_count, space_count, unit_count;
@@ -98,8 +98,8 @@ void prepare_handoff(struct run *run, char path[HANDOFF_PREFIX + PATH_LIMIT]);
 /* session.c */
 bool open_session(struct run *run, struct error *error);
 void close_session(struct run *run);
-struct link *reserve_link(struct run *run, struct error *error);
-void free_link(struct run *run, struct link *link);
+struct connection *reserve_connection(struct run *run, struct error *error);
+void free_connection(struct run *run, struct connection *connection);
 void grant_session(struct run *run, uint32_t user);
 void wake(uint32_t *word);
 void ring_doorbell(struct session *session);
@@ -108,53 +108,53 @@ void ring_doorbell(struct session *session);
 bool take_attachment(struct run *run); /* if there is one */
 void invite_program(struct run *run);
 bool attached_processes_remain(struct run *run);
-void let_process_leave(struct run *run, struct link *link);
-void report_native_threads(struct run *run, struct link *link);
+void let_process_leave(struct run *run, struct connection *connection);
+void report_native_threads(struct run *run, struct connection *connection);
 
 /* pieces.c */
 void drain_bindings(struct run *run);
-void take_chunks(struct run *run, struct link *link);
-void take_last_piece(struct run *run, struct link *link);
+void take_chunks(struct run *run, struct connection *connection);
+void take_last_piece(struct run *run, struct connection *connection);
 void send_watermark(struct run *run);
 
 /* tasks.c */
-void reserve_for_child(struct run *run, struct link *parent);
-void release_link(struct run *run, struct link *link);
-void begin_thread(struct run *run, struct link *link);
-void end_thread(struct run *run, struct link *link);
+void reserve_for_child(struct run *run, struct connection *parent);
+void release_connection(struct run *run, struct connection *connection);
+void begin_thread(struct run *run, struct connection *connection);
+void end_thread(struct run *run, struct connection *connection);
 void note_wait_status(struct run *run, uint32_t pid, int wait_status);
 void notice_deaths(struct run *run);
 void notice_departures(struct run *run); /* of processes that have become an untraced program */
 void end_all_tasks(struct run *run);
 
 /* requests.c */
-void serve_link(struct run *run, struct link *link);
+void serve_connection(struct run *run, struct connection *connection);
 
 /* code.c */
-void load_module(struct run *run, struct link *link);
-void unload_module(struct run *run, struct link *link);
-void expect_patch(struct run *run, struct link *link);
+void load_module(struct run *run, struct connection *connection);
+void unload_module(struct run *run, struct connection *connection);
+void expect_patch(struct run *run, struct connection *connection);
 /* As a space lets go of the module. */
 void report_if_rewritten(struct run *run, uint32_t pid, int32_t module);
-void open_image(struct run *run, struct link *link);
-void report_unstored(struct run *run, struct link *link);
-void translate_stored(struct run *run, struct link *link);
-void translate_anonymous(struct run *run, struct link *link);
+void open_image(struct run *run, struct connection *connection);
+void report_unstored(struct run *run, struct connection *connection);
+void translate_stored(struct run *run, struct connection *connection);
+void translate_anonymous(struct run *run, struct connection *connection);
 
 /* debug_files.c */
 void use_debug_symbols(struct module *module); /* if it has none of its own; before any is looked for */
-void find_frame_rule(struct run *run, struct link *link);
+void find_frame_rule(struct run *run, struct connection *connection);
 
 /* check.c */
 struct layout_choices make_room_for_checker(void);
 void add_check_hooks(struct run *run, struct module *module);
-void serve_check(struct run *run, struct link *link);
+void serve_check(struct run *run, struct connection *connection);
 
 /* hooks.c */
 struct hook *add_module_hook(struct module *module, struct hook hook); /* or gives the one that is there */
 bool hook_function(struct module *module, const char *name, enum hook_kind kind,
                    uint64_t argument); /* if found */
-void survey_module(struct run *run, struct module *module);
+void inspect_module(struct run *run, struct module *module);
 void report_unmatched(struct run *run);
 
 /* notices.c */
@@ -167,7 +167,7 @@ bool start_signal_thread(struct run *run, pthread_t *thread, struct error *error
 void stop_signal_thread(pthread_t thread);
 
 /* A mailbox's text, which the traced process could have left unterminated. */
-static inline char *mailbox_text(struct link *link) {
-    link->channel->mailbox.bytes[2 * PATH_LIMIT] = '\0';
-    return (char *)link->channel->mailbox.bytes;
+static inline char *mailbox_text(struct connection *connection) {
+    connection->channel->mailbox.bytes[2 * PATH_LIMIT] = '\0';
+    return (char *)connection->channel->mailbox.bytes;
 }

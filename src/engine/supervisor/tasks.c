@@ -45,112 +45,118 @@ static struct process *start_process(struct run *run, uint32_t pid, bool has_for
     return process;
 }
 
-void reserve_for_child(struct run *run, struct link *parent) {
+void reserve_for_child(struct run *run, struct connection *parent) {
     struct error error;
     notice_deaths(run);
-    if (parent->state != LINK_ACTIVE)
+    if (parent->state != CONNECTION_ACTIVE)
         return;
-    struct link *link = reserve_link(run, &error);
-    parent->channel->mailbox.channel = link ? (int32_t)link->number : -1;
-    if (!link) {
+    struct connection *connection = reserve_connection(run, &error);
+    parent->channel->mailbox.channel = connection ? (int32_t)connection->number : -1;
+    if (!connection) {
         notify(run, "%s", error.text);
         return;
     }
-    link->creator = parent->thread;
-    link->process = parent->process;
-    link->space = parent->space;
-    link->space->users++;
+    connection->creator = parent->thread;
+    connection->process = parent->process;
+    connection->space = parent->space;
+    connection->space->users++;
 }
 
-void release_link(struct run *run, struct link *link) {
-    leave_space(run, link->space);
-    free_link(run, link);
+void release_connection(struct run *run, struct connection *connection) {
+    leave_space(run, connection->space);
+    free_connection(run, connection);
 }
 
-static void close_thread(struct run *run, struct link *link) {
-    struct channel *channel = link->channel;
-    take_last_piece(run, link);
+static void close_thread(struct run *run, struct connection *connection) {
+    struct channel *channel = connection->channel;
+    take_last_piece(run, connection);
     if (channel->untraced_exec && channel->untraced_exec != GAP_SKIPPED)
-        report_gap(run, link->process->pid, link->tid, channel->untraced_exec, mailbox_text(link));
+        report_gap(run, connection->process->pid, connection->tid, channel->untraced_exec,
+                   mailbox_text(connection));
     if (channel->knows_status)
-        link->process->wait_status = channel->wait_status;
+        connection->process->wait_status = channel->wait_status;
     channel->untraced_exec = channel->expects_patch = channel->knows_status = channel->ended = 0;
     __atomic_store_n(&channel->closed, channel->begun, __ATOMIC_RELEASE);
     /* When it ended, not when the supervisor noticed, so that whoever joined it wakes afterwards. */
-    uint64_t tsc = link->last_tsc > run->watermark ? link->last_tsc : run->watermark;
-    send_record(run, (struct record){RECORD_THREAD_END, tsc, .thread.thread = link->thread});
+    uint64_t tsc = connection->last_tsc > run->watermark ? connection->last_tsc : run->watermark;
+    send_record(run, (struct record){RECORD_THREAD_END, tsc, .thread.thread = connection->thread});
 }
 
-void end_thread(struct run *run, struct link *link) {
-    close_thread(run, link);
-    link->channel->mailbox.request = REQUEST_NONE;
-    release_link(run, link);
+void end_thread(struct run *run, struct connection *connection) {
+    close_thread(run, connection);
+    connection->channel->mailbox.request = REQUEST_NONE;
+    release_connection(run, connection);
     /* Unmapping is slow, and can be done while the last process dies. */
-    for (size_t i = 0; arrlenu(run->free_links) == arrlenu(run->links) && i < arrlenu(run->modules.images);
-         i++)
+    for (size_t i = 0;
+         arrlenu(run->free_connections) == arrlenu(run->connections) && i < arrlenu(run->modules.images); i++)
         if (run->modules.images[i].image)
             image_drop_pages(run->modules.images[i].image);
 }
 
-static void end_threads(struct run *run, const struct process *process, const struct link *survivor) {
-    for (size_t i = 0; i < arrlenu(run->links); i++) {
-        struct link *link = run->links[i];
-        if (link->process == process && link != survivor && link->state == LINK_ACTIVE)
-            end_thread(run, link);
+static void end_threads(struct run *run, const struct process *process, const struct connection *survivor) {
+    for (size_t i = 0; i < arrlenu(run->connections); i++) {
+        struct connection *connection = run->connections[i];
+        if (connection->process == process && connection != survivor &&
+            connection->state == CONNECTION_ACTIVE)
+            end_thread(run, connection);
     }
 }
 
 /* Returns the thread that this one continues, or 0. */
-static uint32_t begin_program(struct run *run, struct link *link, const struct begin_request *request) {
-    bool is_first = link->state == LINK_RESERVED;
+static uint32_t begin_program(struct run *run, struct connection *connection,
+                              const struct begin_request *request) {
+    bool is_first = connection->state == CONNECTION_RESERVED;
     if (is_first) {
-        link->process = start_process(run, request->pid, false);
+        connection->process = start_process(run, request->pid, false);
     } else {
-        end_threads(run, link->process, link);
-        close_thread(run, link);
+        end_threads(run, connection->process, connection);
+        close_thread(run, connection);
     }
-    leave_space(run, link->space);
-    link->space = start_space(run, (struct record_space){.pid = request->pid, .program = mailbox_text(link)});
-    return is_first ? 0 : link->thread;
+    leave_space(run, connection->space);
+    connection->space =
+        start_space(run, (struct record_space){.pid = request->pid, .program = mailbox_text(connection)});
+    return is_first ? 0 : connection->thread;
 }
 
-static void begin_child(struct run *run, struct link *link, const struct begin_request *request) {
-    if (!request->joins_process || !link->process)
-        link->process = start_process(run, request->pid, request->has_foreign_pid);
+static void begin_child(struct run *run, struct connection *connection, const struct begin_request *request) {
+    if (!request->joins_process || !connection->process)
+        connection->process = start_process(run, request->pid, request->has_foreign_pid);
     if (request->how == BY_FORK) {
-        struct space *parent = link->space;
+        struct space *parent = connection->space;
         drain_bindings(run);
-        link->space = start_space(run, (struct record_space){.parent = parent->number,
-                                                             .inherited_entries = request->bound_entries,
-                                                             .pid = request->pid,
-                                                             .program = ""});
+        connection->space =
+            start_space(run, (struct record_space){.parent = parent->number,
+                                                   .inherited_entries = request->bound_entries,
+                                                   .pid = request->pid,
+                                                   .program = ""});
         for (size_t i = 0; i < arrlenu(parent->modules); i++) {
-            arrput(link->space->modules, parent->modules[i]);
+            arrput(connection->space->modules, parent->modules[i]);
             module_add_user(&run->modules, parent->modules[i]);
         }
         for (size_t i = 0; i < arrlenu(parent->loaded); i++)
-            arrput(link->space->loaded, parent->loaded[i]);
+            arrput(connection->space->loaded, parent->loaded[i]);
         leave_space(run, parent);
     }
 }
 
-void begin_thread(struct run *run, struct link *link) {
-    struct channel *channel = link->channel;
+void begin_thread(struct run *run, struct connection *connection) {
+    struct channel *channel = connection->channel;
     struct begin_request request = channel->mailbox.begin;
-    bool is_exec = link->state == LINK_ACTIVE || !link->space;
+    bool is_exec = connection->state == CONNECTION_ACTIVE || !connection->space;
     if (is_exec)
-        link->creator = begin_program(run, link, &request);
+        connection->creator = begin_program(run, connection, &request);
     else
-        begin_child(run, link, &request);
-    link->state = LINK_ACTIVE;
-    link->thread = ++run->thread_count;
-    link->tid = request.tid;
-    link->last_tsc = read_clock_in_order();
+        begin_child(run, connection, &request);
+    connection->state = CONNECTION_ACTIVE;
+    connection->thread = ++run->thread_count;
+    connection->tid = request.tid;
+    connection->last_tsc = read_clock_in_order();
     channel->parked = 1;
-    send_record(run, (struct record){RECORD_THREAD_START, link->last_tsc,
-                                     .thread = {link->thread, link->space->number, request.pid, request.tid,
-                                                link->creator, is_exec && link->creator,
-                                                request.stack_pointer, request.thread_pointer}});
+    send_record(run,
+                (struct record){RECORD_THREAD_START, connection->last_tsc,
+                                .thread = {connection->thread, connection->space->number, request.pid,
+                                           request.tid, connection->creator, is_exec && connection->creator,
+                                           request.stack_pointer, request.thread_pointer}});
     __atomic_fetch_add(&channel->begun, 1, __ATOMIC_RELEASE);
     if (request.how == BY_FORK)
         wake(&channel->begun);
@@ -160,9 +166,9 @@ static void forget_process(struct run *run, size_t index) {
     struct process *process = run->processes[index];
     send_record(run, (struct record){RECORD_PROCESS_END, read_clock_in_order(),
                                      .process_end = {process->pid, process->wait_status}});
-    for (size_t i = 0; i < arrlenu(run->links); i++)
-        if (run->links[i]->process == process)
-            run->links[i]->process = NULL; /* a child that has yet to begin */
+    for (size_t i = 0; i < arrlenu(run->connections); i++)
+        if (run->connections[i]->process == process)
+            run->connections[i]->process = NULL; /* a child that has yet to begin */
     free(process);
     arrdel(run->processes, index);
 }
@@ -207,20 +213,20 @@ static bool runs_runtime(const struct run *run, uint32_t pid) {
 }
 
 void notice_departures(struct run *run) {
-    for (size_t i = 0; i < arrlenu(run->links); i++) {
-        const struct link *link = run->links[i];
+    for (size_t i = 0; i < arrlenu(run->connections); i++) {
+        const struct connection *connection = run->connections[i];
         /* The second look is in case the exec has failed meanwhile, and the process has since gone on. */
-        if (link->state == LINK_ACTIVE && link->channel->untraced_exec && link->process->pidfd >= 0 &&
-            !runs_runtime(run, link->process->pid) &&
-            __atomic_load_n(&link->channel->untraced_exec, __ATOMIC_ACQUIRE))
-            end_process(run, link->process, false);
+        if (connection->state == CONNECTION_ACTIVE && connection->channel->untraced_exec &&
+            connection->process->pidfd >= 0 && !runs_runtime(run, connection->process->pid) &&
+            __atomic_load_n(&connection->channel->untraced_exec, __ATOMIC_ACQUIRE))
+            end_process(run, connection->process, false);
     }
 }
 
 void end_all_tasks(struct run *run) {
     while (arrlenu(run->processes))
         end_process(run, arrlast(run->processes), false);
-    for (size_t i = 0; i < arrlenu(run->links); i++)
-        if (run->links[i]->state == LINK_RESERVED)
-            release_link(run, run->links[i]);
+    for (size_t i = 0; i < arrlenu(run->connections); i++)
+        if (run->connections[i]->state == CONNECTION_RESERVED)
+            release_connection(run, run->connections[i]);
 }

@@ -155,8 +155,8 @@ static bool pass_edge(struct graph *graph, struct edge *edge, const struct knowl
     struct block *target = &graph->blocks[edge->block];
     register_set assumed = target->known;
     register_set lacking = without(target->known, state->known | worth_logging_for(graph, edge, state));
-    /* A loop that loses a register on each turn does better to log it at its use, which the last turn may
-     * skip. */
+    /* A loop that loses a register on each iteration does better to log it at its use, which the last
+     * iteration may skip. */
     charge(target, without(lacking, edge->lacking), edge->frequency * (edge->closes_loop ? 1.5F : 1));
     edge->lacking |= lacking;
     for (unsigned width = 0; width < 3; width++)
@@ -174,7 +174,7 @@ static bool pass_block(struct graph *graph, const struct block *block) {
         pass_instruction(graph, block, node, &state);
         if (node->instruction.branch != BRANCH_CONDITIONAL)
             continue;
-        /* Logged ahead of the branch, they spare it a detour. */
+        /* If these are logged before the branch, it needs no stub of its own to log them. */
         if (!node->instruction.written) {
             node->logged.registers = worth_logging_for(graph, edge, &state);
             state.known |= node->logged.registers;

@@ -6,18 +6,94 @@
 #include "base/memory.h"
 #include "base/sort.h"
 #include "debuginfo/binary.h"
+#include "elf/symbol_table.h"
 #include "memtick/batches.h"
-#include "output/export/bolt_names.h"
 
 #include <fnmatch.h>
+#include <gelf.h>
 #include <inttypes.h>
+#include <libelf.h>
+#include <stb_ds.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* A file's functions, named as BOLT names them. */
+
+struct bolt_function {
+    uint64_t start, end;
+    char *name;
+    bool is_local;
+};
+
+/* A function without a size reaches the next one, or its section's end. */
+static uint64_t end_of(Elf *elf, const GElf_Sym *symbol) {
+    GElf_Shdr section;
+    if (!symbol->st_size && gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &section))
+        return section.sh_addr + section.sh_size;
+    return symbol->st_value + symbol->st_size;
+}
+
+static void add_functions(Elf *elf, struct bolt_function **functions) {
+    struct symbol_table table = symbol_table_in(elf, SHT_SYMTAB);
+    Elf64_Sym symbol;
+    for (uint64_t i = 0; symbol_at(&table, i, &symbol); i++) {
+        char *name = (char *)symbol_name(&table, &symbol);
+        /* A profile has no way to write a name with white space in it. */
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && *name &&
+            !strpbrk(name, " \t\r\n"))
+            arrput(*functions, ((struct bolt_function){symbol.st_value, end_of(elf, &symbol), name,
+                                                       GELF_ST_BIND(symbol.st_info) == STB_LOCAL}));
+    }
+}
+
+static int by_address(const void *one, const void *other) {
+    const struct bolt_function *a = one, *b = other;
+    return a->start != b->start ? (a->start > b->start) - (a->start < b->start) : b->is_local - a->is_local;
+}
+
+/* Local functions of one name are "name/1", "name/2" and so on, in order of address. */
+static void copy_names(struct bolt_function *functions) {
+    struct {
+        char *key;
+        unsigned value;
+    } *uses = NULL;
+    for (struct bolt_function *function = functions; function != array_end(functions); function++) {
+        unsigned number = shget(uses, function->name) + function->is_local;
+        shput(uses, function->name, number);
+        function->name = function->is_local ? format_text("%s/%u", function->name, number)
+                                            : format_text("%s", function->name);
+    }
+    shfree(uses);
+}
+
+/* A sorted stb array, or NULL if the file has no symbol table. */
+static struct bolt_function *bolt_functions(Elf *elf) {
+    struct bolt_function *functions = NULL;
+    add_functions(elf, &functions);
+    if (functions) {
+        qsort(functions, arrlenu(functions), sizeof *functions, by_address);
+        copy_names(functions);
+    }
+    return functions;
+}
+
+static const struct bolt_function *bolt_function_at(const struct bolt_function *functions, uint64_t address) {
+    size_t low = PARTITION_POINT(i, arrlenu(functions), functions[i].start <= address);
+    return low && address < functions[low - 1].end ? &functions[low - 1] : NULL;
+}
+
+static void bolt_functions_free(struct bolt_function *functions) {
+    for (size_t i = 0; i < arrlenu(functions); i++)
+        free(functions[i].name);
+    arrfree(functions);
+}
 
 /* Places are offsets from the module's lowest address, plus 1. */
 enum { ELSEWHERE = 0 };
 
-struct strand {
+struct branch_state {
     bool is_branching; /* its target is the next place that the thread is seen at */
     uint32_t source;
 };
@@ -25,10 +101,10 @@ struct strand {
 struct bolt {
     struct binary *binary;
     char *path;
-    uint64_t base, size;    /* as linked */
-    struct int_map starts;  /* by space: where the module is loaded, or UINT64_MAX after it has gone */
-    struct int_map edges;   /* counts, by source << 32 | target */
-    struct strand *strands; /* an stb array */
+    uint64_t base, size;   /* as linked */
+    struct int_map starts; /* by space: where the module is loaded, or UINT64_MAX after it has gone */
+    struct int_map edges;  /* counts, by source << 32 | target */
+    struct branch_state *by_thread; /* an stb array */
 };
 
 static bool is_chosen(const struct export *export, const struct memtick_record *module) {
@@ -69,24 +145,25 @@ static void count_edge(struct bolt *state, uint32_t source, uint32_t target) {
         int_map_put(&state->edges, key, int_map_get(&state->edges, key) + 1);
 }
 
-static void arrive(struct bolt *state, struct strand *strand, uint32_t place) {
-    if (strand->is_branching)
-        count_edge(state, strand->source, place);
-    strand->is_branching = false;
+static void arrive(struct bolt *state, struct branch_state *branch_state, uint32_t place) {
+    if (branch_state->is_branching)
+        count_edge(state, branch_state->source, place);
+    branch_state->is_branching = false;
 }
 
-static void take_step(struct bolt *state, struct strand *strand, uint64_t start, struct memtick_step step) {
+static void take_step(struct bolt *state, struct branch_state *branch_state, uint64_t start,
+                      struct memtick_step step) {
     const struct memtick_instruction *first = step.path->instructions,
                                      *last = first + step.path->instruction_count - 1;
     uint32_t place = place_of(state, start, step.path->address + step.bias);
-    arrive(state, strand, place);
+    arrive(state, branch_state, place);
     for (const struct memtick_instruction *instruction = first; place && instruction <= last; instruction++) {
         uint32_t source = place + (uint32_t)(instruction->address - step.path->address);
         if (instruction->branch == MEMTICK_BRANCH_CONDITIONAL && !instruction->taken)
             count_edge(state, source, source + instruction->length);
     }
-    strand->is_branching = last->taken && last->branch != MEMTICK_BRANCH_RETURN;
-    strand->source = place_of(state, start, last->address + step.bias);
+    branch_state->is_branching = last->taken && last->branch != MEMTICK_BRANCH_RETURN;
+    branch_state->source = place_of(state, start, last->address + step.bias);
 }
 
 static void take(struct export *export, const struct memtick_item *item) {
@@ -95,16 +172,16 @@ static void take(struct export *export, const struct memtick_item *item) {
         take_record(export, item->record);
         return;
     }
-    extend_to(state->strands, item->thread->number);
-    struct strand *strand = &state->strands[item->thread->number];
+    extend_to(state->by_thread, item->thread->number);
+    struct branch_state *branch_state = &state->by_thread[item->thread->number];
     uint64_t start = int_map_get(&state->starts, item->thread->space);
     for (size_t i = 0; i < item->batch->step_count; i++)
         if (item->batch->steps[i].path->instruction_count)
-            take_step(state, strand, start, item->batch->steps[i]);
+            take_step(state, branch_state, start, item->batch->steps[i]);
     if (item->event && item->event->kind == MEMTICK_EVENT_SIGNAL)
-        arrive(state, strand, place_of(state, start, item->event->values[1]));
+        arrive(state, branch_state, place_of(state, start, item->event->values[1]));
     if (item->event && item->event->kind == MEMTICK_EVENT_WINDOW)
-        strand->is_branching = false;
+        branch_state->is_branching = false;
 }
 
 static void put_place(FILE *out, const struct bolt_function *function, uint64_t address) {
@@ -153,7 +230,7 @@ static void finish(struct export *export) {
     free(state->path);
     int_map_free(&state->starts);
     int_map_free(&state->edges);
-    arrfree(state->strands);
+    arrfree(state->by_thread);
 }
 
 const struct exporter bolt_exporter = {MEMTICK_DETAIL_BATCHES, sizeof(struct bolt), take, finish};

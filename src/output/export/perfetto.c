@@ -25,6 +25,7 @@ struct track {
 
 struct perfetto {
     struct track *by_thread; /* stb arrays */
+    struct track *unstarted; /* threads that were named before they first ran */
     char **programs;         /* by space */
     struct int_map numbers;  /* of threads, by ID */
     bool has_begun;
@@ -115,7 +116,11 @@ static struct track *track_of(struct export *export, uint32_t number) {
 static void rename_thread(struct export *export, struct track *caller, const struct memtick_event *event) {
     struct perfetto *state = export->state;
     uint64_t number = event->values[0] ? int_map_get(&state->numbers, event->values[0]) : 0;
-    struct track *track = event->values[0] ? track_of(export, (uint32_t)number) : caller;
+    if (event->values[0] && !number)
+        arrput(state->unstarted, ((struct track){.tid = (uint32_t)event->values[0]}));
+    struct track *track = !event->values[0] ? caller
+                          : number          ? track_of(export, (uint32_t)number)
+                                            : &arrlast(state->unstarted);
     snprintf(track->name, sizeof track->name, "%.15s", given_name(event).text);
 }
 
@@ -168,6 +173,13 @@ static void start_thread(struct export *export, const struct memtick_record *rec
     struct track track = {.pid = record->pid, .tid = record->tid}, *parent = track_of(export, record->parent);
     bool inherits = record->parent && !record->continues;
     snprintf(track.name, sizeof track.name, "%s", inherits ? parent->name : basename(program ?: ""));
+    for (size_t i = 0; i < arrlenu(state->unstarted); i++) {
+        if (state->unstarted[i].tid == record->tid) {
+            memcpy(track.name, state->unstarted[i].name, sizeof track.name);
+            arrdel(state->unstarted, i);
+            i--;
+        }
+    }
     if (record->continues)
         parent->is_replaced = true;
     if (program && record->tid == record->pid)
@@ -208,6 +220,7 @@ static void finish(struct export *export) {
         free(state->programs[i]);
     arrfree(state->programs);
     arrfree(state->by_thread);
+    arrfree(state->unstarted);
     int_map_free(&state->numbers);
 }
 

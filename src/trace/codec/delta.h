@@ -2,7 +2,7 @@
  * CODEC_DELTA, a compressor for logs: see docs/trace-format.md.
  *
  * A log repeats itself with a few bytes changed each time, and each change costs an LZ compressor a new
- * match. This one subtracts an earlier stretch instead, keeps to it through the changes, and drops the zeros.
+ * match. This one subtracts an earlier range instead, keeps to it through the changes, and drops the zeros.
  */
 #pragma once
 

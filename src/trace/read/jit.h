@@ -1,7 +1,7 @@
 /*
  * An architecture's JIT, if it has one, generates machine code for fragments that are taken often. It does
- * what replay.c does for them, runs on from fragment to fragment, and returns to the interpreter for all
- * else. Without executable memory, nothing is generated.
+ * what the interpreter does for them, runs on from fragment to fragment, and returns to the interpreter for
+ * all else. Without executable memory, nothing is generated.
  *
  * Code for batches and code for a plugin are kept apart. Each call concerns the kind that the decoder is
  * using.
@@ -20,7 +20,7 @@ enum { UNCHECKED_FRAGMENTS = 8 };
 enum { UNCHECKED_STEPS = UNCHECKED_FRAGMENTS * (1 + FRAGMENT_LOG_LIMIT / 8 + FRAGMENT_SITE_LIMIT) };
 
 /* Between blocks, its position in the log may lag by so much. */
-enum { LOG_DEBT_LIMIT = 96 };
+enum { LOG_LAG_LIMIT = 96 };
 
 /* The fragment starts at the decoder's block, and `tag` chooses it. */
 void compile_exit_path(const struct decoder *decoder, uint8_t tag);

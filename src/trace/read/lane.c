@@ -5,6 +5,7 @@
 #include "trace/read/numbered.h"
 #include "trace/read/worker_decoder.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,6 +74,7 @@ static bool start_piece(struct memtick_reader *reader, struct lane *lane) {
 }
 
 const struct memtick_batch *lane_read(struct memtick_reader *reader, struct lane *lane) {
+    assert(lane->oldest);
     struct decoder *decoder = &lane->decoder;
     struct memtick_batch *batch = &decoder->batch;
     lane->is_lent = true;
@@ -148,6 +150,8 @@ bool lane_is_between_pieces(const struct memtick_reader *reader, uint32_t thread
 }
 
 void lane_skip(struct memtick_reader *reader, const struct piece_range *piece_range) {
+    assert(lane_is_between_pieces(reader, piece_range->thread.number));
+    assert(reader->lanes[piece_range->thread.number]->oldest == piece_range->first);
     struct lane *lane = reader->lanes[piece_range->thread.number];
     for (const struct queued_piece *end = piece_range->last->next; lane->oldest != end;)
         drop_oldest(lane);

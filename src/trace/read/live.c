@@ -56,7 +56,7 @@ struct live {
 };
 
 /* Stands between a piece and its owner, to count what is unread. */
-struct receipt {
+struct counted_piece {
     struct live *live;
     struct piece piece;
 };
@@ -119,13 +119,13 @@ static void take_record(struct sink *sink, const struct record *given) {
     free(file);
 }
 
-static void redeem(void *owner) {
-    struct receipt *receipt = owner;
-    if (receipt->piece.release)
-        receipt->piece.release(receipt->piece.owner);
-    if (atomic_fetch_sub(&receipt->live->unread_bytes, receipt->piece.size) > FAR_BEHIND_BYTES)
-        pthread_cond_signal(&receipt->live->has_room);
-    free(receipt);
+static void release_counted(void *owner) {
+    struct counted_piece *counted_piece = owner;
+    if (counted_piece->piece.release)
+        counted_piece->piece.release(counted_piece->piece.owner);
+    if (atomic_fetch_sub(&counted_piece->live->unread_bytes, counted_piece->piece.size) > FAR_BEHIND_BYTES)
+        pthread_cond_signal(&counted_piece->live->has_room);
+    free(counted_piece);
 }
 
 /* Small pieces are copied, or a thread that is flushed often would stall with little logged. */
@@ -138,10 +138,10 @@ static struct queued_piece *queue_piece(struct live *live, const struct piece *p
         queued->piece.first_tsc = piece->first_tsc < now ? piece->first_tsc : now;
         queued->piece.last_tsc = now;
     }
-    struct receipt *receipt = allocate(1, sizeof *receipt);
-    *receipt = (struct receipt){live, queued->piece};
-    queued->piece.release = redeem;
-    queued->piece.owner = receipt;
+    struct counted_piece *counted_piece = allocate(1, sizeof *counted_piece);
+    *counted_piece = (struct counted_piece){live, queued->piece};
+    queued->piece.release = release_counted;
+    queued->piece.owner = counted_piece;
     live->unread_bytes += piece->size;
     if (copies)
         piece->release(piece->owner);

@@ -5,6 +5,7 @@
 #include "trace/read/reader.h"
 #include "trace/read/unpacker.h"
 
+#include <assert.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 
@@ -161,6 +162,7 @@ void cursor_mark(struct cursor *cursor) {
 
 /* Its buffers may have moved since. */
 void cursor_rewind(struct cursor *cursor) {
+    assert(cursor->marked.last_tsc == cursor->decoder.last_tsc);
     struct decoder *decoder = &cursor->decoder;
     const struct decoder *marked = &cursor->marked;
     memcpy(decoder->registers, marked->registers, sizeof decoder->registers);

@@ -8,7 +8,7 @@
 
 #include "analysis/cache/model/core.h"
 
-/* Without the directory's hearing of it. */
+/* Whether the core may write the line without telling the directory. */
 INLINE bool may_write(const struct core *core, const struct shared_line *shared) {
     return shared->owner == core->number && shared->last_writer == core->number;
 }

@@ -73,7 +73,7 @@ static void init_caches(struct core *core, const struct machine *machine, size_t
 
 void drop_all_keys(struct core *core) {
     for (size_t slot = 0; slot < core->sides[SIDE_DATA].first_slot; slot++)
-        void_inline_caches(core, slot);
+        clear_inline_caches(core, slot);
     for (enum request_kind kind = REQUEST_READ; kind <= REQUEST_FETCH; kind++) {
         for (size_t slot = 0; slot < core->slot_count; slot++)
             *key_of(core, kind, slot) = NO_KEY;
@@ -93,7 +93,7 @@ void guess_pages_afresh(struct side *side) {
 }
 
 /* Each slot stands for its own page, so that its LRU time goes nowhere. */
-static void part_slots_from_pages(struct core *core) {
+static void separate_slots_from_pages(struct core *core) {
     for (uint32_t slot = 0; slot < core->slot_count; slot++)
         core->pages[slot] = FIRST_HINT + slot;
     core->sides[SIDE_DATA].gathered_at = core->sides[SIDE_DATA].true_until = 0;
@@ -117,7 +117,7 @@ struct core *core_create(struct machine *machine, uint32_t number) {
     init_caches(core, machine, starts);
     for (size_t i = 0; i < HINT_COUNT; i++)
         core->hints[i] = FIRST_HINT + VACANT_SLOT;
-    part_slots_from_pages(core);
+    separate_slots_from_pages(core);
     init_side(&core->sides[SIDE_CODE], starts[LEVEL_L1I], starts[LEVEL_ITLB]);
     init_side(&core->sides[SIDE_DATA], starts[LEVEL_L1D], starts[LEVEL_DTLB]);
     struct side *data = &core->sides[SIDE_DATA];
@@ -142,19 +142,19 @@ void core_free(struct core *core) {
     free(core->block);
 }
 
-void core_part_lru_times(struct core *core) {
+void core_separate_lru_times(struct core *core) {
     const struct side *side = &core->sides[SIDE_DATA];
     for (size_t slot = 0; slot < (size_t)side->cache.sets * side->cache.stride; slot++)
         hand_lru_time_to_page(core, side->first_slot + slot);
     if (side->uses_frames)
         leave_frames(core);
-    part_slots_from_pages(core);
+    separate_slots_from_pages(core);
 }
 
 void core_rewind(struct core *core) {
     /* LRU times of caches and of TLBs are renumbered apart, and can then no longer be compared. */
     if (core->machine->is_simple)
-        core_part_lru_times(core);
+        core_separate_lru_times(core);
     for (enum level level = 0; level < LEVEL_COUNT; level++)
         if (cache_at(core, level))
             cache_rewind(cache_at(core, level));

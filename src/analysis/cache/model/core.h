@@ -1,5 +1,5 @@
 /*
- * The machine's insides.
+ * The state of the simulated cores, which only the model's own files and generated code see.
  *
  * Nearly every request hits both the first-level cache and the TLB, and changes nothing but two LRU times. So
  * each first-level slot has a key for each kind of request that may do just that: its line's virtual address.
@@ -155,8 +155,8 @@ enum { TICKS_PER_RUN = 1 << 28, SHARED_FILTER_BITS = 1 << 17, FILTER_GROUP = 16 
  * used. */
 enum { REGION_BITS = 10, REGION_COUNT = 1 << 19, NO_USER = 0, SEVERAL_USERS = UINT8_MAX };
 
-/* A result is written after its remarks, on the same page. */
-enum { REMARK_LIMIT = 2 };
+/* A result is written after its markers, on the same page. */
+enum { MARKER_LIMIT = 2 };
 
 typedef void second_level_runner(struct core *core, uint64_t first_line, struct access_result *first,
                                  const struct access_result *end);
@@ -164,8 +164,8 @@ typedef void stepper(struct machine *machine, struct core *core, const struct re
                      size_t count);
 
 /* With the cores' second levels, what lies between the first levels and the outer ones. For as long as there
- * is only one core, nothing here can affect it. A fast-path machine then lends all this to whoever completes
- * its results, and leaves every miss pending. */
+ * is only one core, nothing here can affect it. A fast-path machine then offloads all this to the thread that
+ * completes its results, and leaves every miss pending. */
 struct lower {
     _Alignas(64) uint64_t misses[LEVEL_L2 + 1][CAUSE_COUNT]; /* of those that were pending */
     struct directory directory;
@@ -182,16 +182,16 @@ struct machine {
     second_level_runner *run_l2;
     uint32_t clock;
     struct core *core; /* that ran last */
-    bool puts_off_second_level, lends_lower;
+    bool puts_off_second_level, offloads_lower;
     bool is_simple;  /* LRU throughout, lines of 64 bytes, and no shadows or prefetcher */
     bool gives_keys; /* false if some hit must do more than store the clock */
     bool is_fast_path;
     bool outer_has_last, has_shared_mappings, has_rewound;
     uint64_t contended_lines;
     struct access_result *page, *next_result,
-        *last_result;                    /* the page is turned when the last has been written */
-    struct access_result *first_pending; /* none before it is */
-    struct access_result requester;      /* the latest remark of that kind */
+        *last_result; /* once the last has been written, the page is exchanged for an empty one */
+    struct access_result *first_pending; /* no earlier result is pending */
+    struct access_result requester;      /* the latest marker of that kind */
     struct outer *outer;
     struct cache *last;
     struct recent_lines recent;
@@ -237,7 +237,7 @@ static inline bool second_level_holds(const struct core *core, uint64_t line) {
 
 /* Before the second level or the directory is looked at. */
 static inline void finish_pending(struct machine *machine) {
-    if (!machine->puts_off_second_level || machine->lends_lower ||
+    if (!machine->puts_off_second_level || machine->offloads_lower ||
         machine->first_pending == machine->next_result)
         return;
     machine->run_l2(machine->core, machine->core->first_line, machine->first_pending, machine->next_result);
@@ -257,8 +257,8 @@ static inline void add_result(struct machine *machine, struct access_result resu
         machine_flush(machine);
 }
 
-/* step.c and second_level.c, built plainly and for wide vectors. The last pair takes one request the long
- * way.
+/* step.c and second_level.c, built plainly and for wide vectors. The last pair carries out one request with
+ * no shortcut.
  */
 stepper step_plain, step_wide;
 second_level_runner run_l2_plain, run_l2_wide;
@@ -282,7 +282,7 @@ static inline uint64_t *key_of(struct core *core, enum request_kind kind, size_t
     return &core->keys[kind - 1][slot];
 }
 
-static inline void void_inline_caches(struct core *core, size_t place) {
+static inline void clear_inline_caches(struct core *core, size_t place) {
     uint32_t link = core->guards[place].first_inline_cache;
     for (; unlikely(link >= INLINE_CACHE_LIMIT); link = core->next_inline_caches[link - INLINE_CACHE_LIMIT])
         core->inline_caches[link - INLINE_CACHE_LIMIT] = 0;
@@ -292,7 +292,7 @@ static inline void void_inline_caches(struct core *core, size_t place) {
 
 static inline void set_fetch_key(struct core *core, size_t place, uint64_t key) {
     if (*key_of(core, REQUEST_FETCH, place) != key)
-        void_inline_caches(core, place);
+        clear_inline_caches(core, place);
     *key_of(core, REQUEST_FETCH, place) = key;
 }
 
@@ -314,12 +314,13 @@ static inline void hand_lru_time_to_page(struct core *core, size_t slot) {
     *page_lru_time = lru_time > *page_lru_time ? lru_time : *page_lru_time;
 }
 
-/* On a simple machine, before anything but a key changes the LRU time of this place in the core's arrays. */
+/* On a simple machine a hit updates only the slot's LRU time. Call this before reusing the slot, to pass that
+ * time on to its page and to the reuse analysis. */
 static inline void hand_on_lru_time(struct core *core, unsigned side, size_t slot) {
     if (side == SIDE_DATA)
         hand_lru_time_to_page(core, slot);
     if (side == SIDE_DATA && __builtin_expect(core->recent_lines[slot], 0))
-        recent_take_back(&core->machine->recent, core->recent_lines[slot] - 1U);
+        recent_drop_keys(&core->machine->recent, core->recent_lines[slot] - 1U);
 }
 
 bool core_can_give_keys(const struct geometry *geometry);
@@ -327,14 +328,15 @@ struct core *core_create(struct machine *machine, uint32_t number);
 void core_free(struct core *core);
 void drop_all_keys(struct core *core);
 
-/* For when the TLB's tags have been changed from outside, after the call below. */
+/* Rebuilds the page guesses after the TLB's tags were changed directly. Call core_separate_lru_times first.
+ */
 void guess_pages_afresh(struct side *side);
 
 /* On a simple machine: leaves each LRU time true and in its own slot, and drops all keys. */
-void core_part_lru_times(struct core *core);
+void core_separate_lru_times(struct core *core);
 
-/* Makes sure of room on the clock for so many ticks, and a run after them. */
-void machine_wind(struct machine *machine, uint32_t ticks);
+/* Renumbers the LRU times if the clock could not advance by so many ticks, and by a run after them. */
+void machine_reserve_ticks(struct machine *machine, uint32_t ticks);
 
 /* For when the machine's clock starts again. */
 void core_rewind(struct core *core);

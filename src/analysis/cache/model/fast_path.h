@@ -29,13 +29,13 @@ INLINE uint64_t line_of(struct fast_path visit) {
     return visit.core->first_line + request_address(visit.what) / 64;
 }
 
-/* Whether visit_fast_path will do. */
+/* Whether visit_fast_path can carry out the request. */
 INLINE bool is_fast_path(struct fast_path visit) {
     return !((visit.what % 64 + (visit.what >> REQUEST_SIZE_SHIFT)) / 64) &&
            is_own_region(visit.core, visit.what);
 }
 
-/* The shorter ways are not for such a line. */
+/* Whether the reuse analysis follows the line, which rules out refill and refill_with_page. */
 INLINE bool is_followed(struct fast_path visit) {
     return visit.side == SIDE_DATA && recent_follows(&visit.core->machine->recent, visit.what);
 }
@@ -62,13 +62,13 @@ INLINE unsigned ways_in_first(struct fast_path visit) {
     return match_set(visit.core->fast_path_tags + slot_at(visit, 0), visit.stride, line_of(visit));
 }
 
-/* The line's own, or else the oldest. */
+/* Returns the way that holds the line, or else the least recently used. */
 INLINE size_t way_for(struct fast_path visit, unsigned ways) {
     unsigned oldest = lowest_of_set(visit.core->lru_times + slot_at(visit, 0), visit.stride);
     return (size_t)__builtin_ctz(ways | (oldest & -(unsigned)!ways));
 }
 
-/* The slot has handed its LRU time on. */
+/* Puts the line in the slot, for which hand_on_lru_time has been called. */
 INLINE void occupy(struct fast_path visit, size_t slot, size_t tlb_slot) {
     struct core *core = visit.core;
     core->fast_path_tags[slot] = line_of(visit);
@@ -78,7 +78,7 @@ INLINE void occupy(struct fast_path visit, size_t slot, size_t tlb_slot) {
     set_keys(core, visit.side, slot, tlb_slot, request_address(visit.what) & ~UINT64_C(63), 6, true);
 }
 
-/* It is kept only if something missed. */
+/* Always writes the result, but keeps it only if something missed. */
 INLINE void write_result(struct fast_path visit, size_t way, bool missed_cache, bool missed_tlb) {
     struct access_result *result = visit.core->machine->next_result;
     visit.core->machine->next_result = result + (missed_cache | missed_tlb);

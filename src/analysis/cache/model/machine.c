@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "native/vectors.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,7 +32,7 @@ static bool is_fast_path(const struct geometry *geometry) {
 
 static void start_page(struct machine *machine, struct access_result *page) {
     machine->page = machine->next_result = machine->first_pending = page;
-    machine->last_result = page + PAGE_RESULTS - 1 - REMARK_LIMIT;
+    machine->last_result = page + PAGE_RESULTS - 1 - MARKER_LIMIT;
 }
 
 struct machine *machine_create(const struct geometry *geometry, const struct machine_observer *observer) {
@@ -51,7 +52,7 @@ struct machine *machine_create(const struct geometry *geometry, const struct mac
     machine->outer_has_last = machine->is_simple && !geometry->levels[LEVEL_LL].inclusive;
     machine->puts_off_second_level =
         machine->is_fast_path && machine->outer_has_last && !geometry->levels[LEVEL_L2].inclusive;
-    machine->lends_lower = machine->puts_off_second_level && observer->await_completion;
+    machine->offloads_lower = machine->puts_off_second_level && observer->await_completion;
     machine->outer = outer_create(geometry, machine->outer_has_last);
     machine->last = &machine->outer->last;
     machine->requester.core = CORE_LIMIT;
@@ -86,29 +87,29 @@ static void rewind_clock(struct machine *machine) {
 static void take_lower_back(struct machine *machine) {
     machine_flush(machine);
     machine->observer.await_completion(machine->observer.context);
-    machine->lends_lower = false;
-    machine->outer->lent_core = NULL;
+    machine->offloads_lower = false;
+    machine->outer->offloaded_core = NULL;
 }
 
 static void add_core(struct machine *machine, uint32_t number) {
-    if (machine->lends_lower && machine->core)
+    if (machine->offloads_lower && machine->core)
         take_lower_back(machine);
     machine->cores[number] = core_create(machine, number);
-    if (machine->lends_lower) {
+    if (machine->offloads_lower) {
         machine_flush(machine);
         machine->observer.await_completion(machine->observer.context);
-        machine->outer->lent_core = machine->cores[number];
+        machine->outer->offloaded_core = machine->cores[number];
     }
 }
 
 static void announce(struct machine *machine, const struct requester *requester) {
-    struct access_result remark = {.requester = {requester->thread, requester->space},
+    struct access_result marker = {.requester = {requester->thread, requester->space},
                                    .core = requester->core,
-                                   .remark = REMARK_REQUESTER};
-    machine->requester = remark;
+                                   .marker = MARKER_REQUESTER};
+    machine->requester = marker;
     machine->next_result -=
-        machine->next_result > machine->page && machine->next_result[-1].remark == REMARK_REQUESTER;
-    add_result(machine, remark);
+        machine->next_result > machine->page && machine->next_result[-1].marker == MARKER_REQUESTER;
+    add_result(machine, marker);
     machine->first_pending = machine->next_result;
 }
 
@@ -126,14 +127,14 @@ static void change_requester(struct machine *machine, const struct requester *re
     announce(machine, requester);
 }
 
-void machine_wind(struct machine *machine, uint32_t ticks) {
+void machine_reserve_ticks(struct machine *machine, uint32_t ticks) {
     if ((uint64_t)machine->clock + ticks > UINT32_MAX - TICKS_PER_RUN)
         rewind_clock(machine);
 }
 
 struct core *machine_enter(struct machine *machine, const struct requester *requester) {
     const struct access_result *last = &machine->requester;
-    machine_wind(machine, 0);
+    machine_reserve_ticks(machine, 0);
     if (last->requester.thread != requester->thread || last->requester.space != requester->space ||
         last->core != requester->core)
         change_requester(machine, requester);
@@ -141,6 +142,7 @@ struct core *machine_enter(struct machine *machine, const struct requester *requ
 }
 
 void machine_run(struct machine *machine, const struct requester *requester, size_t count) {
+    assert(count <= RUN_LIMIT);
     machine->step(machine, machine_enter(machine, requester), requester, count);
 }
 
@@ -153,6 +155,7 @@ bool machine_takes_probes(const struct machine *machine) {
 }
 
 void machine_feed(struct machine *machine, struct reuse *reuse) {
+    assert(!reuse || machine_takes_probes(machine));
     recent_forget_all(&machine->recent);
     machine->recent.reuse = reuse;
     for (size_t i = 0; i < CORE_LIMIT; i++)
@@ -226,9 +229,9 @@ uint64_t machine_locate(struct machine *machine, struct core *core, uint32_t spa
 
 static void forget(struct machine *machine, uint64_t number) {
     finish_pending(machine);
-    if (machine->lends_lower)
+    if (machine->offloads_lower)
         add_result(machine,
-                   (struct access_result){.requester.space = (uint32_t)number, .remark = REMARK_SPACE_END});
+                   (struct access_result){.requester.space = (uint32_t)number, .marker = MARKER_SPACE_END});
     else
         directory_forget(&machine->lower.directory, number);
 }

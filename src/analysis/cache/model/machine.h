@@ -39,16 +39,16 @@ enum result_flags {
     RESULT_PENDING = 16, /* it left the first level on its way to the second: see fast_path.h */
 };
 
-enum remark {
-    REMARK_NONE,
-    REMARK_REQUESTER, /* whose the results from here on are */
-    REMARK_CONTENDED, /* the number of the next result's line: from 1, in order of their first coherence
+enum marker {
+    MARKER_NONE,
+    MARKER_REQUESTER, /* names the thread and core of the results that follow */
+    MARKER_CONTENDED, /* the number of the next result's line: from 1, in order of their first coherence
                          misses */
-    REMARK_REAL_LINE,
-    REMARK_SPACE_END,
+    MARKER_REAL_LINE,
+    MARKER_SPACE_END,
 };
 
-/* What became of the part of a request that lies in one line. Or else a remark on the results that follow.
+/* What became of the part of a request that lies in one line. Or else a marker for the results that follow.
  */
 struct access_result {
     union {
@@ -64,12 +64,12 @@ struct access_result {
     };
     uint8_t missed; /* a bit for each enum level */
     uint8_t cause;  /* of the first level's miss */
-    uint8_t flags, remark;
+    uint8_t flags, marker;
 };
 
 /* The last four members as one word, so that one test can look at them all. */
-#define STATUS_WORD(missed, cause, flags, remark) \
-    ((uint32_t)(missed) | (uint32_t)(cause) << 8 | (uint32_t)(flags) << 16 | (uint32_t)(remark) << 24)
+#define STATUS_WORD(missed, cause, flags, marker) \
+    ((uint32_t)(missed) | (uint32_t)(cause) << 8 | (uint32_t)(flags) << 16 | (uint32_t)(marker) << 24)
 
 static inline uint32_t status_of(const struct access_result *result) {
     uint32_t status;
@@ -143,7 +143,7 @@ bool machine_takes_probes(const struct machine *machine);
 void machine_feed(struct machine *machine, struct reuse *reuse);
 void machine_advance_reuse(struct machine *machine, uint64_t time);
 
-/* How many results are on the page so far. The second turns it. */
+/* The first says how many results are on the page so far. The second exchanges the page for an empty one. */
 size_t machine_result_count(const struct machine *machine);
 void machine_flush(struct machine *machine);
 

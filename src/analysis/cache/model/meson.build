@@ -9,7 +9,6 @@ cachesim_lib = static_library(
   files(
     'cache.c',
     'config.c',
-    'config_tree.c',
     'core.c',
     'second_level.c',
     'directory.c',

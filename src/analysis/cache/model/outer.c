@@ -36,9 +36,9 @@ void outer_destroy(struct outer *outer) {
     free(outer);
 }
 
-void outer_heed(struct outer *outer, const struct access_result *remark) {
-    outer->first_line = space_number(remark->requester.space) << (REQUEST_ADDRESS_BITS - outer->line_bits);
-    outer->tlb = &outer->tlbs[remark->core];
+void outer_select(struct outer *outer, const struct access_result *marker) {
+    outer->first_line = space_number(marker->requester.space) << (REQUEST_ADDRESS_BITS - outer->line_bits);
+    outer->tlb = &outer->tlbs[marker->core];
     const struct shape *shape = &outer->geometry.levels[LEVEL_L2TLB];
     if (!shape->size || outer->tlb->lru.tags || outer->tlb->other.tags)
         return;
@@ -48,7 +48,7 @@ void outer_heed(struct outer *outer, const struct access_result *remark) {
         create_cache(&outer->tlb->other, &outer->geometry, LEVEL_L2TLB);
 }
 
-void outer_wind(struct outer *outer, size_t ticks) {
+void outer_reserve_ticks(struct outer *outer, size_t ticks) {
     if (outer->clock < UINT32_MAX - ticks)
         return;
     for (size_t i = 0; i < CORE_LIMIT; i++)

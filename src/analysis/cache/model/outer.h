@@ -17,10 +17,10 @@ struct outer {
     /* The last level is one of these. The machine's own thread runs the second. */
     struct queues queues;
     struct cache last;
-    struct core *lent_core; /* whose second level is run from here too: see struct lower */
+    struct core *offloaded_core; /* whose second level is run from here too: see struct lower */
     uint32_t clock;
     unsigned line_bits, page_bits;
-    uint64_t first_line;    /* of the space that the latest remark gave */
+    uint64_t first_line;    /* of the space that the latest marker gave */
     struct second_tlb *tlb; /* of its core */
     uint64_t last_misses[CAUSE_COUNT], tlb_misses;
     struct geometry geometry;
@@ -30,11 +30,11 @@ struct outer {
 struct outer *outer_create(const struct geometry *geometry, bool has_last);
 void outer_destroy(struct outer *outer);
 
-/* Follows a remark on a requester. */
-void outer_heed(struct outer *outer, const struct access_result *remark);
+/* Selects the space and the core that a MARKER_REQUESTER names. */
+void outer_select(struct outer *outer, const struct access_result *marker);
 
-/* Makes sure of so many more ticks. */
-void outer_wind(struct outer *outer, size_t ticks);
+/* Renumbers the LRU times if the clock could not advance by so many ticks. */
+void outer_reserve_ticks(struct outer *outer, size_t ticks);
 
 /* outer_levels.c, built plainly and for wide vectors. */
 typedef void completer(struct machine *machine, struct access_result *results, size_t count);

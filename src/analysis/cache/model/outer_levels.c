@@ -12,7 +12,7 @@
 
 enum { BULK_SIZE = 256, RESULTS_PER_LINE = 64 / sizeof(struct access_result), GROUP = 8, SETS_AHEAD = 12 };
 
-/* Of results in a row, with no remark between them. */
+/* Of results in a row, with no marker between them. */
 struct lists {
     size_t tlb_count, last_count;
     struct access_result *for_tlb[BULK_SIZE], *for_last[BULK_SIZE];
@@ -88,14 +88,14 @@ INLINE void visit_last(struct outer *outer, const struct lists *lists, struct qu
     }
 }
 
-static void heed(struct machine *machine, const struct access_result *remark) {
-    if (remark->remark == REMARK_REQUESTER)
-        outer_heed(machine->outer, remark);
-    else if (remark->remark == REMARK_SPACE_END)
-        directory_forget(&machine->lower.directory, remark->requester.space);
+static void apply_marker(struct machine *machine, const struct access_result *marker) {
+    if (marker->marker == MARKER_REQUESTER)
+        outer_select(machine->outer, marker);
+    else if (marker->marker == MARKER_SPACE_END)
+        directory_forget(&machine->lower.directory, marker->requester.space);
 }
 
-/* A contended result is seldom far from the next remark, so lists would not repay themselves. It is never
+/* A contended result is seldom far from the next marker, so lists would not repay themselves. It is never
  * pending. */
 INLINE void complete_alone(struct outer *outer, struct access_result *result) {
     if (result->missed & TLB_MISSES && outer->geometry.levels[LEVEL_L2TLB].size)
@@ -113,8 +113,8 @@ complete_in_bulk(struct machine *machine, struct access_result *first, const str
         first_with(first, end - first > BULK_SIZE ? first + BULK_SIZE : end, STATUS_WORD(0, 0, 0, UINT8_MAX));
     for (const struct access_result *each = first; each < next; each += RESULTS_PER_LINE)
         __builtin_prefetch(each + RESULTS_AHEAD);
-    if (outer->lent_core)
-        machine->run_l2(outer->lent_core, outer->first_line, first, next);
+    if (outer->offloaded_core)
+        machine->run_l2(outer->offloaded_core, outer->first_line, first, next);
     list_results(first, next, &lists);
     fetch_sets(outer, &lists);
     if (lists.tlb_count && queues_are_like(&outer->tlb->lru, WAY_GROUP))
@@ -130,11 +130,11 @@ complete_in_bulk(struct machine *machine, struct access_result *first, const str
 
 void COMPLETE(struct machine *machine, struct access_result *results, size_t count) {
     struct outer *outer = machine->outer;
-    outer_wind(outer, count);
+    outer_reserve_ticks(outer, count);
     for (struct access_result *next = results, *end = results + count; next < end;) {
         __builtin_prefetch(next + RESULTS_AHEAD);
-        if (next->remark)
-            heed(machine, next++);
+        if (next->marker)
+            apply_marker(machine, next++);
         else if (next->flags & RESULT_CONTENDED)
             complete_alone(outer, next++);
         else

@@ -101,7 +101,7 @@ INLINE uint64_t put_page(struct side *side, uint32_t slot, uint64_t page) {
     return old_page;
 }
 
-/* For a page that is not its guess's, which it then is. Returns whether it missed. */
+/* Looks up a page that the guess did not name, and makes it the guess. Returns whether it missed. */
 __attribute__((noinline)) static bool search_tlb(struct core *core, unsigned which, uint64_t page,
                                                  uint32_t clock) {
     struct side *side = &core->sides[which];

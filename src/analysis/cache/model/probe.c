@@ -15,7 +15,8 @@ STAGE(probe_slowly) {
     return machine->clock + 1;
 }
 
-/* Most are of two lines that both have keys. To use the first again would change nothing. */
+/* Most requests that straddle lines cover two that both have keys. If the second has none, the slow path
+ * repeats the first, which is harmless. */
 STAGE(probe_anything) {
     uint64_t address = request_address(what), second = (address | 63) + 1, end = address + request_size(what);
     enum request_kind kind = request_kind(what);
@@ -72,19 +73,19 @@ static probe_function *function_for(const struct core *core, unsigned side) {
 }
 
 /* For a line that has just been fetched. */
-static void stamp_inline_cache(struct core *core, uint32_t number, uint64_t bias, uint64_t line_address) {
+static void fill_inline_cache(struct core *core, uint32_t number, uint64_t bias, uint64_t line_address) {
     size_t slot = (size_t)core->hints[line_address / 64 % HINT_COUNT] - FIRST_HINT;
     struct guard *guard = &core->guards[slot];
     if (unlikely(*key_of(core, REQUEST_FETCH, slot) != line_address || number == NO_INLINE_CACHE))
         return;
     if (unlikely(core->inline_caches[number]))
-        void_inline_caches(core, core->inline_caches[number] / 2 - FIRST_HINT);
+        clear_inline_caches(core, core->inline_caches[number] / 2 - FIRST_HINT);
     core->inline_caches[number] = 2 * (FIRST_HINT + (uint32_t)slot);
     if (unlikely(guard->first_inline_cache) && guard->bias == bias) {
         core->next_inline_caches[number] = guard->first_inline_cache;
         number += INLINE_CACHE_LIMIT;
     } else if (unlikely(guard->first_inline_cache)) {
-        void_inline_caches(core, slot);
+        clear_inline_caches(core, slot);
     }
     *guard = (struct guard){bias, core->pages[slot], number};
 }
@@ -93,7 +94,7 @@ PROBE_CALL static uint32_t probe_fetch(struct core *core, uint64_t address, cons
                                        uint32_t tick) {
     uint64_t bias = address - ((const struct fetch_probe *)probe)->line_address;
     tick = function_for(core, SIDE_CODE)(core, address, probe, tick);
-    stamp_inline_cache(core, (uint32_t)probe->detail, bias, request_address(address));
+    fill_inline_cache(core, (uint32_t)probe->detail, bias, request_address(address));
     return tick;
 }
 

@@ -27,7 +27,7 @@ struct queues {
 struct queues queues_create(const struct geometry *geometry, enum level level);
 void queues_free(struct queues queues);
 
-/* Makes it a recent one. */
+/* Looks the number up, and caches it as a recent one. */
 void recall_number(struct tag_numbers *numbers, uint64_t high_bits);
 
 /* For the commonest shapes, whose loops have code of their own. */
@@ -56,7 +56,8 @@ static inline uint32_t short_tag(struct tag_numbers *numbers, uint64_t tag) {
     return (uint32_t)(recent->value + tag % (1 << PLAIN_TAG_BITS));
 }
 
-/* Or the stride, if it is not there. What has left a queue lingers in its padding. */
+/* Returns the tag's position, or the stride if it is absent. An evicted tag may still be found in the
+ * padding. */
 static inline uint32_t place_in_queue(const uint32_t *queue, uint32_t stride, uint32_t tag) {
     if (stride == WAY_GROUP)
         return (uint32_t)__builtin_ctz(match_32(queue, tag) | 1U << WAY_GROUP);
@@ -94,7 +95,7 @@ static inline __attribute__((always_inline)) bool queues_hit(struct queues queue
     return move_to_front(queue_of(queues, line), queues.stride, tag) < queues.ways;
 }
 
-/* Or a place beyond the ways. The queues may be absent. */
+/* Returns the line's position, or one beyond the ways if it is absent. The level itself may be absent. */
 static inline uint32_t place_of_line(const struct queues *queues, uint64_t line) {
     if (!queues->tags)
         return queues->ways;

@@ -6,7 +6,7 @@ static uint32_t last_use_of(const struct recent_line *line) {
     return line->core ? line->core->lru_times[line->slot] : line->last_use;
 }
 
-void recent_take_back(struct recent_lines *recent, uint32_t number) {
+void recent_drop_keys(struct recent_lines *recent, uint32_t number) {
     struct recent_line *line = &recent->lines[number];
     struct core *core = line->core;
     if (!core)
@@ -17,7 +17,7 @@ void recent_take_back(struct recent_lines *recent, uint32_t number) {
     drop_keys_at(core, SIDE_DATA, line->slot);
 }
 
-/* No branch on the order could be predicted. */
+/* It has no branches, since the order of the lines cannot be predicted. */
 static uint32_t oldest_line(const struct recent_lines *recent) {
     uint64_t oldest = UINT64_MAX; /* with the number in the low half */
     for (uint32_t i = 0; i < recent->count; i++) {
@@ -38,7 +38,7 @@ static void sink_below_others(const struct recent_lines *recent, const struct re
 }
 
 /* Returns its number, which the caller gives to another. */
-static uint32_t dismiss_oldest(struct recent_lines *recent) {
+static uint32_t evict_oldest(struct recent_lines *recent) {
     uint32_t number = oldest_line(recent);
     const struct recent_line *line = &recent->lines[number];
     if (recent->residencies)
@@ -54,10 +54,10 @@ static uint32_t admit(struct recent_lines *recent, uint64_t address, uint32_t en
     while (number < recent->count && recent->lines[number].entry != entry)
         number++;
     if (number == RECENT_LINE_LIMIT)
-        number = dismiss_oldest(recent);
+        number = evict_oldest(recent);
     else if (number == recent->count)
         recent->count++;
-    recent_take_back(recent, number);
+    recent_drop_keys(recent, number);
     recent->lines[number] = (struct recent_line){address, entry};
     return number;
 }
@@ -81,9 +81,9 @@ void recent_add(struct recent_lines *recent, struct core *core, uint32_t slot, u
 
 void recent_forget_all(struct recent_lines *recent) {
     for (uint32_t i = 0; i < recent->count; i++)
-        recent_take_back(recent, i);
+        recent_drop_keys(recent, i);
     while (recent->count) {
-        uint32_t oldest = dismiss_oldest(recent);
+        uint32_t oldest = evict_oldest(recent);
         recent->lines[oldest] = recent->lines[--recent->count];
     }
 }

@@ -42,7 +42,7 @@ static inline bool recent_follows(const struct recent_lines *recent, uint64_t ad
 void recent_add(struct recent_lines *recent, struct core *core, uint32_t slot, uint64_t address);
 
 /* Drops the keys of the line with this number, from 0. */
-void recent_take_back(struct recent_lines *recent, uint32_t number);
+void recent_drop_keys(struct recent_lines *recent, uint32_t number);
 
 /* Leaves the stack in its true order, or ends every residency. */
 void recent_forget_all(struct recent_lines *recent);

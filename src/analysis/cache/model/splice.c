@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { FIRST_LEVELS = 4 };
@@ -39,7 +40,7 @@ bool machine_end_slice(struct machine *machine, struct ending *ending) {
         return false;
     bool fits_clock = !machine->has_rewound && machine->clock < TICKS_PER_RUN;
     recent_forget_all(&machine->recent);
-    core_part_lru_times(core);
+    core_separate_lru_times(core);
     ending->clock = machine->clock;
     memcpy(ending->lru_times, core->lru_times, core->slot_count * sizeof *core->lru_times);
     for (unsigned i = 0; i < FIRST_LEVELS; i++) {
@@ -66,7 +67,7 @@ bool results_hold(struct core *core, const struct access_result *results, size_t
         return true;
     for (const struct access_result *result = results; result < results + count; result++) {
         __builtin_prefetch(result + RESULTS_AHEAD);
-        if (is_own_region(core, result->part) || result->remark)
+        if (is_own_region(core, result->part) || result->marker)
             continue;
         uint64_t line = virtual_line(core, result);
         if (real_line(machine, core, core->space, line) != line)
@@ -76,8 +77,9 @@ bool results_hold(struct core *core, const struct access_result *results, size_t
 }
 
 void splice_begin(struct splice *splice, struct core *core) {
+    assert(core->machine->offloads_lower);
     recent_forget_all(&core->machine->recent);
-    core_part_lru_times(core);
+    core_separate_lru_times(core);
     splice->core = core;
     splice->clock = core->machine->clock;
     splice->open_tlb_sets = core->sides[SIDE_DATA].tlb.sets;
@@ -169,11 +171,12 @@ void splice_results(struct splice *splice, const struct access_result *results, 
     const struct access_result *end = results + count;
     for (const struct access_result *next = results;
          (next = copy_sure_misses(splice, next, end, sites)) < end; next++)
-        if (!next->remark)
+        if (!next->marker)
             judge(splice, next, sites[next->site]);
 }
 
-/* A cache's tags have been kept. So have a TLB's, until it filled. */
+/* Copies a set's final state from the worker. Splicing has kept a cache's tags up to date, and a TLB's until
+ * the set filled. */
 static void take_over_set(const struct splice *splice, struct cache *cache, uint32_t set, bool is_tlb,
                           const struct ending *ending) {
     size_t start = first_slot(splice->core, cache) + set;
@@ -188,7 +191,7 @@ static void take_over_set(const struct splice *splice, struct cache *cache, uint
 void splice_end(const struct splice *splice, const struct ending *ending) {
     struct core *core = splice->core;
     recent_forget_all(&core->machine->recent);
-    machine_wind(core->machine, ending->clock);
+    machine_reserve_ticks(core->machine, ending->clock);
     for (unsigned i = 0; i < FIRST_LEVELS; i++) {
         struct cache *cache = first_level(core, i);
         for (uint32_t set = 0; set < cache->sets * cache->stride; set += cache->stride)

@@ -135,7 +135,7 @@ INLINE enum cause visit_second_level(struct visit *visit, uint64_t line) {
 }
 
 INLINE void miss_first_level(struct visit *visit, uint64_t line, bool conflict) {
-    if (visit->is_simple && (visit->machine->lends_lower || is_own_region(visit->core, visit->part))) {
+    if (visit->is_simple && (visit->machine->offloads_lower || is_own_region(visit->core, visit->part))) {
         visit->missed |= (uint8_t)(1 << (LEVEL_L1I + visit->side));
         visit->cause = CAUSE_CAPACITY;
         visit->flags = RESULT_PENDING;
@@ -221,8 +221,8 @@ INLINE void give_keys(struct visit *visit, uint64_t address, uint32_t slot, uint
              !visit->is_read_only);
 }
 
-INLINE void add_remark(struct machine *machine, enum remark remark, uint64_t value) {
-    *machine->next_result++ = (struct access_result){.line_number = value, .remark = (uint8_t)remark};
+INLINE void add_marker(struct machine *machine, enum marker marker, uint64_t value) {
+    *machine->next_result++ = (struct access_result){.line_number = value, .marker = (uint8_t)marker};
 }
 
 INLINE void report(struct visit *visit, uint32_t site, uint64_t virtual_line, uint64_t line) {
@@ -233,11 +233,11 @@ INLINE void report(struct visit *visit, uint32_t site, uint64_t virtual_line, ui
         contended->number = ++machine->contended_lines;
     if (contended && contended->number) {
         visit->flags |= RESULT_CONTENDED;
-        add_remark(machine, REMARK_CONTENDED, contended->number);
+        add_marker(machine, MARKER_CONTENDED, contended->number);
     }
     if (unlikely(line != virtual_line) && visit->flags & (RESULT_LEAVES_CORE | RESULT_PENDING)) {
         visit->flags |= RESULT_RELOCATED;
-        add_remark(machine, REMARK_REAL_LINE, line);
+        add_marker(machine, MARKER_REAL_LINE, line);
     }
     if (!(visit->missed |
           visit->flags)) /* with ||, gcc would keep the visit in memory, to load both at once */

@@ -144,7 +144,7 @@ void analysis_take_piece(struct analysis *analysis, const struct queued_piece *p
 
 void analysis_take_horizon(struct analysis *analysis, uint64_t tsc, bool is_last) {
     analysis->horizon = is_last || tsc < UINT64_MAX ? tsc : UINT64_MAX - 1;
-    /* Only now, since their last pieces came after their ends. */
+    /* Threads' ends are scheduled only now, because a fetch gives records before pieces. */
     while (arrlenu(analysis->ending))
         list_if_due(analysis, arrpop(analysis->ending));
     /* In a trace that was cut short, threads have no ends. */
@@ -281,14 +281,14 @@ static void advance(struct analysis *analysis, struct analysed_thread *thread) {
     if (analysis->latest != thread)
         thread->instructions_alone = 0;
     analysis->latest = thread;
-    thread->heard_tsc = analysis->now;
+    thread->silent_since = analysis->now;
     if (thread->open) {
         close_batch(analysis, thread);
     } else if (!thread->has_started) {
         thread->has_started = true;
         arrput(analysis->present, thread);
         shadow_add_writer(&analysis->shadow, thread->identity.number, thread->identity.space);
-        note_birth(analysis, thread);
+        note_thread_start(analysis, thread);
         analysis->budget -= BIRTH_COST;
     } else if (thread->cursor && !cursor_is_done(thread->cursor)) {
         read_batch(analysis, thread);
@@ -341,7 +341,7 @@ void analysis_conclude_plan(struct analysis *analysis, struct analysed_thread *t
     /* Until its log has been simulated, it may be waiting for memtick. */
     if (analysis->shadow.writers[thread->identity.number].simulated < plan->end &&
         thread->calls.role == CALL_NONE)
-        thread->heard_tsc = analysis->now;
+        thread->silent_since = analysis->now;
     uint64_t end = creation != UINT64_MAX ? creation
                    : thread->has_ended    ? UINT64_MAX
                    : spins                ? thread->spins.last_end

@@ -46,14 +46,14 @@ struct atomics {
     struct balance {
         uint64_t address;
         int64_t count;
-        bool has_set; /* the word, so that its next sum only releases that */
+        bool has_set; /* it has set the word, so its next addition only releases that */
     } balances[BALANCE_LIMIT];
     /* Of its latest atomic instruction. */
     uint64_t latest_pc, latest_address, latest_position;
     bool was_weak, was_attempt;
     enum atomic_read read;
     struct sync_word *attempted;    /* the lock; or NULL */
-    uint64_t taken_at, released_at; /* the positions at which it last did so to a lock */
+    uint64_t taken_at, released_at; /* the positions at which it last took and released a lock */
     uint64_t section_pc;            /* of its latest attempt, until it has released `lock`; or 0 */
     /* For finding a lock's own fields. */
     bool seeks_fields;
@@ -105,22 +105,23 @@ struct creation {
 };
 
 struct calls {
-    enum call_role role; /* of the one that it is in */
+    enum call_role role; /* of the call that the thread is in */
     bool may_block, awaits_exec;
     uint64_t values[7], tsc;
     uint64_t woken_tsc;         /* when its wait was first seen to have been ended; or 0 */
     struct sync_word *futex;    /* of that call; or NULL */
     struct creation *creations; /* an stb_ds array */
     struct descriptors *descriptors;
-    uint64_t changed_files_at;   /* the position after its latest call that may have */
-    uint64_t debt, instructions; /* ticks spent in calls, less instructions run since; and at the last call */
+    uint64_t changed_files_at; /* the position after its latest call that may have changed a file */
+    uint64_t uncharged_ticks, instructions; /* ticks spent in calls, less instructions run since; and its
+                                               instruction count at the last call */
 };
 
 struct analysed_thread {
     struct memtick_thread identity;
     uint32_t creator;
     bool continues;
-    bool has_company; /* another thread has run in its space */
+    bool has_siblings; /* another thread has run in its space */
     uint64_t thread_pointer, start_tsc;
     uint64_t end_tsc; /* UINT64_MAX until the end has been fetched */
     bool has_started, has_ended, is_listed;
@@ -129,15 +130,15 @@ struct analysed_thread {
     size_t next_piece;
 
     const struct memtick_batch *open; /* its stores have been noted, but not its loads; or NULL */
-    uint64_t position, instructions;  /* before that */
+    uint64_t position, instructions;  /* at the start of the open batch */
     struct steps unchecked;           /* those of its steps whose loads matter */
     uint64_t *loads, *loads_end;      /* if it was listed, the second is not NULL */
     uint32_t listing_backoff, batches_until_listing;
-    uint64_t open_end;                /* the position after it */
-    uint64_t heard_tsc;               /* since when it has been silent, and the scheduler waiting for it */
-    uint64_t checkpoint_instructions; /* at the latest one */
+    uint64_t open_end;     /* the position after the open batch */
+    uint64_t silent_since; /* since then it has logged nothing, while the scheduler waited for it */
+    uint64_t checkpoint_instructions; /* at the latest checkpoint */
     uint64_t instructions_alone;      /* since any other thread did something */
-    struct plan plan;                 /* what has not been handed over */
+    struct plan plan;                 /* the part that the scheduler has not taken yet */
 
     struct path_facts *latest_path;
     uint64_t stack_pointer;
@@ -163,7 +164,8 @@ struct clean_places {
 struct analysis {
     struct memtick_reader *reader;
     struct worker_decoder *worker_decoder;
-    struct analysed_thread **threads; /* an stb_ds array, by number; NULL unless it is among the next */
+    struct analysed_thread *
+        *threads; /* an stb_ds array, by number; NULL unless the thread is still being analysed */
     struct analysed_thread **present; /* an stb_ds array: started, and not yet simulated to the end */
     struct priority_queue due;        /* threads by the time of what they do next, in half ticks */
     struct priority_queue records;    /* of spaces' starts and ends, from malloc */
@@ -172,7 +174,7 @@ struct analysis {
     uint64_t horizon, now;
     bool is_round_new;
     int64_t budget;                  /* how much more work this round may take */
-    struct analysed_thread *latest;  /* that did something; or NULL */
+    struct analysed_thread *latest;  /* the last thread that did something; or NULL */
     struct path_facts **paths;       /* stb_ds arrays */
     struct analysed_thread **ending; /* during a fetch */
     struct unmapping *unmappings;
@@ -207,7 +209,7 @@ static inline bool analysis_has_finished(const struct analysis *analysis) {
 /* Sets the end of the thread's plan, and whether it is idle there. */
 void analysis_conclude_plan(struct analysis *analysis, struct analysed_thread *thread);
 
-/* Once the thread has been simulated to its end. */
+/* Frees a thread that has been simulated to its end. */
 void analysis_forget(struct analysis *analysis, struct analysed_thread *thread);
 
 /* While only one thread does anything, the scheduler reads its log alone, and passes on only its events. The
@@ -274,10 +276,10 @@ bool has_unseen_write(struct analysis *analysis, const struct analysed_thread *t
 bool begin_atomic(struct analysis *analysis, struct analysed_thread *thread, struct path_facts *facts,
                   const struct site_facts *operand, uint64_t address, uint64_t position_after);
 
-/* At its end: which writes the instruction must wait for. */
+/* At the end of the open batch: which writes the instruction must wait for. */
 enum atomic_read scope_of_atomic(struct analysis *analysis, struct analysed_thread *thread, uint64_t address);
 
-/* Then, once the read has been checked. */
+/* Call this after the instruction's read has been checked. */
 void end_atomic(struct analysed_thread *thread, uint64_t position);
 
 /* For a plain store. Returns whether it is weak. */
@@ -291,7 +293,7 @@ enum atomic_read scope_of_load(struct analysed_thread *thread, enum load_kind ki
 /* For the first batch of a critical section, while `seeks_fields` is set. */
 void look_for_lock_fields(struct analysis *analysis, struct analysed_thread *thread);
 
-/* If it holds the word. */
+/* Does nothing unless the thread holds the lock. */
 void release_lock(struct analysed_thread *thread, struct sync_word *word, uint64_t position);
 void release_all_locks(struct analysed_thread *thread);
 
@@ -310,7 +312,7 @@ static inline bool is_near_stack(uint64_t stack_pointer, uint64_t address) {
     return address - stack_pointer + REACH < UINT64_C(2) * REACH;
 }
 
-/* Whether these loads, the last of a batch, go round and round. */
+/* Whether these loads, the last of a batch, repeat as those of a wait loop would. */
 bool may_end_in_spin(const uint64_t *loads, const uint64_t *end);
 
 void note_yield(struct analysed_thread *thread);
@@ -331,7 +333,7 @@ void leave_call(struct analysed_thread *thread);
 void pass_window_edge(const struct analysis *analysis, struct analysed_thread *thread,
                       const struct memtick_event *event);
 
-void note_birth(struct analysis *analysis, struct analysed_thread *thread);
+void note_thread_start(struct analysis *analysis, struct analysed_thread *thread);
 void note_exit(struct analysis *analysis, struct analysed_thread *thread);
 
 /* Whether the others should go on without a thread that is silent. */

@@ -18,7 +18,8 @@
 enum {
     LOCK_STREAK = 2,
     LOCK_SECTIONS = 8,
-    /* A barrier lets a thread arrive twice in a row, but no more. */
+    /* At a barrier one thread can arrive twice in a row. So only a longer streak shows that a word is no
+       barrier. */
     COUNTER_STREAK = 4,
     RETRY_REFERENCES = 128,
     OWNER_TRIALS = 4,
@@ -51,7 +52,7 @@ void release_all_locks(struct analysed_thread *thread) {
         release_lock(thread, thread->atomics.held[0], thread->position);
 }
 
-/* Any other holder's attempt must have failed. */
+/* The lock has been released, so the attempt of any other thread that seemed to hold it must have failed. */
 static void end_all_holds(struct analysed_thread *thread, struct sync_word *word, uint64_t position) {
     release_lock(thread, word, position);
     while (arrlenu(word->holders))

@@ -291,7 +291,7 @@ static size_t creation_of(const struct calls *calls, uint32_t tid) {
     return index;
 }
 
-void note_birth(struct analysis *analysis, struct analysed_thread *thread) {
+void note_thread_start(struct analysis *analysis, struct analysed_thread *thread) {
     struct analysed_thread *creator =
         thread->creator < arrlenu(analysis->threads) ? analysis->threads[thread->creator] : NULL;
     if (!creator || !creator->has_started || creator == thread) {
@@ -299,7 +299,7 @@ void note_birth(struct analysis *analysis, struct analysed_thread *thread) {
         for (size_t i = 0; i < arrlenu(analysis->present); i++)
             if (analysis->present[i] != thread &&
                 analysis->present[i]->identity.space == thread->identity.space)
-                thread->has_company = analysis->present[i]->has_company = true;
+                thread->has_siblings = analysis->present[i]->has_siblings = true;
         /* Another tool's text says nothing of who made whom, and its threads start together. */
         if (!(analysis->run_flags & MEMTICK_RUN_IMPORTED))
             add_fence(analysis, thread);
@@ -312,8 +312,8 @@ void note_birth(struct analysis *analysis, struct analysed_thread *thread) {
     thread->calls.descriptors = is_process && creation ? creation->descriptors : calls->descriptors;
     thread->calls.descriptors->users++;
     add_wait(analysis, thread, 0, thread->creator, creation ? creation->position : creator->position);
-    thread->has_company = thread->identity.space == creator->identity.space;
-    creator->has_company |= thread->has_company;
+    thread->has_siblings = thread->identity.space == creator->identity.space;
+    creator->has_siblings |= thread->has_siblings;
     calls->awaits_exec |= is_process && thread->identity.space == creator->identity.space;
     if (creation)
         drop_creation(calls, index);
@@ -355,7 +355,7 @@ void begin_call(struct analysis *analysis, struct analysed_thread *thread,
     leave_call(thread);
     memcpy(calls->values, event->values, sizeof calls->values);
     calls->values[0] = system_call_of(analysis->architecture, event->values[0]);
-    calls->debt -= calls->debt < worked ? calls->debt : worked;
+    calls->uncharged_ticks -= calls->uncharged_ticks < worked ? calls->uncharged_ticks : worked;
     calls->instructions = thread->instructions;
     calls->tsc = event->tsc;
     calls->role = role_of(calls);
@@ -383,8 +383,8 @@ void begin_call(struct analysis *analysis, struct analysed_thread *thread,
  * So past an allowance it is charged an instruction a tick. */
 static void charge_for_call(struct analysed_thread *thread, uint64_t ticks) {
     ticks = ticks < LONGEST_CHARGE ? ticks : LONGEST_CHARGE;
-    if (thread->calls.debt < CALL_ALLOWANCE)
-        thread->calls.debt += ticks;
+    if (thread->calls.uncharged_ticks < CALL_ALLOWANCE)
+        thread->calls.uncharged_ticks += ticks;
     else
         add_constraint(thread, (struct constraint){thread->position, ticks, .kind = CONSTRAINT_DELAY});
 }
@@ -446,7 +446,7 @@ bool is_asleep(const struct analysis *analysis, struct analysed_thread *thread) 
     struct calls *calls = &thread->calls;
     calls->woken_tsc = may_be_woken(calls) ? calls->woken_tsc ?: analysis->now : 0;
     if (!calls->woken_tsc)
-        return analysis->now - thread->heard_tsc >= patience_with(calls);
+        return analysis->now - thread->silent_since >= patience_with(calls);
     if (analysis->now - calls->woken_tsc < PREEMPTION_TIME)
         return false;
     if (calls->futex) {

@@ -29,16 +29,16 @@ enum atomic_operation {
 /* Of a compare-and-swap, this concerns the value that it expects. */
 struct value_use {
     enum atomic_operation operation;
-    bool decides : 1;         /* a branch */
-    bool tests_equality : 1;  /* by such a branch */
-    bool tests_zero : 1;      /* likewise, and with the value unchanged */
+    bool decides : 1;         /* a branch depends on the value */
+    bool tests_equality : 1;  /* such a branch tests for equality */
+    bool tests_zero : 1;      /* it compares the unchanged value with zero */
     bool escapes : 1;         /* it becomes an address, or is returned or stored elsewhere */
     bool feeds_swap : 1;      /* a compare-and-swap expects it */
-    bool precedes_swap : 1;   /* of its word, soon after */
-    bool precedes_update : 1; /* by any atomic instruction */
+    bool precedes_swap : 1;   /* a compare-and-swap of the same word follows soon */
+    bool precedes_update : 1; /* some atomic instruction follows */
     bool is_stored_back : 1;
-    bool is_always_stored_back : 1; /* before any branch */
-    bool survives : 1;              /* the window's end */
+    bool is_always_stored_back : 1; /* it is stored back before any branch */
+    bool survives : 1;              /* it is still held somewhere at the window's end */
 };
 
 struct value_use follow_value(const struct instruction_window *window);

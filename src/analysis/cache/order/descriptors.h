@@ -17,7 +17,7 @@ struct pipe_write {
 /* One direction of a pipe or a pair of sockets. */
 struct pipe {
     uint32_t users;
-    bool is_lost; /* track of its bytes */
+    bool is_lost; /* its bytes can no longer be matched with their writes */
     uint64_t written, read;
     struct pipe_write *writes; /* an stb_ds array; those from `oldest` on have unread bytes */
     size_t oldest;

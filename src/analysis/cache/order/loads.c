@@ -1,4 +1,4 @@
-/* A thread whose course may depend on a value waits for the writes that the value may have come from. */
+/* A thread whose path may depend on a value waits for the writes that the value may have come from. */
 #include "analysis/cache/order/analysis.h"
 
 #include <stb_ds.h>

@@ -25,7 +25,7 @@ enum loop_kind { LOOP_UNKNOWN, LOOP_WITH_STATE, LOOP_STATELESS };
 struct path_facts {
     struct path_facts *successor, *predecessor; /* the latest; or NULL */
     const struct memtick_path *path;
-    uint32_t references;      /* unless it repeats */
+    uint32_t references;      /* instructions, reads and writes of a step, unless it repeats */
     uint32_t loop_references; /* of a round of the stateless loop that it begins */
     uint16_t address_count, store_count, load_count;
     uint8_t pauses;
@@ -33,7 +33,7 @@ struct path_facts {
     uint8_t loop;   /* an enum loop_kind */
     bool is_plain;  /* it has no string and no atomic */
     bool is_work;   /* it has run many times, and never as part of a wait loop */
-    bool is_quick;  /* both */
+    bool is_quick;  /* it is both plain and work */
     bool knows_atomic;
     struct value_use atomic;
     const struct architecture *architecture;

@@ -151,7 +151,7 @@ static void hand_over(struct scheduler *scheduler, struct analysed_thread *analy
     struct plan *from = &analysed->plan, *to = &thread->plan;
     size_t constraints = arrlenu(from->constraints), spins = arrlenu(from->spins),
            checkpoints = arrlenu(from->checkpoints);
-    /* Its open batch may yet add some before these. */
+    /* Constraints within the open batch stay behind, since more may yet be added before them. */
     while (constraints && from->constraints[constraints - 1].position > analysed->position)
         constraints--;
     next_checkpoint(thread);

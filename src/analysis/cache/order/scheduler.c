@@ -1,6 +1,6 @@
 /*
- * A quantum is a small share of the time for which all has been calm, so the start of any contention is seen
- * soon enough. In a short one, a thread runs ahead of the others only through code that has met no
+ * A quantum is a small share of the time since anything was last contended, so the start of any contention is
+ * seen soon enough. In a short one, a thread runs ahead of the others only through code that has met no
  * contention. A long one ends only at a stamp, where generated code can stop too: fused simulation then gives
  * the same order as requests do.
  */
@@ -99,22 +99,24 @@ struct quantum {
     bool is_long;
 };
 
-static void heed_alarm(struct scheduler *scheduler) {
+static void obey_alarm(struct scheduler *scheduler) {
     struct runner *runner = scheduler->runner;
     if (!runner->alarm->is_raised)
         return;
     runner->alarm->is_raised = false;
     runner->encoder.by_site[runner->alarm->site]->is_contended = true;
-    scheduler->calm_since = scheduler->now > scheduler->calm_since ? scheduler->now : scheduler->calm_since;
+    scheduler->uncontended_since =
+        scheduler->now > scheduler->uncontended_since ? scheduler->now : scheduler->uncontended_since;
 }
 
 static struct quantum next_quantum(struct scheduler *scheduler, const struct scheduled_thread *thread) {
     uint64_t now = scheduler->now, second = priority_queue_second_tsc(&scheduler->ready);
-    heed_alarm(scheduler);
+    obey_alarm(scheduler);
     scheduler->runner->alarm->time = now;
     if (second == UINT64_MAX && !arrlenu(scheduler->pollers))
         return (struct quantum){UINT64_MAX, UINT64_MAX, true};
-    uint64_t length = now > scheduler->calm_since ? (now - scheduler->calm_since) / CALM_PER_QUANTUM : 0;
+    uint64_t length =
+        now > scheduler->uncontended_since ? (now - scheduler->uncontended_since) / CALM_PER_QUANTUM : 0;
     length = length < SHORTEST_QUANTUM  ? SHORTEST_QUANTUM
              : length < LONGEST_QUANTUM ? length
                                         : LONGEST_QUANTUM;
@@ -147,11 +149,11 @@ static enum quantum_end run_quantum(struct scheduler *scheduler, struct schedule
             /* Locks are taken, and others are woken, in the order of time. */
             if (thread->clock >= quantum.end_time)
                 return ENDING_READY;
-            enum course course = attend(scheduler, thread);
-            if (course != COURSE_RUNS)
-                return course == COURSE_BLOCKS ? ENDING_BLOCKED : ENDING_UNPLANNED;
+            enum plan_status status = apply_plan(scheduler, thread);
+            if (status != PLAN_RUNS)
+                return status == PLAN_BLOCKS ? ENDING_BLOCKED : ENDING_UNPLANNED;
             if (thread->was_idle)
-                scheduler->calm_since = thread->clock;
+                scheduler->uncontended_since = thread->clock;
             bool yields = thread->was_idle || arrlenu(scheduler->woken);
             thread->was_idle = false;
             if (yields)
@@ -203,7 +205,7 @@ static void follow_plans(struct scheduler *scheduler) {
         struct scheduled_thread *thread = scheduler->ready.items[0].subject;
         scheduler->now = thread->clock > scheduler->now ? thread->clock : scheduler->now;
         if (arrlenu(scheduler->pollers) && scheduler->now >= scheduler->next_poll) {
-            heed_alarm(scheduler);
+            obey_alarm(scheduler);
             run_pollers(scheduler);
         }
         needs_plans =

@@ -46,7 +46,7 @@ struct scheduled_thread {
     struct steps steps;
     uint64_t batch_end; /* the position after them, if it has been worked out */
     bool is_left_out;   /* those steps are outside the part of the run that is simulated */
-    bool was_idle;      /* and has done nothing since */
+    bool was_idle;      /* it has done nothing since it was idle */
     enum thread_state state;
     uint64_t event_clock; /* at its latest event or wait */
 
@@ -76,7 +76,7 @@ struct held_lock {
 /* The analysis goes in rounds. While the scheduler follows one's plans, a helper thread may do the next. */
 struct rounds {
     struct analysis *analysis;
-    int64_t size; /* the budget of the next */
+    int64_t size; /* the budget of the next round */
     bool is_exhausted;
     bool is_open;                        /* one has been started, and its plans have not been taken */
     const struct queued_piece **fetched; /* stb_ds arrays: pieces, while a fetch lasts, */
@@ -94,7 +94,8 @@ struct scheduler {
     struct worker_pool *pool;
     struct progress progress;
     uint64_t now;
-    uint64_t calm_since; /* the latest time at which a thread went on after a wait, or a line was contended */
+    uint64_t uncontended_since; /* the latest time at which a thread went on after a wait, or a line was
+                                   contended */
     struct priority_queue ready;
     /* These are stb_ds arrays. The first is by number, with NULL for those that have finished. */
     struct scheduled_thread **threads, **woken, **pollers;
@@ -116,7 +117,7 @@ static inline void count_work(struct scheduled_thread *thread, const struct time
     thread->instructions += done->work.instructions;
 }
 
-/* The first after its position; or NULL. */
+/* The first checkpoint after its position; or NULL. */
 static inline const struct checkpoint *next_checkpoint(struct scheduled_thread *thread) {
     for (; thread->next_checkpoint < arrlenu(thread->plan.checkpoints); thread->next_checkpoint++)
         if (thread->plan.checkpoints[thread->next_checkpoint].position > thread->position)
@@ -142,14 +143,14 @@ bool run_fused(struct scheduler *scheduler, struct scheduled_thread *thread, uin
 
 /* ---- waits.c ---- */
 
-enum course {
-    COURSE_RUNS,
-    COURSE_BLOCKS,
-    COURSE_ENDS_PLAN,
+enum plan_status {
+    PLAN_RUNS,
+    PLAN_BLOCKS,
+    PLAN_ENDS,
 };
 
 /* Does what is due at the thread's position, and sets `attention`. */
-enum course attend(struct scheduler *scheduler, struct scheduled_thread *thread);
+enum plan_status apply_plan(struct scheduler *scheduler, struct scheduled_thread *thread);
 
 /* Moves `attention` past waits that are over already. */
 void update_attention(const struct scheduler *scheduler, struct scheduled_thread *thread);

@@ -160,9 +160,9 @@ static void make_eager(struct shadow *shadow, size_t index) {
         uint32_t thread = shadow->bit_owners[__builtin_ctz(bits)];
         struct writer *writer = &shadow->writers[thread];
         size_t count = arrlenu(writer->deferred) - writer->first_deferred;
-        if ((writer->search_debt += (int64_t)count) > SEARCHES_PER_WRITE * (int64_t)count) {
+        if ((writer->search_cost += (int64_t)count) > SEARCHES_PER_WRITE * (int64_t)count) {
             carry_out_first(shadow, thread, count);
-            writer->search_debt = 0;
+            writer->search_cost = 0;
         }
         for (size_t i = writer->first_deferred; i < arrlenu(writer->deferred); i++)
             if (filter_index_of(writer, &writer->deferred[i]) == index)
@@ -308,8 +308,8 @@ static void trim_deferred(struct shadow *shadow, uint32_t thread) {
         writer->first_deferred += is_simulated ? half + 1 : 0;
         left = is_simulated ? left - half - 1 : half;
     }
-    writer->search_debt -= SEARCHES_PER_WRITE * (int64_t)(writer->first_deferred - first);
-    writer->search_debt = writer->search_debt > 0 ? writer->search_debt : 0;
+    writer->search_cost -= SEARCHES_PER_WRITE * (int64_t)(writer->first_deferred - first);
+    writer->search_cost = writer->search_cost > 0 ? writer->search_cost : 0;
     if (end - writer->first_deferred > DEFERRED_LIMIT)
         carry_out_first(shadow, thread, end - writer->first_deferred - DEFERRED_LIMIT);
     compact_queue(writer->deferred, writer->first_deferred);

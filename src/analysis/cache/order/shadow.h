@@ -26,11 +26,11 @@ struct sync_word {
     bool was_used;   /* since the last sweep */
     bool is_lock;    /* see atomics.c for these */
     bool is_counter, is_taken_back;
-    bool is_set_by_holders; /* of a lock beside it, before they look at it */
+    bool is_set_by_holders; /* the holders of a lock beside it write it before they read it */
     bool is_taken_by_subtracting;
     bool is_polled; /* by a thread whose attempt had failed */
     uint8_t streak, owner_trials;
-    uint32_t latest_thread;           /* whose streak it is */
+    uint32_t latest_thread;           /* the thread whose operations `streak` counts */
     uint64_t attempt_pc;              /* with which that thread has taken it; or 0 */
     uint64_t sections, section_pc;    /* how many in a row were begun by that instruction, in any thread */
     struct analysed_thread **holders; /* an stb_ds array */
@@ -52,7 +52,7 @@ struct shadow_page {
     struct sync_word **words; /* by word; or NULL */
     uint32_t filter_index;
     bool is_eager;
-    bool is_shared; /* between address spaces */
+    bool is_shared; /* it is mapped in several address spaces */
 };
 
 /* What was last found of a virtual page. */
@@ -96,7 +96,7 @@ struct writer {
     uint32_t bit, space;
     struct deferred_write *deferred; /* an stb_ds array; those before `first_deferred` have been simulated */
     size_t first_deferred;
-    int64_t search_debt; /* how many have been searched, less a multiple of those that were never needed */
+    int64_t search_cost; /* how many have been searched, less a multiple of those that were never needed */
 };
 
 enum { WRITER_BITS = 30 };
@@ -185,7 +185,7 @@ static inline struct layer *layers_end(const struct shadow_page *page) {
     return array_end(page->layers);
 }
 
-/* The thread's strong one, or NULL. */
+/* The thread's layer of strong writes, or NULL. */
 static inline const struct layer *own_layer(const struct shadow_page *page, uint32_t thread) {
     for (const struct layer *layer = page->layers; layer < layers_end(page); layer++)
         if (layer->thread == thread && !layer->is_weak)

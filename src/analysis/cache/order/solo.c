@@ -17,7 +17,7 @@ bool analyse_solo_event(struct scheduler *scheduler, const struct memtick_event 
     struct analysis *analysis = scheduler->rounds.analysis;
     struct analysed_thread *analysed = analysed_solo(scheduler);
     analysed->position--;
-    analysed->heard_tsc = analysis->now = event->tsc > analysis->now ? event->tsc : analysis->now;
+    analysed->silent_since = analysis->now = event->tsc > analysis->now ? event->tsc : analysis->now;
     analysis_take_event(analysis, analysed, event);
     arrfree(analysed->plan.constraints);
     enum call_role role = analysed->calls.role;
@@ -65,6 +65,6 @@ void run_solo(struct scheduler *scheduler) {
     pool_cancel_slices(scheduler->pool, &scheduler->runner->encoder);
     analysis_resume(scheduler->rounds.analysis, analysed_solo(scheduler));
     scheduler->solo = NULL;
-    scheduler->now = scheduler->calm_since = thread->clock;
+    scheduler->now = scheduler->uncontended_since = thread->clock;
     priority_queue_postpone_first(&scheduler->ready, thread->clock);
 }

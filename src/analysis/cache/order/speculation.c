@@ -140,7 +140,7 @@ static struct core *approve(struct scheduler *scheduler, const struct slice *sli
 bool speculate(struct scheduler *scheduler) {
     struct worker_pool *pool = scheduler->pool;
     struct runner *runner = scheduler->runner;
-    if (!pool->limit || !runner_can_fuse(runner) || !runner->machines[0]->lends_lower ||
+    if (!pool->limit || !runner_can_fuse(runner) || !runner->machines[0]->offloads_lower ||
         arrlenu(scheduler->rounds.analysis->present) > 1)
         return false;
     assign_slices(scheduler);

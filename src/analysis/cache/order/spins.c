@@ -44,7 +44,7 @@ static void add_round(struct analysed_thread *thread, struct path_facts *facts, 
     struct spins *spins = &thread->spins;
     if (spins->last_end <= latest_work(spins)) {
         memset(spins->polled, 0, sizeof spins->polled);
-        spins->began_tsc = thread->heard_tsc;
+        spins->began_tsc = thread->silent_since;
         spins->second_round_end = 2 * round.to - round.from;
     }
     for (const struct site_facts *load = loads_of(facts); load < loads_of(facts) + facts->load_count; load++)

@@ -118,7 +118,7 @@ static uint64_t note_steps(struct analysis *analysis, struct analysed_thread *th
 }
 
 static bool is_alone(struct analysis *analysis, const struct analysed_thread *thread) {
-    return !thread->has_company && !arrlenu(thread->calls.creations) &&
+    return !thread->has_siblings && !arrlenu(thread->calls.creations) &&
            !shared_maps_has_any(&analysis->shadow.maps, thread->identity.space);
 }
 

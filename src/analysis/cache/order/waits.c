@@ -117,7 +117,7 @@ static void block(struct scheduled_thread *thread, struct scheduled_thread *awai
 }
 
 static void unblock(struct scheduler *scheduler, struct scheduled_thread *thread, uint64_t time) {
-    scheduler->calm_since = time > scheduler->calm_since ? time : scheduler->calm_since;
+    scheduler->uncontended_since = time > scheduler->uncontended_since ? time : scheduler->uncontended_since;
     make_ready(scheduler, thread, time);
 }
 
@@ -145,9 +145,9 @@ static struct held_lock *find_lock(const struct scheduler *scheduler, uint64_t n
     return NULL;
 }
 
-/* The heir waits for the lock; NULL stands for the one that has waited longest, if any. The other waiters
- * then wait for the heir. */
-static void pass_lock(struct scheduler *scheduler, struct held_lock *lock, struct scheduled_thread *heir,
+/* The successor waits for the lock; NULL stands for the one that has waited longest, if any. The other
+ * waiters then wait for the successor. */
+static void pass_lock(struct scheduler *scheduler, struct held_lock *lock, struct scheduled_thread *successor,
                       uint64_t time) {
     struct scheduled_thread *holder = lock->holder;
     size_t kept = 0;
@@ -155,19 +155,20 @@ static void pass_lock(struct scheduler *scheduler, struct held_lock *lock, struc
         struct scheduled_thread *waiter = holder->waiters[i];
         if (waiter->awaited_lock != lock->number)
             holder->waiters[kept++] = waiter;
-        else if (!heir || waiter == heir)
-            unblock(scheduler, heir = waiter, time);
+        else if (!successor || waiter == successor)
+            unblock(scheduler, successor = waiter, time);
         else
-            block(waiter, heir, lock->number, UINT64_MAX);
+            block(waiter, successor, lock->number, UINT64_MAX);
     }
     arrsetlen(holder->waiters, kept);
-    if (heir)
-        lock->holder = heir;
+    if (successor)
+        lock->holder = successor;
     else
         *lock = arrpop(scheduler->locks);
 }
 
-/* The holder must take it again before it goes on. So their critical sections still do not overlap. */
+/* Takes the lock from its holder, who must take it again before going on. So the two critical sections still
+ * do not overlap. */
 static void lend_lock(struct scheduler *scheduler, struct held_lock *lock,
                       struct scheduled_thread *borrower) {
     struct scheduled_thread *holder = lock->holder;
@@ -188,7 +189,7 @@ void lend_idle_locks(struct scheduler *scheduler) {
     }
 }
 
-/* False if it has to wait for one. */
+/* Takes the locks of the critical sections that the thread is in. False if it has to wait for one. */
 static bool take_locks(struct scheduler *scheduler, struct scheduled_thread *thread) {
     for (size_t i = 0; i < arrlenu(thread->locks); i++) {
         const struct held_lock *lock = find_lock(scheduler, thread->locks[i]);
@@ -212,7 +213,7 @@ static void unlock(struct scheduler *scheduler, struct scheduled_thread *thread,
 
 /* ---- Circles ---- */
 
-/* Or just past its position, if it has yet to read the batch. */
+/* The position after the thread's batch; or just past its own, if it has yet to read the batch. */
 static uint64_t batch_end(struct scheduled_thread *thread) {
     if (thread->batch_end <= thread->position) {
         thread->batch_end = thread->position + (thread->steps.next == thread->steps.end);
@@ -238,7 +239,7 @@ static void postpone_wait(struct scheduled_thread *thread) {
     thread->next_constraint--;
 }
 
-/* Whether its wait is the likelier to be false. */
+/* Whether the first thread's wait is more likely than the second's to be a false dependency. */
 static bool yields_before(const struct scheduled_thread *one, const struct scheduled_thread *other) {
     if (one->awaited_lock || other->awaited_lock)
         return !other->awaited_lock;
@@ -253,7 +254,7 @@ static bool yields_before(const struct scheduled_thread *one, const struct sched
  * and a load was taken to follow a store that it preceded. One wait is then postponed: that of an update, or
  * else the longest, so that they take turns.
  */
-static void break_circle(struct scheduler *scheduler, struct scheduled_thread *thread) {
+static void break_deadlock(struct scheduler *scheduler, struct scheduled_thread *thread) {
     struct scheduled_thread *each = thread, *chosen = thread;
     do {
         if (each->state != THREAD_BLOCKED)
@@ -272,7 +273,7 @@ void note_blocked(struct scheduler *scheduler, struct scheduled_thread *thread) 
     /* Whether a thread spun for a lock is an accident of the run, and would sway the counts. */
     if (!thread->awaited_lock)
         start_polling(scheduler, thread);
-    break_circle(scheduler, thread);
+    break_deadlock(scheduler, thread);
 }
 
 void note_idle(struct scheduler *scheduler, struct scheduled_thread *thread) {
@@ -297,7 +298,7 @@ static bool is_over(const struct scheduler *scheduler, const struct constraint *
     return !other || other->position >= constraint->value;
 }
 
-/* Or NULL. */
+/* NULL if the plan has no more. */
 static const struct constraint *next_constraint(const struct scheduler *scheduler,
                                                 struct scheduled_thread *thread) {
     for (; thread->next_constraint < arrlenu(thread->plan.constraints); thread->next_constraint++)
@@ -362,7 +363,7 @@ static bool follow(struct scheduler *scheduler, struct scheduled_thread *thread,
     return true;
 }
 
-enum course attend(struct scheduler *scheduler, struct scheduled_thread *thread) {
+enum plan_status apply_plan(struct scheduler *scheduler, struct scheduled_thread *thread) {
     for (;;) {
         if (thread->position >= thread->wake_position)
             wake_waiters(scheduler, thread);
@@ -370,16 +371,16 @@ enum course attend(struct scheduler *scheduler, struct scheduled_thread *thread)
         if (constraint && constraint->position <= thread->position) {
             thread->next_constraint += !is_wait(constraint); /* a wait stays until it is over */
             if (!follow(scheduler, thread, *constraint))
-                return COURSE_BLOCKS;
+                return PLAN_BLOCKS;
             continue;
         }
         if (thread->position >= thread->plan.end)
-            return COURSE_ENDS_PLAN;
+            return PLAN_ENDS;
         const struct spin *spin = next_spin(thread);
         uint64_t stop = next_stop(thread, constraint);
         if (!spin || spin->from > thread->position) {
             thread->attention = earlier(stop, spin ? spin->from : UINT64_MAX);
-            return !thread->lacks_locks || take_locks(scheduler, thread) ? COURSE_RUNS : COURSE_BLOCKS;
+            return !thread->lacks_locks || take_locks(scheduler, thread) ? PLAN_RUNS : PLAN_BLOCKS;
         }
         skip_spin(scheduler, thread, *spin, earlier(stop, spin->to));
     }

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/threads.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -200,6 +201,7 @@ void pool_await(struct worker_pool *pool, struct slice *slice, struct encoder *e
 }
 
 void pool_drop(struct worker_pool *pool, struct slice *slice, bool was_committed) {
+    assert(slice->is_finished);
     struct slice **link = &pool->oldest;
     while (*link != slice)
         link = &(*link)->next;

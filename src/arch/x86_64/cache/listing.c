@@ -50,21 +50,21 @@ static const struct site_facts *find_site(const struct site_facts *operands, siz
 static void emit_accesses(struct plugin *plugin, struct emitters *out, const struct access_run *run) {
     (void)plugin;
     struct path_facts *facts = run->fragment->path.user;
-    int32_t *debts = out->debts.of;
+    int32_t *lag = out->lag.of;
     for (uint32_t i = 0; i < run->count; i++) {
         const struct site_facts *store = find_site(facts->operands, facts->store_count, run->first_site + i);
         const struct site_facts *load = find_site(loads_of(facts), facts->load_count, run->first_site + i);
         load = load && load->kind != LOAD_NEUTRAL ? load : NULL;
         unsigned address = store || load ? emit_address_of(&out->main, run, i) : NO_REGISTER;
         if (store) {
-            emit_place(&out->main, at(NEXT_STORE, debts[STORE_COUNTER]), address, store->size);
+            emit_place(&out->main, at(NEXT_STORE, lag[STORE_COUNTER]), address, store->size);
             emit(&out->main, WIDE | STORE, POSITION,
-                 at(NEXT_STORE, debts[STORE_COUNTER] + (int32_t)offsetof(struct deferred_write, position)));
-            debts[STORE_COUNTER] += (int32_t)sizeof(struct deferred_write);
+                 at(NEXT_STORE, lag[STORE_COUNTER] + (int32_t)offsetof(struct deferred_write, position)));
+            lag[STORE_COUNTER] += (int32_t)sizeof(struct deferred_write);
         }
         if (load) {
-            emit_place(&out->main, at(NEXT_LOAD, debts[LOAD_COUNTER]), address, load->size);
-            debts[LOAD_COUNTER] += (int32_t)sizeof(uint64_t);
+            emit_place(&out->main, at(NEXT_LOAD, lag[LOAD_COUNTER]), address, load->size);
+            lag[LOAD_COUNTER] += (int32_t)sizeof(uint64_t);
         }
     }
 }

@@ -10,8 +10,8 @@ static uint32_t inline_cache_for(struct probes *probes, uint64_t line_address, u
     return (uint32_t)int_map_get(&probes->inline_caches, key);
 }
 
-/* An inline cache of 0 leads to the first hints in place of a guard. They are like no bias that suits a
- * plugin.
+/* An empty inline cache is 0, so the check reads the start of the hints instead of a guard. Those bytes never
+ * equal a bias that suits_backend accepts, so the check fails, as it should.
  */
 static void emit_fetch(struct probes *probes, struct emitters *out, const struct fragment *fragment,
                        uint32_t index, bool touches_page, bool ticks) {

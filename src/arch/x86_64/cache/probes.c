@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { ACCESS_COUNTER = COUNTER_FIRST_OWN, FRAGMENT_WRITE_LIMIT = (DEBT_LIMIT >> READ_COUNT_BITS) - 1 };
+enum { ACCESS_COUNTER = COUNTER_FIRST_OWN, FRAGMENT_WRITE_LIMIT = (LAG_LIMIT >> READ_COUNT_BITS) - 1 };
 
 _Static_assert(HINT_COUNT == 1 << 16, "HINT_BITS_CONTROL");
 _Static_assert((uint64_t)LOG_PIECE_LIMIT *REQUEST_PLACE_LIMIT <= 1 << READ_COUNT_BITS, "the count of reads");
@@ -14,7 +14,8 @@ _Static_assert((uint64_t)LOG_PIECE_LIMIT *REQUEST_PLACE_LIMIT <= 1 << READ_COUNT
 static const unsigned unpreserved[] = {RDX, R8, R9, R10, R11};
 enum { ROOM_FOR_CALLEE = 40 };
 
-/* Its sites have their numbers, and its fetches end where lines do. */
+/* A fragment can be compiled once the encoder has numbered its sites, and if no fetch of it straddles a line.
+ */
 static bool takes(const struct fragment *fragment) {
     const struct pattern *pattern = fragment->path.user;
     if (fragment->elements && !fragment->elements->path.user)
@@ -97,7 +98,7 @@ static void emit_step_begin(struct plugin *plugin, struct emitters *out, const s
     struct probes *probes = (struct probes *)plugin;
     struct pattern *pattern = fragment->path.user;
     emit_fetches(probes, out, fragment, chain);
-    out->debts.of[ACCESS_COUNTER] +=
+    out->lag.of[ACCESS_COUNTER] +=
         (int32_t)(fragment->path.reads + (fragment->path.writes << READ_COUNT_BITS));
     if (probes->counts_runs) {
         emit_constant(&out->main, RAX, (uintptr_t)&pattern->runs);

@@ -25,21 +25,21 @@ enum { FRAGMENT_ACTION_LIMIT = 256 };
 enum { FRAGMENT_CODE_LIMIT = 256 * FRAGMENT_ACTION_LIMIT };
 
 /* A fragment adds less than this to what any counter lags by. */
-enum { DEBT_LIMIT = 1 << 30 };
+enum { LAG_LIMIT = 1 << 30 };
 
 /* Registers that count: the log's position, the instructions, and up to two of the backend's. */
 enum counter { COUNTER_LOG, COUNTER_INSTRUCTIONS, COUNTER_FIRST_OWN, COUNTER_SECOND_OWN, COUNTERS };
 
-/* What is still to be added to each. */
-struct debts {
+/* Generated code puts off adding to the counters. This is how far each is behind its true value. */
+struct lag {
     int32_t of[COUNTERS];
 };
 
 /* A block's generated code: see compile.c. */
 struct chain {
-    const uint8_t *gate;           /* the way in from the interpreter, with no debts */
-    uint8_t *code, *give_up, *end; /* with the debts below */
-    struct debts debts;
+    const uint8_t *gate;           /* the way in from the interpreter, with no lag */
+    uint8_t *code, *give_up, *end; /* with the lag below */
+    struct lag lag;
     unsigned unchecked_fragments; /* at most, on any way in */
     const struct fragment *first_fragment,
         *first_source; /* that were compiled: out of it, and into it, or NULL */
@@ -48,7 +48,7 @@ struct chain {
 struct emitters {
     struct plugin *plugin;     /* NULL for batches */
     struct buffer main, stubs; /* the second is for what seldom runs */
-    struct debts debts;        /* at the main one's position */
+    struct lag lag;            /* at the main one's position */
 };
 
 /* Sites in a row whose addresses are at fixed distances from one place. */

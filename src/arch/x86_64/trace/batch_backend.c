@@ -31,20 +31,20 @@ void emit_charge_for_sites(struct buffer *out, const struct fragment *fragment) 
 }
 
 ptrdiff_t log_room_for(ptrdiff_t sites) {
-    return (sites - UNCHECKED_FRAGMENTS * FRAGMENT_SITE_LIMIT) / SITES_PER_BYTE - LOG_DEBT_LIMIT;
+    return (sites - UNCHECKED_FRAGMENTS * FRAGMENT_SITE_LIMIT) / SITES_PER_BYTE - LOG_LAG_LIMIT;
 }
 
 static void emit_accesses(struct plugin *plugin, struct emitters *out, const struct access_run *run) {
     (void)plugin;
     for (uint32_t i = 0; i < run->count; i++)
         emit(&out->main, WIDE | STORE, emit_address_of(&out->main, run, i),
-             at(ADDRESS, out->debts.of[ADDRESS_COUNTER] + 8 * (int32_t)(run->first_site + i)));
+             at(ADDRESS, out->lag.of[ADDRESS_COUNTER] + 8 * (int32_t)(run->first_site + i)));
 }
 
 /* It uses RCX. */
 static void emit_step(struct emitters *emitters, const struct memtick_path *path) {
     struct buffer *out = &emitters->main;
-    int32_t step = emitters->debts.of[STEP_COUNTER];
+    int32_t step = emitters->lag.of[STEP_COUNTER];
     emit_constant(out, RCX, (uintptr_t)path);
     emit(out, WIDE | STORE, RCX, at(STEP, step + (int32_t)offsetof(struct memtick_step, path)));
     emit(out, WIDE | STORE, BIAS, at(STEP, step + (int32_t)offsetof(struct memtick_step, bias)));
@@ -54,8 +54,8 @@ static void emit_step_end(struct plugin *plugin, struct emitters *emitters, cons
     (void)plugin;
     emit_charge_for_sites(&emitters->main, fragment);
     emit_step(emitters, &fragment->path);
-    emitters->debts.of[STEP_COUNTER] += (int32_t)sizeof(struct memtick_step);
-    emitters->debts.of[ADDRESS_COUNTER] += 8 * (int32_t)fragment->path.site_count;
+    emitters->lag.of[STEP_COUNTER] += (int32_t)sizeof(struct memtick_step);
+    emitters->lag.of[ADDRESS_COUNTER] += 8 * (int32_t)fragment->path.site_count;
 }
 
 static void emit_elements(struct plugin *plugin, struct emitters *emitters, const struct elements *elements) {
@@ -66,7 +66,7 @@ static void emit_elements(struct plugin *plugin, struct emitters *emitters, cons
     emit(out, WIDE | LOWEST_BIT, RCX, in_register(RDX));
     emit(out, WIDE | LOAD_ADDRESS, RCX,
          indexed(RAX, RCX, (uint8_t)__builtin_ctz(elements->operation.size), 0));
-    emit(out, WIDE | STORE, RCX, at(ADDRESS, emitters->debts.of[ADDRESS_COUNTER]));
+    emit(out, WIDE | STORE, RCX, at(ADDRESS, emitters->lag.of[ADDRESS_COUNTER]));
     emit_step(emitters, &elements->path);
     emit_add(out, in_register(ADDRESS), sizeof(uint64_t));
     emit_add(out, in_register(STEP), sizeof(struct memtick_step));
@@ -87,7 +87,7 @@ const struct backend batch_backend = {
 };
 
 ptrdiff_t batch_room(const struct decoder *decoder) {
-    ptrdiff_t for_steps = decoder->steps_end - decoder->step - UNCHECKED_STEPS - LOG_DEBT_LIMIT;
+    ptrdiff_t for_steps = decoder->steps_end - decoder->step - UNCHECKED_STEPS - LOG_LAG_LIMIT;
     ptrdiff_t for_addresses = log_room_for(decoder->addresses_end - decoder->address);
     return for_steps < for_addresses ? for_steps : for_addresses;
 }

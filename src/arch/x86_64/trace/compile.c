@@ -2,8 +2,8 @@
  * A block's code tries its fragments' tags one after another. Fragments are added at the chain's end as they
  * grow hot, so the hottest is usually first.
  *
- * A block takes over the debts of the first fragment that led to it, so the likeliest way through a unit adds
- * to no counter until it leaves. Every other way in pays the difference. Likewise it takes over the count of
+ * A block takes over the lag of the first fragment that led to it, so the likeliest way through a unit adds
+ * to no counter until it leaves. Every other way in adds the difference. Likewise it takes over the count of
  * fragments since the log's limit was checked, and a way in that has more checks it. So every loop does.
  */
 #include "trace/read/jit.h"
@@ -20,7 +20,7 @@ enum { CODE_SIZE = 32 << 20, STUB_SIZE = 32 << 20, GATE_SIZE = 8 << 20, SHORTCUT
 
 enum {
     UNCHECKED_LOG =
-        UNCHECKED_FRAGMENTS * (FRAGMENT_LOG_LIMIT + sizeof(uint32_t)) + LOG_DEBT_LIMIT + 1 + sizeof(uint64_t)
+        UNCHECKED_FRAGMENTS * (FRAGMENT_LOG_LIMIT + sizeof(uint32_t)) + LOG_LAG_LIMIT + 1 + sizeof(uint64_t)
 };
 
 /* How far apart stamps usually are, in bytes. */
@@ -104,7 +104,7 @@ static void emit_stamp_passing(struct compiler *compiler, const struct plugin *p
     emit_return(out);
 }
 
-/* With no debts. `again` is the way back in, after a stamp. */
+/* With no lag. `again` is the way back in, after a stamp. */
 static void emit_giving_up(struct compiler *compiler, const struct block *block, const uint8_t *again) {
     struct buffer *stubs = &compiler->out.stubs;
     if (compiler->pass_stamp) {
@@ -175,9 +175,9 @@ static bool can_compile(const struct compiler *compiler, const struct fragment *
            can_compile_exit_path(compiler->backend, fragment);
 }
 
-static void pay_down_to(struct compiler *compiler, struct debts wanted) {
-    compile_payment(compiler->backend, &compiler->out.main, compiler->out.debts, wanted);
-    compiler->out.debts = wanted;
+static void pay_down_to(struct compiler *compiler, struct lag wanted) {
+    compile_lag_change(compiler->backend, &compiler->out.main, compiler->out.lag, wanted);
+    compiler->out.lag = wanted;
 }
 
 static bool needs_arrival(const struct compiler *compiler, const struct chain *chain,
@@ -186,10 +186,10 @@ static bool needs_arrival(const struct compiler *compiler, const struct chain *c
            compiler->backend->needs_arrival(compiler->out.plugin, chain, source);
 }
 
-/* With the chain's debts. An odd tag is a stamp, an event or a cut, and then no fragment is sure to follow.
+/* With the chain's lag. An odd tag is a stamp, an event or a cut, and then no fragment is sure to follow.
  */
 static void emit_arrival(struct compiler *compiler, struct emitters *out, const struct chain *chain) {
-    emit_test_byte(&out->main, at(LOG, chain->debts.of[COUNTER_LOG]), 1);
+    emit_test_byte(&out->main, at(LOG, chain->lag.of[COUNTER_LOG]), 1);
     emit_jump_to(&out->main, IF_NOT_EQUAL, chain->give_up);
     compiler->backend->emit_arrival(compiler->out.plugin, out, chain);
 }
@@ -197,13 +197,13 @@ static void emit_arrival(struct compiler *compiler, struct emitters *out, const 
 static void emit_giving_up_chain(struct compiler *compiler, const struct block *block, struct chain *chain) {
     chain->gate = buffer_end(&compiler->gates);
     chain->give_up = buffer_end(&compiler->out.stubs);
-    compile_payment(compiler->backend, &compiler->out.stubs, chain->debts, (struct debts){0});
+    compile_lag_change(compiler->backend, &compiler->out.stubs, chain->lag, (struct lag){0});
     emit_giving_up(compiler, block, chain->gate);
 }
 
 static void emit_gate(struct compiler *compiler, const struct chain *chain) {
-    struct emitters out = {compiler->out.plugin, compiler->gates, compiler->out.stubs, chain->debts};
-    compile_payment(compiler->backend, &out.main, (struct debts){0}, chain->debts);
+    struct emitters out = {compiler->out.plugin, compiler->gates, compiler->out.stubs, chain->lag};
+    compile_lag_change(compiler->backend, &out.main, (struct lag){0}, chain->lag);
     if (needs_arrival(compiler, chain, NULL))
         emit_arrival(compiler, &out, chain);
     emit_jump_to(&out.main, ALWAYS, chain->code);
@@ -217,9 +217,9 @@ static struct chain *begin_chain(struct compiler *compiler, struct block *block,
                                  unsigned unchecked_fragments) {
     struct chain *chain = block->chains[compiler->kind] = code_allocate(compiler->code, sizeof *chain);
     struct buffer *out = &compiler->out.main;
-    compile_high_debts(compiler->backend, &compiler->out);
+    compile_lag_limit(compiler->backend, &compiler->out);
     *chain = (struct chain){
-        .debts = compiler->out.debts, unchecked_fragments % UNCHECKED_FRAGMENTS, first_fragment, source};
+        .lag = compiler->out.lag, unchecked_fragments % UNCHECKED_FRAGMENTS, first_fragment, source};
     emit_giving_up_chain(compiler, block, chain);
     if (unchecked_fragments == UNCHECKED_FRAGMENTS) {
         emit(out, WIDE | COMPARE, LOG, FIELD(log_limit));
@@ -234,7 +234,7 @@ static void join_chain(struct compiler *compiler, const struct chain *chain, con
                        unsigned unchecked_fragments) {
     struct buffer *out = &compiler->out.main;
     bool is_checked = unchecked_fragments > chain->unchecked_fragments;
-    pay_down_to(compiler, chain->debts);
+    pay_down_to(compiler, chain->lag);
     if (needs_arrival(compiler, chain, source))
         emit_arrival(compiler, &compiler->out, chain);
     if (is_checked) {
@@ -250,15 +250,15 @@ static const struct fragment *emit_exit(struct compiler *compiler, struct block 
     struct buffer *out = &compiler->out.main;
     struct fragment *fragment = block->exits[exit];
     fragment->is_compiled[compiler->kind] = true;
-    compiler->out.debts = chain->debts;
+    compiler->out.lag = chain->lag;
     if (chain->end)
         aim_jump(chain->end, buffer_end(out));
-    emit_with_constant(out, CMP, 1, at(LOG, chain->debts.of[COUNTER_LOG]), (uint8_t)(2 * exit));
+    emit_with_constant(out, CMP, 1, at(LOG, chain->lag.of[COUNTER_LOG]), (uint8_t)(2 * exit));
     chain->end = emit_jump_to(out, IF_NOT_EQUAL, chain->give_up);
     return compile_fragments(compiler->backend, &compiler->out, fragment, chain);
 }
 
-/* Or the exit count, if none can be compiled. */
+/* Returns the number of the exit that was taken most, or the block's exit count if none can be compiled. */
 static unsigned hottest_exit(const struct compiler *compiler, const struct block *block) {
     unsigned best = block->exit_count, kind = compiler->kind;
     for (unsigned exit = 0; block->exits && exit < block->exit_count; exit++)
@@ -268,8 +268,8 @@ static unsigned hottest_exit(const struct compiler *compiler, const struct block
     return best;
 }
 
-/* Lays the likeliest way on from a fragment out straight, until it meets code. The count includes that
- * fragment. */
+/* Emits the likeliest fragments after this one, in a straight line, until it reaches a block that has code.
+ * The count includes this fragment. */
 static void emit_sequel(struct compiler *compiler, const struct fragment *fragment,
                         unsigned unchecked_fragments) {
     struct block *block;
@@ -287,7 +287,7 @@ static void emit_sequel(struct compiler *compiler, const struct fragment *fragme
     if (block) {
         join_chain(compiler, block->chains[compiler->kind], fragment, unchecked_fragments);
     } else {
-        pay_down_to(compiler, (struct debts){0});
+        pay_down_to(compiler, (struct lag){0});
         emit_entering(compiler);
     }
 }
@@ -297,7 +297,7 @@ void compile_exit_path(const struct decoder *decoder, uint8_t tag) {
     struct block *block = decoder->block;
     if (tag & 1 || !can_compile(compiler, block->exits[tag >> 1]))
         return;
-    compiler->out.debts = (struct debts){0};
+    compiler->out.lag = (struct lag){0};
     if (!block->chains[compiler->kind])
         begin_chain(compiler, block, NULL, block->exits[tag >> 1], 0);
     emit_sequel(compiler, emit_exit(compiler, block, tag >> 1),
@@ -310,7 +310,7 @@ void compile_entry(const struct decoder *decoder, struct entry *entry) {
         return;
     entry->fragment->is_compiled[compiler->kind] = true;
     entry->code[compiler->kind] = buffer_end(&compiler->out.main);
-    compiler->out.debts = (struct debts){0};
+    compiler->out.lag = (struct lag){0};
     emit_sequel(compiler, compile_fragments(compiler->backend, &compiler->out, entry->fragment, NULL), 1);
 }
 
@@ -327,7 +327,8 @@ void compile_shortcut(const struct decoder *decoder, uint32_t word, const struct
             decoder->space_key + word, bound->bias, .code = bound->entry->code[compiler->kind]};
 }
 
-/* Or NULL, if it would come straight back. The log holds at least a word. */
+/* Returns the generated code to go on at, or NULL if that would return at once. The log must hold at least a
+ * word. */
 static const uint8_t *way_in(const struct compiler *compiler, const struct decoder *decoder) {
     const struct block *block = decoder->block;
     uint32_t word;

@@ -13,7 +13,7 @@ enum { NOTHING_CACHED = REGISTER_COUNT };
 
 struct resident {
     uint8_t number;
-    unsigned host;
+    unsigned native;
 };
 
 static const struct resident residents[] = {{REGISTER_BIAS, BIAS}, {RSP, R13}, {RAX, R9}, {RBX, R10}};
@@ -41,7 +41,7 @@ static struct location slot_of(uint8_t number) {
 static struct location home_of(const struct backend *backend, uint8_t number) {
     for (size_t i = 0; i < COUNT_OF(residents); i++)
         if (residents[i].number == number)
-            return in_register(residents[i].host);
+            return in_register(residents[i].native);
     for (size_t i = 0; i < COUNT_OF(further_residents) && backend->spare[i] != NO_REGISTER; i++)
         if (further_residents[i] == number)
             return in_register(backend->spare[i]);
@@ -71,10 +71,10 @@ static void give_up_cache(struct fragment_compiler *compiler) {
 }
 
 /* The backend uses RAX and RCX, so call this while they hold nothing. */
-static void prepare_to_change(struct fragment_compiler *compiler, unsigned host) {
-    if (compiler->run.place.base == host)
+static void prepare_to_change(struct fragment_compiler *compiler, unsigned native) {
+    if (compiler->run.place.base == native)
         end_run(compiler);
-    if (host == CACHE)
+    if (native == CACHE)
         give_up_cache(compiler);
 }
 
@@ -103,7 +103,7 @@ static struct location out_of_vector(struct fragment_compiler *compiler, struct 
 }
 
 /* It may use RCX. */
-static void add_what_is_owed(struct fragment_compiler *compiler, uint8_t number) {
+static void add_pending_constant(struct fragment_compiler *compiler, uint8_t number) {
     struct location home = home_of(compiler->backend, number);
     if (!compiler->owed[number])
         return;
@@ -149,7 +149,7 @@ static void emit_sum(struct fragment_compiler *compiler, unsigned width, unsigne
     emit(compiler->out, width | LOAD_ADDRESS, result, place_of(compiler, sum, RAX));
 }
 
-/* Into RAX, of anything but a plain sum. Its registers owe nothing. */
+/* Into RAX, of anything but a plain sum. Its registers have no pending constants. */
 static void emit_computation(struct fragment_compiler *compiler, const struct action *action) {
     struct buffer *out = compiler->out;
     uint8_t a = action->a, b = action->b, shift = action->shift;
@@ -204,8 +204,8 @@ static void emit_assignment(struct fragment_compiler *compiler, const struct act
     if (compiler->run.place.base == result)
         end_run(compiler);
     if (action->code != OP_VALUE && action->code != OP_ADD) {
-        add_what_is_owed(compiler, action->a);
-        add_what_is_owed(compiler, action->b);
+        add_pending_constant(compiler, action->a);
+        add_pending_constant(compiler, action->b);
     }
     if (!home.is_register && compiler->is_unsaved && compiler->cached != action->target)
         emit(compiler->out, WIDE | STORE, CACHE, home_of(compiler->backend, compiler->cached));
@@ -243,7 +243,7 @@ static void add_access(struct fragment_compiler *compiler, const struct action *
 static void compile_fragment(const struct backend *backend, struct emitters *out,
                              const struct fragment *fragment, const struct chain *chain) {
     struct fragment_compiler compiler = {backend, out, &out->main, NOTHING_CACHED, .run.fragment = fragment};
-    int32_t log_offset = out->debts.of[COUNTER_LOG];
+    int32_t log_offset = out->lag.of[COUNTER_LOG];
     if (fragment->has_step && backend->emit_step_begin)
         backend->emit_step_begin(out->plugin, out, fragment, chain);
     for (const struct action *action = fragment->actions; action < fragment->actions + fragment->action_count;
@@ -260,9 +260,9 @@ static void compile_fragment(const struct backend *backend, struct emitters *out
     end_run(&compiler);
     give_up_cache(&compiler);
     for (uint8_t number = 0; number < (uint8_t)REGISTER_COUNT; number++)
-        add_what_is_owed(&compiler, number);
-    out->debts.of[COUNTER_LOG] = log_offset;
-    out->debts.of[COUNTER_INSTRUCTIONS] += (int32_t)fragment->path.instruction_count;
+        add_pending_constant(&compiler, number);
+    out->lag.of[COUNTER_LOG] = log_offset;
+    out->lag.of[COUNTER_INSTRUCTIONS] += (int32_t)fragment->path.instruction_count;
     if (fragment->has_step && backend->emit_step_end)
         backend->emit_step_end(out->plugin, out, fragment);
 }
@@ -272,13 +272,13 @@ static void compile_elements(const struct backend *backend, struct emitters *out
     struct fragment_compiler compiler = {backend, out, &out->main, NOTHING_CACHED, .run.count = 0};
     emit_sum(&compiler, WIDE, RAX, elements->operation.sum);
     uint8_t unused_bits = (uint8_t)(64 - elements->operation.vector.elements);
-    emit(&out->main, (unused_bits == 32 ? 0 : WIDE) | LOAD, RDX, at(LOG, out->debts.of[COUNTER_LOG]));
+    emit(&out->main, (unused_bits == 32 ? 0 : WIDE) | LOAD, RDX, at(LOG, out->lag.of[COUNTER_LOG]));
     if (unused_bits % 32) {
         emit_shift(&out->main, SHIFT_LEFT, RDX, unused_bits);
         emit_shift(&out->main, SHIFT_RIGHT, RDX, unused_bits);
     }
     backend->emit_elements(out->plugin, out, elements);
-    out->debts.of[COUNTER_LOG] += (int32_t)sizeof(uint64_t);
+    out->lag.of[COUNTER_LOG] += (int32_t)sizeof(uint64_t);
 }
 
 static bool can_compile_ending(const struct fragment *fragment) {
@@ -307,31 +307,31 @@ bool can_compile_exit_path(const struct backend *backend, const struct fragment 
 const struct fragment *compile_fragments(const struct backend *backend, struct emitters *out,
                                          const struct fragment *first, const struct chain *chain) {
     const struct fragment *fragment = first;
-    out->debts.of[COUNTER_LOG] += chain ? 1 : (int32_t)sizeof(uint32_t);
+    out->lag.of[COUNTER_LOG] += chain ? 1 : (int32_t)sizeof(uint32_t);
     compile_fragment(backend, out, fragment, chain);
     for (; fragment->next; fragment = fragment->next) {
         compile_elements(backend, out, fragment->elements);
-        compile_high_debts(backend, out);
+        compile_lag_limit(backend, out);
         compile_fragment(backend, out, fragment->next,
                          &(struct chain){.first_fragment = fragment->next, .first_source = fragment});
     }
     return fragment;
 }
 
-void compile_high_debts(const struct backend *backend, struct emitters *out) {
+void compile_lag_limit(const struct backend *backend, struct emitters *out) {
     for (enum counter counter = 0; counter < COUNTERS; counter++) {
-        if (out->debts.of[counter] >= (counter == COUNTER_LOG ? LOG_DEBT_LIMIT : DEBT_LIMIT)) {
-            compile_payment(backend, &out->main, out->debts, (struct debts){0});
-            out->debts = (struct debts){0};
+        if (out->lag.of[counter] >= (counter == COUNTER_LOG ? LOG_LAG_LIMIT : LAG_LIMIT)) {
+            compile_lag_change(backend, &out->main, out->lag, (struct lag){0});
+            out->lag = (struct lag){0};
         }
     }
 }
 
-void compile_payment(const struct backend *backend, struct buffer *out, struct debts debts,
-                     struct debts wanted) {
-    const unsigned hosts[COUNTERS] = {LOG, INSTRUCTIONS, backend->counters[0], backend->counters[1]};
+void compile_lag_change(const struct backend *backend, struct buffer *out, struct lag lag,
+                        struct lag wanted) {
+    const unsigned registers[COUNTERS] = {LOG, INSTRUCTIONS, backend->counters[0], backend->counters[1]};
     for (enum counter counter = 0; counter < COUNTERS; counter++)
-        emit_add(out, in_register(hosts[counter]), debts.of[counter] - wanted.of[counter]);
+        emit_add(out, in_register(registers[counter]), lag.of[counter] - wanted.of[counter]);
 }
 
 void compile_state_transfer(const struct backend *backend, struct emitters *out, enum opcode direction) {

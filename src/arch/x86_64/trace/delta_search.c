@@ -1,5 +1,5 @@
 /*
- * Chooses the earlier stretch that each window is subtracted from.
+ * Chooses the earlier range that each window is subtracted from.
  *
  * A window keeps its neighbour's distance, or takes that of the last place with the same layout of zeros:
  * pointers end in zeros, so the layout tells the path taken, whatever the values. Where distances seldom

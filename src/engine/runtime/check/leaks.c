@@ -1,7 +1,7 @@
 /*
  * A block is reachable if a chain of pointers to starts leads to it from a root, and possibly lost if every
  * chain has a pointer to an interior. Of the rest, those that other lost blocks point to are indirectly lost;
- * in a cycle, one block takes the blame.
+ * in a cycle, one block counts as definitely lost.
  */
 #include "engine/runtime/check/leaks.h"
 

@@ -1,4 +1,4 @@
-/* Marks and clears long stretches of shadow without touching each page. */
+/* Marks and clears long ranges of shadow without touching each page. */
 #include "engine/runtime/check/shadow.h"
 
 /* Shared pages that are all marks. Any number of places can show them. */
