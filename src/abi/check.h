@@ -25,6 +25,7 @@ struct check_settings {
     uint8_t heuristics;
     bool finds_leaks, allows_partial_loads, finds_mismatches;
     uint32_t ignored_depths[2]; /* accesses that far below the stack pointer, from and to, are allowed */
+    bool ignores_undefined, tracks_origins;
     bool skips_some_programs;
     bool suppresses_indirect; /* what a suppressed leak alone keeps lost */
     bool zero_resize_frees, reports_zero_resize;
@@ -133,6 +134,12 @@ enum check_message_kind {
     CHECK_SYSCALL,  /* address; text names the parameter; `other` is 1 if the kernel writes there */
     CHECK_CLIENT,   /* address: a range that the program asked about is not addressable */
     CHECK_BAD_POOL, /* address */
+    /* These have an origin. */
+    CHECK_UNDEFINED_BRANCH,
+    CHECK_UNDEFINED_ADDRESS,  /* size is the pointer's */
+    CHECK_UNDEFINED_ARGUMENT, /* text names a system call's parameter */
+    CHECK_UNDEFINED_BUFFER,   /* likewise; address */
+    CHECK_UNDEFINED_CLIENT,   /* address */
 
     CHECK_REPEATS,      /* context, count: so many more */
     CHECK_LEAK,         /* leak: `count` blocks of `size` bytes, which keep `other` bytes indirectly lost.
@@ -150,6 +157,7 @@ enum check_message_kind {
     CHECK_UNFOLLOWED, /* the stack is a call of an allocator that is not replaced */
     CHECK_FAILURE,    /* text: why its errors may be missed */
     CHECK_NOTICE,     /* text: something that the checker cannot do */
+    CHECK_PRINT,      /* text, and perhaps a stack: from the program */
     CHECK_COUNT_ERRORS, /* the reply is the count */
 };
 
@@ -158,6 +166,22 @@ struct check_block {
     uint64_t start, size;
     bool is_known, is_freed;
 };
+
+enum origin_kind { ORIGIN_UNKNOWN, ORIGIN_HEAP, ORIGIN_STACK, ORIGIN_CLIENT };
+
+/* Where an undefined value came from. A frame's stack is one pc in it, or empty if it was not found. */
+struct check_origin {
+    uint32_t kind;  /* enum origin_kind */
+    uint32_t size;  /* of the undefined bytes that were read from there; 0 if they are not known */
+    int64_t offset; /* of those, from the block's start or the frame's CFA */
+    uint64_t block_size;
+    int64_t sp_offset, fp_offset; /* where the frame's pointers were, from its CFA */
+    struct check_stack stack;
+};
+
+static inline bool is_undefined_use(enum check_message_kind kind) {
+    return kind >= CHECK_UNDEFINED_BRANCH && kind <= CHECK_UNDEFINED_CLIENT;
+}
 
 struct check_amount {
     uint64_t bytes, blocks;
@@ -178,9 +202,11 @@ struct check_message {
     uint32_t leak;    /* enum leak_kind */
     uint64_t address, size, other, count;
     uint64_t below_stack; /* how far the address is below the stack pointer, or 0 */
+    bool is_on_stack;     /* the address is in one of the thread's frames */
     uint8_t instruction[15];
     struct check_block block;
     struct check_totals totals;
     char text[CHECK_TEXT_LIMIT];
     struct check_stack stack, allocated, freed;
+    struct check_origin origin;
 };

@@ -80,7 +80,8 @@ static inline bool unit_is_usable(const struct unit_header *unit) {
 /* The newest entry for a link-time address, or NULL. Whatever the file holds, this reads only its first
  * `size` bytes, and the entry's unit lies within them. */
 static inline const struct unit_entry *image_find(const uint8_t *file, uint64_t size,
-                                                  const struct image_layout *layout, uint64_t address) {
+                                                  const struct image_layout *layout, uint64_t address,
+                                                  bool is_stepwise) {
     if (address < layout->code_start || address >= layout->code_end)
         return NULL;
     uint64_t offset =
@@ -93,7 +94,10 @@ static inline const struct unit_entry *image_find(const uint8_t *file, uint64_t 
                 start % UNIT_ALIGNMENT)
                 return NULL;
             uint64_t end = start + unit_of_entry(entry)->size;
-            return end <= size && offset + sizeof *entry <= end ? entry : NULL;
+            if (end > size || offset + sizeof *entry > end)
+                return NULL;
+            if (((unit_of_entry(entry)->mode & MODE_STEPWISE) != 0) == is_stepwise)
+                return entry;
         }
         offset = entry->next < offset ? entry->next : 0;
     }

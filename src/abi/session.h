@@ -151,6 +151,7 @@ enum translate_reply {
 struct translate_request {
     int32_t image;
     uint32_t mode, size;
+    uint8_t stepwise; /* enum stepwise_flag, or 0 */
     uint64_t pc, start;
     /* The reply. */
     uint32_t reply;

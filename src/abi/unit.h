@@ -23,6 +23,8 @@ enum mode {
     MODE_CHECKED = 128,   /* each block first compares its source, which may change at any time */
     MODE_SHADOW = 256,    /* checks accesses against the heap checker's shadow; the cursor is always parked */
     MODE_ON_STACK = 512,  /* with MODE_CHECKED: even a store to the stack may change the source */
+    MODE_DEFINEDNESS = 1024, /* with MODE_SHADOW: follows undefined bits too */
+    MODE_STEPWISE = 2048, /* likewise: see abi/shadow.h. Such units share an image with the ordinary ones */
 };
 
 static inline bool counts_by_cursor(uint32_t mode) {
@@ -44,6 +46,7 @@ enum gate_reason {
     GATE_ANNOTATION,     /* a marker of memtick/annotate.h was passed */
     GATE_SEQUENCE,       /* a restartable sequence may start here */
     GATE_STALE,          /* MODE_CHECKED: the source has changed */
+    GATE_STEPWISE,       /* MODE_SHADOW: a check has failed; abi/shadow.h gives the index */
 };
 
 /* Between two polls, translated code moves the cursor by less than this. */

@@ -35,6 +35,9 @@ static const struct argp_option own_flags[] = {
     FLAG("leak-check-heuristics", FLAG_HEURISTICS, "SET", "interior pointers that count (default all)"),
     FLAG("run-libc-freeres", FLAG_LIBC_FREERES, "yes|no", "let libc free its caches before the search"),
     FLAG("run-cxx-freeres", FLAG_CXX_FREERES, "yes|no", "likewise libstdc++"),
+    HEADING("Uninitialised values:"),
+    FLAG("undef-value-errors", FLAG_UNDEFINED_ERRORS, "yes|no", "report their uses; no is faster"),
+    FLAG("track-origins", FLAG_TRACK_ORIGINS, "no|yes", "say which block or variable each came from"),
     HEADING("Reports:"),
     FLAG("quiet", 'q', NULL, "print errors only"),
     FLAG("verbose", 'v', NULL, "end with each error's count and the suppressions used"),
@@ -82,7 +85,6 @@ static const struct {
     {"dsymutil", "no"},
     {"enable-debuginfod", "no"},
     {"error-limit", "no"},
-    {"expensive-definedness-checks", "no"},
     {"extra-debuginfo-path", NULL},
     {"ignore-ranges", NULL},
     {"keep-debuginfo", "yes"},
@@ -101,8 +103,6 @@ static const struct {
     {"trace-signals", "no"},
     {"trace-syscalls", "no"},
     {"track-fds", "no"},
-    {"track-origins", "no"},
-    {"undef-value-errors", "no"},
     {"vgdb", "no"},
     {"vgdb-error", NULL},
     {"vgdb-stop-at", "none"},
@@ -119,6 +119,7 @@ static const char *const idle_flags[] = {
     "core-redzone-size",
     "debug-dump",
     "dump-error",
+    "expensive-definedness-checks",
     "fair-sched",
     "freelist-big-blocks",
     "input-fd",
@@ -174,10 +175,9 @@ static const char *other_flag_name(size_t index) {
                                            : idle_flags[index - COUNT_OF(foreign_flags)];
 }
 
-#define PURPOSE                                                                                           \
-    "Run a program and report its heap errors: accesses outside a block or after its free, bad frees, "   \
-    "overlapping copies, bad buffers in system calls, and leaks. It does NOT find uses of uninitialised " \
-    "values.\v"
+#define PURPOSE                                                                                        \
+    "Run a program and report its memory errors: accesses outside a block or after its free, uses of " \
+    "uninitialised values, bad frees, overlapping copies, bad buffers in system calls, and leaks.\v"
 
 struct argp check_flag_parser(argp_parser_t parse, bool is_valgrind) {
     static struct argp_option all[COUNT_OF(own_flags) + OTHER_FLAGS + 1];

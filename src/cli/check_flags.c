@@ -232,6 +232,8 @@ static bool parse_switch(struct parse *parse, struct check_options *options) {
         {FLAG_XML, &parse->wants_xml, true},
         {FLAG_PARTIAL_LOADS, &options->settings.allows_partial_loads, true},
         {FLAG_MISMATCHED_FREES, &options->settings.finds_mismatches, true},
+        {FLAG_UNDEFINED_ERRORS, &options->settings.ignores_undefined, false},
+        {FLAG_TRACK_ORIGINS, &options->settings.tracks_origins, true},
         {FLAG_LIBC_FREERES, &options->settings.frees_libc, true},
         {FLAG_CXX_FREERES, &options->settings.frees_cxx, true},
     };
@@ -308,6 +310,9 @@ static void resolve_flags(struct parse *parse, struct check_options *options) {
         parse->leak_mode = LEAKS_FULL;
     if (options->exits_on_first_error && !options->error_exit_code)
         argp_error(parse->state, "--exit-on-first-error=yes needs --error-exitcode");
+    if (options->settings.ignores_undefined && options->settings.tracks_origins)
+        argp_error(parse->state,
+                   "--track-origins=yes has no effect with --undef-value-errors=no; leave one out");
     if (has_xml && !parse->chose_log)
         options->text.fd = -1;
     if (!parse->traces_children)

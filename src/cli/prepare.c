@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OPTION_TOOL = 256 };
+enum { OPTION_TOOL = 256, OPTION_UNDEFINED_ERRORS };
 
 struct request {
     struct run_options run;
@@ -22,6 +22,11 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     case OPTION_TOOL:
         parse_tool(value, &request->run.tool, state);
         request->tool_name = value;
+        return 0;
+    case OPTION_UNDEFINED_ERRORS:
+        request->run.check.settings.ignores_undefined = strcasecmp(value, "no") == 0;
+        if (!request->run.check.settings.ignores_undefined && strcasecmp(value, "yes") != 0)
+            argp_error(state, "--undef-value-errors takes yes or no");
         return 0;
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &request->run;
@@ -38,9 +43,11 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
 }
 
 static const struct argp parser = {
-    .options =
-        (const struct argp_option[]){
-            {"tool", OPTION_TOOL, "TOOL", 0, "record (the default), sim, heap or check", 0}, {0}},
+    .options = (const struct argp_option[]){{"tool", OPTION_TOOL, "TOOL", 0,
+                                             "record (the default), sim, heap or check", 0},
+                                            {"undef-value-errors", OPTION_UNDEFINED_ERRORS, "yes|no", 0,
+                                             "as the runs of check will have it", 0},
+                                            {0}},
     .parser = parse_option,
     .args_doc = "PROGRAM...",
     .doc = "Translate programs and the libraries that they link to, so that even their first runs are fast.\v"

@@ -81,7 +81,9 @@ void binary_narrow(struct binary *binary, enum symbol_kind kind, uint64_t addres
 
 /* lines.c: a new stb_ds array, innermost first, never empty. */
 struct source_frame *binary_frames(struct binary *binary, struct texts *texts, uint64_t address);
-void binary_index(struct binary *binary, uint64_t address); /* does the slow part of that */
+void binary_index(struct binary *binary, uint64_t address);          /* does the slow part of that */
+Dwarf_Die *binary_function(struct binary *binary, uint64_t address); /* not one that is inlined; or NULL */
+uint64_t binary_function_start(struct binary *binary, uint64_t address); /* or the address itself */
 void die_spans_sort(struct die_span *spans);
 struct die_span *die_spans_find(struct die_span *spans, uint64_t address);
 const char *source_path(struct texts *texts, Dwarf_Die *unit, const char *file);
@@ -92,3 +94,13 @@ Dwarf_Die *binary_variable(struct binary *binary, uint64_t address, bool is_thre
 
 /* Such as ".slots[3].hits"; empty for the whole variable. The caller frees it. */
 char *variable_part(Dwarf_Die *variable, uint64_t offset, uint64_t size);
+
+struct local_query {
+    uint64_t address;
+    uint32_t line; /* of that */
+    struct local_bytes bytes;
+    unsigned stack_pointer, frame_pointer; /* as DWARF numbers them */
+};
+
+/* Such as "options.retries", or NULL. The caller frees it. */
+char *binary_local(struct binary *binary, struct local_query query);

@@ -154,6 +154,24 @@ void binary_index(struct binary *binary, uint64_t address) {
     dwarf_getsrc_die(&unit->die, address);
 }
 
+Dwarf_Die *binary_function(struct binary *binary, uint64_t address) {
+    binary_await(binary);
+    struct die_span *unit = unit_at(binary, address);
+    struct die_span *function = unit ? die_spans_find(functions_of(binary, unit), address) : NULL;
+    return function ? &function->die : NULL;
+}
+
+/* DWARF lists first the part that a function starts in, so it comes before a symbol, which may be a cold
+ * part's. */
+uint64_t binary_function_start(struct binary *binary, uint64_t address) {
+    Dwarf_Die *function = binary_function(binary, address);
+    Dwarf_Addr base, start, end;
+    if (function && dwarf_ranges(function, 0, &base, &start, &end) > 0)
+        return start;
+    const struct symbol *symbol = binary_symbol(binary, SYMBOL_CODE, address);
+    return symbol ? symbol->start : address;
+}
+
 static void read_dwarf(struct binary *binary, struct texts *texts, uint64_t address,
                        struct source_frame **frames) {
     struct die_span *unit = unit_at(binary, address);

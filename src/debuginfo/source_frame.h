@@ -10,3 +10,11 @@ struct source_frame {
     const char *symbol;     /* the function as the linker knows it; NULL if unknown */
     const char *short_name; /* without its namespace or class, where that differs; or NULL */
 };
+
+/* Some bytes of a function's frame, or of a block that the function allocates. */
+struct local_bytes {
+    int64_t offset; /* from the frame's CFA, or the block's start */
+    uint64_t size;
+    uint64_t block_size;          /* 0 for a frame */
+    int64_t sp_offset, fp_offset; /* where the frame's pointers are, from its CFA; 0 if unknown */
+};

@@ -75,6 +75,7 @@ Dwarf_Die *binary_variable(struct binary *binary, uint64_t address, bool is_thre
 struct part {
     Dwarf_Die type;
     uint64_t offset, size;
+    bool names_bit_fields; /* by the first that starts in the byte */
     FILE *path;
 };
 
@@ -106,6 +107,8 @@ static bool enter_member(struct part *part) {
         Dwarf_Word start, size;
         if ((tag != DW_TAG_member && tag != DW_TAG_inheritance) || !type_of(&member, &type) ||
             dwarf_aggregate_size(&type, &size) != 0)
+            continue;
+        if (!part->names_bit_fields && dwarf_hasattr(&member, DW_AT_bit_size))
             continue;
         if (read_number(&member, DW_AT_data_bit_offset, &start))
             start /= 8, size = 1;
@@ -154,15 +157,118 @@ static bool enter(struct part *part) {
     return (tag == DW_TAG_structure_type || tag == DW_TAG_class_type) && enter_member(part);
 }
 
-char *variable_part(Dwarf_Die *variable, uint64_t offset, uint64_t size) {
+/* `type` may be NULL. A rough name may be of a bit-field beside the bytes, and ends with what offset is left.
+ */
+static char *part_of_type(Dwarf_Die *type, uint64_t offset, uint64_t size, bool is_rough) {
     char *text = NULL;
     size_t length;
-    struct part part = {.offset = offset, .size = size, .path = allocated(open_memstream(&text, &length))};
-    bool is_typed = type_of(variable, &part.type);
-    for (int depth = 0; is_typed && depth < NESTING_LIMIT && enter(&part);)
+    struct part part = {.offset = offset,
+                        .size = size,
+                        .names_bit_fields = is_rough,
+                        .path = allocated(open_memstream(&text, &length))};
+    part.type = type ? *type : (Dwarf_Die){0};
+    for (int depth = 0; type && depth < NESTING_LIMIT && enter(&part);)
         depth++;
-    if (part.offset)
+    if (part.offset && is_rough)
         fprintf(part.path, "+%" PRIu64, part.offset);
     fclose(part.path);
     return allocated(text);
+}
+
+char *variable_part(Dwarf_Die *variable, uint64_t offset, uint64_t size) {
+    Dwarf_Die type;
+    return part_of_type(type_of(variable, &type) ? &type : NULL, offset, size, true);
+}
+
+/* ---- Local variables ---- */
+
+struct local_search {
+    struct local_query query;
+    Dwarf_Die *function;
+    char *name;
+    unsigned matches;
+};
+
+/* Of a location that is one operation, from the CFA. */
+static bool frame_offset(const struct local_search *search, Dwarf_Die *die, unsigned name, int64_t *offset) {
+    const struct local_query *query = &search->query;
+    Dwarf_Attribute attribute;
+    Dwarf_Op *operation;
+    size_t count;
+    if (!dwarf_attr(die, name, &attribute) ||
+        dwarf_getlocation_addr(&attribute, query->address, &operation, &count, 1) != 1 || count != 1)
+        return false;
+    bool is_base = name == DW_AT_frame_base;
+    unsigned reg = (unsigned)(operation->atom - (is_base ? DW_OP_reg0 : DW_OP_breg0));
+    *offset = reg == query->stack_pointer   ? query->bytes.sp_offset
+              : reg == query->frame_pointer ? query->bytes.fp_offset
+                                            : 0;
+    bool is_known =
+        *offset || (is_base ? operation->atom == DW_OP_call_frame_cfa
+                            : operation->atom == DW_OP_fbreg &&
+                                  frame_offset(search, search->function, DW_AT_frame_base, offset));
+    *offset += is_base ? 0 : (int64_t)operation->number;
+    return is_known;
+}
+
+static char *name_in_frame(const struct local_search *search, Dwarf_Die *variable, Dwarf_Die *type) {
+    struct local_bytes bytes = search->query.bytes;
+    int64_t start;
+    Dwarf_Word size;
+    if (!frame_offset(search, variable, DW_AT_location, &start) || dwarf_aggregate_size(type, &size) != 0 ||
+        !fits(&(struct part){.offset = (uint64_t)(bytes.offset - start), bytes.size}, 0, size))
+        return NULL;
+    char *part = part_of_type(type, (uint64_t)(bytes.offset - start), bytes.size, false);
+    char *name = format_text("%s%s", dwarf_diename(variable), part);
+    free(part);
+    return name;
+}
+
+/* A pointer that is declared on the line of the allocation, to something that fills the block, is its own. */
+static char *name_in_block(const struct local_search *search, Dwarf_Die *variable, Dwarf_Die *type) {
+    struct local_bytes bytes = search->query.bytes;
+    int line;
+    Dwarf_Die target;
+    Dwarf_Word size;
+    if (dwarf_decl_line(variable, &line) != 0 || (uint32_t)line != search->query.line ||
+        dwarf_tag(type) != DW_TAG_pointer_type || !type_of(type, &target) ||
+        dwarf_aggregate_size(&target, &size) != 0 || !size || bytes.block_size % size ||
+        (uint64_t)bytes.offset >= bytes.block_size || (uint64_t)bytes.offset % size + bytes.size > size)
+        return NULL;
+    char *part = part_of_type(&target, (uint64_t)bytes.offset % size, bytes.size, false);
+    const char *pointer = dwarf_diename(variable);
+    char *name = bytes.block_size > size || *part == '['
+                     ? format_text("%s[%" PRIu64 "]%s", pointer, (uint64_t)bytes.offset / size, part)
+                 : *part ? format_text("%s->%s", pointer, part + 1)
+                         : format_text("*%s", pointer);
+    free(part);
+    return name;
+}
+
+static void search_scope(struct local_search *search, Dwarf_Die *scope, int depth) {
+    Dwarf_Die die, type;
+    for (int end = dwarf_child(scope, &die); !end && depth < NESTING_LIMIT;
+         end = dwarf_siblingof(&die, &die)) {
+        int tag = dwarf_tag(&die);
+        char *name = NULL;
+        if (tag == DW_TAG_variable && dwarf_diename(&die) && type_of(&die, &type))
+            name = (search->query.bytes.block_size ? name_in_block : name_in_frame)(search, &die, &type);
+        else if ((tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine) &&
+                 dwarf_haspc(&die, search->query.address) > 0)
+            search_scope(search, &die, depth + 1);
+        if (name && !search->matches++)
+            search->name = name;
+        else
+            free(name);
+    }
+}
+
+char *binary_local(struct binary *binary, struct local_query query) {
+    struct local_search search = {query, binary_function(binary, query.address)};
+    if (search.function)
+        search_scope(&search, search.function, 0);
+    if (search.matches == 1)
+        return search.name;
+    free(search.name);
+    return NULL;
 }

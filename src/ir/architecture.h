@@ -11,7 +11,8 @@ struct architecture {
     const char *name;
     uint16_t elf_machine;
     uint8_t general_registers, stack_pointer, frame_pointer;
-    uint8_t results[3]; /* the registers in which a function returns values */
+    uint8_t dwarf_stack_pointer, dwarf_frame_pointer; /* as DWARF numbers them */
+    uint8_t results[3];                               /* the registers in which a function returns values */
 
     uint32_t relative_relocation, resolver_relocation, plt_relocation; /* their types in ELF */
     const char *loader;                                                /* the path that the ABI gives ld.so */

@@ -152,6 +152,25 @@ const char **names_aliases(struct names *names, code_handle code) {
     return entry->binary ? binary_aliases(entry->binary, entry->address) : NULL;
 }
 
+uint64_t names_offset_in_function(struct names *names, code_handle code) {
+    const struct code *entry = &names->codes[code];
+    names_describe_code(names, code);
+    return entry->binary && !entry->binary->problem
+               ? entry->address - binary_function_start(entry->binary, entry->address)
+               : 0;
+}
+
+char *names_describe_local(struct names *names, code_handle code, struct local_bytes bytes) {
+    const struct code *entry = &names->codes[code];
+    uint32_t line = names_describe_code(names, code)->frames->line;
+    if (!entry->binary || !line)
+        return NULL;
+    const struct architecture *architecture = names_architecture(names);
+    return binary_local(entry->binary,
+                        (struct local_query){entry->address, line, bytes, architecture->dwarf_stack_pointer,
+                                             architecture->dwarf_frame_pointer});
+}
+
 stack_handle names_stack_push(struct names *names, stack_handle callers, code_handle code) {
     uint64_t key = (uint64_t)callers << 32 | code;
     stack_handle stack = (stack_handle)int_map_get(&names->stack_by_top, key);

@@ -60,6 +60,11 @@ const char *names_function(struct names *names, code_handle code);
 /* Every name that the symbol table has for that function. The caller frees the stb_ds array. */
 const char **names_aliases(struct names *names, code_handle code);
 
+uint64_t names_offset_in_function(struct names *names, code_handle code); /* 0 if that is not known */
+
+/* By the variables in scope there: "options.retries". NULL if none fits; else the caller frees it. */
+char *names_describe_local(struct names *names, code_handle code, struct local_bytes bytes);
+
 /* A counter that moves whenever a pc that was looked up may have a new handle. The pointer stays valid. */
 const uint64_t *names_code_epoch(const struct names *names);
 

@@ -25,6 +25,15 @@ static json_t *block_json(const struct finding *finding) {
                      block->is_freed ? stack_json(finding->freed.stack) : json_null());
 }
 
+static json_t *origin_json(const struct finding *finding) {
+    static const char *const kinds[] = {
+        [ORIGIN_HEAP] = "heap", [ORIGIN_STACK] = "stack", [ORIGIN_CLIENT] = "request"};
+    if (finding->origin_kind == ORIGIN_UNKNOWN)
+        return json_null();
+    return json_pack("{ss so so}", "kind", kinds[finding->origin_kind], "stack",
+                     stack_json(finding->origin.stack), "variable", json_text(finding->variable));
+}
+
 static json_t *details_json(const struct finding *finding) {
     if (finding->kind == CHECK_LEAK)
         return json_pack("{ss so so so}", "leak_kind", leak_kind_names[finding->leak], "bytes",
@@ -39,6 +48,8 @@ static json_t *finding_json(const struct finding *finding) {
                               json_text(finding->headline), "count", json_count(finding->count), "pid",
                               (int)finding->pid, "stack", stack_json(finding->stack));
     json_object_update_new(value, details_json(finding));
+    if (is_undefined_use(finding->kind))
+        json_object_set_new(value, "origin", origin_json(finding));
     return value;
 }
 

@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     memcpy(file, data, size);
     for (uint64_t address = CODE_START - 1; address <= layout.code_end; address++) {
-        const struct unit_entry *entry = image_find(file, size, &layout, address);
+        const struct unit_entry *entry = image_find(file, size, &layout, address, address & 1);
         if (entry && (uint64_t)entry->pc != address - CODE_START)
             abort();
         if (entry && unit_is_usable(unit_of_entry(entry)) && unit_of_entry(entry)->size > size)

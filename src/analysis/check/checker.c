@@ -250,6 +250,13 @@ static void on_unfollowed(struct checker *checker, const struct thread *thread,
     arrfree(stack);
 }
 
+static void on_print(struct checker *checker, const struct thread *thread, struct check_message *message) {
+    struct frame *stack = code_map_stack(checker->code, thread->space, &message->stack);
+    xml_from_program(thread->process->report, thread->number, message->text, stack);
+    text_from_program(thread->process->report, thread->process->pid, message->text, stack);
+    arrfree(stack);
+}
+
 static uint64_t on_report(struct checker *checker, const struct thread *thread,
                           struct check_message *message) {
     switch (message->kind) {
@@ -266,6 +273,9 @@ static uint64_t on_report(struct checker *checker, const struct thread *thread,
         return 0;
     case CHECK_NOTICE:
         say("process %u: %s", thread->process->pid, message->text);
+        return 0;
+    case CHECK_PRINT:
+        on_print(checker, thread, message);
         return 0;
     case CHECK_COUNT_ERRORS:
         return thread->process->counts.errors;

@@ -187,6 +187,31 @@ struct frame *code_map_stack(struct code_map *map, uint32_t space, const struct 
     return frames;
 }
 
+static code_handle code_in_stack(struct code_map *map, uint32_t space, const struct check_stack *stack,
+                                 uint32_t index) {
+    const struct residence *module =
+        index < stack->depth ? resident_at(map, space, stack->pcs[index], stack->tsc) : NULL;
+    return module ? names_code_at(map->names, module->file, stack->pcs[index] - module->bias) : 0;
+}
+
+struct frame *code_map_function(struct code_map *map, uint32_t space, const struct check_stack *stack) {
+    struct check_stack start = *stack;
+    code_handle code = code_in_stack(map, space, stack, 0);
+    start.pcs[0] -= code ? names_offset_in_function(map->names, code) : 0;
+    struct frame *frames = code_map_stack(map, space, &start);
+    if (arrlenu(frames) > 1)
+        arrdeln(frames, 0, arrlenu(frames) - 1);
+    return frames;
+}
+
+char *code_map_origin_variable(struct code_map *map, uint32_t space, const struct check_origin *origin) {
+    bool is_block = origin->kind == ORIGIN_HEAP;
+    code_handle code = origin->size ? code_in_stack(map, space, &origin->stack, is_block) : 0;
+    struct local_bytes bytes = {origin->offset, origin->size, is_block ? origin->block_size : 0,
+                                origin->sp_offset, origin->fp_offset};
+    return code && (!is_block || origin->block_size) ? names_describe_local(map->names, code, bytes) : NULL;
+}
+
 const char *code_map_variable(struct code_map *map, uint32_t space, uint64_t address, uint64_t *offset) {
     const struct residence *module = resident_at(map, space, address, STILL_LOADED);
     if (!module)

@@ -19,6 +19,12 @@ void code_map_record(struct code_map *map, const struct record *record);
 /* An stb_ds array, innermost first, with a frame for each inlined call. */
 struct frame *code_map_stack(struct code_map *map, uint32_t space, const struct check_stack *stack);
 
+/* Likewise, one frame: the start of the function that the stack's first pc is in. */
+struct frame *code_map_function(struct code_map *map, uint32_t space, const struct check_stack *stack);
+
+/* The variable or member that the undefined bytes were read from, or NULL. The caller frees it. */
+char *code_map_origin_variable(struct code_map *map, uint32_t space, const struct check_origin *origin);
+
 /* The global variable at an address and the offset into it, or NULL. */
 const char *code_map_variable(struct code_map *map, uint32_t space, uint64_t address, uint64_t *offset);
 

@@ -32,10 +32,13 @@ bool check_message_clean(struct check_message *message) {
     clean_stack(&message->stack);
     clean_stack(&message->allocated);
     clean_stack(&message->freed);
+    clean_stack(&message->origin.stack);
     clean_flag(&message->block.is_known);
     clean_flag(&message->block.is_freed);
+    clean_flag(&message->is_on_stack);
     message->text[sizeof message->text - 1] = '\0';
-    return message->kind <= CHECK_COUNT_ERRORS && message->leak < LEAK_KINDS;
+    return message->kind <= CHECK_COUNT_ERRORS && message->leak < LEAK_KINDS &&
+           message->origin.kind <= ORIGIN_CLIENT;
 }
 
 static char *overlap_headline(const struct check_message *message) {
@@ -65,7 +68,9 @@ static const char *allocator_name(enum check_routine routine) {
 static char *parameter_of(const struct check_message *message) {
     if (message->kind == CHECK_NEGATIVE_SIZE)
         return format_text("%s(%s)", allocator_name(message->stack.routine), message->text);
-    return message->kind == CHECK_SYSCALL ? format_text("%s", message->text) : NULL;
+    bool is_call = message->kind == CHECK_SYSCALL || message->kind == CHECK_UNDEFINED_ARGUMENT ||
+                   message->kind == CHECK_UNDEFINED_BUFFER;
+    return is_call ? format_text("%s", message->text) : NULL;
 }
 
 static char *headline(const struct check_message *message) {
@@ -101,6 +106,16 @@ static char *headline(const struct check_message *message) {
         return format_text("Unaddressable byte(s) found during client check request");
     case CHECK_BAD_POOL:
         return format_text("Illegal memory pool address");
+    case CHECK_UNDEFINED_BRANCH:
+        return format_text("Conditional jump or move depends on uninitialised value(s)");
+    case CHECK_UNDEFINED_ADDRESS:
+        return format_text("Use of uninitialised value of size %" PRIu64, message->size);
+    case CHECK_UNDEFINED_ARGUMENT:
+        return format_text("Syscall param %s contains uninitialised byte(s)", message->text);
+    case CHECK_UNDEFINED_BUFFER:
+        return format_text("Syscall param %s points to uninitialised byte(s)", message->text);
+    case CHECK_UNDEFINED_CLIENT:
+        return format_text("Uninitialised byte(s) found during client check request");
     default:
         return NULL;
     }
@@ -138,6 +153,11 @@ static void explain_address(struct finding *finding, const struct check_message 
         finding->allocated.text = format_text("%" PRIu64 " bytes below stack pointer", message->below_stack);
         return;
     }
+    if (message->is_on_stack) {
+        finding->allocated.text =
+            format_text("Address %#" PRIx64 " is on thread %u's stack", message->address, finding->thread);
+        return;
+    }
     if (!message->block.is_known) {
         finding->allocated.text = place_elsewhere(message->address, code, space);
         return;
@@ -148,6 +168,25 @@ static void explain_address(struct finding *finding, const struct check_message 
     finding->allocated =
         (struct remark){message->block.is_freed ? format_text("Block was alloc'd at") : place,
                         code_map_stack(code, space, &message->allocated)};
+}
+
+static void explain_origin(struct finding *finding, const struct check_origin *origin, struct code_map *code,
+                           uint32_t space) {
+    static const char *const causes[] = {[ORIGIN_HEAP] = "a heap allocation",
+                                         [ORIGIN_STACK] = "a stack allocation",
+                                         [ORIGIN_CLIENT] = "a client request"};
+    if (origin->kind == ORIGIN_UNKNOWN)
+        return;
+    finding->origin_kind = origin->kind;
+    finding->origin.text = format_text("Uninitialised value was created by %s", causes[origin->kind]);
+    finding->origin.stack = origin->kind == ORIGIN_STACK ? code_map_function(code, space, &origin->stack)
+                                                         : code_map_stack(code, space, &origin->stack);
+    finding->variable = code_map_origin_variable(code, space, origin);
+}
+
+static bool has_address(enum check_message_kind kind) {
+    return kind < CHECK_REPEATS && kind != CHECK_OVERLAP && kind != CHECK_NEGATIVE_SIZE &&
+           (kind < CHECK_UNDEFINED_BRANCH || kind >= CHECK_UNDEFINED_BUFFER);
 }
 
 struct finding *finding_create(const struct check_message *message, struct code_map *code, uint32_t space,
@@ -170,10 +209,11 @@ struct finding *finding_create(const struct check_message *message, struct code_
     if (message->kind == CHECK_LEAK) {
         finding->blocks = message->count;
         finding->indirect_bytes = message->other;
-    } else if (message->kind < CHECK_REPEATS && message->kind != CHECK_OVERLAP &&
-               message->kind != CHECK_NEGATIVE_SIZE) {
+    } else if (has_address(message->kind)) {
         explain_address(finding, message, code, space);
     }
+    if (is_undefined_use(message->kind))
+        explain_origin(finding, &message->origin, code, space);
     return finding;
 }
 
@@ -193,6 +233,9 @@ void finding_destroy(struct finding *finding) {
     free(finding->parameter);
     free(finding->freed.text);
     free(finding->allocated.text);
+    free(finding->origin.text);
+    free(finding->variable);
+    arrfree(finding->origin.stack);
     arrfree(finding->stack);
     arrfree(finding->freed.stack);
     arrfree(finding->allocated.stack);
@@ -219,6 +262,15 @@ const char *finding_kind_name(const struct finding *finding) {
         return "overlap";
     case CHECK_LEAK:
         return "leak";
+    case CHECK_UNDEFINED_BRANCH:
+        return "uninitialised-branch";
+    case CHECK_UNDEFINED_ADDRESS:
+        return "uninitialised-address";
+    case CHECK_UNDEFINED_ARGUMENT:
+    case CHECK_UNDEFINED_BUFFER:
+        return "uninitialised-syscall";
+    case CHECK_UNDEFINED_CLIENT:
+        return "uninitialised-request";
     default:
         if (block->is_freed && finding->address - block->start < block->size)
             return "use-after-free";

@@ -7,6 +7,8 @@
 
 #define BELOW_MAIN "(below main)" /* stands for the C library's start-up code */
 
+#define VARIABLE_REMARK "It was read from "
+
 /* The texts belong to the `struct code_map` that made it. */
 struct frame {
     uint64_t pc;
@@ -41,6 +43,9 @@ struct finding {
     char *parameter; /* of a system call or an allocator: "write(buf)" */
     struct frame *stack;
     struct remark freed, allocated; /* either may lack text */
+    enum origin_kind origin_kind;
+    struct remark origin;
+    char *variable; /* that was uninitialised, or the member of it; NULL if unknown */
     const struct suppression *suppressed_by;
 };
 

@@ -11,6 +11,7 @@ struct report {
     char *text_name, *xml_name;
     uint32_t pid; /* of its first process */
     uint64_t started_ms;
+    bool is_mid_line;          /* in text that the program prints */
     struct finding **findings; /* stb_ds array, suppressed ones too */
     struct int_map by_hash;
     struct coverage **coverages; /* stb_ds array; the checker owns them */
@@ -46,6 +47,8 @@ uint64_t report_uses(const struct report *report, const struct suppression *supp
 void text_begin(struct report *report);
 void text_finding(struct report *report, const struct finding *finding);
 void text_remark(struct report *report, uint32_t pid, const char *text, const struct frame *stack);
+void text_from_program(struct report *report, uint32_t pid, char *text,
+                       const struct frame *stack); /* cuts the text up */
 void text_heap_summary(struct report *report, uint32_t pid, const struct check_totals *totals);
 void text_leak_summary(struct report *report, uint32_t pid, const struct check_totals *totals);
 void text_error_summary(struct report *report, uint32_t pid, struct error_counts counts);
@@ -53,5 +56,6 @@ void text_error_summary(struct report *report, uint32_t pid, struct error_counts
 /* xml.c, likewise. */
 void xml_begin(struct report *report, uint32_t parent_pid);
 void xml_finding(struct report *report, const struct finding *finding);
+void xml_from_program(struct report *report, uint32_t thread, const char *text, const struct frame *stack);
 void xml_fatal_signal(struct report *report, uint32_t thread, int signal, const struct frame *stack);
 void xml_end(struct report *report);

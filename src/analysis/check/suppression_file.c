@@ -119,11 +119,10 @@ static bool is_one_of(const char *kind, const char *const *globs) {
 
 /* Leaves `kind` NULL for an entry that can never match. */
 static bool read_kind(struct parser *parser, struct suppression *entry) {
-    static const char *const found[] = {"Addr[1-9]*", "*Mismatch",   "FishyValue", "Free",
-                                        "Jump",       "Leak",        "Mempool",    "Overlap",
-                                        "Param",      "ReallocZero", "User",       NULL};
-    static const char *const not_sought[] = {"Value[0-9]*", "Cond",           "CoreMem", "BadAlign",
-                                             "BadSize",     "UnsafeZeroSize", "Fd*",     NULL};
+    static const char *const found[] = {"Addr[1-9]*", "Value[0-9]*", "Cond", "*Mismatch", "FishyValue",
+                                        "Free",       "Jump",        "Leak", "Mempool",   "Overlap",
+                                        "Param",      "ReallocZero", "User", NULL};
+    static const char *const not_sought[] = {"CoreMem", "BadAlign", "BadSize", "UnsafeZeroSize", "Fd*", NULL};
     char *colon = next_line(parser) ? strchr(parser->line, ':') : NULL;
     /* A frame here means that the name was left out. */
     if (!colon || after_any_case(parser->line, "fun:") || after_any_case(parser->line, "obj:") ||
@@ -134,7 +133,7 @@ static bool read_kind(struct parser *parser, struct suppression *entry) {
         return true;
     if (!is_one_of(kind, found))
         return expected(parser, "a kind that Memcheck knows, such as Leak, Addr4, Free or Param");
-    entry->kind = format_text("%s", kind);
+    entry->kind = format_text("%s", strcasecmp(kind, "Value0") == 0 ? "Cond" : kind); /* its old name */
     return true;
 }
 

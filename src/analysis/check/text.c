@@ -99,6 +99,9 @@ void text_finding(struct report *report, const struct finding *finding) {
     put_stack(report, pid, finding->stack);
     put_remark(report, pid, &finding->freed);
     put_remark(report, pid, &finding->allocated);
+    put_remark(report, pid, &finding->origin);
+    if (finding->variable)
+        put_line(out, pid, " " VARIABLE_REMARK, finding->variable);
     if (options->end_marker)
         put_line(out, pid, "", options->end_marker);
     end_paragraph(out, pid);
@@ -113,6 +116,20 @@ void text_remark(struct report *report, uint32_t pid, const char *text, const st
     put_stack(report, pid, stack);
     if (stack)
         put_line(report->text, pid, "", "");
+    fflush(report->text);
+}
+
+void text_from_program(struct report *report, uint32_t pid, char *text, const struct frame *stack) {
+    for (char *line; report->text && (line = strsep(&text, "\n")) && (text || *line);) {
+        if (!report->is_mid_line)
+            fprintf(report->text, "**%u** ", pid);
+        put_safe(report->text, line);
+        report->is_mid_line = !text && !stack;
+        fputs(report->is_mid_line ? "" : "\n", report->text);
+    }
+    if (!report->text)
+        return;
+    put_stack(report, pid, stack);
     fflush(report->text);
 }
 
@@ -191,6 +208,13 @@ static void put_error_list(struct report *report, uint32_t pid) {
     }
 }
 
+static bool has_undefined_uses(const struct report *report) {
+    bool found = false;
+    for (size_t i = 0; i < arrlenu(report->findings); i++)
+        found |= is_undefined_use(report->findings[i]->kind) && !report->findings[i]->suppressed_by;
+    return found;
+}
+
 void text_error_summary(struct report *report, uint32_t pid, struct error_counts counts) {
     const struct check_options *options = report->options;
     if (!report->text || (options->quiet && !options->lists_errors))
@@ -199,6 +223,9 @@ void text_error_summary(struct report *report, uint32_t pid, struct error_counts
         put_error_list(report, pid);
         put_used_suppressions(report);
     }
+    if (!options->settings.tracks_origins && has_undefined_uses(report))
+        put_line(report->text, pid, "",
+                 "Use --track-origins=yes to see where uninitialised values come from");
     if (counts.errors && !options->writes_suppressions)
         put_line(report->text, pid, "", "To accept an error, add --gen-suppressions=all");
     fprintf(report->text,

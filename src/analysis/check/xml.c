@@ -95,7 +95,7 @@ void xml_begin(struct report *report, uint32_t parent_pid) {
         return;
     fputs("<?xml version=\"1.0\"?>\n\n<valgrindoutput>\n\n<protocolversion>4</protocolversion>\n"
           "<protocoltool>memcheck</protocoltool>\n\n<preamble>\n"
-          "  <line>memtick check, which does not look for uninitialised values</line>\n</preamble>\n\n",
+          "  <line>memtick check</line>\n</preamble>\n\n",
           out);
     put_number(out, 0, "pid", report->pid);
     put_number(out, 0, "ppid", parent_pid);
@@ -117,6 +117,11 @@ static const char *kind_name(const struct finding *finding) {
         [CHECK_SYSCALL] = "SyscallParam",
         [CHECK_CLIENT] = "ClientCheck",
         [CHECK_BAD_POOL] = "InvalidMemPool",
+        [CHECK_UNDEFINED_BRANCH] = "UninitCondition",
+        [CHECK_UNDEFINED_ADDRESS] = "UninitValue",
+        [CHECK_UNDEFINED_ARGUMENT] = "SyscallParam",
+        [CHECK_UNDEFINED_BUFFER] = "SyscallParam",
+        [CHECK_UNDEFINED_CLIENT] = "ClientCheck",
         [CHECK_JUMP] = "InvalidJump",
         [CHECK_NEGATIVE_SIZE] = "FishyValue",
         [CHECK_ZERO_RESIZE] = "ReallocSizeZero",
@@ -172,10 +177,27 @@ void xml_finding(struct report *report, const struct finding *finding) {
     put_stack(out, finding->freed.stack);
     put_element(out, 1, "auxwhat", finding->allocated.text);
     put_stack(out, finding->allocated.stack);
+    put_element(out, 1, "auxwhat", finding->origin.text);
+    put_stack(out, finding->origin.stack);
+    char *variable = finding->variable ? format_text(VARIABLE_REMARK "%s", finding->variable) : NULL;
+    put_element(out, 1, "auxwhat", variable);
+    free(variable);
     if (report->options->writes_suppressions)
         put_suppression(out, finding);
     fputs("</error>\n\n", out);
     fflush(out);
+}
+
+void xml_from_program(struct report *report, uint32_t thread, const char *text, const struct frame *stack) {
+    if (!report->xml)
+        return;
+    char *line = format_text("%.*s", (int)strlen(text) - (*text && text[strlen(text) - 1] == '\n'), text);
+    fputs("<clientmsg>\n", report->xml);
+    put_number(report->xml, 1, "tid", thread);
+    put_element(report->xml, 1, "text", line);
+    put_stack(report->xml, stack);
+    fputs("</clientmsg>\n\n", report->xml);
+    free(line);
 }
 
 void xml_fatal_signal(struct report *report, uint32_t thread, int signal, const struct frame *stack) {

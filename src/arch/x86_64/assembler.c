@@ -167,9 +167,9 @@ void emit_shift(struct buffer *code, enum shift direction, unsigned reg, uint8_t
     put_u8(code, count);
 }
 
-void emit_test_byte(struct buffer *code, struct location location, uint8_t bits) {
-    encode(code, 0xf6, 0, location);
-    put_u8(code, bits);
+void emit_test(struct buffer *code, unsigned size, struct location location, uint32_t bits) {
+    encode(code, size == 1 ? 0xf6 : sized(size) | 0xf7, 0, location);
+    put_bytes(code, &bits, size);
 }
 
 void emit_extract_bits(struct buffer *code, unsigned result, unsigned source, unsigned control) {

@@ -77,7 +77,8 @@ void emit_with_constant(struct buffer *code, enum arithmetic operation, unsigned
 void emit_add(struct buffer *code, struct location target, int32_t amount); /* of 8 bytes; nothing for 0 */
 void emit_increment_32(struct buffer *code, struct location target);
 void emit_shift(struct buffer *code, enum shift direction, unsigned reg, uint8_t count);
-void emit_test_byte(struct buffer *code, struct location location, uint8_t bits);
+void emit_test(struct buffer *code, unsigned size, struct location location,
+               uint32_t bits); /* up to 4 bytes */
 /* bextr, of the first eight registers' low halves. `control` holds the first bit, and the count above it. */
 void emit_extract_bits(struct buffer *code, unsigned result, unsigned source, unsigned control);
 void emit_flags_to_rax(struct buffer *code);

@@ -48,6 +48,9 @@ static inline struct sum modrm_address(const struct instruction *instruction) {
 /* Fills in `zydis`, `operands` and the instruction. */
 void decode_instruction(const uint8_t *bytes, size_t available, uint64_t pc, struct decoded *decoded);
 
+/* Those that the instruction sets in any way, as an enum condition_flag. */
+uint8_t flags_changed(const struct decoded *decoded);
+
 /* The IR's number for the whole register that holds this one. */
 uint8_t ir_register(ZydisRegister reg);
 
@@ -56,3 +59,4 @@ struct sum operand_address(const struct decoded *decoded, const ZydisDecodedOper
 
 /* effects.c. By the mnemonic alone. */
 enum effect effect_of(ZydisMnemonic mnemonic);
+bool mnemonic_matches(ZydisMnemonic mnemonic, const char *patterns); /* between bars, for fnmatch */

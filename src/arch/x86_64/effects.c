@@ -48,13 +48,17 @@ static const struct {
     {EFFECT_READ_CLOCK, "rdtsc*"},
 };
 
-static enum effect classify(const char *name) {
-    for (size_t i = 0; i < sizeof classes / sizeof *classes; i++) {
-        char pattern[256];
-        snprintf(pattern, sizeof pattern, "@(%s)", classes[i].patterns);
-        if (fnmatch(pattern, name + (*name == 'v'), FNM_EXTMATCH) == 0)
+bool mnemonic_matches(ZydisMnemonic mnemonic, const char *patterns) {
+    const char *name = ZydisMnemonicGetString(mnemonic);
+    char pattern[512];
+    snprintf(pattern, sizeof pattern, "@(%s)", patterns);
+    return fnmatch(pattern, name + (*name == 'v'), FNM_EXTMATCH) == 0;
+}
+
+static enum effect classify(ZydisMnemonic mnemonic) {
+    for (size_t i = 0; i < sizeof classes / sizeof *classes; i++)
+        if (mnemonic_matches(mnemonic, classes[i].patterns))
             return classes[i].effect;
-    }
     return EFFECT_OPAQUE;
 }
 
@@ -62,6 +66,6 @@ enum effect effect_of(ZydisMnemonic mnemonic) {
     static _Atomic uint8_t known[ZYDIS_MNEMONIC_MAX_VALUE + 1]; /* each is one more than its effect, or 0 */
     unsigned effect = atomic_load_explicit(&known[mnemonic], memory_order_relaxed);
     if (!effect)
-        known[mnemonic] = (uint8_t)(effect = classify(ZydisMnemonicGetString(mnemonic)) + 1);
+        known[mnemonic] = (uint8_t)(effect = classify(mnemonic) + 1);
     return effect - 1;
 }

@@ -11,11 +11,14 @@ native_translate = files(
   'translate/references.c',
   'translate/sequences.c',
   'translate/shadow.c',
+  'translate/shadow_detours.c',
+  'translate/shadow_rules.c',
   'translate/stack_frames.c',
 )
 native_runtime = files(
   'runtime/guarded.S',
   'runtime/processor.c',
+  'runtime/replay.S',
   'runtime/signal_frames.c',
   'runtime/sites.c',
   'runtime/switch.S',

@@ -15,9 +15,10 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* A pointer that is left in a scratch register would hide a leak. */
+/* A pointer that is left in a scratch register would hide a leak, and undefined bits there would slow its
+ * next user. */
 #if __has_attribute(zero_call_used_regs)
-#define CLEARS_REGISTERS __attribute__((zero_call_used_regs("used-gpr")))
+#define CLEARS_REGISTERS __attribute__((zero_call_used_regs("used")))
 #else
 #define CLEARS_REGISTERS
 #endif

@@ -8,8 +8,16 @@
 #include <linux/prctl.h>
 #include <linux/sockios.h>
 
-#define IN false
-#define OUT true
+#define IN BUFFER_IS_READ
+#define OUT BUFFER_IS_WRITTEN
+#define FILLED BUFFER_IS_FILLED
+#define BOTH BUFFER_IS_UPDATED
+#define PARTLY(argument, name, bytes, unread) \
+    { name, BUFFER_FIXED, IN, argument, 0, bytes, unread }
+#define ADDRESS(argument, name, count) \
+    { name, BUFFER_ADDRESS, IN, argument, count, 0 }
+#define POLLED \
+    { "ufds", BUFFER_ARRAY, BOTH, 0, 1, 8, 0x8 }
 #define FIXED(direction, argument, name, bytes) \
     { name, BUFFER_FIXED, direction, argument, 0, bytes }
 #define BYTES(direction, argument, name, count) \
@@ -17,7 +25,7 @@
 #define ARRAY(direction, argument, name, count, bytes) \
     { name, BUFFER_ARRAY, direction, argument, count, bytes }
 #define BITS(argument, name) \
-    { name, BUFFER_BITS, IN, argument, 0, 0 }
+    { name, BUFFER_BITS, BOTH, argument, 0, 0 }
 #define SIZED_AT(argument, name, count) \
     { name, BUFFER_SIZED_AT, OUT, argument, count, 1 }
 #define TEXT(argument, name) \
@@ -49,9 +57,9 @@ static const struct call_buffers *const calls[] = {
     CALL(access, TEXT(0, "pathname")),
     CALL(acct, TEXT(0, "filename")),
     CALL(adjtimex, FIXED(OUT, 0, "timex", 208)),
-    RENAMED(bind, "socketcall.bind", BYTES(IN, 1, "my_addr", 2)),
-    CALL(capget, FIXED(IN, 0, "header", 8), FIXED(OUT, 1, "data", 12)),
-    CALL(capset, FIXED(IN, 0, "header", 8), FIXED(IN, 1, "data", 12)),
+    RENAMED(bind, "socketcall.bind", ADDRESS(1, "my_addr", 2)),
+    CALL(capget, PARTLY(0, "header", 8, 0xc), FIXED(OUT, 1, "data", 12)),
+    CALL(capset, PARTLY(0, "header", 8, 0xc), FIXED(IN, 1, "data", 12)),
     CALL(chdir, TEXT(0, "path")),
     CALL(chmod, TEXT(0, "path")),
     CALL(chown, TEXT(0, "path")),
@@ -61,13 +69,13 @@ static const struct call_buffers *const calls[] = {
     CALL(clock_nanosleep, FIXED(IN, 2, "rqtp", 16), FIXED(OUT, 3, "rmtp", 16)),
     CALL(clock_settime, FIXED(IN, 1, "tp", 16)),
     CALL(clone3, BYTES(IN, 0, "cl_args", 1)),
-    RENAMED(connect, "socketcall.connect", BYTES(IN, 1, "serv_addr", 2)),
+    RENAMED(connect, "socketcall.connect", ADDRESS(1, "serv_addr", 2)),
     CALL(copy_file_range, FIXED(IN, 1, "off_in", 8), FIXED(IN, 3, "off_out", 8)),
     CALL(creat, TEXT(0, "pathname")),
-    CALL(epoll_pwait, ARRAY(OUT, 1, "events", 2, 12), FIXED(IN, 4, "sigmask", 8)),
-    CALL(epoll_pwait2, ARRAY(OUT, 1, "events", 2, 12), FIXED(IN, 3, "timeout", 16),
+    CALL(epoll_pwait, ARRAY(FILLED, 1, "events", 2, 12), FIXED(IN, 4, "sigmask", 8)),
+    CALL(epoll_pwait2, ARRAY(FILLED, 1, "events", 2, 12), FIXED(IN, 3, "timeout", 16),
          FIXED(IN, 4, "sigmask", 8)),
-    CALL(epoll_wait, ARRAY(OUT, 1, "events", 2, 12)),
+    CALL(epoll_wait, ARRAY(FILLED, 1, "events", 2, 12)),
     CALL(execve, TEXT(0, "filename"), TEXTS(1, "argv"), TEXTS(2, "envp")),
     CALL(execveat, TEXT(1, "filename"), TEXTS(2, "argv"), TEXTS(3, "envp")),
     CALL(faccessat, TEXT(1, "pathname")),
@@ -75,21 +83,21 @@ static const struct call_buffers *const calls[] = {
     CALL(fanotify_mark, TEXT(4, "path")),
     CALL(fchmodat, TEXT(1, "path")),
     CALL(fchownat, TEXT(1, "path")),
-    CALL(fgetxattr, TEXT(1, "name"), BYTES(OUT, 2, "value", 3)),
-    CALL(flistxattr, BYTES(OUT, 1, "list", 2)),
+    CALL(fgetxattr, TEXT(1, "name"), BYTES(FILLED, 2, "value", 3)),
+    CALL(flistxattr, BYTES(FILLED, 1, "list", 2)),
     CALL(fremovexattr, TEXT(1, "name")),
     CALL(fsetxattr, TEXT(1, "name"), BYTES(IN, 2, "value", 3)),
     CALL(fstat, FIXED(OUT, 1, "buf", 144)),
     CALL(fstatfs, FIXED(OUT, 1, "buf", 120)),
     CALL(futimesat, TEXT(1, "filename"), FIXED(IN, 2, "tvp", 32)),
     CALL(getcpu, FIXED(OUT, 0, "cpu", 4), FIXED(OUT, 1, "node", 4)),
-    CALL(getcwd, BYTES(OUT, 0, "buf", 1)),
-    CALL(getdents, BYTES(OUT, 1, "dirp", 2)),
-    CALL(getdents64, ARRAY(OUT, 1, "dirp", 2, 1)),
-    CALL(getgroups, ARRAY(OUT, 1, "list", 0, 4)),
+    CALL(getcwd, BYTES(FILLED, 0, "buf", 1)),
+    CALL(getdents, BYTES(FILLED, 1, "dirp", 2)),
+    CALL(getdents64, ARRAY(FILLED, 1, "dirp", 2, 1)),
+    CALL(getgroups, ARRAY(FILLED, 1, "list", 0, 4)),
     CALL(getitimer, FIXED(OUT, 1, "value", 32)),
     RENAMED(getpeername, "socketcall.getpeername", SIZED_AT(1, "name", 2)),
-    CALL(getrandom, BYTES(OUT, 0, "cpu", 1)),
+    CALL(getrandom, BYTES(FILLED, 0, "cpu", 1)),
     CALL(getresgid, FIXED(OUT, 0, "rgid", 4), FIXED(OUT, 1, "egid", 4), FIXED(OUT, 2, "sgid", 4)),
     CALL(getresuid, FIXED(OUT, 0, "ruid", 4), FIXED(OUT, 1, "euid", 4), FIXED(OUT, 2, "suid", 4)),
     CALL(getrlimit, FIXED(OUT, 1, "rlim", 16)),
@@ -97,18 +105,18 @@ static const struct call_buffers *const calls[] = {
     RENAMED(getsockname, "socketcall.getsockname", SIZED_AT(1, "name", 2)),
     RENAMED(getsockopt, "socketcall.getsockopt", SIZED_AT(3, "optval", 4)),
     CALL(gettimeofday, FIXED(OUT, 0, "tv", 16), FIXED(OUT, 1, "tz", 8)),
-    CALL(getxattr, TEXT(0, "path"), TEXT(1, "name"), BYTES(OUT, 2, "value", 3)),
+    CALL(getxattr, TEXT(0, "path"), TEXT(1, "name"), BYTES(FILLED, 2, "value", 3)),
     CALL(inotify_add_watch, TEXT(1, "path")),
-    CALL(io_getevents, ARRAY(OUT, 3, "events", 2, 32), FIXED(IN, 4, "timeout", 16)),
+    CALL(io_getevents, ARRAY(FILLED, 3, "events", 2, 32), FIXED(IN, 4, "timeout", 16)),
     CALL(io_setup, FIXED(OUT, 1, "ctxp", 8)),
     CALL(io_submit, ARRAY(IN, 2, "iocbpp", 1, 8)),
     CALL(io_uring_setup, FIXED(OUT, 1, "p", 120)),
     CALL(lchown, TEXT(0, "path")),
-    CALL(lgetxattr, TEXT(0, "path"), TEXT(1, "name"), BYTES(OUT, 2, "value", 3)),
+    CALL(lgetxattr, TEXT(0, "path"), TEXT(1, "name"), BYTES(FILLED, 2, "value", 3)),
     CALL(link, TEXT(0, "oldpath"), TEXT(1, "newpath")),
     CALL(linkat, TEXT(1, "oldpath"), TEXT(3, "newpath")),
-    CALL(listxattr, TEXT(0, "path"), BYTES(OUT, 1, "list", 2)),
-    CALL(llistxattr, TEXT(0, "path"), BYTES(OUT, 1, "list", 2)),
+    CALL(listxattr, TEXT(0, "path"), BYTES(FILLED, 1, "list", 2)),
+    CALL(llistxattr, TEXT(0, "path"), BYTES(FILLED, 1, "list", 2)),
     CALL(lremovexattr, TEXT(0, "path"), TEXT(1, "name")),
     CALL(lsetxattr, TEXT(0, "path"), TEXT(1, "name"), BYTES(IN, 2, "value", 3)),
     CALL(lstat, TEXT(0, "file_name"), FIXED(OUT, 1, "buf", 144)),
@@ -119,13 +127,13 @@ static const struct call_buffers *const calls[] = {
     CALL(mknod, TEXT(0, "pathname")),
     CALL(mknodat, TEXT(1, "pathname")),
     CALL(mount, TEXT(0, "source"), TEXT(1, "target"), TEXT(2, "type")),
-    CALL(mq_getsetattr, FIXED(IN, 1, "mqstat", 64), FIXED(OUT, 2, "omqstat", 64)),
+    CALL(mq_getsetattr, PARTLY(1, "mqstat", 64, ~0xfU), FIXED(OUT, 2, "omqstat", 64)),
     CALL(mq_open, TEXT(0, "name")),
-    CALL(mq_timedreceive, BYTES(OUT, 1, "msg_ptr", 2), FIXED(OUT, 3, "msg_prio", 4),
+    CALL(mq_timedreceive, BYTES(FILLED, 1, "msg_ptr", 2), FIXED(OUT, 3, "msg_prio", 4),
          FIXED(IN, 4, "abs_timeout", 16)),
     CALL(mq_timedsend, BYTES(IN, 1, "msg_ptr", 2), FIXED(IN, 4, "abs_timeout", 16)),
     CALL(mq_unlink, TEXT(0, "name")),
-    CALL(msgrcv, {"msgp->mtext", BUFFER_BYTES, OUT, 1, 2, sizeof(long)}),
+    CALL(msgrcv, {"msgp->mtext", BUFFER_BYTES, FILLED, 1, 2, sizeof(long)}),
     CALL(msgsnd, {"msgp->mtext", BUFFER_BYTES, IN, 1, 2, sizeof(long)}),
     CALL(name_to_handle_at, TEXT(1, "name")),
     CALL(nanosleep, FIXED(IN, 0, "req", 16), FIXED(OUT, 1, "rem", 16)),
@@ -136,9 +144,9 @@ static const struct call_buffers *const calls[] = {
     CALL(pipe, FIXED(OUT, 0, "filedes", 8)),
     CALL(pipe2, FIXED(OUT, 0, "filedes", 8)),
     CALL(pivot_root, TEXT(0, "new_root"), TEXT(1, "old_root")),
-    CALL(poll, ARRAY(IN, 0, "ufds", 1, 8)),
-    CALL(ppoll, ARRAY(IN, 0, "ufds", 1, 8), FIXED(IN, 2, "tsp", 16), FIXED(IN, 3, "sigmask", 8)),
-    CALL(pread64, BYTES(OUT, 1, "buf", 2)),
+    CALL(poll, POLLED),
+    CALL(ppoll, POLLED, FIXED(IN, 2, "tsp", 16), FIXED(IN, 3, "sigmask", 8)),
+    CALL(pread64, BYTES(FILLED, 1, "buf", 2)),
     CALL(preadv, VECTOR(OUT, 1, "vector")),
     CALL(preadv2, VECTOR(OUT, 1, "vector")),
     RENAMED(prlimit64, "rlimit64", FIXED(IN, 2, "new_rlim", 16), FIXED(OUT, 3, "old_rlim", 16)),
@@ -149,11 +157,11 @@ static const struct call_buffers *const calls[] = {
     CALL(pwrite64, BYTES(IN, 1, "buf", 2)),
     CALL(pwritev, VECTOR(IN, 1, "vector")),
     CALL(pwritev2, VECTOR(IN, 1, "vector")),
-    CALL(read, BYTES(OUT, 1, "buf", 2)),
-    CALL(readlink, TEXT(0, "path"), BYTES(OUT, 1, "buf", 2)),
-    CALL(readlinkat, TEXT(1, "path"), ARRAY(OUT, 2, "buf", 3, 1)),
+    CALL(read, BYTES(FILLED, 1, "buf", 2)),
+    CALL(readlink, TEXT(0, "path"), BYTES(FILLED, 1, "buf", 2)),
+    CALL(readlinkat, TEXT(1, "path"), ARRAY(FILLED, 2, "buf", 3, 1)),
     CALL(readv, VECTOR(OUT, 1, "vector")),
-    RENAMED(recvfrom, "socketcall.recvfrom", BYTES(OUT, 1, "buf", 2), SIZED_AT(4, "from", 5)),
+    RENAMED(recvfrom, "socketcall.recvfrom", BYTES(FILLED, 1, "buf", 2), SIZED_AT(4, "from", 5)),
     CALL(recvmmsg, {"mmsg", BUFFER_MESSAGES, OUT, 1, 2, 0}, FIXED(IN, 4, "timeout", 16)),
     CALL(recvmsg, MESSAGE(OUT, 1, "msg")),
     CALL(removexattr, TEXT(0, "path"), TEXT(1, "name")),
@@ -164,15 +172,15 @@ static const struct call_buffers *const calls[] = {
     CALL(rt_sigaction, FIXED(IN, 1, "act", 32), FIXED(OUT, 2, "oldact", 32)),
     CALL(rt_sigpending, BYTES(OUT, 0, "set", 1)),
     CALL(rt_sigprocmask, BYTES(IN, 1, "set", 3), BYTES(OUT, 2, "oldset", 3)),
-    CALL(rt_sigqueueinfo, FIXED(IN, 2, "uinfo", 48)),
+    CALL(rt_sigqueueinfo, PARTLY(2, "uinfo", 48, ~0x30U)),
     CALL(rt_sigsuspend, FIXED(IN, 0, "mask", 8)),
     CALL(rt_sigtimedwait, FIXED(IN, 0, "set", 8), FIXED(OUT, 1, "info", 128), FIXED(IN, 2, "timeout", 16)),
-    CALL(sched_getaffinity, ARRAY(OUT, 2, "mask", 1, 1)),
+    CALL(sched_getaffinity, ARRAY(FILLED, 2, "mask", 1, 1)),
     CALL(sched_getattr, ARRAY(OUT, 1, "attr", 2, 1)),
     CALL(sched_getparam, FIXED(OUT, 1, "p", 4)),
     CALL(sched_rr_get_interval, FIXED(OUT, 1, "timespec", 16)),
     CALL(sched_setaffinity, ARRAY(IN, 2, "mask", 1, 1)),
-    CALL(sched_setattr, FIXED(IN, 1, "attr", 48)),
+    CALL(sched_setattr, PARTLY(1, "attr", 48, ~0xfU)),
     CALL(sched_setparam, FIXED(IN, 1, "p", 4)),
     CALL(sched_setscheduler, FIXED(IN, 2, "p", 4)),
     CALL(select, BITS(1, "readfds"), BITS(2, "writefds"), BITS(3, "exceptfds"), FIXED(IN, 4, "timeout", 16)),
@@ -181,7 +189,7 @@ static const struct call_buffers *const calls[] = {
     CALL(sendfile, FIXED(OUT, 2, "offset", 8)),
     CALL(sendmmsg, {"mmsg", BUFFER_MESSAGES, IN, 1, 2, 0}),
     CALL(sendmsg, MESSAGE(IN, 1, "msg")),
-    RENAMED(sendto, "socketcall.sendto", BYTES(IN, 1, "msg", 2), BYTES(IN, 4, "to", 5)),
+    RENAMED(sendto, "socketcall.sendto", BYTES(IN, 1, "msg", 2), ADDRESS(4, "to", 5)),
     CALL(setdomainname, ARRAY(IN, 0, "name", 1, 1)),
     CALL(setgroups, ARRAY(IN, 1, "list", 0, 4)),
     CALL(sethostname, ARRAY(IN, 0, "name", 1, 1)),
@@ -190,7 +198,7 @@ static const struct call_buffers *const calls[] = {
     RENAMED(setsockopt, "socketcall.setsockopt", BYTES(IN, 3, "optval", 4)),
     CALL(settimeofday, FIXED(IN, 0, "tv", 16), FIXED(IN, 1, "tz", 8)),
     CALL(setxattr, TEXT(0, "path"), TEXT(1, "name"), BYTES(IN, 2, "value", 3)),
-    CALL(sigaltstack, FIXED(IN, 0, "ss", 24), FIXED(OUT, 1, "oss", 24)),
+    CALL(sigaltstack, PARTLY(0, "ss", 24, 0xfcf), FIXED(OUT, 1, "oss", 24)),
     RENAMED(signalfd4, "signalfd", FIXED(IN, 1, "sigmask", 8)),
     RENAMED(socketpair, "socketcall.socketpair", FIXED(OUT, 3, "sv", 8)),
     CALL(splice, FIXED(IN, 1, "off_in", 8), FIXED(IN, 3, "off_out", 8)),
@@ -201,7 +209,7 @@ static const struct call_buffers *const calls[] = {
     CALL(symlinkat, TEXT(0, "oldpath"), TEXT(2, "newpath")),
     CALL(sysinfo, FIXED(OUT, 0, "info", 112)),
     CALL(time, FIXED(OUT, 0, "t", 8)),
-    CALL(timer_create, FIXED(IN, 1, "evp", 64), FIXED(OUT, 2, "timerid", 4)),
+    CALL(timer_create, PARTLY(1, "evp", 64, ~0xc0U), FIXED(OUT, 2, "timerid", 4)),
     CALL(timer_gettime, FIXED(OUT, 1, "value", 32)),
     CALL(timer_settime, FIXED(IN, 2, "value", 32), FIXED(OUT, 3, "ovalue", 32)),
     CALL(timerfd_gettime, FIXED(OUT, 1, "curr_value", 32)),
@@ -213,7 +221,7 @@ static const struct call_buffers *const calls[] = {
     CALL(unlink, TEXT(0, "pathname")),
     CALL(unlinkat, TEXT(1, "pathname")),
     CALL(utime, TEXT(0, "filename"), FIXED(IN, 1, "buf", 16)),
-    CALL(utimensat, TEXT(1, "filename"), FIXED(IN, 2, "times", 32)),
+    CALL(utimensat, TEXT(1, "filename"), PARTLY(2, "times", 32, 0xf0f)),
     CALL(utimes, TEXT(0, "filename"), FIXED(IN, 1, "tvp", 32)),
     CALL(vmsplice, VECTOR(IN, 1, "iov")),
     CALL(wait4, FIXED(OUT, 1, "status", 4), FIXED(OUT, 3, "rusage", 144)),
@@ -225,8 +233,8 @@ static const struct call_buffers *const calls[] = {
     NEWER(file_getattr, TEXT(1, "filename"), BYTES(OUT, 2, "ufattr", 3)),
     NEWER(file_setattr, TEXT(1, "filename"), BYTES(IN, 2, "ufattr", 3)),
     NEWER(getxattrat, TEXT(1, "path"), TEXT(3, "name"), BYTES(IN, 4, "args", 5)),
-    NEWER(listmount, FIXED(IN, 0, "req", 24), ARRAY(OUT, 1, "mnt_ids", 2, 8)),
-    NEWER(listxattrat, TEXT(1, "path"), BYTES(OUT, 3, "list", 4)),
+    NEWER(listmount, FIXED(IN, 0, "req", 24), ARRAY(FILLED, 1, "mnt_ids", 2, 8)),
+    NEWER(listxattrat, TEXT(1, "path"), BYTES(FILLED, 3, "list", 4)),
     NEWER(removexattrat, TEXT(1, "path"), TEXT(3, "name")),
     NEWER(setxattrat, TEXT(1, "path"), TEXT(3, "name"), BYTES(IN, 4, "args", 5)),
     NEWER(statmount, FIXED(IN, 0, "req", 24), BYTES(OUT, 1, "smbuf", 2)),
@@ -244,16 +252,20 @@ struct command {
 #define IOCTL(direction, command, bytes) \
     { SYS_ioctl, command, FIXED(direction, 2, #command, bytes) }
 #define INTERFACE_REQUEST(command) IOCTL(OUT, command, 40)
-#define FILE_LOCK(direction, command) \
-    { SYS_fcntl, command, FIXED(direction, 2, "lock", sizeof(struct flock)) }
+#define FILE_LOCK(direction, command)                                           \
+    {                                                                           \
+        SYS_fcntl, command, {                                                   \
+            "lock", BUFFER_FIXED, direction, 2, 0, sizeof(struct flock), 0xf00c \
+        }                                                                       \
+    }
 #define FUTEX(command, argument, name, bytes) \
     { SYS_futex, command, FIXED(IN, argument, name, bytes) }
 
 enum { EPOLL_ADD = 1, EPOLL_MODIFY = 3, IPC_CHANGE = 1, IPC_DESCRIBE = 2 };
 
 static const struct command commands[] = {
-    {SYS_epoll_ctl, EPOLL_ADD, FIXED(IN, 3, "event", 12)},
-    {SYS_epoll_ctl, EPOLL_MODIFY, FIXED(IN, 3, "event", 12)},
+    {SYS_epoll_ctl, EPOLL_ADD, PARTLY(3, "event", 12, 0x3c)},
+    {SYS_epoll_ctl, EPOLL_MODIFY, PARTLY(3, "event", 12, 0x3c)},
     FILE_LOCK(OUT, F_GETLK),
     FILE_LOCK(IN, F_SETLK),
     FILE_LOCK(IN, F_SETLKW),
@@ -299,7 +311,7 @@ static const struct command commands[] = {
     INTERFACE_REQUEST(SIOCGIFMTU),
     INTERFACE_REQUEST(SIOCGIFNAME),
     INTERFACE_REQUEST(SIOCGIFNETMASK),
-    {SYS_msgctl, IPC_CHANGE, FIXED(IN, 2, "IPC_SET, arg.buf", 120)},
+    {SYS_msgctl, IPC_CHANGE, PARTLY(2, "IPC_SET, arg.buf", 120, ~0U)},
     {SYS_msgctl, IPC_DESCRIBE, FIXED(OUT, 2, "IPC_STAT, arg.buf", 120)},
     {SYS_prctl, PR_GET_CHILD_SUBREAPER, FIXED(OUT, 1, "get-child-subreaper", 4)},
     {SYS_prctl, PR_GET_NAME, FIXED(OUT, 1, "get-name", 16)},
@@ -307,7 +319,7 @@ static const struct command commands[] = {
     {SYS_prctl, PR_GET_TID_ADDRESS, FIXED(OUT, 1, "get-tid-address", 8)},
     {SYS_prctl, PR_GET_TSC, FIXED(OUT, 1, "get-tsc", 4)},
     {SYS_prctl, PR_SET_NAME, {"set-name", BUFFER_TEXT, IN, 1, 0, 15}},
-    {SYS_shmctl, IPC_CHANGE, FIXED(IN, 2, "IPC_SET, arg.buf", 112)},
+    {SYS_shmctl, IPC_CHANGE, PARTLY(2, "IPC_SET, arg.buf", 112, ~0U)},
     {SYS_shmctl, IPC_DESCRIBE, FIXED(OUT, 2, "IPC_STAT, arg.buf", 112)},
 };
 
@@ -338,7 +350,8 @@ static void guess_ioctl(uint32_t request, struct call_buffers *room) {
     uint16_t size = _IOC_SIZE(request) == sizeof(long) ? sizeof(int) : _IOC_SIZE(request);
     room->is_guess = true;
     if (_IOC_DIR(request) != _IOC_NONE)
-        room->buffers[0] = (struct buffer)FIXED((_IOC_DIR(request) & _IOC_READ) != 0, 2, "generic", size);
+        room->buffers[0] =
+            (struct buffer)FIXED((uint8_t)(_IOC_DIR(request) & _IOC_READ ? OUT : IN), 2, "generic", size);
 }
 
 const struct call_buffers *buffers_of_call(uint64_t number, const uint64_t *arguments,

@@ -3,6 +3,8 @@
 
 #include "engine/runtime/system.h"
 
+struct thread;
+
 enum buffer_shape {
     BUFFER_NONE,
     BUFFER_FIXED,    /* `bytes` */
@@ -11,6 +13,7 @@ enum buffer_shape {
     BUFFER_BITS,     /* as many bits as that says */
     BUFFER_PAGES,    /* a byte for each page of as many bytes as that says */
     BUFFER_SIZED_AT, /* as many as the int that argument `count` points to says */
+    BUFFER_ADDRESS,  /* a socket's, of as many bytes as argument `count` says */
     BUFFER_TEXT,     /* of at most `bytes`, unless that is 0 */
     BUFFER_TEXTS,    /* pointers to texts, up to a NULL */
     BUFFER_VECTOR,   /* struct iovecs, as many as argument `count` says */
@@ -18,13 +21,25 @@ enum buffer_shape {
     BUFFER_MESSAGES, /* struct mmsghdrs, as many as argument `count` says */
 };
 
+enum buffer_use {
+    BUFFER_IS_READ,
+    BUFFER_IS_WRITTEN,
+    BUFFER_IS_FILLED,  /* written, as far as the call's result says */
+    BUFFER_IS_UPDATED, /* read, and then written */
+};
+
 struct buffer {
     char name[20];
     uint8_t shape;
-    bool is_written;
+    uint8_t use;
     uint8_t argument, count;
     uint16_t bytes;
+    uint32_t unread; /* of each element's first 32 pairs of bytes, those that may be undefined */
 };
+
+static inline bool is_output(const struct buffer *buffer) {
+    return buffer->use == BUFFER_IS_WRITTEN || buffer->use == BUFFER_IS_FILLED;
+}
 
 struct call_buffers {
     char name[24];
@@ -35,3 +50,9 @@ struct call_buffers {
 /* NULL for a call that has none, or is not known. The result may lie in `room`. */
 const struct call_buffers *buffers_of_call(uint64_t number, const uint64_t *arguments,
                                            struct call_buffers *room);
+
+/* After a call that succeeded: visits what a vector or messages led the kernel to. False for another shape.
+ */
+typedef void transfer_visitor(struct thread *thread, const void *address, uint64_t size, bool is_written);
+bool visit_transfers(struct thread *thread, const struct buffer *buffer, const uint64_t *arguments,
+                     uint64_t result, transfer_visitor *visit);

@@ -17,6 +17,7 @@ static void enter_handler(struct thread *thread, int number, const struct action
     uint64_t interrupted = thread->pc;
     if (thread->signal_stack.ss_flags & STACK_DISARMS)
         thread->signal_stack = (stack_t){.ss_flags = SS_DISABLE};
+    TELL_TOOL(entering_handler, thread, frame);
     call_handler(thread, number, action, frame);
     thread->handler_tsc = read_clock();
     if (thread->logging) {

@@ -1,4 +1,5 @@
 /* Where a thread comes between two runs of translated code. */
+#include "abi/shadow.h"
 #include "engine/runtime/check/check.h"
 #include "engine/runtime/code.h"
 #include "engine/runtime/detach.h"
@@ -89,6 +90,18 @@ static const struct found_entry *reach_entry(struct thread *thread, bool runs_ho
     }
 }
 
+/* Or NULL, if the translation has been withdrawn meanwhile. */
+static const void *begin_running(struct thread *thread, const struct found_entry *found) {
+    __atomic_store_n(&thread->cache_epoch, __atomic_load_n(&cache_epoch, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+    /* Stored code is never overwritten, and is left only through the table. */
+    if (unit_of_entry(found->entry)->mode & MODE_ANONYMOUS)
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    if (found->generation == __atomic_load_n(&process.generation, __ATOMIC_SEQ_CST))
+        return (const void *)code_of(found->entry, found->entry->past_poll);
+    __atomic_store_n(&thread->cache_epoch, 0, __ATOMIC_RELEASE);
+    return NULL;
+}
+
 /* It goes in past the entry's poll: so it makes progress, and a hooked function is not entered twice. */
 static const void *enter(struct thread *thread, bool runs_hooks, const struct unit_header *linker,
                          uint32_t link) {
@@ -98,15 +111,24 @@ static const void *enter(struct thread *thread, bool runs_hooks, const struct un
             link_unit(linker, link, found);
         set_table(thread);
         set_cursor(thread);
-        __atomic_store_n(&thread->cache_epoch, __atomic_load_n(&cache_epoch, __ATOMIC_RELAXED),
-                         __ATOMIC_RELAXED);
-        /* Stored code is never overwritten, and is left only through the table. */
-        if (unit_of_entry(found->entry)->mode & MODE_ANONYMOUS)
-            __atomic_thread_fence(__ATOMIC_SEQ_CST);
-        if (found->generation == __atomic_load_n(&process.generation, __ATOMIC_SEQ_CST))
-            return (const void *)code_of(found->entry, found->entry->past_poll);
-        __atomic_store_n(&thread->cache_epoch, 0, __ATOMIC_RELEASE);
+        uint64_t stack_pointer = thread->registers[STACK_POINTER];
+        thread->stack_shadow = (uint64_t)shadow_of(stack_pointer) - stack_pointer;
+        const void *code = begin_running(thread, found);
+        if (code)
+            return code;
     }
+}
+
+/* The thread is in the middle of a block, so signals and the like wait for its next poll. */
+static const void *enter_stepwise(struct thread *thread, const struct unit_header *unit, uint32_t index) {
+    const struct unit_entry *first = unit_part(unit, unit->entries);
+    thread->pc =
+        pc_of(unit, first->pc + (int32_t)(index % (1 << STEPWISE_FLAGS_SHIFT)) - STEPWISE_DISTANCE_BIAS);
+    thread->stepwise = (uint8_t)(index >> STEPWISE_FLAGS_SHIFT);
+    const struct found_entry *found = find_entry(thread);
+    const void *code = found ? begin_running(thread, found) : NULL;
+    thread->stepwise = 0;
+    return code ?: enter(thread, false, NULL, 0);
 }
 
 const void *dispatch(struct thread *thread) {
@@ -152,6 +174,8 @@ static void act(struct thread *thread, unsigned reason) {
 const void *on_gate(struct thread *thread, const struct unit_header *unit) {
     unsigned reason = (uint32_t)thread->gate_reason >> GATE_REASON_SHIFT;
     uint32_t index = thread->gate_reason & ((1U << GATE_REASON_SHIFT) - 1);
+    if (reason == GATE_STEPWISE)
+        return enter_stepwise(thread, unit, index);
     const struct unit_entry *entries = unit_part(unit, unit->entries);
     const int32_t *targets = unit_part(unit, unit->targets);
     bool is_in_block = reason == GATE_POLL_AT_BLOCK || reason == GATE_STALE;

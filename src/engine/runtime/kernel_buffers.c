@@ -1,4 +1,4 @@
-/* Logs the memory that a system call used, where a reader could not tell that from its arguments. */
+/* The memory that a system call used, where its arguments alone do not tell. */
 #include "engine/runtime/allocations.h"
 
 #include "engine/runtime/buffer_table.h"
@@ -8,34 +8,49 @@
 
 #include <sys/socket.h>
 
-static void log_buffer(struct thread *thread, const void *address, uint64_t size, bool is_written) {
-    if (address)
-        LOG_WORDS(thread, EVENT_KERNEL_BUFFER, (uint64_t)address, size, is_written);
-}
+struct visitor {
+    struct thread *thread;
+    transfer_visitor *visit;
+    bool is_written;
+};
 
-static void log_vector(struct thread *thread, const struct iovec *parts, uint64_t count, uint64_t size,
-                       bool is_written) {
+static void visit_vector(struct visitor to, const struct iovec *parts, uint64_t count, uint64_t size) {
     struct iovec part;
-    log_buffer(thread, parts, count * sizeof part, false);
+    to.visit(to.thread, parts, count * sizeof part, false);
     for (uint64_t i = 0; i < count && size && read_program(&part, (uint64_t)&parts[i], sizeof part); i++) {
-        log_buffer(thread, part.iov_base, lesser(part.iov_len, size), is_written);
+        to.visit(to.thread, part.iov_base, lesser(part.iov_len, size), to.is_written);
         size -= lesser(part.iov_len, size);
     }
 }
 
-static void log_message(struct thread *thread, uint64_t address, uint64_t size, bool is_written) {
+static void visit_message(struct visitor to, uint64_t address, uint64_t size) {
     struct msghdr message;
     if (!read_program(&message, address, sizeof message))
         return;
-    log_buffer(thread, (const void *)address, sizeof message, false);
-    log_buffer(thread, message.msg_name, message.msg_namelen, is_written);
-    log_buffer(thread, message.msg_control, message.msg_controllen, is_written);
-    log_vector(thread, message.msg_iov, message.msg_iovlen, size, is_written);
+    to.visit(to.thread, (const void *)address, sizeof message, false);
+    to.visit(to.thread, message.msg_name, message.msg_namelen, to.is_written);
+    to.visit(to.thread, message.msg_control, message.msg_controllen, to.is_written);
+    visit_vector(to, message.msg_iov, message.msg_iovlen, size);
 }
 
-static void log_messages(struct thread *thread, uint64_t address, uint64_t count, bool is_written) {
-    for (struct mmsghdr each; count-- && read_program(&each, address, sizeof each); address += sizeof each)
-        log_message(thread, address, each.msg_len, is_written);
+bool visit_transfers(struct thread *thread, const struct buffer *buffer, const uint64_t *arguments,
+                     uint64_t result, transfer_visitor *visit) {
+    struct visitor to = {thread, visit, is_output(buffer)};
+    uint64_t address = arguments[buffer->argument];
+    if (buffer->shape == BUFFER_VECTOR)
+        visit_vector(to, (const void *)address, arguments[buffer->count], result);
+    else if (buffer->shape == BUFFER_MESSAGE)
+        visit_message(to, address, result);
+    else if (buffer->shape == BUFFER_MESSAGES)
+        for (struct mmsghdr each; result-- && read_program(&each, address, sizeof each);
+             address += sizeof each)
+            visit_message(to, address, each.msg_len);
+    return buffer->shape >= BUFFER_VECTOR;
+}
+
+static void log_buffer(struct thread *thread, const void *address, uint64_t size, bool is_written) {
+    if (address)
+        LOG_WORDS(thread, EVENT_KERNEL_BUFFER, (uint64_t)address, size, is_written);
 }
 
 void log_kernel_buffers(struct thread *thread, const struct syscall *call, long result) {
@@ -44,15 +59,8 @@ void log_kernel_buffers(struct thread *thread, const struct syscall *call, long 
         is_error(result) ? NULL : buffers_of_call((uint64_t)call->number, call->arguments, &room);
     for (size_t i = 0; known && i < COUNT_OF(known->buffers) && known->buffers[i].shape; i++) {
         const struct buffer *buffer = &known->buffers[i];
-        uint64_t address = call->arguments[buffer->argument];
-        if (buffer->shape == BUFFER_VECTOR)
-            log_vector(thread, (const void *)address, call->arguments[buffer->count], (uint64_t)result,
-                       buffer->is_written);
-        else if (buffer->shape == BUFFER_MESSAGE)
-            log_message(thread, address, (uint64_t)result, buffer->is_written);
-        else if (buffer->shape == BUFFER_MESSAGES)
-            log_messages(thread, address, (uint64_t)result, buffer->is_written);
-        else if (buffer->argument >= ARGUMENTS_SHOWN && !buffer->is_written)
-            log_buffer(thread, (const void *)address, 0, false);
+        if (!visit_transfers(thread, buffer, call->arguments, (uint64_t)result, log_buffer) &&
+            buffer->argument >= ARGUMENTS_SHOWN && !is_output(buffer))
+            log_buffer(thread, (const void *)call->arguments[buffer->argument], 0, false);
     }
 }

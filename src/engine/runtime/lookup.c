@@ -54,7 +54,7 @@ static enum translate_reply search(struct thread *thread, struct found_entry *fo
         reply =
             find_anonymous_entry(thread, mode, found->in_sequence ? thread->sequence : bounds, &found->entry);
     }
-    if (module)
+    if (module && !found->is_stepwise) /* its function has been entered already */
         find_hooks(module, found);
     found->generation = process.generation;
     return reply;
@@ -93,12 +93,15 @@ static bool publish(const struct found_entry *found) {
 }
 
 const struct found_entry *find_entry(struct thread *thread) {
-    struct found_entry *found = &thread->recent[(thread->pc * 0x9e3779b97f4a7c15 >> 32) % RECENT_ENTRIES];
+    struct found_entry *found =
+        &thread->recent[((2 * thread->pc + !thread->stepwise) * 0x9e3779b97f4a7c15 >> 32) % RECENT_ENTRIES];
     if (!found->entry || found->pc != thread->pc || found->logging != thread->logging ||
-        found->in_sequence != (thread->sequence.end != 0) ||
+        found->in_sequence != (thread->sequence.end != 0) || found->is_stepwise == !thread->stepwise ||
         found->generation != __atomic_load_n(&process.generation, __ATOMIC_ACQUIRE)) {
-        *found = (struct found_entry){
-            .pc = thread->pc, .logging = thread->logging, .in_sequence = thread->sequence.end};
+        *found = (struct found_entry){.pc = thread->pc,
+                                      .logging = thread->logging,
+                                      .in_sequence = thread->sequence.end,
+                                      .is_stepwise = thread->stepwise};
         acquire_lightly(&process.lock);
         enum translate_reply reply = search(thread, found);
         release(&process.lock);
@@ -109,11 +112,11 @@ const struct found_entry *find_entry(struct thread *thread) {
         }
     }
     /* Hooked functions and restartable sequences must always come by the runtime. */
-    return found->hook_count || found->in_sequence || publish(found) ? found : NULL;
+    return found->hook_count || found->in_sequence || found->is_stepwise || publish(found) ? found : NULL;
 }
 
 void link_unit(const struct unit_header *unit, uint32_t target, const struct found_entry *found) {
-    if (found->hook_count || unit_of_entry(found->entry)->mode != unit->mode)
+    if (found->hook_count || unit_of_entry(found->entry)->mode != (unit->mode & ~(unsigned)MODE_STEPWISE))
         return;
     acquire_lightly(&process.lock);
     if (found->generation == process.generation)

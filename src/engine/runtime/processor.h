@@ -44,6 +44,7 @@ void raise_fetch_fault(struct thread *thread, uint64_t address);
 
 /* Returns the frame's address, or 0 if there is no room for it. */
 uint64_t push_signal_frame(const struct thread *thread, const struct action *action);
+size_t signal_frame_size(void); /* at most */
 void call_handler(struct thread *thread, int number, const struct action *action, uint64_t frame);
 
 /* The program's flags may be ones that the runtime cannot run with. */
@@ -62,14 +63,21 @@ void recover_registers(struct thread *thread, const struct unit_site *site);
 void recover_lookup(struct thread *thread);
 void keep_completed_elements(const struct unit_site *site, uint8_t *logged_mask);
 
-/* Between these two the thread's registers are the program's. The second takes what the first returns. */
-struct shadow_site;
-uint64_t enter_shadow_site(struct thread *thread, const struct shadow_site *site);
-void leave_shadow_site(struct thread *thread, uint64_t borrowed, const uint8_t *shadow);
+struct operation;
+struct replay_frame;
 
 /* Of the string instruction that is about to run. The addresses are its first elements'. */
 struct string_operands {
     uint64_t source, target, count;
     bool descends;
 };
-struct string_operands read_string_operands(const struct thread *thread, const struct shadow_site *site);
+struct string_operands read_string_operands(const struct thread *thread, const struct operation *step);
+
+/* Of a vector, mask or MMX register, by its number in the IR. It may write as much as the widest holds. */
+void read_register_value(unsigned reg, unsigned size, void *bytes);
+unsigned flags_that_are_set(const struct thread *thread); /* enum condition_flag */
+bool condition_holds(const struct thread *thread, unsigned condition);
+unsigned top_of_real_stack(void);
+
+/* Runs the code of a RULE_REPLAY, and leaves the program's registers as they were. */
+void replay(const void *code, struct replay_frame *frame, bool is_narrow);

@@ -69,7 +69,7 @@ struct found_entry {
     const struct unit_entry *entry;
     const struct hook *hooks; /* those at pc */
     uint32_t hook_count;
-    bool logging, in_sequence;
+    bool logging, in_sequence, is_stepwise;
 };
 
 /* A file of /proc through which one thread names another. */
@@ -85,7 +85,7 @@ struct parentage {
 };
 
 struct thread {
-    /* As far as `negated_stack_reach`, native/context.h gives the offsets of these. */
+    /* As far as `stack_shadow`, native/context.h gives the offsets of these. */
     uint64_t limit, negated_limit, table, parked_cursor, spills[2], spill_scratch;
     uint64_t instructions, second_base, gate_reason;
     void (*gate)(void), (*miss)(void);
@@ -103,7 +103,7 @@ struct thread {
     uint32_t signal_pending;
     uint32_t in_use;
     void (*shadow)(void);
-    uint64_t thread_pointer, negated_stack_reach;
+    uint64_t thread_pointer, negated_stack_reach, undefined, stack_shadow;
 
     struct thread *next;
     struct task_group *group;
@@ -117,6 +117,7 @@ struct thread {
     uint64_t clone_flags, clone_mask; /* of the clone that starts it */
     uint64_t first_stack_pointer;
     bool spares_red_zone; /* that of the unit that it has left, if known */
+    uint8_t stepwise;     /* enum stepwise_flag, while it looks for such a unit */
     struct log log;
     bool logging; /* it is inside a window */
     bool in_chosen_function;

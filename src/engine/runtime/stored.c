@@ -65,11 +65,11 @@ enum translate_reply find_stored_entry(struct thread *thread, struct module *mod
     uint64_t address = thread->pc - module->bias;
     if (!arena->is_open || module->is_altered)
         return REPLY_NOT_STORED;
-    *entry = image_find(arena->file, arena->size, &arena->layout, address);
+    *entry = image_find(arena->file, arena->size, &arena->layout, address, thread->stepwise);
     if (*entry && bind(thread, module, arena, unit_of_entry(*entry)))
         return REPLY_TRANSLATED;
     struct translate_request *request = &thread->channel->mailbox.translate;
-    *request = (struct translate_request){.image = arena->image, .pc = address};
+    *request = (struct translate_request){.image = arena->image, .stepwise = thread->stepwise, .pc = address};
     if (!ask_supervisor(thread, REQUEST_TRANSLATE))
         return REPLY_NOT_STORED;
     if (request->reply != REPLY_TRANSLATED)

@@ -30,7 +30,8 @@ struct runtime_tool {
     void (*before_untraced_exec)(struct thread *thread, const char *path, enum gap reason);
     void (*untraced_exec_failed)(struct thread *thread, const char *path);
 
-    /* For the thread's pending signal. */
+    /* For the thread's pending signal. The first comes before the registers become the handler's. */
+    void (*entering_handler)(struct thread *thread, uint64_t frame);
     void (*caught_fault)(struct thread *thread);
     void (*fatal_signal)(struct thread *thread, int number);
 };

@@ -141,6 +141,21 @@ uint64_t outermost_stack_pointer(struct thread *thread) {
     return outermost;
 }
 
+bool find_frame(struct thread *thread, uint64_t address, struct found_frame *place) {
+    struct walk walk;
+    uint64_t lowest = thread->registers[STACK_POINTER] - STACK_RED_ZONE;
+    bool has_frame = address >= lowest && begin_walk(thread, thread->pc, true, &walk);
+    for (unsigned depth = 0; has_frame && depth < CALL_STACK_LIMIT; depth++, lowest = walk.sp) {
+        struct frame_rule rule = rule_for(&thread->rules, walk.key);
+        *place = (struct found_frame){pc_within(walk.key, rule), walk.sp, walk.fp};
+        has_frame = step(thread, &walk, rule);
+        place->cfa = walk.sp;
+        if (has_frame && rule.kind != RULE_SIGNAL && address >= lowest && address < walk.sp)
+            return true;
+    }
+    return false;
+}
+
 /* How many outer frames would be found again by a walk that reached the innermost of them. Unlike a walk's,
  * these loads do not wait for each other. */
 static inline size_t count_unchanged(const struct call_stack *stack, struct walk *walk) {

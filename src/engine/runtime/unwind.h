@@ -35,3 +35,10 @@ struct call_stack {
 /* Puts the whole stack in the thread's `call_stack`, walking only the part that has changed since the last
  * time. */
 void update_call_stack(struct thread *thread, uint64_t pc, bool is_exact, uint64_t sp);
+
+struct found_frame {
+    uint64_t pc, sp, fp, cfa;
+};
+
+/* The frame of the thread's that holds the address. */
+bool find_frame(struct thread *thread, uint64_t address, struct found_frame *place);

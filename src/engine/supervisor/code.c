@@ -186,7 +186,7 @@ void translate_stored(struct run *run, struct connection *connection) {
         return;
     struct image_result result;
     struct error error;
-    if (!image_provide(image->image, request->pc, &result, &error)) {
+    if (!image_provide(image->image, request->pc, request->stepwise, &result, &error)) {
         warn_unstored(run, image->module, error.text);
         return;
     }

@@ -110,7 +110,7 @@ static bool translate_address(struct worker *worker, uint64_t pc) {
     if (image_has_entry(image, pc) || (worker->round->preparation->leaves_room &&
                                        image_size(image) > image_layout(image)->capacity / 4 * 3))
         return true;
-    if (!image_provide(image, pc, &result, &worker->error))
+    if (!image_provide(image, pc, 0, &result, &worker->error))
         return false;
     worker->blocks += result.blocks_translated;
     if (result.status == TRANSLATED) {

@@ -11,7 +11,7 @@
 #include <stb_ds.h>
 #include <stdlib.h>
 
-enum { FUNCTION_INSTRUCTION_LIMIT = 24000, ANONYMOUS_INSTRUCTION_LIMIT = 96, NOT_DECODED = -1 };
+enum { FUNCTION_INSTRUCTION_LIMIT = 24000, SHORT_INSTRUCTION_LIMIT = 96, NOT_DECODED = -1 };
 
 struct visit {
     uint64_t pc;
@@ -37,9 +37,14 @@ static int32_t find_node(const struct discovery *discovery, uint64_t pc) {
     return is_inside(discovery, pc) ? discovery->node_at[pc - discovery->window.start] - 1 : NOT_DECODED;
 }
 
+static bool is_translated(const struct source *source, uint64_t pc) {
+    return source->is_translated && source->is_translated(source->context, pc);
+}
+
+/* A stepwise unit has one entry, and leads back to the ordinary ones as soon as it can. */
 static void enqueue(struct discovery *discovery, uint64_t pc, bool is_entry) {
     const struct source *source = discovery->source;
-    if (is_inside(discovery, pc) && !(source->is_translated && source->is_translated(source->context, pc)))
+    if (is_inside(discovery, pc) && !is_translated(source, pc) && !(is_entry && source->stepwise))
         arrput(discovery->queue, ((struct visit){pc, is_entry}));
 }
 
@@ -69,6 +74,8 @@ static void decode_run(struct discovery *discovery, uint64_t start) {
             graph->nodes[known].is_leader = true;
             return;
         }
+        if (discovery->source->stepwise && pc != start && is_translated(discovery->source, pc))
+            return;
         struct node node = {.is_leader = is_leader};
         const struct instruction *instruction = &node.instruction;
         decode_at(discovery, pc, &node.instruction);
@@ -174,6 +181,7 @@ static void cut_blocks(struct graph *graph) {
 
 static void add_edge(struct discovery *discovery, uint64_t pc, bool may_stay) {
     struct graph *graph = discovery->graph;
+    may_stay &= !(discovery->source->stepwise && is_translated(discovery->source, pc));
     int32_t node = may_stay ? find_node(discovery, pc) : NOT_DECODED;
     arrput(graph->edges,
            ((struct edge){.pc = pc, .block = node == NOT_DECODED ? OUTSIDE : graph->nodes[node].block}));
@@ -217,7 +225,8 @@ enum translation_status discover_blocks(struct graph *graph) {
     struct discovery discovery = {
         .graph = graph,
         .source = graph->source,
-        .limit = graph->source->module ? FUNCTION_INSTRUCTION_LIMIT : ANONYMOUS_INSTRUCTION_LIMIT,
+        .limit = graph->source->module && !graph->source->stepwise ? FUNCTION_INSTRUCTION_LIMIT
+                                                                   : SHORT_INSTRUCTION_LIMIT,
         .window = choose_window(graph->source),
     };
     discovery.node_at = allocate(discovery.window.end - discovery.window.start, sizeof *discovery.node_at);

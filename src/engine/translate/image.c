@@ -165,12 +165,12 @@ bool image_is_in_place(const struct image *image) {
     return stat(image->path, &status) == 0 && status.st_ino == image->inode;
 }
 
-static const struct unit_entry *find(const struct image *image, uint64_t pc) {
-    return image_find(image->file, image->size, image_layout(image), pc);
+static const struct unit_entry *find(const struct image *image, uint64_t pc, bool is_stepwise) {
+    return image_find(image->file, image->size, image_layout(image), pc, is_stepwise);
 }
 
 bool image_has_entry(const struct image *image, uint64_t pc) {
-    return find(image, pc);
+    return find(image, pc, false);
 }
 
 const struct unit_header *image_unit(const struct image *image, uint64_t offset) {
@@ -234,8 +234,9 @@ static bool append(struct image *image, struct translation *translation, struct 
     return true;
 }
 
-static bool find_usable(const struct image *image, uint64_t pc, struct image_result *result) {
-    const struct unit_entry *entry = find(image, pc);
+static bool find_usable(const struct image *image, uint64_t pc, bool is_stepwise,
+                        struct image_result *result) {
+    const struct unit_entry *entry = find(image, pc, is_stepwise);
     if (!entry || !unit_is_usable(unit_of_entry(entry)))
         return false;
     result->entry = entry;
@@ -247,15 +248,16 @@ static bool is_translated(void *image, uint64_t pc) {
     return image_has_entry(image, pc);
 }
 
-static bool describe_source(struct image *image, uint64_t pc, struct source *source) {
+static bool describe_source(struct image *image, uint64_t pc, uint8_t stepwise, struct source *source) {
     *source = (struct source){.pc = pc,
-                              .mode = image->mode,
+                              .mode = image->mode | (stepwise ? MODE_STEPWISE : 0U),
+                              .stepwise = stepwise,
                               .module = image->module,
                               .is_translated = is_translated,
                               .context = image};
     if (pc < image_layout(image)->code_start || pc >= image_layout(image)->code_end)
         return false;
-    source->whole_function = elf_module_function(image->module, pc, &source->range) &&
+    source->whole_function = elf_module_function(image->module, pc, &source->range) && !stepwise &&
                              (pc == source->range.start || !image_has_entry(image, source->range.start));
     source->bytes = elf_module_bytes(image->module, source->range.start, &source->available);
     return source->bytes && pc >= source->range.start && pc < source->range.end &&
@@ -267,24 +269,26 @@ static bool store_unless_present(struct image *image, uint64_t pc, struct transl
     pthread_mutex_lock(&image->lock);
     flock(image->fd, LOCK_EX);
     refresh_size(image);
-    bool stored = find_usable(image, pc, result) ||
-                  (append(image, translation, error) &&
-                   (find_usable(image, pc, result) || fail(error, "%s is damaged", image->path)));
+    bool is_stepwise = translation->unit->mode & MODE_STEPWISE;
+    bool stored = find_usable(image, pc, is_stepwise, result) ||
+                  (append(image, translation, error) && (find_usable(image, pc, is_stepwise, result) ||
+                                                         fail(error, "%s is damaged", image->path)));
     flock(image->fd, LOCK_UN);
     pthread_mutex_unlock(&image->lock);
     return stored;
 }
 
-bool image_provide(struct image *image, uint64_t pc, struct image_result *result, struct error *error) {
+bool image_provide(struct image *image, uint64_t pc, uint8_t stepwise, struct image_result *result,
+                   struct error *error) {
     *result = (struct image_result){.status = TRANSLATED};
     pthread_mutex_lock(&image->lock);
     refresh_size(image);
     pthread_mutex_unlock(&image->lock);
-    if (find_usable(image, pc, result))
+    if (find_usable(image, pc, stepwise, result))
         return true;
     struct source source;
     struct translation translation;
-    if (!describe_source(image, pc, &source))
+    if (!describe_source(image, pc, stepwise, &source))
         return fail(error, "code runs at %#lx, outside the file's executable segments", pc);
     result->status = translate(&source, &translation);
     if (result->status != TRANSLATED)

@@ -32,5 +32,7 @@ struct image_result {
     uint32_t blocks_translated;
 };
 
-/* Finds a usable entry for the pc, translating it if need be. Fails if the unit cannot be stored. */
-bool image_provide(struct image *image, uint64_t pc, struct image_result *result, struct error *error);
+/* Finds a usable entry for the pc, translating it if need be. Fails if the unit cannot be stored. `stepwise`
+ * is 0 for an ordinary one. */
+bool image_provide(struct image *image, uint64_t pc, uint8_t stepwise, struct image_result *result,
+                   struct error *error);

@@ -13,6 +13,7 @@ struct source {
     size_t available;           /* may go past the range's end */
     struct elf_module *module;  /* NULL for anonymous code */
     bool whole_function;        /* the range is one function: take all that can be found of it */
+    uint8_t stepwise;           /* enum stepwise_flag, for a stored unit of MODE_STEPWISE */
     /* Optional. A branch to an existing entry becomes a link, instead of a second translation. */
     bool (*is_translated)(void *context, uint64_t pc);
     void *context;

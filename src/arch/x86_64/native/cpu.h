@@ -24,7 +24,12 @@ enum {
 };
 
 #define ARGUMENT_REGISTERS RDI, RSI, RDX, RCX, R8, R9
+#define SYSCALL_REGISTERS RDI, RSI, RDX, R10, R8, R9
+#define SYSCALL_OUTPUTS (1U << RAX | 1U << RCX | 1U << R11)
 #define PRESERVED_REGISTERS RBX, RSP, RBP, R12, R13, R14, R15
+
+/* Where an instruction that saves all state puts the first 16 bytes of each vector. */
+enum { SAVED_VECTORS = 16, SAVED_VECTORS_OFFSET = 160 };
 
 /* As DWARF numbers those three pointers and the return address. The general registers come below the last. */
 enum { DWARF_BP = 3, DWARF_FP = 6, DWARF_SP = 7, DWARF_RETURN = 16 };

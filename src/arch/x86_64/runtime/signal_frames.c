@@ -65,6 +65,10 @@ uint64_t push_signal_frame(const struct thread *thread, const struct action *act
     return save_vector_frame(vector_frame) && write_program(address, &frame, sizeof frame) ? address : 0;
 }
 
+size_t signal_frame_size(void) {
+    return sizeof(struct frame) + 16 + vector_frame_size();
+}
+
 size_t offset_in_context(unsigned reg) {
     return offsetof(struct kernel_context, machine.gregs) + context_index[reg] * sizeof(greg_t);
 }

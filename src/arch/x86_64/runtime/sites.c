@@ -21,8 +21,10 @@ void recover_registers(struct thread *thread, const struct unit_site *site) {
 void keep_completed_elements(const struct unit_site *site, uint8_t *logged_mask) {
     unsigned kind = site->reg >> SITE_MASK_SHIFT;
     size_t size = kind ? 1U << kind : sizeof(uint64_t);
-    uint8_t remaining[32];
-    read_mask_register(site->reg & ((1U << SITE_MASK_SHIFT) - 1), kind == 0, remaining, size);
+    uint8_t remaining[WIDEST_OPERAND] = {0};
+    unsigned number = site->reg & ((1U << SITE_MASK_SHIFT) - 1);
+    read_register_value(number + (kind ? FIRST_VECTOR_REGISTER : FIRST_MASK_REGISTER), kind ? 1U << kind : 2,
+                        remaining);
     for (size_t i = 0; i < size; i++)
         logged_mask[i] &= (uint8_t)~remaining[i];
 }
@@ -35,41 +37,47 @@ void recover_lookup(struct thread *thread) {
     memcpy(&thread->registers[RCX], thread->cursor + EDGE_RCX, sizeof(uint64_t));
 }
 
-uint64_t enter_shadow_site(struct thread *thread, const struct shadow_site *site) {
-    uint64_t borrowed = thread->registers[RAX];
-    if (site->has_saved_flags)
-        thread->registers[RAX] = thread->spill_scratch;
-    return borrowed;
-}
-
-void leave_shadow_site(struct thread *thread, uint64_t borrowed, const uint8_t *shadow) {
-    thread->registers[RAX] = borrowed;
-    thread->spills[(CONTEXT_SPILL_RDX - CONTEXT_SPILL_RAX) / sizeof *thread->spills] = (uint64_t)shadow;
-}
-
-static uint64_t source_of(const struct thread *thread, const struct shadow_site *site) {
-    return thread->registers[RSI] + (site->flags & STRING_SOURCE_IN_THREAD ? thread->thread_pointer : 0);
+static uint64_t source_of(const struct thread *thread, const struct operation *string) {
+    return thread->registers[RSI] + (string->flags & STRING_SOURCE_IN_THREAD ? thread->thread_pointer : 0);
 }
 
 /* How many elements a repeated compare or scan will look at. */
-static uint64_t compared_count(const struct thread *thread, const struct shadow_site *site) {
+static uint64_t compared_count(const struct thread *thread, const struct operation *string) {
     const uint64_t *registers = thread->registers;
     uint8_t prefix = 0;
     read_program(&prefix, thread->pc, 1);
-    uint64_t step = thread->flags & DIRECTION_FLAG ? -(uint64_t)site->size : site->size, count = 0;
+    uint64_t step = thread->flags & DIRECTION_FLAG ? -(uint64_t)string->size : string->size, count = 0;
     for (bool goes_on = true; goes_on && count < registers[RCX]; count++) {
         uint64_t one = registers[RAX], other = 0;
-        goes_on = read_program(&other, registers[RDI] + count * step, site->size) &&
-                  (!(site->flags & STRING_READS_SOURCE) ||
-                   read_program(&one, source_of(thread, site) + count * step, site->size)) &&
-                  (memcmp(&one, &other, site->size) == 0) == (prefix != 0xf2);
+        goes_on = read_program(&other, registers[RDI] + count * step, string->size) &&
+                  (!(string->flags & STRING_READS_SOURCE) ||
+                   read_program(&one, source_of(thread, string) + count * step, string->size)) &&
+                  (memcmp(&one, &other, string->size) == 0) == (prefix != 0xf2);
     }
     return count;
 }
 
-struct string_operands read_string_operands(const struct thread *thread, const struct shadow_site *site) {
+struct string_operands read_string_operands(const struct thread *thread, const struct operation *string) {
     uint64_t count =
-        site->flags & STRING_READS_TARGET ? compared_count(thread, site) : thread->registers[RCX];
-    return (struct string_operands){source_of(thread, site), thread->registers[RDI], count,
+        string->flags & STRING_READS_TARGET ? compared_count(thread, string) : thread->registers[RCX];
+    return (struct string_operands){source_of(thread, string), thread->registers[RDI], count,
                                     thread->flags & DIRECTION_FLAG};
+}
+
+unsigned flags_that_are_set(const struct thread *thread) {
+    static const uint8_t positions[] = {0, 6, 7, 11, 2, 4}; /* in the order of enum condition_flag */
+    unsigned flags = 0;
+    for (unsigned i = 0; i < COUNT_OF(positions); i++)
+        flags |= (unsigned)(thread->flags >> positions[i] & 1) << i;
+    return flags;
+}
+
+/* Each odd condition is the opposite of the one before. */
+bool condition_holds(const struct thread *thread, unsigned condition) {
+    static const uint8_t tested[] = {FLAG_OVERFLOW, FLAG_CARRY,  FLAG_ZERO, FLAG_CARRY | FLAG_ZERO,
+                                     FLAG_SIGN,     FLAG_PARITY, 0,         FLAG_ZERO};
+    enum { FIRST_SIGNED = 12 };
+    unsigned flags = flags_that_are_set(thread);
+    bool is_less = !(flags & FLAG_SIGN) != !(flags & FLAG_OVERFLOW);
+    return ((flags & tested[condition / 2]) || (condition >= FIRST_SIGNED && is_less)) != (condition & 1);
 }

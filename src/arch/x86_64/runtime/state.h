@@ -9,8 +9,6 @@ enum { TRAP_FLAG = 0x100, INITIAL_FLAGS = 0x202, DIRECTION_FLAG = 0x400, ALIGNME
 uint32_t vector_frame_size(void);
 bool save_vector_frame(uint64_t address);
 void reset_vector_state(void);
-/* Copies the low bytes of a vector register, at most 32, or all 8 of an opmask register. */
-void read_mask_register(unsigned number, bool is_opmask, uint8_t *bytes, size_t size);
 
 /* guarded.S. Each is false if it faults. */
 bool save_vector_state(void *area, uint64_t components);
@@ -19,3 +17,9 @@ bool restore_legacy_state(const void *area);
 
 /* switch.S */
 _Noreturn void enter_native(const struct thread *thread, uint64_t flags);
+
+/* replay.S. Each store lies 8 bytes after the one before, and takes the address to store to. */
+extern const char vector_stores[];
+void replay_16(struct replay_frame *frame, const void *code);
+void replay_32(struct replay_frame *frame, const void *code);
+void replay_64(struct replay_frame *frame, const void *code);

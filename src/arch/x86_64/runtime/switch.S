@@ -192,7 +192,6 @@ routine shadow_routine
     mov %r11, %rsi
     call on_shadow_site
     mov %rax, GS(THREAD_RESUME)
-    mov GS(CONTEXT_SPILL_RDX), %r11
     mov GS(REGISTER(1)), %rcx
     jmp .Lresume_in_block
 

@@ -1,4 +1,5 @@
 /* The program's x87, vector and mask registers, which the runtime itself never uses. */
+#include "abi/shadow_rule.h"
 #include "arch/x86_64/runtime/state.h"
 #include "engine/runtime/guarded.h"
 
@@ -10,7 +11,6 @@ enum {
     LEGACY_SIZE = 512,
     HEADER_SIZE = 64,
     MXCSR_OFFSET = 24,
-    XMM_OFFSET = 160,
     SOFTWARE_OFFSET = 464,
     AVX_COMPONENT = 2,
     OPMASK_COMPONENT = 5,
@@ -28,7 +28,7 @@ struct software_bytes {
     uint32_t state_size, padding[7];
 };
 
-static struct { uint32_t size, components, offsets[KEYS_COMPONENT + 1]; } layout;
+static struct { uint32_t size, components; } layout;
 
 /* Not at start-up, since cpuid is slow in a virtual machine. */
 static void learn_layout(void) {
@@ -37,10 +37,10 @@ static void learn_layout(void) {
     uint32_t enabled, size = LEGACY_SIZE + HEADER_SIZE;
     __asm__("xgetbv" : "=a"(enabled) : "c"(0) : "edx");
     layout.components = enabled & (BIT(KEYS_COMPONENT + 1) - 1);
-    for (uint32_t i = AVX_COMPONENT, length, unused_c, unused_d; i <= KEYS_COMPONENT; i++) {
+    for (uint32_t i = AVX_COMPONENT, length, offset, unused_c, unused_d; i <= KEYS_COMPONENT; i++) {
         if (layout.components & BIT(i)) {
-            __cpuid_count(0xd, i, length, layout.offsets[i], unused_c, unused_d);
-            size = (uint32_t)greater(size, layout.offsets[i] + length);
+            __cpuid_count(0xd, i, length, offset, unused_c, unused_d);
+            size = (uint32_t)greater(size, offset + length);
         }
     }
     __atomic_store_n(&layout.size, size, __ATOMIC_RELEASE);
@@ -85,15 +85,31 @@ bool restore_vector_frame(const struct kernel_context *context) {
     return !address || restore_legacy_state((const void *)address);
 }
 
-void read_mask_register(unsigned number, bool is_opmask, uint8_t *bytes, size_t size) {
-    _Alignas(64) uint8_t state[LARGEST_FRAME] = {0};
-    learn_layout();
-    save_vector_state(state, layout.components);
-    if (is_opmask) {
-        memcpy(bytes, state + layout.offsets[OPMASK_COMPONENT] + (size_t)8 * number, size);
-        return;
-    }
-    memcpy(bytes, state + XMM_OFFSET + (size_t)16 * number, lesser(size, 16));
-    if (size > 16)
-        memcpy(bytes + 16, state + layout.offsets[AVX_COMPONENT] + (size_t)16 * number, size - 16);
+/* Each store needs no more than the instruction that has such an operand. */
+void read_register_value(unsigned reg, unsigned size, void *bytes) {
+    enum { XMM = 0, YMM = 16, ZMM = 32, SHORT_MASK = 64, MASK = 72, MMX = 80 };
+    unsigned number = reg - FIRST_VECTOR_REGISTER;
+    unsigned store = reg >= FIRST_REAL_REGISTER ? MMX + reg - FIRST_REAL_REGISTER
+                     : reg >= FIRST_MASK_REGISTER
+                         ? (size <= 2 ? SHORT_MASK : MASK) + reg - FIRST_MASK_REGISTER
+                     : size > 32 || number >= 16 ? ZMM + number
+                                                 : (size > 16 ? YMM : XMM) + number;
+    ((void (*)(void *))(vector_stores + (size_t)8 * store))(bytes);
+}
+
+unsigned top_of_real_stack(void) {
+    uint16_t status;
+    __asm__ volatile("fnstsw %0" : "=a"(status));
+    return status >> 11 & 7;
+}
+
+/* With VEX, the copy clears its result up to the widest that this processor has. */
+void replay(const void *code, struct replay_frame *frame, bool is_narrow) {
+    static uint32_t components;
+    _Static_assert(offsetof(struct replay_frame, general) == 384 &&
+                       offsetof(struct replay_frame, masks) == 424,
+                   "known to assembly");
+    if (!components)
+        components = saved_state_components();
+    (is_narrow ? replay_16 : components & BIT(OPMASK_COMPONENT) ? replay_64 : replay_32)(frame, code);
 }

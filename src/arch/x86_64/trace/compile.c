@@ -189,7 +189,7 @@ static bool needs_arrival(const struct compiler *compiler, const struct chain *c
 /* With the chain's lag. An odd tag is a stamp, an event or a cut, and then no fragment is sure to follow.
  */
 static void emit_arrival(struct compiler *compiler, struct emitters *out, const struct chain *chain) {
-    emit_test_byte(&out->main, at(LOG, chain->lag.of[COUNTER_LOG]), 1);
+    emit_test(&out->main, 1, at(LOG, chain->lag.of[COUNTER_LOG]), 1);
     emit_jump_to(&out->main, IF_NOT_EQUAL, chain->give_up);
     compiler->backend->emit_arrival(compiler->out.plugin, out, chain);
 }

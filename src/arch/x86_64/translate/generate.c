@@ -52,6 +52,8 @@ static bool emit_block(struct generator *generator, const struct block *block) {
             log_before(generator, &nodes[i], &site);
             copy_instruction(generator, instruction, site);
             log_after(generator, &nodes[i]);
+            if (generator->mode & MODE_DEFINEDNESS)
+                follow_stack_switch(generator, instruction);
         }
     }
     return emit_block_end(generator, &nodes[block->node_count - 1], edge);
@@ -186,6 +188,8 @@ void generate_unit(const struct graph *graph, struct translation *translation) {
         .origin = source->module ? elf_module_code(source->module).start : graph->blocks->pc,
     };
     number_entries(&generator);
+    if (source->mode & MODE_DEFINEDNESS)
+        find_defined_registers(&generator);
     emit_gate(&generator);
     emit_blocks(&generator);
     emit_detours(&generator);
@@ -198,4 +202,5 @@ void generate_unit(const struct graph *graph, struct translation *translation) {
     arrfree(generator.targets);
     arrfree(generator.fixups);
     arrfree(generator.detours);
+    arrfree(generator.defined_on_entry);
 }

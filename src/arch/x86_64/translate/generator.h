@@ -53,11 +53,16 @@ struct detour {
     bool is_emitted;
 };
 
+/* Where one check of the shadow goes if it fails. */
 struct shadow_detour {
-    struct shadow_site site;
-    const struct operation *step;
-    const struct instruction *instruction;
+    const struct node *node;
     uint32_t branches_end; /* those that lead here, in `shadow_branches` */
+    uint32_t resume;       /* the instruction's own code, if the runtime is called; else 0 */
+    uint8_t stepwise;      /* enum stepwise_flag */
+    bool has_saved_flags;
+    /* Of a store, which only has to make its bytes defined and go back. The size is 0 for other checks. */
+    struct location stored;
+    uint32_t stored_size, back;
 };
 
 struct frame_facts {
@@ -66,6 +71,7 @@ struct frame_facts {
     bool spares_red_zone;
     bool is_ordinary;      /* it is a module's code, and switches no stacks */
     bool may_use_red_zone; /* at the instruction being emitted */
+    bool has_frame;        /* likewise: it has moved the stack pointer down */
 };
 
 struct generator {
@@ -85,13 +91,20 @@ struct generator {
     struct detour *detours;
     struct shadow_detour *shadow_detours;
     uint32_t *shadow_branches;
+    uint64_t *defined_on_entry; /* for each block, as `defined` */
     struct frame_facts frame;
 
     /* The block being emitted. */
     const struct block *block;
     struct block_state state;
     register_set shadowed; /* the register, if any, whose shadow address a borrowed r11 holds */
+    uint64_t defined;      /* the undefined_bit of each register that is known to be defined */
+    const struct node
+        *stack_checked_until; /* loads from the frame have been checked ahead, before this one */
 };
+
+/* As `shadowed`: r11 holds CONTEXT_STACK_SHADOW. */
+#define STACK_DISTANCE (UINT32_C(1) << 31)
 
 static inline bool is_encoded_as(const struct instruction *instruction, const char *bytes) {
     return instruction->length == strlen(bytes) &&
@@ -130,11 +143,40 @@ void log_edge_values(struct generator *generator, struct values values, uint32_t
 void count_instructions(struct generator *generator);
 void commit_exit(struct generator *generator, struct values edge_values);
 
-/* stack_frames.c and shadow.c: MODE_SHADOW */
+/* The next four serve MODE_SHADOW. stack_frames.c: what a unit does with its stack */
 struct frame_facts survey_frame(const struct graph *graph);
-void clear_new_frame(struct generator *generator, const struct instruction *instruction);
+struct location stack_shadow(struct generator *generator, const struct instruction *instruction,
+                             unsigned base, int32_t offset); /* for the access that is emitted next */
+void mark_red_zone(struct generator *generator, const struct instruction *instruction);
+void prepare_new_frame(struct generator *generator, const struct node *node);
+void follow_stack_switch(struct generator *generator,
+                         const struct instruction *instruction); /* once it is out */
+
+/* shadow.c: the checks */
+void find_defined_registers(struct generator *generator);
 void check_shadow(struct generator *generator, const struct node *node);
+bool is_client_request(const struct generator *generator, const struct instruction *instruction);
+void save_flags(struct buffer *code); /* in rax, whose own value is spilt */
+void restore_flags(struct buffer *code);
+
+/* The accesses of up to `widest` bytes that cover a range. The last may overlap the one before. */
+static inline unsigned part_size(unsigned size, unsigned widest) {
+    return size >= widest ? widest : 1U << (31 - __builtin_clz(size));
+}
+
+static inline struct location part_at(struct location start, unsigned done, unsigned part, unsigned size) {
+    start.displacement += (int32_t)(done + part > size ? size - part : done);
+    return start;
+}
+
+/* shadow_detours.c: what follows when one fails */
+void emit_defining(struct buffer *code, struct location shadow, unsigned size);
 void emit_shadow_detours(struct generator *generator);
+
+/* shadow_rules.c: how undefined bits travel. The second appends any code for RULE_REPLAY. */
+uint64_t registers_touched(const struct instruction *instruction);
+struct shadow_rule derive_rule(const struct graph *graph, const struct instruction *instruction,
+                               struct buffer *replay);
 
 /* copy.c: the program's own instructions */
 struct unit_site start_site(const struct generator *generator, const struct instruction *instruction);

@@ -1,4 +1,4 @@
-/* Judges the accesses that translated code could not clear by itself. */
+/* Judges the instructions that translated code could not clear by itself. */
 #include "engine/runtime/check/shadow.h"
 #include "engine/runtime/check/state.h"
 #include "engine/runtime/guarded.h"
@@ -72,15 +72,16 @@ static bool is_harmless_load(const struct thread *thread, enum check_routine rou
 }
 
 /* A replacement's own pieces mean nothing to the user, so it is blamed for the first bad byte. */
-void check_access(struct thread *thread, unsigned flags, uint64_t address, uint64_t size) {
-    if (is_below_stack(thread, address))
-        return report_access(thread, flags, address, replacement_at(thread->pc) ? 1 : size);
-    uint64_t allowed = allowed_bytes(address, size);
+bool check_access(struct thread *thread, unsigned flags, uint64_t address, uint64_t size) {
+    uint64_t allowed = is_below_stack(thread, address) ? 0 : allowed_bytes(address, size);
     if (allowed == size)
-        return;
+        return true;
     enum check_routine routine = replacement_at(thread->pc);
-    if ((flags & ACCESS_WRITE) || !is_harmless_load(thread, routine, address, size))
-        report_access(thread, flags, routine ? address + allowed : address, routine ? 1 : size);
+    if (!(flags & ACCESS_WRITE) && allowed_bytes(address, size) < size &&
+        is_harmless_load(thread, routine, address, size))
+        return true;
+    report_access(thread, flags, routine ? address + allowed : address, routine ? 1 : size);
+    return false;
 }
 
 static void check_run(struct thread *thread, unsigned flags, uint64_t address, struct string_operands string,
@@ -93,73 +94,94 @@ static void check_run(struct thread *thread, unsigned flags, uint64_t address, s
         report_access(thread, flags, address + allowed / element * element, element);
 }
 
-static void check_string(struct thread *thread, const struct shadow_site *site) {
-    struct string_operands string = read_string_operands(thread, site);
-    if (site->flags & STRING_READS_SOURCE)
-        check_run(thread, ACCESS_READ, string.source, string, site->size);
-    if (site->flags & (STRING_READS_TARGET | STRING_WRITES_TARGET))
-        check_run(thread, site->flags & STRING_WRITES_TARGET ? ACCESS_WRITE : ACCESS_READ, string.target,
-                  string, site->size);
+static void check_string(struct thread *thread, const struct operation *step) {
+    struct string_operands string = read_string_operands(thread, step);
+    if (step->flags & STRING_READS_SOURCE)
+        check_run(thread, ACCESS_READ, string.source, string, step->size);
+    if (step->flags & (STRING_READS_TARGET | STRING_WRITES_TARGET))
+        check_run(thread, step->flags & STRING_WRITES_TARGET ? ACCESS_WRITE : ACCESS_READ, string.target,
+                  string, step->size);
 }
 
-static void check_vector(struct thread *thread, const struct shadow_site *site, uint64_t base) {
-    struct vector_access vector;
-    __builtin_memcpy(&vector, site + 1, sizeof vector);
-    const uint8_t *mask = (const uint8_t *)thread->parked_cursor + VECTOR_MASK_AT;
-    const uint8_t *indices = (const uint8_t *)thread->parked_cursor + VECTOR_INDICES_AT;
-    for (unsigned i = 0, earlier = 0; i < vector.elements; i++)
-        if (is_active(&vector, mask, site->size, i))
-            check_access(thread, site->flags,
-                         base + element_offset(&vector, indices, site->size, i, earlier++), site->size);
+static void check_vector(struct thread *thread, struct site_access *access) {
+    const struct operation *step = access->step;
+    const struct vector_access *vector = &step->vector;
+    read_register_value(vector->mask_register,
+                        vector->mask == MASK_BITS ? (vector->elements + 7U) / 8
+                                                  : vector->elements * step->size,
+                        access->mask);
+    if (index_size(vector))
+        read_register_value(vector->index_register, vector->elements * index_size(vector), access->indices);
+    for (unsigned i = 0, earlier = 0; i < vector->elements; i++)
+        if (is_active(vector, access->mask, step->size, i))
+            access->is_invalid |= !check_access(
+                thread, step->flags,
+                access->address + element_offset(vector, access->indices, step->size, i, earlier++),
+                step->size);
 }
 
-static uint64_t term(const struct thread *thread, unsigned reg) {
+static uint64_t term(const struct thread *thread, unsigned reg, uint64_t temporary) {
     return reg < REGISTERS                  ? thread->registers[reg]
+           : reg == REGISTER_ZERO           ? 0
+           : reg == REGISTER_TEMPORARY      ? temporary
+           : reg == REGISTER_BIAS           ? thread->pc
            : reg == REGISTER_THREAD_POINTER ? thread->thread_pointer
-           : reg == REGISTER_SECOND_BASE    ? thread->second_base
-                                            : 0;
-}
-
-static uint64_t computed_address(const struct thread *thread, const struct shadow_step *step) {
-    for (uint64_t result = 0;; step++) {
-        uint64_t a = step->a == REGISTER_TEMPORARY ? result : term(thread, step->a);
-        uint64_t b = (step->b == REGISTER_TEMPORARY ? result : term(thread, step->b)) << step->shift;
-        result = compute(step->operation, a, b, (uint64_t)step->constant);
-        if (step->operation == OP_ACCESS)
-            return result;
-        result = step->is_32_bits ? (uint32_t)result : result;
-    }
+                                            : thread->second_base;
 }
 
 /* Only the instructions that test a bit of a string shift with a sign. As in Memcheck, only the byte that
  * holds their bit counts. */
-static void check_computed(struct thread *thread, const struct shadow_site *site) {
-    const struct shadow_step *steps = (const struct shadow_step *)(site + 1);
-    uint64_t address = computed_address(thread, steps);
-    for (const struct shadow_step *step = steps; step->operation != OP_ACCESS; step++)
-        if (step->operation == OP_SHIFT_SIGNED)
-            return check_access(thread, site->flags, address + term(thread, step->b) / 8 % site->size, 1);
-    check_access(thread, site->flags, address, site->size);
+static void check_plain(struct thread *thread, const struct shadow_site *site, struct site_access *access) {
+    const struct operation *step = access->step, *first = site->steps;
+    uint64_t address = access->address, size = step->size;
+    if (first->code == OP_SHIFT_SIGNED) {
+        address += term(thread, first->sum.b, 0) / 8 % size;
+        size = 1;
+    }
+    if (site->checks_depth || allowed_bytes(address, size) < size)
+        access->is_invalid = !check_access(thread, step->flags, address, size);
+}
+
+static void check_steps(struct thread *thread, const struct shadow_site *site,
+                        struct site_accesses *accesses) {
+    uint64_t result = 0;
+    accesses->reads[0].step = accesses->reads[1].step = accesses->write.step = NULL;
+    for (const struct operation *step = site->steps; step < site->steps + site->step_count; step++) {
+        uint64_t address =
+            compute(step->code, term(thread, step->sum.a, result),
+                    term(thread, step->sum.b, result) << step->sum.shift, (uint64_t)step->sum.constant);
+        if (step->code == OP_STRING)
+            return check_string(thread, step);
+        if (step->code > OP_VECTOR) {
+            result = step->is_narrow ? (uint32_t)address : address;
+            continue;
+        }
+        struct site_access *access =
+            step->flags & ACCESS_READ ? &accesses->reads[accesses->reads->step != NULL] : &accesses->write;
+        access->step = step;
+        access->address = address;
+        access->is_invalid = false;
+        if (step->code == OP_VECTOR)
+            check_vector(thread, access);
+        else
+            check_plain(thread, site, access);
+        if (step->flags & ACCESS_WRITE) {
+            accesses->write.step = step;
+            accesses->write.address = address;
+        }
+    }
 }
 
 const void *on_shadow_site(struct thread *thread, const struct shadow_site *site) {
     const struct unit_header *unit = (const struct unit_header *)((const uint8_t *)site - site->offset);
-    uint64_t borrowed = enter_shadow_site(thread, site);
-    uint64_t base = term(thread, site->base);
-    uint64_t address =
-        base + (term(thread, site->index) << site->shift) + (uint64_t)(int64_t)site->displacement;
+    struct site_accesses accesses;
     thread->pc = pc_of(unit, site->pc);
     thread->spares_red_zone = unit->spares_red_zone;
-    if (site->task == TASK_ACCESS)
-        check_access(thread, site->flags, address, site->size);
-    else if (site->task == TASK_COMPUTED)
-        check_computed(thread, site);
-    else if (site->task == TASK_STRING)
-        check_string(thread, site);
-    else if (site->task == TASK_VECTOR)
-        check_vector(thread, site, address);
-    else
+    check_address_registers(thread, &site->rule);
+    check_steps(thread, site, &accesses);
+    if (site->is_request)
         serve_request(thread);
-    leave_shadow_site(thread, borrowed, shadow_of(base));
+    else if (unit->mode & MODE_DEFINEDNESS)
+        propagate(thread, site, &accesses);
     return unit_part(unit, site->resume);
 }

@@ -13,6 +13,7 @@ enum { JEMALLOC_ALIGNMENT_BITS = 0x3f, JEMALLOC_ZERO = 0x40, JEMALLOC_ARENA_SHIF
 static enum hook_verdict give(struct thread *thread, uint64_t result) {
     thread->registers[RESULT_REGISTER] = result;
     thread->pc = replacement_address(checker.replacements->only_return);
+    define_scratch_registers(thread);
     return HOOK_DIVERTED;
 }
 
@@ -86,7 +87,7 @@ static enum hook_verdict allocate_into(struct thread *thread, union allocator_si
     if (alignment < sizeof(void *) || (alignment & (alignment - 1)))
         return give(thread, EINVAL);
     const struct block *block = take(thread, signature, size_asked(thread, signature));
-    if (block && !write_program(argument(thread, 1), &block->start, sizeof block->start))
+    if (block && !write_defined(argument(thread, 1), &block->start, sizeof block->start))
         return HOOK_CONTINUE; /* to fault there */
     return give(thread, block ? 0 : ENOMEM);
 }
@@ -97,7 +98,9 @@ static enum hook_verdict copy_text(struct thread *thread, union allocator_signat
     for (char letter; length < limit; length++) {
         if (!read_program(&letter, text + length, 1))
             return HOOK_CONTINUE;
-        check_access(thread, ACCESS_READ, text + length, 1);
+        if (check_access(thread, ACCESS_READ, text + length, 1) && !defined_bytes(text + length, 1))
+            report_mistake(
+                thread, (struct mistake){CHECK_UNDEFINED_BRANCH, .origin = origin_at(thread, text + length)});
         if (!letter)
             break;
     }
@@ -106,6 +109,7 @@ static enum hook_verdict copy_text(struct thread *thread, union allocator_signat
         return give(thread, 0);
     read_program((void *)block->start, text, length);
     ((char *)block->start)[length] = '\0';
+    define_bytes(block->start, length + 1);
     return give(thread, block->start);
 }
 
@@ -159,6 +163,7 @@ static enum hook_verdict resize(struct thread *thread, union allocator_signature
         return refuse(thread, signature);
     if (zeroes(thread, signature) || !heap_move_pages(block, old))
         read_program((void *)block->start, address, lesser(size, old->size));
+    copy_definedness(thread, block->start, address, lesser(size, old->size), false);
     finish_free(thread, signature.routine, old, block->allocated);
     return give(thread, block->start);
 }
@@ -167,7 +172,7 @@ static enum hook_verdict summarise(struct thread *thread, size_t field_size) {
     enum { ARENA, IN_USE = 7, FIELDS = 10 };
     uint64_t place = argument(thread, 1), bytes = heap_in_use().bytes;
     for (size_t i = 0; i < FIELDS; i++)
-        if (!write_program(place + i * field_size, &(uint64_t){i == ARENA || i == IN_USE ? bytes : 0},
+        if (!write_defined(place + i * field_size, &(uint64_t){i == ARENA || i == IN_USE ? bytes : 0},
                            field_size))
             return HOOK_CONTINUE;
     return give(thread, place);
@@ -208,6 +213,16 @@ static enum hook_verdict leave_to_library(struct thread *thread) {
     return HOOK_CONTINUE;
 }
 
+/* The allocator that is replaced would have branched on it. */
+static void check_defined(struct thread *thread, union allocator_signature signature, unsigned number) {
+    unsigned reg = number && number != SIZE_OF_TEXT
+                       ? (unsigned)(argument_register(thread, number) - thread->registers)
+                       : REGISTER_ZERO;
+    if (register_bits(thread, reg))
+        report_mistake(thread, (struct mistake){CHECK_UNDEFINED_BRANCH, signature.routine,
+                                                .origin = register_origin(thread, reg)});
+}
+
 static enum hook_verdict enter(struct thread *thread, struct hook_call *call) {
     union allocator_signature signature = {call->hook.argument};
     uint64_t address = argument(thread, signature.block);
@@ -215,6 +230,11 @@ static enum hook_verdict enter(struct thread *thread, struct hook_call *call) {
         return follow_operator(thread, call);
     if (address && !is_heap_address(address) && (signature.shares_library || checker.has_earlier_blocks))
         return HOOK_CONTINUE;
+    if (thread->undefined) {
+        check_defined(thread, signature, signature.block);
+        check_defined(thread, signature, signature.size);
+        check_defined(thread, signature, signature.count);
+    }
     if (signature.action != ACTION_BY_ARGUMENTS)
         return answer(thread, signature, address);
     if (!signature.size)

@@ -1,9 +1,10 @@
-/* Checks the memory that a system call is about to read or write. */
+/* Checks the memory that a system call is about to read or write. What it reads must be defined too. */
 #include "engine/runtime/buffer_table.h"
 #include "engine/runtime/check/state.h"
 #include "engine/runtime/guarded.h"
 
 #include <sys/socket.h>
+#include <sys/un.h>
 
 enum { MOST_VECTORS = 1024, LONGEST_TEXT = 128 << 10 }; /* the kernel's limits */
 
@@ -11,15 +12,19 @@ struct parameter {
     struct thread *thread;
     const char *call, *name;
     bool is_written;
+    uint32_t unread, element; /* as in struct buffer */
 };
 
-static void report(const struct parameter *parameter, const char *part, uint64_t address, uint64_t size) {
+static void report(const struct parameter *parameter, enum check_message_kind kind, const char *part,
+                   uint64_t address, uint64_t size) {
+    struct origin origin = kind == CHECK_SYSCALL ? (struct origin){0} : origin_at(parameter->thread, address);
     char text[96];
     append_text(
         append_text(append_text(append_text(append_text(text, parameter->call), "("), parameter->name), part),
         ")");
-    report_mistake(parameter->thread, (struct mistake){CHECK_SYSCALL, .address = address, .size = size,
-                                                       .other = parameter->is_written, .text = text});
+    report_mistake(parameter->thread,
+                   (struct mistake){kind, .origin = origin, .address = address, .size = size,
+                                    .other = parameter->is_written, .text = text});
 }
 
 static bool is_readable(uint64_t address) {
@@ -36,6 +41,20 @@ uint64_t mapped_bytes(uint64_t address, uint64_t size) {
     return lesser(end - address, size);
 }
 
+static bool is_unread(const struct parameter *parameter, uint64_t offset) {
+    uint64_t pair = (parameter->element ? offset % parameter->element : offset) / 2;
+    return parameter->unread >> lesser(pair, 31) & 1;
+}
+
+static void check_defined(const struct parameter *parameter, const char *part, uint64_t address,
+                          uint64_t size) {
+    uint64_t done = 0;
+    while ((done += defined_bytes(address + done, size - done)) < size && is_unread(parameter, done))
+        done++;
+    if (done < size)
+        report(parameter, CHECK_UNDEFINED_BUFFER, part, address + done, size);
+}
+
 /* NULL is for check_null_buffers. */
 static bool check_bytes(const struct parameter *parameter, const char *part, uint64_t address,
                         uint64_t size) {
@@ -44,7 +63,9 @@ static bool check_bytes(const struct parameter *parameter, const char *part, uin
                            ? 0
                            : allowed_bytes(address, mapped_bytes(address, size));
     if (allowed < size)
-        report(parameter, part, address + allowed, size);
+        report(parameter, CHECK_SYSCALL, part, address + allowed, size);
+    else if (address && !parameter->is_written)
+        check_defined(parameter, part, address, size);
     return allowed == size;
 }
 
@@ -63,16 +84,32 @@ static void check_texts(const struct parameter *parameter, uint64_t address) {
         check_text(parameter, "[i]", text, LONGEST_TEXT);
 }
 
-static struct parameter as_input(struct parameter parameter) {
+static struct parameter as_input(struct parameter parameter, uint32_t unread) {
     parameter.is_written = false;
+    parameter.unread = unread;
     return parameter;
+}
+
+/* Only part of it counts, by its family. A path ends at its first zero, unless it starts with one. */
+static void check_socket_address(const struct parameter *parameter, const char *part, uint64_t address,
+                                 uint64_t size) {
+    struct sockaddr_un start = {0};
+    struct parameter input = as_input(*parameter, ~1U);
+    read_program(&start, address, lesser(size, sizeof start - 1));
+    if (start.sun_family == AF_INET || start.sun_family == AF_INET6 || start.sun_family == AF_NETLINK)
+        input.unread = start.sun_family == AF_INET ? ~0xfU : start.sun_family == AF_INET6 ? ~0xff3U : ~0x3dU;
+    if (check_bytes(parameter->is_written ? parameter : &input, part, address, size) &&
+        !parameter->is_written && start.sun_family == AF_UNIX)
+        check_defined(parameter, part, address,
+                      *start.sun_path ? lesser(size, sizeof start.sun_family + strlen(start.sun_path) + 1)
+                                      : size);
 }
 
 /* Memcheck numbers the elements only in a message. */
 static void check_vector(const struct parameter *parameter, const char *part, uint64_t address,
                          uint64_t count) {
     struct iovec element;
-    struct parameter input = as_input(*parameter);
+    struct parameter input = as_input(*parameter, 0);
     if (!address || count > MOST_VECTORS || !check_bytes(&input, part, address, count * sizeof element))
         return;
     for (uint64_t i = 0; i < count && read_program(&element, address + i * sizeof element, sizeof element);
@@ -86,16 +123,16 @@ static void check_vector(const struct parameter *parameter, const char *part, ui
 
 static void check_message(const struct parameter *parameter, uint64_t address, size_t size) {
     struct msghdr message;
-    struct parameter input = as_input(*parameter);
+    struct parameter input = as_input(*parameter, ~0xff0fU); /* all but its name and its vector */
     if (!address || !check_bytes(&input, "", address, size) ||
         !read_program(&message, address, sizeof message))
         return;
-    check_bytes(parameter, ".msg_name", (uint64_t)message.msg_name, message.msg_namelen);
+    check_socket_address(parameter, ".msg_name", (uint64_t)message.msg_name, message.msg_namelen);
     check_bytes(parameter, ".msg_control", (uint64_t)message.msg_control, message.msg_controllen);
     check_vector(parameter, ".msg_iov", (uint64_t)message.msg_iov, message.msg_iovlen);
 }
 
-static uint64_t size_of(const struct buffer *buffer, uint64_t count) {
+uint64_t buffer_size(const struct buffer *buffer, uint64_t count) {
     int32_t number = (int32_t)count;
     switch (buffer->shape) {
     case BUFFER_BYTES:
@@ -120,6 +157,8 @@ static void check_buffer(const struct parameter *parameter, const struct buffer 
     switch (buffer->shape) {
     case BUFFER_TEXT:
         return check_text(parameter, "", address, buffer->bytes ?: LONGEST_TEXT);
+    case BUFFER_ADDRESS:
+        return check_socket_address(parameter, "", address, (uint32_t)count);
     case BUFFER_TEXTS:
         return check_texts(parameter, address);
     case BUFFER_VECTOR:
@@ -131,7 +170,7 @@ static void check_buffer(const struct parameter *parameter, const struct buffer 
             check_message(parameter, address + i * sizeof(struct mmsghdr), sizeof(struct mmsghdr));
         return;
     default:
-        check_bytes(parameter, "", address, size_of(buffer, count));
+        check_bytes(parameter, "", address, buffer_size(buffer, count));
     }
 }
 
@@ -149,8 +188,8 @@ void check_null_buffers(struct thread *thread, const struct syscall *call) {
         first_null = first_null || address ? first_null : &known->buffers[i];
     }
     if (first_null)
-        report(&(struct parameter){thread, known->name, first_null->name, first_null->is_written}, "", 0,
-               size_of(first_null, call->arguments[first_null->count]));
+        report(&(struct parameter){thread, known->name, first_null->name, is_output(first_null)},
+               CHECK_SYSCALL, "", 0, buffer_size(first_null, call->arguments[first_null->count]));
 }
 
 void check_buffers(struct thread *thread, const struct syscall *call) {
@@ -159,7 +198,9 @@ void check_buffers(struct thread *thread, const struct syscall *call) {
     for (size_t i = 0; known && i < COUNT_OF(known->buffers) && known->buffers[i].shape; i++) {
         const struct buffer *buffer = &known->buffers[i];
         if (!known->is_guess || is_heap_address(call->arguments[buffer->argument]))
-            check_buffer(&(struct parameter){thread, known->name, buffer->name, buffer->is_written}, buffer,
-                         call->arguments);
+            check_buffer(&(struct parameter){thread, known->name, buffer->name, is_output(buffer),
+                                             known->is_guess ? UINT32_MAX : buffer->unread,
+                                             buffer->shape == BUFFER_ARRAY ? buffer->bytes : 0},
+                         buffer, call->arguments);
     }
 }

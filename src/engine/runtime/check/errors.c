@@ -23,7 +23,7 @@ struct check_message *new_message(struct thread *thread, enum check_message_kind
     struct check_message *message = (struct check_message *)thread->channel->mailbox.bytes;
     memset(message, 0, offsetof(struct check_message, text) + 1);
     message->kind = kind;
-    message->stack.depth = message->allocated.depth = message->freed.depth = 0;
+    message->stack.depth = message->allocated.depth = message->freed.depth = message->origin.stack.depth = 0;
     return message;
 }
 
@@ -109,8 +109,11 @@ void report_mistake(struct thread *thread, struct mistake mistake) {
         read_program(message->instruction, thread->pc, sizeof message->instruction);
     if (!block && is_below_stack(thread, mistake.address))
         message->below_stack = thread->registers[STACK_POINTER] - mistake.address;
+    message->is_on_stack = !block && is_undefined_use(mistake.kind) &&
+                           find_frame(thread, mistake.address, &(struct found_frame){0});
     stack_export(context, &message->stack);
     describe_block(message, block);
+    export_origin(mistake.origin, &message->origin);
     uint64_t reply = send_message(thread);
     if (reply) {
         new_message(thread, CHECK_END)->other = true;

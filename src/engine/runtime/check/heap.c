@@ -125,7 +125,9 @@ static void mark_allocated(const struct block *block, bool zeroed) {
         shadow_forbid(slot, block->start - slot);
         shadow_forbid(end, lesser(slack, MARGIN));
     }
-    if (!is_blank)
+    if (!zeroed && !settings->ignores_undefined)
+        (slot_size >= HUGE_SLOT ? shadow_make_many_fresh : shadow_make_fresh)(block->start, block->size);
+    else if (!is_blank)
         shadow_allow(block->start, block->size);
     if (zeroed ? !is_blank : settings->allocation_fill >= 0)
         fill_memory((uint8_t *)block->start, zeroed ? 0 : (uint8_t)settings->allocation_fill, block->size);

@@ -17,7 +17,7 @@
 enum { CLASS_COUNT = 121, REGION_SHIFT = 36, TABLE_SHIFT = 35 };
 
 /* Each is an array of up to 32 GiB. */
-enum area { AREA_STACKS = CLASS_COUNT, AREA_POOLS, AREA_WORK, AREA_GROUPS, AREA_SORTED };
+enum area { AREA_STACKS = CLASS_COUNT, AREA_POOLS, AREA_WORK, AREA_GROUPS, AREA_SORTED, AREA_DETAIL_INDEX };
 
 extern uint64_t reservation; /* its address */
 

@@ -59,7 +59,7 @@ static void scan_words(uint64_t start, uint64_t end) {
     for (uint64_t at = (start + 7) & ~UINT64_C(7); at + 8 <= end; at += 8) {
         uint64_t value = *(const volatile uint64_t *)at;
         struct block *block = value - lowest < extent ? block_holding(value) : NULL;
-        if (!block || !search->is_addressable(at))
+        if (!block || !search->may_hold_pointer(at))
             continue;
         struct block *owner = pool_block_holding(at);
         if (!owner || owner == scanned)

@@ -11,7 +11,7 @@ struct leak_search {
     /* Calls `scan` for the parts of the range that can be read and may hold something. */
     void (*visit_memory)(uint64_t start, uint64_t end, memory_scanner *scan);
     /* Whether a word is in use: freed parts of a pool hold stale pointers. */
-    bool (*is_addressable)(uint64_t address);
+    bool (*may_hold_pointer)(uint64_t address);
     bool (*is_vtable)(uint64_t address);
     /* Takes the blocks of one kind from one stack. Returns true if they are suppressed. */
     bool (*report)(enum leak_kind kind, uint32_t stack, struct check_amount amount, uint64_t indirect_bytes);

@@ -19,7 +19,20 @@ static void note_writable(uint64_t start, uint64_t end) {
     }
 }
 
-static void note_result(const struct syscall *call, uint64_t result) {
+/* What the mapping holds goes with it. */
+static void note_remapping(struct thread *thread, const uint64_t *arguments, uint64_t result) {
+    bool was_writable = first_overlap(&checker.mappings, arguments[0], arguments[0] + 1);
+    uint64_t old_size = page_up(arguments[1]), size = page_up(arguments[2]), kept = lesser(old_size, size);
+    uint64_t unmoved = result == arguments[0] ? kept : 0;
+    note_program_mapping(result + unmoved, size - unmoved, was_writable ? MAPPING_PLAIN : 0);
+    copy_definedness(thread, result, arguments[0], kept - unmoved, false);
+    if (arguments[3] & MREMAP_DONTUNMAP)
+        reset_shadow(arguments[0], old_size);
+    else
+        note_program_mapping(arguments[0] + unmoved, old_size - unmoved, 0);
+}
+
+static void note_result(struct thread *thread, const struct syscall *call, uint64_t result) {
     const uint64_t *arguments = call->arguments;
     struct shmid_ds segment = {0};
     if (call->number == SYS_mmap) {
@@ -33,10 +46,10 @@ static void note_result(const struct syscall *call, uint64_t result) {
     } else if (call->number == SYS_munmap) {
         note_program_mapping(arguments[0], arguments[1], 0);
     } else if (call->number == SYS_mremap) {
-        bool was_writable = first_overlap(&checker.mappings, arguments[0], arguments[0] + 1);
-        if (!(arguments[3] & MREMAP_DONTUNMAP))
-            note_program_mapping(arguments[0], arguments[1], 0);
-        note_program_mapping(result, arguments[2], was_writable ? MAPPING_PLAIN : 0);
+        note_remapping(thread, arguments, result);
+    } else if (call->number == SYS_brk) {
+        reset_shadow(result, greater(checker.last_break, result) - result);
+        checker.last_break = result;
     } else if (call->number == SYS_shmat && !SYSCALL(shmctl, arguments[0], IPC_STAT, &segment)) {
         note_program_mapping(result, segment.shm_segsz, MAPPING_PLAIN);
     }
@@ -58,7 +71,7 @@ static long change_memory(struct thread *thread, struct syscall *call, syscall_h
         checker.first_break = (uint64_t)SYSCALL(brk, 0);
     long result = perform(thread, call);
     if (!is_error(result))
-        note_result(call, (uint64_t)result);
+        note_result(thread, call, (uint64_t)result);
     release(&checker.lock);
     return result;
 }
@@ -132,10 +145,17 @@ long check_syscall(struct thread *thread, struct syscall *call, syscall_handler 
     long result;
     if (suppresses_call(thread, call, &result))
         return result;
+    const struct syscall as_given = *call; /* handlers may change it */
+    uint64_t frame = thread->registers[STACK_POINTER] - sizeof(uint64_t);
+    check_arguments(thread, call);
     check_buffers(thread, call);
     thread->negated_stack_reach = NEGATED_WIDEST_STACK_REACH;
     result = carry_out(thread, call, perform);
     if (result == -EFAULT)
         check_null_buffers(thread, call);
+    if (call->number == SYS_rt_sigreturn && call->sets_registers)
+        restore_after_handler(thread, frame);
+    else if (!checker.settings->ignores_undefined)
+        define_kernel_writes(thread, &as_given, result);
     return result;
 }

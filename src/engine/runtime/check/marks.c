@@ -9,8 +9,7 @@ static bool is_given_back(uint64_t address) {
     return address < SHADOW_END && checker.given_back[address / TEBIBYTE];
 }
 
-/* Cuts the range off where the memory that has a shadow ends. */
-static uint64_t shadowed_size(uint64_t address, uint64_t size) {
+uint64_t shadowed_size(uint64_t address, uint64_t size) {
     uint64_t end = address < RESERVATION_START ? RESERVATION_START
                    : is_heap_address(address)  ? SHADOW_START - PAGE
                    : is_given_back(address)    ? (address | (TEBIBYTE - 1)) - SHADOW_SKEW
@@ -56,12 +55,25 @@ uint64_t allowed_bytes(uint64_t address, uint64_t size) {
     return end < part.end ? end - address : size;
 }
 
+void reset_shadow(uint64_t address, uint64_t size) {
+    enum { WORTH_A_CALL = 16 * PAGE };
+    size = shadowed_size(address, size);
+    uint64_t head = -(uint64_t)shadow_of(address) % PAGE;
+    if (checker.settings->ignores_undefined || size < WORTH_A_CALL || is_heap_address(address))
+        return define_bytes(address, size);
+    define_bytes(address, head);
+    SYSCALL(madvise, shadow_of(address + head), page_down(size - head), MADV_DONTNEED);
+    define_bytes(address + head + page_down(size - head), (size - head) % PAGE);
+}
+
 static void allow(uint64_t address, uint64_t size) {
     struct range part = marked_part(address, size);
     if (part.end - part.start >= LONG_MARK)
         shadow_forget(part.start, part.end - part.start);
     else
         shadow_allow(part.start, part.end - part.start);
+    if (part.end - part.start < size)
+        reset_shadow(address, size);
 }
 
 struct range stack_around(uint64_t stack_pointer) {
@@ -86,11 +98,20 @@ void mark_range(uint64_t address, uint64_t size, bool is_allowed) {
     shadow_forbid(address, size);
 }
 
+void use_small_shadow_pages(uint64_t start, uint64_t size) {
+    if (!checker.settings->ignores_undefined)
+        SYSCALL(madvise, page_down((uint64_t)shadow_of(start)), shadowed_size(start, size) + PAGE,
+                MADV_NOHUGEPAGE);
+}
+
 /* Each stack gets a value of its own, since equal neighbours merge. */
 void note_program_mapping(uint64_t start, uint64_t size, enum mapping_kind kind) {
     assign_range(&checker.mappings, start, start + page_up(size),
                  kind == MAPPING_STACK ? start + kind : kind);
     assign_range(&checker.dead_stacks, start, start + page_up(size), 0);
-    if (!is_heap_address(start))
-        allow(start, page_up(size));
+    if (is_heap_address(start))
+        return define_bytes(start, size);
+    allow(start, page_up(size));
+    if (kind == MAPPING_STACK)
+        use_small_shadow_pages(start, size);
 }

@@ -10,6 +10,7 @@ struct pool_block;
 struct pool {
     uint64_t anchor; /* the program's name for it */
     uint64_t red_zone, flags;
+    bool is_zeroed; /* so its new blocks are defined */
     struct pool *next;
     struct pool_block *blocks; /* live ones */
 };

@@ -18,6 +18,8 @@ enum {
     MEMPOOL_CHANGE,
     MEMPOOL_EXISTS,
     RESIZEINPLACE_BLOCK,
+    PRINTF = 0x1403,
+    PRINTF_BACKTRACE,
     STACK_REGISTER = 0x1501,
     STACK_DEREGISTER,
     STACK_CHANGE,
@@ -43,6 +45,7 @@ enum {
 struct client_request {
     uint64_t number, arguments[5];
     uint32_t stack;
+    struct origin origin;   /* for what it makes undefined */
     struct mistake mistake; /* reported once the lock is released, if its kind is not 0 */
 };
 
@@ -52,9 +55,10 @@ static void guard(const struct block *block, uint64_t red_zone) {
 }
 
 static void add_block(struct client_request *request, struct pool *pool, uint64_t start, uint64_t size,
-                      uint64_t red_zone) {
+                      uint64_t red_zone, bool is_zeroed) {
     pool_add(pool, start, size, request->stack);
     mark_range(start, size, true);
+    undefine_bytes(start, is_zeroed ? 0 : size, request->origin);
     guard(&pool->blocks->block, red_zone);
 }
 
@@ -86,6 +90,7 @@ static void resize_in_place(struct client_request *request, uint64_t start, uint
     uint64_t old_size = block->block.size;
     mark_range(start + lesser(size, old_size), greater(size, old_size) - lesser(size, old_size),
                size > old_size);
+    undefine_bytes(start + old_size, greater(size, old_size) - old_size, request->origin);
     pool_move(block, start, size);
     guard(&block->block, red_zone);
 }
@@ -118,7 +123,7 @@ static void change_pool(struct client_request *request, struct pool *pool) {
     if (request->number == DESTROY_MEMPOOL)
         destroy(pool, request->stack);
     else if (request->number == MEMPOOL_ALLOC)
-        add_block(request, pool, arguments[1], arguments[2], pool->red_zone);
+        add_block(request, pool, arguments[1], arguments[2], pool->red_zone, pool->is_zeroed);
     else if (request->number == MEMPOOL_TRIM)
         trim(pool, arguments[1], arguments[1] + arguments[2], request->stack);
     else if (request->number == MOVE_MEMPOOL)
@@ -133,7 +138,7 @@ static void change_loose_block(struct client_request *request) {
     const uint64_t *arguments = request->arguments;
     struct pool_block *block = NULL;
     if (request->number == MALLOCLIKE_BLOCK)
-        add_block(request, pool_loose(), arguments[0], arguments[1], arguments[2]);
+        add_block(request, pool_loose(), arguments[0], arguments[1], arguments[2], arguments[3]);
     else if (request->number == RESIZEINPLACE_BLOCK)
         resize_in_place(request, arguments[0], arguments[2], arguments[3]);
     else if ((block = named_block(request, pool_loose(), arguments[0])))
@@ -148,7 +153,7 @@ static uint64_t serve_pool_request(struct client_request *request) {
         if (arguments[0])
             change_loose_block(request);
     } else if (request->number == CREATE_MEMPOOL && !pool) {
-        pool_create(arguments[0], arguments[1], arguments[3]);
+        pool_create(arguments[0], arguments[1], arguments[3])->is_zeroed = arguments[2];
     } else if (request->number != MEMPOOL_EXISTS && (!pool || request->number == CREATE_MEMPOOL)) {
         request->mistake = (struct mistake){.kind = CHECK_BAD_POOL, .address = arguments[0]};
     } else if (request->number != MEMPOOL_EXISTS) {
@@ -161,6 +166,7 @@ static uint64_t serve_under_lock(struct thread *thread, struct client_request *r
     uint64_t start = request->arguments[0], size = request->arguments[1], result = UINT64_MAX;
     if (request->number < MEMCHECK_BASE)
         request->stack = current_stack(thread, ROUTINE_NONE, 0);
+    request->origin = origin_here(thread, request->number < MEMCHECK_BASE ? ORIGIN_HEAP : ORIGIN_CLIENT);
     lock_checker(thread);
     if (request->number < MEMCHECK_BASE)
         result = serve_pool_request(request);
@@ -168,18 +174,43 @@ static uint64_t serve_under_lock(struct thread *thread, struct client_request *r
         assign_range(&checker.silenced, start, start + size, request->number == DISABLE_REPORTING_IN_RANGE);
     else
         mark_range(start, size, request->number != MAKE_MEM_NOACCESS);
+    if (request->number == MAKE_MEM_UNDEFINED)
+        undefine_bytes(start, size, request->origin);
     release(&checker.lock);
     if (request->mistake.kind)
         report_mistake(thread, request->mistake);
     return result;
 }
 
-static uint64_t check_range(struct thread *thread, uint64_t start, uint64_t size) {
+/* Returns the first bad byte, or 0. */
+static uint64_t check_range(struct thread *thread, uint64_t start, uint64_t size, bool must_be_defined) {
     uint64_t allowed = allowed_bytes(start, mapped_bytes(start, size));
-    if (allowed == size)
-        return 0;
-    report_mistake(thread, (struct mistake){.kind = CHECK_CLIENT, .address = start + allowed, .size = size});
-    return start + allowed;
+    uint64_t defined = must_be_defined ? defined_bytes(start, allowed) : allowed;
+    if (defined < allowed)
+        report_mistake(thread, (struct mistake){CHECK_UNDEFINED_CLIENT, .address = start + defined,
+                                                .size = size, .origin = origin_at(thread, start + defined)});
+    if (allowed < size)
+        report_mistake(thread, (struct mistake){CHECK_CLIENT, .address = start + allowed, .size = size});
+    return defined < size ? start + defined : 0;
+}
+
+static uint64_t exchange_bits(struct thread *thread, const struct client_request *request) {
+    enum { DONE = 1, NOT_ADDRESSABLE = 3 };
+    uint64_t start = request->arguments[0], array = request->arguments[1], size = request->arguments[2];
+    if (allowed_bytes(start, mapped_bytes(start, size)) < size ||
+        allowed_bytes(array, mapped_bytes(array, size)) < size)
+        return NOT_ADDRESSABLE;
+    struct origin origin = origin_here(thread, ORIGIN_CLIENT);
+    for (uint64_t i = 0; i < size; i++) {
+        uint8_t bits = 0;
+        if (request->number == GET_VBITS) {
+            load_bits(thread, start + i, 1, false, &bits, &origin);
+            write_defined(array + i, &bits, 1);
+        } else if (!checker.settings->ignores_undefined && read_program(&bits, array + i, 1)) {
+            store_bits(start + i, 1, &bits, origin);
+        }
+    }
+    return DONE;
 }
 
 static uint64_t count_leaks(const struct client_request *request) {
@@ -189,7 +220,7 @@ static uint64_t count_leaks(const struct client_request *request) {
     const struct check_amount answers[] = {lost, leaks[LEAK_POSSIBLE], leaks[LEAK_REACHABLE],
                                            checker.last_search.suppressed};
     for (size_t i = 0; i < COUNT_OF(answers); i++)
-        write_program(request->arguments[i],
+        write_defined(request->arguments[i],
                       request->number == COUNT_LEAKS ? &answers[i].bytes : &answers[i].blocks,
                       sizeof(uint64_t));
     return 0;
@@ -222,12 +253,18 @@ static uint64_t serve(struct thread *thread, struct client_request *request, uin
     case ENABLE_REPORTING_IN_RANGE ... DISABLE_REPORTING_IN_RANGE:
         return serve_under_lock(thread, request);
     case CHECK_MEM_IS_ADDRESSABLE ... CHECK_MEM_IS_DEFINED:
-        return check_range(thread, arguments[0], arguments[1]);
+        return check_range(thread, arguments[0], arguments[1], request->number == CHECK_MEM_IS_DEFINED);
+    case GET_VBITS ... SET_VBITS:
+        return exchange_bits(thread, request);
+    case MAKE_MEM_DEFINED_IF_ADDRESSABLE:
+        define_bytes(arguments[0], arguments[1]);
+        return UINT64_MAX;
+    case PRINTF ... PRINTF_BACKTRACE:
+        return print_for_program(thread, arguments[0], arguments[1], request->number == PRINTF_BACKTRACE);
     case STACK_REGISTER: /* any memory may be a stack here */
         return __atomic_add_fetch(&stacks, 1, __ATOMIC_RELAXED);
     case STACK_DEREGISTER ... STACK_CHANGE:
     case DISCARD_TRANSLATIONS: /* changed code is noticed anyway */
-    case MAKE_MEM_DEFINED_IF_ADDRESSABLE:
         return otherwise;
     case CHANGE_ERR_DISABLEMENT:
         own(thread)->silence += (int32_t)arguments[0] > 0 ? 1 : -(own(thread)->silence > 0);
@@ -257,4 +294,5 @@ void serve_request(struct thread *thread) {
     struct client_request request = {0};
     if (read_program(&request, thread->registers[REQUEST_REGISTER], offsetof(struct client_request, stack)))
         thread->registers[REPLY_REGISTER] = serve(thread, &request, thread->registers[REPLY_REGISTER]);
+    define_registers(thread, undefined_bit(REPLY_REGISTER));
 }

@@ -119,8 +119,9 @@ static void add_thread(const struct thread *thread, bool is_exiting) {
         assign_range(&roots, stack.start, lowest_used, 0);
         assign_range(&roots, lowest_used, lesser(stack.end, checker.first_stack + PAGE), 1);
     }
-    for (size_t i = 0; i < REGISTERS; i++)
-        leaks_add_root(registers[i]);
+    for (unsigned reg = 0; reg < REGISTERS; reg++)
+        if (is_exiting || !(thread->undefined & undefined_bit(reg)))
+            leaks_add_root(registers[reg]);
     leaks_add_root(thread->thread_pointer);
     leaks_add_root(thread->second_base);
 }
@@ -145,8 +146,9 @@ static void add_roots(const struct thread *thread, bool at_exit) {
     }
 }
 
-static bool is_addressable(uint64_t address) {
-    return allowed_bytes(address, 1);
+/* An undefined word may show a pointer that is long dead. */
+static bool may_hold_pointer(uint64_t address) {
+    return allowed_bytes(address, 1) && defined_bytes(address, sizeof address) == sizeof address;
 }
 
 static bool is_vtable(uint64_t address) {
@@ -187,7 +189,7 @@ static void count_calls(struct check_totals *totals) {
 void search_for_leaks(struct thread *thread, uint8_t listed, enum search_purpose purpose) {
     bool at_exit = purpose == SEARCH_AT_EXIT;
     struct leak_search search = {checker.settings, listed,    visit_readable,
-                                 is_addressable,   is_vtable, send_leak};
+                                 may_hold_pointer, is_vtable, send_leak};
     lock_checker(thread);
     stop_others(thread);
     readable_open();

@@ -1,10 +1,20 @@
 /* Marks and clears long ranges of shadow without touching each page. */
 #include "engine/runtime/check/shadow.h"
 
-/* Shared pages that are all marks. Any number of places can show them. */
+#include <linux/memfd.h>
+#include <sys/resource.h>
+
 enum { PATTERN_SIZE = 16 << 20 };
-static uint8_t *pattern;
-static size_t pattern_filled;
+
+/* Shared pages that all hold one code. Any number of places can show them. */
+struct pattern {
+    uint8_t code;
+    uint8_t *pages;
+    uint8_t *private_view; /* of the same, if places may change what they show */
+    size_t filled;
+};
+
+static struct pattern forbidden = {SHADOW_FORBIDDEN}, fresh = {SHADOW_FRESH};
 
 bool reserve_pages(uint64_t start, uint64_t size, int placement) {
     if ((uint64_t)SYSCALL(mmap, start, size, PROT_READ | PROT_WRITE,
@@ -32,30 +42,60 @@ void shadow_forget(uint64_t address, size_t size) {
     shadow_allow(address + pages.head + pages.size, size - pages.head - pages.size);
 }
 
-/* Threads that race here do the same work twice. */
-static bool show_pattern(uint64_t start, size_t size) {
-    if (!__atomic_load_n(&pattern, __ATOMIC_ACQUIRE)) {
-        long mapped = SYSCALL(mmap, 0, PATTERN_SIZE, PROT_READ | PROT_WRITE,
-                              MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (is_error(mapped))
-            return false;
-        SYSCALL(madvise, mapped, PATTERN_SIZE, MADV_DONTDUMP);
-        __atomic_compare_exchange_n(&pattern, &(uint8_t *){NULL}, (uint8_t *)mapped, false, __ATOMIC_ACQ_REL,
-                                    __ATOMIC_ACQUIRE);
-    }
-    size_t filled = __atomic_load_n(&pattern_filled, __ATOMIC_ACQUIRE);
+static uint8_t *map_pattern(int flags, long fd) {
+    long mapped = SYSCALL(mmap, 0, PATTERN_SIZE, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, fd, 0);
+    if (is_error(mapped))
+        return NULL;
+    SYSCALL(madvise, mapped, PATTERN_SIZE, MADV_DONTDUMP);
+    return (uint8_t *)mapped;
+}
+
+/* Threads that race here do the same work twice. A private view is copied by moving it and leaving it in
+ * place, which needs Linux 5.13. */
+static bool show_pattern(struct pattern *pattern, uint64_t start, size_t size) {
+    size_t filled = __atomic_load_n(&pattern->filled, __ATOMIC_ACQUIRE);
+    if (!pattern->pages)
+        return false;
     if (filled < size) {
-        fill_memory(pattern + filled, SHADOW_FORBIDDEN, size - filled);
-        __atomic_store_n(&pattern_filled, size, __ATOMIC_RELEASE);
+        fill_memory(pattern->pages + filled, pattern->code, size - filled);
+        __atomic_store_n(&pattern->filled, size, __ATOMIC_RELEASE);
     }
-    return !is_error(SYSCALL(mremap, pattern, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, start));
+    int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
+    return !is_error(pattern->private_view
+                         ? SYSCALL(mremap, pattern->private_view, size, size, flags | MREMAP_DONTUNMAP, start)
+                         : SYSCALL(mremap, pattern->pages, 0, size, flags, start));
+}
+
+static void fill_many(struct pattern *pattern, uint64_t address, size_t size) {
+    struct shadow_pages pages = pages_of(address, size);
+    fill_memory(shadow_of(address), pattern->code, pages.head);
+    for (uint64_t done = 0, part; (part = lesser(pages.size - done, PATTERN_SIZE)); done += part)
+        if (!show_pattern(pattern, pages.start + done, part) &&
+            reserve_pages(pages.start + done, part, MAP_FIXED))
+            fill_memory((uint8_t *)pages.start + done, pattern->code, part);
+    fill_memory((uint8_t *)pages.start + pages.size, pattern->code, size - pages.head - pages.size);
 }
 
 void shadow_forbid_many(uint64_t address, size_t size) {
-    struct shadow_pages pages = pages_of(address, size);
-    shadow_forbid(address, pages.head);
-    for (uint64_t done = 0, part; (part = lesser(pages.size - done, PATTERN_SIZE)); done += part)
-        if (!show_pattern(pages.start + done, part) && reserve_pages(pages.start + done, part, MAP_FIXED))
-            shadow_forbid(address + pages.head + done, part);
-    shadow_forbid(address + pages.head + pages.size, size - pages.head - pages.size);
+    if (!__atomic_load_n(&forbidden.pages, __ATOMIC_ACQUIRE))
+        __atomic_compare_exchange_n(&forbidden.pages, &(uint8_t *){NULL},
+                                    map_pattern(MAP_SHARED | MAP_ANONYMOUS, -1), false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE);
+    fill_many(&forbidden, address, size);
+}
+
+/* Before the program runs, since it may use up its descriptors or forbid these calls. */
+void prepare_fresh_pattern(void) {
+    struct rlimit limit = {0};
+    SYSCALL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+    long fd = limit.rlim_cur < PATTERN_SIZE ? -1 : SYSCALL(memfd_create, "memtick", MFD_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (!SYSCALL(ftruncate, fd, PATTERN_SIZE) && (fresh.private_view = map_pattern(MAP_PRIVATE, fd)))
+        fresh.pages = map_pattern(MAP_SHARED, fd);
+    SYSCALL(close, fd);
+}
+
+void shadow_make_many_fresh(uint64_t address, size_t size) {
+    fill_many(&fresh, address, size);
 }

@@ -45,6 +45,10 @@ static void start_checker(struct thread *thread, struct layout_choices put_aside
     note_memory_limit();
     checker.stack_limit = stack_limit();
     reserve();
+    uint64_t depth = lesser(checker.stack_limit, TEBIBYTE);
+    use_small_shadow_pages(checker.first_stack - depth, depth + PAGE);
+    if (!checker.settings->ignores_undefined)
+        prepare_fresh_pattern();
     load_replacements(thread);
 }
 
@@ -103,6 +107,7 @@ static enum hook_verdict resolve(struct thread *thread, struct hook_call *call) 
     thread->registers[RESULT_REGISTER] =
         replacement_address(checker.replacements->routines[call->hook.argument - FIRST_STRING_ROUTINE]);
     thread->pc = replacement_address(checker.replacements->only_return);
+    define_scratch_registers(thread);
     return HOOK_DIVERTED;
 }
 
@@ -124,6 +129,7 @@ const struct runtime_tool check_tool = {
     .traced_exec_failed = check_restore_layout,
     .before_untraced_exec = check_leave,
     .untraced_exec_failed = check_stay,
+    .entering_handler = save_for_handler,
     .caught_fault = check_caught_fault,
     .fatal_signal = check_fatal_signal,
 };

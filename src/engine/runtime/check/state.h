@@ -5,6 +5,7 @@
 #include "abi/replacements.h"
 #include "abi/shadow.h"
 #include "engine/runtime/check/check.h"
+#include "engine/runtime/check/definedness.h"
 #include "engine/runtime/check/heap.h"
 
 /* Programs live below the first and from the last on. The shadows of both parts lie between the last two. */
@@ -20,6 +21,9 @@ struct check_thread {
     int32_t silence;      /* VALGRIND_DISABLE_ERROR_REPORTING, nested */
     bool has_called_exit; /* then only the stack above these registers, and they, are the program's */
     uint64_t at_exit[REGISTERS];
+    struct register_shadows shadows;
+    struct interrupted *interrupted; /* those of code that handlers have interrupted */
+    uint32_t interruptions;
 };
 
 struct checker {
@@ -29,7 +33,7 @@ struct checker {
     uint32_t forks;
     const struct thread *ender; /* the one that is ending the process */
     uint64_t verdict;           /* what the supervisor answered to that */
-    uint64_t first_stack, stack_limit, first_break;
+    uint64_t first_stack, stack_limit, first_break, last_break;
     uint64_t memory_limit; /* the program's own, on address space or data; or 0 */
     const struct replacement_directory *replacements;
     struct range replacement_code;
@@ -62,9 +66,12 @@ static inline uint64_t replacement_address(int32_t distance) {
 enum check_routine replacement_at(uint64_t pc);
 
 /* marks.c: any range will do */
-uint64_t allowed_bytes(uint64_t address, uint64_t size);           /* before the first forbidden one */
-void mark_range(uint64_t address, uint64_t size, bool is_allowed); /* with the lock */
+uint64_t shadowed_size(uint64_t address, uint64_t size); /* up to where the memory that has a shadow ends */
+void reset_shadow(uint64_t address, uint64_t size);      /* as for new pages */
+uint64_t allowed_bytes(uint64_t address, uint64_t size); /* before the first forbidden one */
+void mark_range(uint64_t address, uint64_t size, bool is_allowed);                /* with the lock */
 void note_program_mapping(uint64_t start, uint64_t size, enum mapping_kind kind); /* likewise; 0 for none */
+void use_small_shadow_pages(uint64_t start, uint64_t size); /* for a stack, of which little is used */
 bool is_checkers_own(uint64_t start, uint64_t size);
 bool make_way(uint64_t start, uint64_t size);      /* for a fixed mapping; with the lock */
 struct range stack_around(uint64_t stack_pointer); /* with the lock; empty on a coroutine's */
@@ -82,12 +89,13 @@ struct mistake {
     uint64_t address, size, other;
     const struct block *block; /* if NULL, the one nearest the address */
     const char *text;
+    struct origin origin;
     bool is_fault; /* the supervisor is to find the size from the instruction */
 };
 void report_mistake(struct thread *thread, struct mistake mistake);
 
 /* accesses.c */
-void check_access(struct thread *thread, unsigned flags, uint64_t address, uint64_t size);
+bool check_access(struct thread *thread, unsigned flags, uint64_t address, uint64_t size); /* true if valid */
 bool is_below_stack(struct thread *thread, uint64_t address); /* in its own, and past the red zone */
 
 /* allocators.c and pairing.c */
@@ -103,7 +111,10 @@ long check_exit(struct thread *thread, struct syscall *call, syscall_handler *pe
 long emulate_limit_call(struct thread *thread, struct syscall *call);
 void note_memory_limit(void);
 
-/* buffers.c, requests.c */
+/* buffers.c, requests.c, printing.c */
+struct buffer;
+uint64_t buffer_size(const struct buffer *buffer, uint64_t count);
+uint64_t print_for_program(struct thread *thread, uint64_t format, uint64_t list, bool with_stack);
 uint64_t mapped_bytes(uint64_t address, uint64_t size); /* before the first unreadable one */
 void check_buffers(struct thread *thread, const struct syscall *call);
 void check_null_buffers(struct thread *thread, const struct syscall *call); /* after an EFAULT */
