@@ -12,7 +12,8 @@ enum {
     IMAGE_INDEX = 64,       /* file offset of the buckets: u32 offsets of entries, newest first */
     IMAGE_BUCKET_SHIFT = 6, /* a bucket serves this many address bits of code, so lookups stay local */
     IMAGE_DATA_RATIO = 16,  /* the unit at offset N has its data at N / 16 */
-    IMAGE_ARENAS = 2,       /* quiet images lie in the second, so that a run can have two modes */
+    IMAGE_ARENAS = 2,       /* quiet images lie in the second, so that a run can have two modes; the
+ largest images, of MODE_DEFINEDNESS, take both */
 };
 
 struct image_layout {

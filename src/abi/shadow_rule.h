@@ -95,6 +95,7 @@ struct shadow_rule {
     uint16_t detail;
     uint8_t kind, input_count, output_count, count;
     uint8_t flags_read, flags_written; /* enum condition_flag */
+    uint8_t flags_unspecified;         /* of the latter, those that a processor may set in any way, or keep */
     uint8_t pops;                      /* from the floating-point stack */
     bool may_keep;  /* the old output, where a mask leaves an element out or a scan finds nothing */
     bool has_base;  /* the last input only supplies the elements past `count` */

@@ -186,9 +186,8 @@ static uint8_t condition_flags(ZydisAccessedFlagsMask flags) {
                      (flags & ZYDIS_CPUFLAG_AF ? FLAG_HALF_CARRY : 0));
 }
 
-uint8_t flags_changed(const struct decoded *decoded) {
-    const ZydisAccessedFlags *flags = decoded->zydis.cpu_flags;
-    return flags ? condition_flags(flags->modified | flags->set_0 | flags->set_1 | flags->undefined) : 0;
+uint8_t unspecified_flags(const struct decoded *decoded) {
+    return decoded->zydis.cpu_flags ? condition_flags(decoded->zydis.cpu_flags->undefined) : 0;
 }
 
 /* Only plain arithmetic counts as overwriting flags: a shift or a repeat by zero leaves them as they were. */

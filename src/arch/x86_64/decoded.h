@@ -48,8 +48,8 @@ static inline struct sum modrm_address(const struct instruction *instruction) {
 /* Fills in `zydis`, `operands` and the instruction. */
 void decode_instruction(const uint8_t *bytes, size_t available, uint64_t pc, struct decoded *decoded);
 
-/* Those that the instruction sets in any way, as an enum condition_flag. */
-uint8_t flags_changed(const struct decoded *decoded);
+/* Those that a processor may set in any way, or keep; as an enum condition_flag. */
+uint8_t unspecified_flags(const struct decoded *decoded);
 
 /* The IR's number for the whole register that holds this one. */
 uint8_t ir_register(ZydisRegister reg);

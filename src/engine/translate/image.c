@@ -41,6 +41,7 @@ static struct image_header plan_header(const struct elf_module *module, uint32_t
     struct image_header header = {.magic = "memtick",
                                   .layout = {.code_start = code.start, .code_end = code.end}};
     uint64_t capacity = image_capacity(code.end - code.start, span.end - span.start + gap);
+    capacity *= mode & MODE_DEFINEDNESS ? IMAGE_ARENAS : 1;
     uint64_t arena = image_arena_size(capacity), distance = gap + (mode & MODE_QUIET ? arena : 0);
     header.layout.capacity = capacity;
     header.layout.address = (int64_t)(elf_module_is_fixed(module) ? span.end + distance + arena - capacity

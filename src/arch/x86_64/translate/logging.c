@@ -22,6 +22,8 @@ void use_cursor(struct generator *generator) {
 }
 
 void borrow_r11(struct generator *generator) {
+    if (!generator->state.r11_borrowed)
+        generator->shadowed = 0;
     put_r11_away(generator);
     generator->state.r11_borrowed = true;
 }

@@ -3,6 +3,7 @@
 #include "arch/x86_64/translate/generator.h"
 
 #include "base/numbers.h"
+#include "base/text.h"
 
 #include <stdatomic.h>
 
@@ -215,11 +216,24 @@ static bool is_followed(const struct deriving *deriving, const ZydisDecodedOpera
     return reg != REGISTER_OTHER && reg != REGISTER_FLAGS;
 }
 
+/* The last letter of a mnemonic for packed integers says more than the decoder does. Else 0. */
+static unsigned element_by_name(const struct deriving *deriving) {
+    static const char letters[] = "bwdq";
+    const char *name = ZydisMnemonicGetString(deriving->decoded.zydis.mnemonic);
+    name += *name == 'v';
+    const char *last = name + strlen(name) - 1, *letter = strchr(letters, *last);
+    bool has_one_size = deriving->rule.kind == RULE_LANEWISE
+                            ? !starts_with(name, "pmov")
+                            : deriving->refinement.form == LAST_CONTROLS_LANES;
+    return *name == 'p' && letter && strcmp(name, "permilpd") != 0 && has_one_size ? 1U << (letter - letters)
+                                                                                   : 0;
+}
+
 static struct rule_operand convert(const struct deriving *deriving, const ZydisDecodedOperand *from) {
     const ZydisDecodedInstruction *zydis = &deriving->decoded.zydis;
     const struct operation *step = deriving->vector_step;
     unsigned size = (unsigned)lesser(from->size / 8U, WIDEST_OPERAND);
-    unsigned element = deriving->refinement.element ?: from->element_size / 8U ?: size;
+    unsigned element = deriving->refinement.element ?: element_by_name(deriving) ?: from->element_size / 8U ?: size;
     struct rule_operand operand = {OPERAND_CONSTANT, .size = (uint8_t)size,
                                    .element = (uint8_t)lesser(element, size)};
     if (from->type == ZYDIS_OPERAND_TYPE_MEMORY) {
@@ -234,6 +248,7 @@ static struct rule_operand convert(const struct deriving *deriving, const ZydisD
         operand.offset = reg >= ZYDIS_REGISTER_AH && reg <= ZYDIS_REGISTER_BH;
         bool clears =
             is_general(operand.reg) ? size >= 4 : zydis->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY;
+        operand.element = is_general(operand.reg) ? operand.size : operand.element;
         operand.flags = clears ? CLEARS_REST : 0;
         if (ZydisRegisterGetClass(reg) == ZYDIS_REGCLASS_X87)
             operand = (struct rule_operand){OPERAND_REGISTER, operand.reg, 0, 8, 8, IS_ON_STACK};
@@ -342,6 +357,8 @@ static void adjust_integer_rule(struct deriving *deriving) {
         rule->outputs[1] = high;
     }
     rule->may_keep = mnemonic == ZYDIS_MNEMONIC_BSF || mnemonic == ZYDIS_MNEMONIC_BSR;
+    if (rule->may_keep && (rule->outputs->flags & CLEARS_REST)) /* it may keep the upper half too */
+        rule->outputs->size = 8;
 }
 
 static void adjust_string_rule(struct deriving *deriving) {
@@ -418,6 +435,9 @@ static void adjust_lanewise_rule(struct deriving *deriving) {
     rule->count = 1;
     while (form == SCALAR_UNARY && rule->input_count > 1)
         remove_input(rule, 0);
+    if (form == SCALAR_UNARY)
+        rule->inputs->element =
+            rule->inputs->kind == OPERAND_MEMORY ? rule->inputs->size : rule->inputs->element;
     if ((rule->has_base = is_vector(result->reg) && result->size > result->element))
         add_input(rule, base);
 }
@@ -498,6 +518,11 @@ static void adjust_replay_rule(struct deriving *deriving, struct buffer *replay)
         control->size = zydis->mnemonic == ZYDIS_MNEMONIC_BZHI    ? 1
                         : zydis->mnemonic == ZYDIS_MNEMONIC_BEXTR ? 2
                                                                   : (uint8_t)lesser(control->size, 8);
+    if (form == LAST_CONTROLS_ALL &&
+        zydis->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY) /* a count of 0 keeps them */
+        rule->flags_unspecified = rule->flags_written;
+    if (last->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && !(last->imm.value.u % zydis->operand_width))
+        rule->flags_written = 0;
     rule->is_narrow = zydis->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY;
     for (unsigned i = 0; i < rule->input_count + 1U; i++) {
         struct rule_operand *operand = i < rule->input_count ? &rule->inputs[i] : rule->outputs;
@@ -570,10 +595,13 @@ struct shadow_rule derive_rule(const struct graph *graph, const struct instructi
     decode_instruction(instruction->bytes, instruction->length, instruction->pc, &deriving.decoded);
     again.step_count = instruction->step_count;
     deriving.refinement = choose_refinement(&deriving.decoded);
-    *rule = (struct shadow_rule){deriving.refinement.constant, .kind = (uint8_t)deriving.refinement.kind,
+    *rule = (struct shadow_rule){deriving.refinement.constant,
+                                 .kind = (uint8_t)deriving.refinement.kind,
                                  .detail = deriving.refinement.detail,
                                  .flags_read = deriving.refinement.form == NO_INPUTS ? 0 : again.flags_read,
-                                 .flags_written = flags_changed(&deriving.decoded)};
+                                 .flags_written = again.flags_written | unspecified_flags(&deriving.decoded),
+                                 .flags_unspecified =
+                                     unspecified_flags(&deriving.decoded) & (ALL_FLAGS & ~FLAG_HALF_CARRY)};
     register_set address_registers =
         is_string(&deriving.decoded) ? instruction->written & (only(RSI) | only(RDI)) : 0;
     for (uint32_t i = 0; i < instruction->step_count; i++) {

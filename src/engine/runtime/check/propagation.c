@@ -4,8 +4,8 @@
 #include "engine/runtime/guarded.h"
 #include "engine/runtime/processor.h"
 
-/* ld.so has vector routines of its own, with no symbols by which to replace them. */
-static void report_use(struct thread *thread, enum check_message_kind kind, struct origin origin) {
+/* ld.so is let off: it has vector routines of its own, with no symbols by which to replace them. */
+void report_use(struct thread *thread, enum check_message_kind kind, struct origin origin) {
     if (thread->pc < process.interpreter.start || thread->pc >= process.interpreter.end)
         report_mistake(thread,
                        (struct mistake){kind, .size = kind == CHECK_UNDEFINED_ADDRESS ? sizeof(void *) : 0,
@@ -142,7 +142,10 @@ void set_flags(const struct propagation *step, unsigned undefined, unsigned defi
     if (!written)
         return;
     union bits flags;
-    undefined = (undefined & written) | (register_bits(step->thread, REGISTER_FLAGS) & ALL_FLAGS & ~written);
+    unsigned unspecified = step->rule->flags_unspecified;
+    undefined =
+        (undefined & written) | (step->has_undefined_input ? unspecified : 0) |
+        ((unsigned)register_bits(step->thread, REGISTER_FLAGS) & ALL_FLAGS & (~written | unspecified));
     undefined |= (undefined & (FLAG_SIGN | FLAG_OVERFLOW) ? FLAG_LESS | FLAG_NOT_GREATER : 0U) |
                  (undefined & FLAG_ZERO ? FLAG_NOT_ABOVE | FLAG_NOT_GREATER : 0U) |
                  (undefined & FLAG_CARRY ? FLAG_NOT_ABOVE : 0U);

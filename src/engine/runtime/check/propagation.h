@@ -13,6 +13,8 @@ struct propagation {
     struct origin origin; /* of the first of those */
 };
 
+void report_use(struct thread *thread, enum check_message_kind kind, struct origin origin);
+
 void input_value(const struct propagation *step, unsigned input, union bits *value);
 uint64_t integer_value(const struct propagation *step, unsigned input);
 

@@ -51,7 +51,11 @@ static void apply_mask(struct propagation *step, union bits *result, bool only_d
     if (rule->may_keep && output.kind == OPERAND_REGISTER)
         load_register(step->thread, output, &old);
     for (unsigned i = 0; i < rule->count; i++)
-        if (is_selected(rule->mask, &doubts, i))
+        if (is_selected(rule->mask, &doubts, i) &&
+            output.kind == OPERAND_MEMORY) /* it decides what is written */
+            return report_use(step->thread, CHECK_UNDEFINED_ADDRESS,
+                              register_origin(step->thread, rule->mask.reg));
+        else if (is_selected(rule->mask, &doubts, i))
             set_element(result, i, output.element, UINT64_MAX);
         else if (!only_doubts && !is_selected(rule->mask, &value, i))
             set_element(result, i, output.element, element_of(&old, i, output.element));
