@@ -30,7 +30,7 @@ int main(void) {
     use_alternate_stack();
     handle(SIGSEGV, on_fault, SA_ONSTACK);
     protect(guard, PROT_NONE);
-    char *const targets[] = {NULL, data, pages, guard, (char *)0x234400000000};
+    char *const targets[] = {NULL, data, pages, guard, (char *)0x700000000};
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
         provoke(targets[i], NULL);
         CHECK(pc == targets[i] && address == targets[i]);
