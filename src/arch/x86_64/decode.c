@@ -289,7 +289,7 @@ static void classify(struct decoded *decoded) {
     const ZydisDecodedInstruction *zydis = &decoded->zydis;
     struct instruction *instruction = decoded->instruction;
     instruction->length = zydis->length;
-    instruction->effect = effect_of(zydis->mnemonic);
+    instruction->effect = (uint8_t)effect_of(zydis->mnemonic);
     instruction->is_padding = zydis->mnemonic == ZYDIS_MNEMONIC_NOP || zydis->mnemonic == ZYDIS_MNEMONIC_INT3;
     *encoding_of(instruction) =
         (struct encoding){zydis->opcode, .is_legacy = zydis->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY,
