@@ -1,7 +1,8 @@
 """Usage: check_layers.py SOURCE_FOLDER DOCUMENT
 
 Checks that each file includes only its own layer and lower ones, that no headers include each other, and that
-only x86-64's own folder names its registers and instructions. The layers are the rows of the document's table.
+only x86-64's own folder names its registers and instructions. The layers are the rows of the document's
+table.
 """
 
 import fnmatch
@@ -39,7 +40,7 @@ def layer_of(file: str, layers: list[Layer]) -> int | None:
 
 
 def read_includes(source: Path, text: str) -> list[str]:
-    """Without the public and the generated headers. `native/` stands for that folder of every architecture."""
+    """Without the public and the generated headers. `native/` stands for every architecture's."""
     patterns = [f"arch/*/{name}" if name.startswith("native/") else name for name in INCLUDE.findall(text)]
     return [str(path.relative_to(source)) for pattern in patterns for path in source.glob(pattern)]
 

@@ -1,4 +1,4 @@
-"""Prints how many cases of a JUnit file passed and failed. Appends what the failed ones said to a second file."""
+"""Prints how many cases of a JUnit file passed and failed. Appends the failures' text to a second file."""
 
 import sys
 from xml.etree import ElementTree

@@ -22,7 +22,7 @@ static inline uint64_t greater(uint64_t one, uint64_t other) {
         for (size_t high_ = (count); low_ < high_;) {               \
             size_t index = (low_ + high_) / 2; /* NOLINT: a name */ \
             if (holds)                                              \
-                low_ = index + 1;                                   \
+                low_ = (index) + 1;                                 \
             else                                                    \
                 high_ = index;                                      \
         }                                                           \

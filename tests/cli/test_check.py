@@ -264,8 +264,12 @@ def test_a_dead_pointer_deep_in_a_large_frame_hides_no_leak(memtick, build_text)
     program = build_text(
         """
         #include <stdlib.h>
-        __attribute__((noinline)) static void lose(void) { void *volatile words[50000]; words[9000] = malloc(77); }
-        __attribute__((noinline)) static void leave(void) { volatile char bytes[500000]; bytes[0] = 0; exit(bytes[0]); }
+        __attribute__((noinline)) static void lose(void) {
+            void *volatile words[50000]; words[9000] = malloc(77);
+        }
+        __attribute__((noinline)) static void leave(void) {
+            volatile char bytes[500000]; bytes[0] = 0; exit(bytes[0]);
+        }
         int main(void) { lose(); leave(); }"""
     )
     (error,) = memtick.json("check", "--leak-check=full", "--", program)["errors"]

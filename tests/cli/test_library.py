@@ -90,6 +90,7 @@ def test_allocations_come_with_their_stacks(memtick, build):
 @pytest.mark.parametrize("source", ["trace", "text", "live"])
 def test_running_out_of_memory_is_an_error(memtick, build, tiny, source):
     memtick.record(build("clients/three_blocks.c"))
-    Path("text.csv").write_text(memtick("dump", "--format=csv", "--tsc=-1000", FIXTURES / "version-2.mtk").stdout)
+    rows = memtick("dump", "--format=csv", "--tsc=-1000", FIXTURES / "version-2.mtk").stdout
+    Path("text.csv").write_text(rows)
     words = {"trace": [1, "trace.mtk"], "text": [1, "text.csv"], "live": [1, "--", tiny]}[source]
     assert int(run(build("clients/starved.c", *LINK), *words, env=memtick.environment()).stdout) > 10

@@ -243,10 +243,13 @@ int main(void) {
 }"""
 
 
-@pytest.mark.parametrize("target, reason", [("memory", "was patched from outside"), ("file", "was overwritten")])
+@pytest.mark.parametrize(
+    "target, reason", [("memory", "was patched from outside"), ("file", "was overwritten")]
+)
 def test_a_patch_from_outside_the_run_is_named(memtick, build_text, target, reason):
     library = build_text("int value(void) { return 0x1234567; }", "-shared", "-fPIC", name="libvalue.so")
-    process = memtick.start("record", "-o", "trace.mtk", "--", build_text(WAITS_FOR_A_PATCH, library), fed=True)
+    program = build_text(WAITS_FOR_A_PATCH, library)
+    process = memtick.start("record", "-o", "trace.mtk", "--", program, fed=True)
     pid, address, _ = process.stdout.readline().split()
     in_file = library.read_bytes().index(b"\x67\x45\x23\x01")
     path, offset = (library, in_file) if target == "file" else (f"/proc/{pid}/mem", int(address, 16) + 1)
@@ -264,7 +267,8 @@ def test_a_sequence_that_is_not_recognised_is_named(memtick, build_text):
         static const unsigned code[4] = {0, 0x53053053};
         int main(void) {
             struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
-            descriptor = (struct rseq_cs){.start_ip = (long)code, .post_commit_offset = 1, .abort_ip = (long)&code[2]};
+            descriptor = (struct rseq_cs){
+                .start_ip = (long)code, .post_commit_offset = 1, .abort_ip = (long)&code[2]};
             for (int i = 0; i < 100 && __rseq_size; i++) {
                 __atomic_exchange_n(&area->rseq_cs, (long)&descriptor, __ATOMIC_SEQ_CST);
                 getppid();
