@@ -11,7 +11,7 @@ struct scanner {
 };
 
 static inline struct scanner scanner_over(const void *bytes, size_t size) {
-    return (struct scanner){.at = bytes, .end = (const uint8_t *)bytes + size};
+    return (struct scanner){.at = bytes, .end = size ? (const uint8_t *)bytes + size : bytes};
 }
 
 static inline size_t scan_remaining(const struct scanner *in) {
@@ -28,8 +28,9 @@ static inline const uint8_t *scan_bytes(struct scanner *in, uint64_t size) {
         in->has_failed = true;
         return NULL;
     }
-    in->at += size;
-    return in->at - size;
+    const uint8_t *start = in->at;
+    in->at = size ? start + size : start; /* an empty scanner may have no address */
+    return start;
 }
 
 static inline uint8_t scan_u8(struct scanner *in) {
