@@ -43,6 +43,7 @@ unit_tests = {
 # 'NAME': [dependencies] builds fuzz/NAME.c, a libFuzzer target, as tests/fuzz_NAME.
 # Its starting inputs, if any, are the files in fuzz/seeds/NAME/.
 fuzz_targets = {
+  'gdb_protocol': [declare_dependency(sources: files('../src/engine/runtime/check/gdb_protocol.c'))],
   'geometry': [cachesim_dep],
   'simulation': [sim_dep, trace_kit_dep],
   'frame_rules': [frame_rules_dep],

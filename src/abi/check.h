@@ -26,6 +26,7 @@ struct check_settings {
     bool finds_leaks, allows_partial_loads, finds_mismatches;
     uint32_t ignored_depths[2]; /* accesses that far below the stack pointer, from and to, are allowed */
     bool ignores_undefined, tracks_origins;
+    char debugger_folder[64]; /* where a process that stops for gdb makes its socket */
     bool skips_some_programs;
     bool suppresses_indirect; /* what a suppressed leak alone keeps lost */
     bool zero_resize_frees, reports_zero_resize;
@@ -157,6 +158,7 @@ enum check_message_kind {
     CHECK_UNFOLLOWED, /* the stack is a call of an allocator that is not replaced */
     CHECK_FAILURE,    /* text: why its errors may be missed */
     CHECK_NOTICE,     /* text: something that the checker cannot do */
+    CHECK_DEBUGGER,   /* it waits for gdb at the socket in text, or cannot if `other` is 0 */
     CHECK_PRINT,      /* text, and perhaps a stack: from the program */
     CHECK_COUNT_ERRORS, /* the reply is the count */
 };
@@ -192,7 +194,10 @@ struct check_totals {
     uint64_t frees;
 };
 
-/* The reply to an error is 0, or one more than the status with which the process must exit. */
+/* The reply to an error is 0, or one more than the status with which the process must exit. This may be
+ * added. */
+#define REPLY_STOP_FOR_DEBUGGER (UINT64_C(1) << 32)
+
 /* The first four are numbered as in memcheck.h, and compare with the search before. */
 enum search_purpose { SEARCH_FOR_ALL, SEARCH_FOR_ADDED, SEARCH_FOR_CHANGED, SEARCH_FOR_NEW, SEARCH_AT_EXIT };
 

@@ -246,6 +246,13 @@ static bool parse_switch(struct parse *parse, struct check_options *options) {
     return false;
 }
 
+/* A socket's path is short, and is shown inside a command. */
+static void choose_debugger_folder(char *folder, size_t size) {
+    const char *wanted = getenv("TMPDIR") ?: "";
+    snprintf(folder, size, "%s",
+             *wanted == '/' && strlen(wanted) < size && !strpbrk(wanted, "' ") ? wanted : P_tmpdir);
+}
+
 static bool parse_run_flag(struct parse *parse, struct check_options *options) {
     struct error error;
     switch (parse->key) {
@@ -254,6 +261,10 @@ static bool parse_run_flag(struct parse *parse, struct check_options *options) {
         return true;
     case FLAG_ERROR_EXIT_CODE:
         options->error_exit_code = number(parse, 10, 0, INT_MAX);
+        return true;
+    case FLAG_STOPPING_ERROR:
+        options->stopping_error = number(parse, 10, 0, INT_MAX);
+        choose_debugger_folder(options->settings.debugger_folder, sizeof options->settings.debugger_folder);
         return true;
     case FLAG_SKIP_CHILDREN:
         options->skipped_children = parse->value;
@@ -348,6 +359,7 @@ void check_parse_flags(int argc, char **argv, bool is_valgrind, struct check_req
     uint8_t leaks = is_valgrind ? VALGRINDS_LEAKS : LOST;
     *request = (struct check_request){
         .options = {.is_valgrind = is_valgrind,
+                    .stopping_error = -1,
                     .shown_leaks = leaks,
                     .error_leaks = leaks,
                     .text.fd = STDERR_FILENO,

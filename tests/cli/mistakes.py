@@ -8,7 +8,7 @@ import pytest
 from harness import PROGRAMS
 
 MISTAKES = PROGRAMS / "check" / "mistakes.c"
-KIND = r"(?:invalid-\w+|use-after-free|double-free|overlap|leak)"
+KIND = r"(?:invalid-\w+|use-after-free|double-free|overlap|leak|uninitialised-\w+)"
 NEEDS_AVX2 = {"masked_store", "gather"}
 ENDINGS = {"lost_before_abort": -signal.SIGABRT}
 FLAGS = ["-rdynamic", "-w", "-fno-builtin", "-fno-optimize-sibling-calls"]
@@ -24,13 +24,16 @@ def marked(text, first_line=1):
     )
 
 
-def mistakes():
-    """Each case owns the lines since the end of the one before."""
-    source, start = MISTAKES.read_text(), 0
+def cases(path):
+    """Each one's name, text and first line. It owns the lines since the end of the one before."""
+    source, start = path.read_text(), 0
     for case in re.finditer(r"CASE\((\w+)\) {.*?^}", source, re.DOTALL | re.MULTILINE):
-        wanted = marked(source[start:case.end()], source.count("\n", 0, start) + 1)
-        yield pytest.param(case[1], wanted, id=case[1])
+        yield case[1], source[start:case.end()], source.count("\n", 0, start) + 1
         start = case.end()
+
+
+def mistakes():
+    return [pytest.param(name, marked(text, line), id=name) for name, text, line in cases(MISTAKES)]
 
 
 def reported(errors, source):

@@ -55,6 +55,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         MODE_QUIET,
         MODE_QUIET | MODE_COUNTED,
         MODE_SHADOW,
+        MODE_SHADOW | MODE_DEFINEDNESS,
         MODE_LOGGING,
         MODE_LOGGING | MODE_EXACT_TIME,
         MODE_LOGGING | MODE_REFERENCE,
@@ -63,7 +64,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const uint64_t pc = 0x7f0000001000;
     if (size < 2 || size > ANONYMOUS_WINDOW)
         return 0;
-    uint32_t mode = modes[data[0] % 8] | MODE_ANONYMOUS | (data[0] & 8 ? MODE_CHECKED : 0);
+    uint32_t mode =
+        modes[data[0] % (sizeof modes / sizeof *modes)] | MODE_ANONYMOUS | (data[0] & 8 ? MODE_CHECKED : 0);
     struct source source = {pc, mode, {pc, pc + size - 1}, .bytes = data + 1, .available = size - 1};
     struct translation translation;
     if (translate(&source, &translation) == TRANSLATED)

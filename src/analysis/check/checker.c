@@ -68,8 +68,12 @@ static uint64_t on_error(struct checker *checker, const struct thread *thread,
     }
     finding = add_finding(thread->process, finding);
     int_map_put(&checker->finding_by_context, context_key(thread, message), (uintptr_t)finding);
-    return options->exits_on_first_error && !finding->suppressed_by ? (uint64_t)options->error_exit_code + 1
-                                                                    : 0;
+    if (finding->suppressed_by)
+        return 0;
+    bool stops =
+        options->stopping_error >= 0 && thread->process->counts.contexts >= (uint64_t)options->stopping_error;
+    return (options->exits_on_first_error ? (uint64_t)options->error_exit_code + 1 : 0) |
+           (stops ? REPLY_STOP_FOR_DEBUGGER : 0);
 }
 
 static void on_repeats(struct checker *checker, const struct thread *thread,
@@ -250,6 +254,14 @@ static void on_unfollowed(struct checker *checker, const struct thread *thread,
     arrfree(stack);
 }
 
+static void on_debugger(const struct process *process, const struct check_message *message) {
+    if (message->other)
+        say("process %u has stopped; attach with gdb -ex 'target remote %s'", process->pid, message->text);
+    else
+        say("process %u cannot make %s for gdb, and goes on; set TMPDIR to a folder that it can write",
+            process->pid, message->text);
+}
+
 static void on_print(struct checker *checker, const struct thread *thread, struct check_message *message) {
     struct frame *stack = code_map_stack(checker->code, thread->space, &message->stack);
     xml_from_program(thread->process->report, thread->number, message->text, stack);
@@ -270,6 +282,11 @@ static uint64_t on_report(struct checker *checker, const struct thread *thread,
         return 0;
     case CHECK_FATAL_SIGNAL:
         on_fatal_signal(checker, thread, message);
+        return checker->options->stopping_error >= 0 && (message->other || message->size == SIGABRT)
+                   ? REPLY_STOP_FOR_DEBUGGER
+                   : 0;
+    case CHECK_DEBUGGER:
+        on_debugger(thread->process, message);
         return 0;
     case CHECK_NOTICE:
         say("process %u: %s", thread->process->pid, message->text);

@@ -18,6 +18,7 @@ struct check_options {
     struct suppression *suppressions; /* stb_ds array */
     uint8_t shown_leaks, error_leaks; /* a bit for each enum leak_kind */
     int error_exit_code;              /* 0 to end as the program did */
+    int stopping_error; /* a process stops for gdb from its error of this number on; -1 for never */
     bool exits_on_first_error, silent_after_fork;
     const char *skipped_children, *skipping_arguments; /* patterns between commas, or NULL */
     bool is_valgrind;                                  /* each process has its own summary and exit status */

@@ -14,7 +14,8 @@ static uint64_t intercepted_by_default(void) {
     uint64_t harmless = signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) |
                         signal_bit(SIGWINCH) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) |
                         signal_bit(SIGTTOU);
-    return tool->sees_fatal_signals ? ~(harmless | signal_bit(SIGKILL) | signal_bit(SIGSTOP)) : FAULT_SIGNALS;
+    return tool->sees_fatal_signals ? ~(harmless | signal_bit(SIGKILL) | signal_bit(SIGSTOP))
+                                    : FAULT_SIGNALS | DUMPING_SIGNALS;
 }
 
 void set_action(struct task_group *group, int number, struct action action) {

@@ -23,9 +23,11 @@ void send_to_self(const struct thread *thread, const siginfo_t *info) {
     SYSCALL(rt_tgsigqueueinfo, thread->pid, thread->tid, info->si_signo, info);
 }
 
-void die_by_signal(struct thread *thread, int number) {
+void die_by_signal(struct thread *thread, int number, bool has_program_state) {
     log_park(thread);
     report_wait_status(thread, number);
+    if (has_program_state)
+        dump_core(thread, number);
     SYSCALL(rt_sigaction, number, &(struct action){0}, NULL, sizeof(uint64_t));
     swap_mask(~signal_bit(number));
     SYSCALL(tgkill, thread->pid, thread->tid, number);
@@ -128,7 +130,9 @@ void on_signal(int number, siginfo_t *info, struct kernel_context *context) {
     struct thread *thread = current_thread();
     uint64_t pc = *pc_in(context);
     if (!is_fault(number, info, pc)) {
-        if (!is_overrun(thread, info, context))
+        if (thread->awaits_core && is_in_runtime(pc))
+            park_for_core(thread);
+        if (!thread->awaits_core && !is_overrun(thread, info, context))
             defer(thread, info, context);
     } else if (excuse_misalignment(thread, info, context)) {
         return;
@@ -144,7 +148,7 @@ void on_signal(int number, siginfo_t *info, struct kernel_context *context) {
                       pc - (uint64_t)__executable_start, 16);
         warn(text);
         thread->log.is_open = false;
-        die_by_signal(thread, number);
+        die_by_signal(thread, number, false);
     } else {
         divert(thread, info, context);
     }

@@ -40,7 +40,7 @@ static struct action take_action(struct thread *thread, int number) {
 
 static _Noreturn void end_by_signal(struct thread *thread, int number) {
     TELL_TOOL(fatal_signal, thread, number);
-    die_by_signal(thread, number);
+    die_by_signal(thread, number, true);
 }
 
 /* The first process of a PID namespace ignores what it has no handler for. */

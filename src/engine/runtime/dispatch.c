@@ -57,6 +57,8 @@ static const struct found_entry *reach_entry(struct thread *thread, bool runs_ho
     for (;;) {
         __atomic_store_n(&thread->attention, 0, __ATOMIC_RELAXED);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        if (__atomic_load_n(&thread->awaits_core, __ATOMIC_RELAXED))
+            park_for_core(thread);
         if (__atomic_load_n(&check_wants_pause, __ATOMIC_RELAXED))
             check_pause(thread);
         if (__atomic_load_n(&thread->channel->expects_patch, __ATOMIC_RELAXED)) {

@@ -47,6 +47,15 @@ uint64_t push_signal_frame(const struct thread *thread, const struct action *act
 size_t signal_frame_size(void); /* at most */
 void call_handler(struct thread *thread, int number, const struct action *action, uint64_t frame);
 
+/* For a core file. The first sets all registers and the signal mask at once. The second counts itself and
+ * waits for ever, under what a debugger takes for the frame of a signal that interrupted the program. */
+_Noreturn void return_to_program_state(const struct thread *thread, uint64_t mask);
+_Noreturn void wait_in_program_state(const struct thread *thread, uint32_t *count);
+
+/* The registers in the order of gdb's remote protocol. Only the calling thread's vectors are at hand. */
+enum { DEBUGGER_REGISTERS_LIMIT = 1024 };
+size_t list_registers_for_debugger(const struct thread *thread, uint8_t bytes[DEBUGGER_REGISTERS_LIMIT]);
+
 /* The program's flags may be ones that the runtime cannot run with. */
 void reset_own_flags(void);
 void reset_flags_in(struct kernel_context *context);

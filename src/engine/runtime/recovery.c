@@ -88,7 +88,7 @@ const void *on_fault(struct thread *thread) {
     if (!site) {
         warn("the program faulted in a state that cannot be recovered, so its handler is not run");
         thread->log.is_open = false;
-        die_by_signal(thread, number);
+        die_by_signal(thread, number, false);
     }
     recover(thread, unit, site);
     return dispatch(thread);

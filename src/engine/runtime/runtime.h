@@ -127,6 +127,7 @@ struct thread {
     uint64_t handler_tsc;                 /* when it last entered or left one */
     uint64_t blocked_faults, held_faults; /* by the program; of those, by the kernel too */
     stack_t signal_stack;                 /* the program's */
+    bool awaits_core;                     /* another thread is about to dump one */
     bool is_stepping, wants_single_step, owes_alignment_check;
     uint64_t stepped_pc;
     uint64_t

@@ -15,6 +15,9 @@ static inline uint64_t signal_bit(int number) {
 #define FAULT_SIGNALS \
     (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) | signal_bit(SIGTRAP))
 
+/* The usual ways to ask for a core file, which the runtime has to see coming. */
+#define DUMPING_SIGNALS (signal_bit(SIGABRT) | signal_bit(SIGQUIT))
+
 enum { HAS_RESTORER = 0x04000000, STACK_DISARMS = INT32_MIN };
 
 static inline bool is_handler(const struct action *action) {
@@ -46,7 +49,11 @@ void on_signal(int number, siginfo_t *info, struct kernel_context *context);
 void raise_fault(struct thread *thread, struct pending_signal fault);
 bool is_in_runtime(uint64_t pc);
 void send_to_self(const struct thread *thread, const siginfo_t *info);
-_Noreturn void die_by_signal(struct thread *thread, int number);
+_Noreturn void die_by_signal(struct thread *thread, int number, bool has_program_state);
+
+/* core.c. The first returns if the signal would leave no core file. */
+void dump_core(struct thread *thread, int number);
+_Noreturn void park_for_core(struct thread *thread);
 
 /* recovery.c */
 const void *on_fault(struct thread *thread);

@@ -2,6 +2,8 @@
 #include "arch/x86_64/runtime/state.h"
 #include "engine/runtime/guarded.h"
 
+#include <sys/mman.h>
+
 enum { PAGE_FAULT_TRAP = 14, PROTECTION_TRAP = 13, USER_FETCH_ERROR = 0x14, PRESENT_ERROR = 1 };
 
 enum {
@@ -63,6 +65,64 @@ uint64_t push_signal_frame(const struct thread *thread, const struct action *act
     struct frame frame = {.return_address = action->restorer, .info = thread->signal.info};
     fill_context(thread, &frame.context, vector_frame);
     return save_vector_frame(vector_frame) && write_program(address, &frame, sizeof frame) ? address : 0;
+}
+
+void return_to_program_state(const struct thread *thread, uint64_t mask) {
+    _Alignas(64) uint8_t vectors[2 * PAGE];
+    struct kernel_context context;
+    fill_context(thread, &context, save_vector_frame((uint64_t)vectors) ? (uint64_t)vectors : 0);
+    context.mask = mask;
+    __asm__ volatile("mov %0, %%rsp; syscall" : : "r"(&context), "a"(SYS_rt_sigreturn) : "memory");
+    __builtin_unreachable();
+}
+
+/* gdb knows such a frame by the code that it returns to. That is in anonymous memory, which the file
+ * includes. */
+void wait_in_program_state(const struct thread *thread, uint32_t *count) {
+    static const uint8_t code[] = {
+        0xf0, 0xff,      0x07, /* lock incl (%rdi) */
+        0xb8, SYS_pause, 0,    0,
+        0,    0x0f,      0x05, 0xeb,
+        0xf7, /* pause, again and again */
+        0x48, 0xc7,      0xc0, SYS_rt_sigreturn,
+        0,    0,         0,    0x0f,
+        0x05,
+    };
+    enum { RESTORER = 12 };
+    uint8_t *page = map_pages(PAGE);
+    struct frame frame = {(uint64_t)page + RESTORER};
+    fill_context(thread, &frame.context, 0);
+    if (page && !SYSCALL(mprotect, memcpy(page, code, sizeof code), PAGE, PROT_READ | PROT_EXEC))
+        __asm__ volatile("mov %0, %%rsp; jmp *%1" : : "r"(&frame), "r"(page), "D"(count) : "memory");
+    for (;;)
+        SYSCALL(pause);
+}
+
+size_t list_registers_for_debugger(const struct thread *thread, uint8_t bytes[DEBUGGER_REGISTERS_LIMIT]) {
+    static const uint8_t order[REGISTERS] = {RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP,
+                                             R8,  R9,  R10, R11, R12, R13, R14, R15};
+    struct __attribute__((packed)) listed {
+        uint64_t general[REGISTERS], pc;
+        uint32_t flags, segments[6];
+        uint8_t reals[8][10];
+        uint32_t real_control[8];
+        uint8_t vectors[16][16];
+        uint32_t vector_control;
+    } listed = {.pc = thread->pc, .flags = (uint32_t)thread->flags, .segments = {0x33, 0x2b}};
+    _Alignas(16) struct _libc_fpstate state;
+    __asm__ volatile("fxsave64 %0" : "=m"(state));
+    for (size_t i = 0; i < REGISTERS; i++)
+        listed.general[i] = thread->registers[order[i]];
+    for (size_t i = 0; i < COUNT_OF(listed.reals); i++)
+        memcpy(listed.reals[i], &state._st[i], sizeof *listed.reals);
+    listed.real_control[0] = state.cwd;
+    listed.real_control[1] = state.swd;
+    memcpy(listed.vectors, state._xmm, sizeof listed.vectors);
+    listed.vector_control = state.mxcsr;
+    if (thread != current_thread())
+        memset(listed.reals, 0, sizeof listed - offsetof(struct listed, reals));
+    memcpy(bytes, &listed, sizeof listed);
+    return sizeof listed;
 }
 
 size_t signal_frame_size(void) {

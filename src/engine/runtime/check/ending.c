@@ -97,6 +97,7 @@ long check_exit(struct thread *thread, struct syscall *call, syscall_handler *pe
         return RESTART_SYSCALL;
     }
     call->arguments[0] = checker.verdict ? checker.verdict - 1 : call->arguments[0];
+    tell_debugger_of_exit((uint8_t)call->arguments[0]);
     return perform(thread, call);
 }
 
@@ -168,7 +169,9 @@ void check_fatal_signal(struct thread *thread, int number) {
     message->size = (uint64_t)number;
     message->other = is_fault;
     stack_export(stack, &message->stack);
-    send_message(thread);
+    if (send_message(thread) & REPLY_STOP_FOR_DEBUGGER) /* gdb has the same numbers for these two */
+        stop_for_debugger(thread, number == SIGSEGV || number == SIGABRT ? number : GDB_TRAP);
+    heap_include_in_core();
     own(thread)->has_called_exit = false; /* its registers and frames are all in use */
     if (is_own_process)
         finish_process(thread);

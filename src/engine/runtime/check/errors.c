@@ -115,7 +115,9 @@ void report_mistake(struct thread *thread, struct mistake mistake) {
     describe_block(message, block);
     export_origin(mistake.origin, &message->origin);
     uint64_t reply = send_message(thread);
-    if (reply) {
+    if (reply & REPLY_STOP_FOR_DEBUGGER)
+        stop_for_debugger(thread, GDB_TRAP);
+    if ((reply &= ~REPLY_STOP_FOR_DEBUGGER)) {
         new_message(thread, CHECK_END)->other = true;
         send_message(thread);
         report_wait_status(thread, (int)((reply - 1) & 0xff) << 8);

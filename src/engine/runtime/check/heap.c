@@ -313,6 +313,13 @@ void heap_visit_live(void (*visit)(struct block *block)) {
                 visit(table_of(class) + i);
 }
 
+void heap_include_in_core(void) {
+    for (unsigned class = 0; class < CLASS_COUNT; class ++)
+        if (classes[class].used)
+            SYSCALL(madvise, region_of(class),
+                    MARGIN + page_up(classes[class].used * classes[class].slot_size), MADV_DODUMP);
+}
+
 void heap_lock(void) {
     acquire(&lock);
 }

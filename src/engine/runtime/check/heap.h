@@ -70,6 +70,8 @@ struct block *heap_block_near(uint64_t address);
 /* In order of address. */
 void heap_visit_live(void (*visit)(struct block *block));
 
+void heap_include_in_core(void);
+
 /* Around a fork, so that the child finds the lists whole. */
 void heap_lock(void);
 void heap_unlock(void);

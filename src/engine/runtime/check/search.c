@@ -82,7 +82,7 @@ void check_pause(struct thread *thread) {
     release(&checker.lock);
 }
 
-static bool is_sibling(const struct thread *other) {
+bool is_sibling(const struct thread *other) {
     return __atomic_load_n(&other->in_use, __ATOMIC_ACQUIRE) && other->pid == checker.pid;
 }
 
@@ -92,7 +92,7 @@ static bool is_moving(const struct thread *other) {
 }
 
 /* A thread that is waiting for something else, such as a vfork child, changes nothing meanwhile. */
-static void stop_others(const struct thread *thread) {
+void stop_others(const struct thread *thread) {
     unsigned naps = 0;
     __atomic_store_n(&check_wants_pause, 1, __ATOMIC_SEQ_CST);
     call_all_threads();

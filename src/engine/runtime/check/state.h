@@ -121,8 +121,15 @@ void check_null_buffers(struct thread *thread, const struct syscall *call); /* a
 void serve_request(struct thread *thread);
 
 /* search.c */
-void lock_checker(struct thread *thread); /* lets a search go on meanwhile */
+void lock_checker(struct thread *thread);      /* lets a search go on meanwhile */
+bool is_sibling(const struct thread *other);   /* a live thread of this process */
+void stop_others(const struct thread *thread); /* with the lock; until `check_wants_pause` is cleared */
 void search_for_leaks(struct thread *thread, uint8_t listed, enum search_purpose purpose);
+
+/* debugger.c. The signal is as gdb numbers it. */
+enum { GDB_TRAP = 5 };
+void stop_for_debugger(struct thread *thread, int signal);
+void tell_debugger_of_exit(unsigned status);
 
 /* For `check_tool`: see engine/runtime/tool.h. */
 const char *check_refuse_attaching(void);
