@@ -79,7 +79,7 @@ def test_they_can_be_turned_off(memtick, programs):
 
 
 def checked_places(checker, program, name, **options):
-    run(*checker, "--xml=yes", "--xml-file=report.xml", program, name, **options)
+    run(*checker, "--xml=yes", "--xml-file=report.xml", "--child-silent-after-fork=yes", program, name, **options)
     return {
         (error.findtext("kind"), error.find("stack").find(f"frame[file='{SOURCE.name}']").findtext("line"))
         for error in xml.parse("report.xml").iterfind("error")

@@ -35,6 +35,7 @@
 static volatile int one = 1;
 
 OPAQUE void *through(void *pointer) {
+    __asm__ volatile("" : "+r"(pointer) : : "memory");
     return pointer;
 }
 

@@ -23,6 +23,7 @@ struct check_message *new_message(struct thread *thread, enum check_message_kind
     struct check_message *message = (struct check_message *)thread->channel->mailbox.bytes;
     memset(message, 0, offsetof(struct check_message, text) + 1);
     message->kind = kind;
+    message->origin.kind = ORIGIN_UNKNOWN;
     message->stack.depth = message->allocated.depth = message->freed.depth = message->origin.stack.depth = 0;
     return message;
 }
