@@ -20,7 +20,6 @@ static void take_steps(struct plugin *plugin, const struct memtick_batch *batch)
 
 void probing_init(struct probing *probing, struct machine *machine, struct encoder *encoder,
                   bool counts_runs) {
-    assert(machine_takes_probes(machine));
     *probing =
         (struct probing){{{.take_steps = take_steps, .runs_to_limit = true}, machine, counts_runs}, encoder};
     attach_probe_backend(&probing->probes);
@@ -29,6 +28,7 @@ void probing_init(struct probing *probing, struct machine *machine, struct encod
 struct plugin *probing_begin(struct probing *probing, const struct requester *requester,
                              uint64_t duration_limit, uint64_t tsc_limit) {
     struct probes *probes = &probing->probes;
+    assert(machine_takes_probes(probes->machine));
     probes->plugin.instruction_limit = duration_limit;
     probes->plugin.tsc_limit = tsc_limit;
     probes->core = machine_enter(probes->machine, requester);
