@@ -97,7 +97,7 @@ def test_client_requests(memtick, build):
     assert reported(memtick.json("check", program)["errors"], "pools.c") == wanted
     result = memtick("check", program)
     assert result.stdout == "running 1\nexists 1 then 0\nerrors 7\n"
-    assert "client request 0x1403 of valgrind.h is not supported" in result.stderr
+    assert "client request 0x1601 of valgrind.h is not supported" in result.stderr
 
 
 def test_leak_in_an_unloaded_library_keeps_its_name(memtick, build_text):

@@ -101,8 +101,8 @@ def test_flags_come_from_valgrinds_places(memtick, leaks):
 
 
 def test_unsupported_flag_is_named(memtick):
-    stderr = memtick("check", "-q", "--track-origins=yes", "--undef-value-errors=no", "true").stderr
-    assert stderr == "memtick: --track-origins=yes is not supported; going on without it\n"
+    stderr = memtick("check", "-q", "--track-fds=yes", "--time-stamp=no", "true").stderr
+    assert stderr == "memtick: --track-fds=yes is not supported; going on without it\n"
 
 
 @pytest.mark.parametrize(

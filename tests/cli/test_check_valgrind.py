@@ -13,7 +13,6 @@ from mistakes import FLAGS, MISTAKES, NEEDS_AVX2, mistakes
 
 VALGRIND = shutil.which("valgrind")
 needs_valgrind = pytest.mark.skipif(not VALGRIND, reason="Valgrind is not installed")
-ADDRESSES_ONLY = "--undef-value-errors=no"
 
 # The cases in which Memcheck reports something else, and why.
 DIFFERENT = {
@@ -40,7 +39,7 @@ def ours(memtick, tmp_path):
 
 
 def theirs(*arguments, **options):
-    return run(VALGRIND, ADDRESSES_ONLY, *arguments, **options)
+    return run(VALGRIND, *arguments, **options)
 
 
 @pytest.fixture(scope="module")

@@ -97,6 +97,9 @@ static void inherit(struct code_map *map, uint32_t space, uint32_t parent) {
 void code_map_record(struct code_map *map, const struct record *record) {
     if (record->kind == RECORD_SPACE_START && record->space.parent) {
         inherit(map, record->space.space, record->space.parent);
+    } else if (record->kind == RECORD_MACHINE) {
+        names_record(map->names,
+                     &(struct memtick_record){.kind = MEMTICK_RUN, .machine = record->machine.elf_machine});
     } else if (record->kind == RECORD_SPACE_END) {
         struct residence **space = space_at(map, record->space.space);
         arrfree(*space);

@@ -46,6 +46,6 @@ int main(void) {
     mapped = mmap(mapped, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     sink = mapped[16];
     printf("errors %u\n", VALGRIND_COUNT_ERRORS);
-    VALGRIND_PRINTF("unsupported\n");
+    VALGRIND_LOAD_PDB_DEBUGINFO(0, 0, 0, 0); /* not supported */
     return 0;
 }

@@ -7,7 +7,7 @@
 
 int main(void) {
     void *bad = map_pages(1, PROT_NONE);
-    char *arguments[] = {"true", bad, NULL}, text[8];
+    char *arguments[] = {"true", bad, NULL}, text[8] = {0};
     FAILS(EFAULT, SYS_rt_sigaction, SIGUSR1, bad, NULL, 8);
     FAILS(EFAULT, SYS_rt_sigaction, SIGUSR1, NULL, bad, 8);
     FAILS(EINVAL, SYS_rt_sigaction, 65, NULL, NULL, 8);

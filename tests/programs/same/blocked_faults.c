@@ -13,7 +13,7 @@ int main(void) {
     CHECK(execve(bad, (char *[]){"bad", NULL}, environ) == -1 && errno == EFAULT);
 
     int file = memfd_create("short", 0);
-    char code[8];
+    char code[8] = {0};
     write_constant_function(code, 5);
     CHECK(pwrite(file, code, sizeof code, PAGE - sizeof code) == sizeof code);
     char *pages = mmap(NULL, 2 * PAGE, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0);

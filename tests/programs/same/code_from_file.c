@@ -5,7 +5,7 @@
 #include <sys/shm.h>
 
 int main(void) {
-    char code[8];
+    char code[8] = {0};
     for (int value = 1; value <= 3; value++) {
         write_constant_function(code, value);
         CHECK(call_code(code) == value);

@@ -5,7 +5,7 @@ int constant(void);
 __asm__(FUNCTION(constant) "mov $1, %eax; ret" END(constant));
 
 int main(void) {
-    char code[8];
+    char code[8] = {0};
     int file = memfd_create("code", 0), memory = open("/proc/self/mem", O_RDWR);
     write_constant_function(code, 1);
     CHECK(write(file, code, sizeof code) == sizeof code);
