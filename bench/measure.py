@@ -16,7 +16,7 @@ BENCH = Path(__file__).resolve().parent
 MEMTICK = str(Path(os.environ.get("MEMTICK", BENCH.parent / "build" / "memtick")).resolve())
 TRACE = Path("trace.mtk")
 CACHEGRIND = ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=yes", "--cachegrind-out-file=cachegrind"]
-MEMCHECK = ["valgrind", "-q", "--undef-value-errors=no", "--leak-check=full"]
+MEMCHECK = ["valgrind", "-q", "--leak-check=full"]
 NULGRIND = ["valgrind", "-q", "--tool=none"]
 
 Command = list[str]
@@ -97,12 +97,14 @@ class Bench:
     def chosen(self, workloads: dict[str, Workload]) -> list[tuple[str, Workload]]:
         return [(name, program) for name, program in workloads.items() if name in (self.only or workloads)]
 
-    def side_by_side(self, native: Command, ours: Command) -> tuple[float, float]:
+    def side_by_side(self, native: Command, *ours: Command) -> tuple[float, ...]:
         """The median seconds of each, run in turns after a run that warms the store."""
-        if run(native).stdout != run(ours).stdout:
-            raise Failed(f"{ours} printed something other than natively")
-        turns = [(run(native).seconds, run(ours).seconds) for _ in range(self.repeats)]
-        return statistics.median(turn[0] for turn in turns), statistics.median(turn[1] for turn in turns)
+        wanted = run(native).stdout
+        for command in ours:
+            if run(command).stdout != wanted:
+                raise Failed(f"{command} printed something other than natively")
+        turns = [[run(command).seconds for command in (native, *ours)] for _ in range(self.repeats)]
+        return tuple(statistics.median(seconds) for seconds in zip(*turns))
 
     def peer(self, title: str, command: Command, native_seconds: float) -> dict[str, float]:
         """A column with another tool's slowdown, from one run."""

@@ -49,8 +49,9 @@ struct shadow_site {
     uint32_t offset, resume; /* of this struct, and of the instruction, in the unit */
     int32_t pc;
     uint8_t step_count;
-    bool is_request;   /* a client request of valgrind.h */
-    bool checks_depth; /* an access below the stack pointer is an error */
+    bool is_request;        /* a client request of valgrind.h */
+    bool checks_depth;      /* an access below the stack pointer is an error */
+    bool has_dead_red_zone; /* what a pointer finds there is undefined */
     struct shadow_rule rule;
     struct operation steps[]; /* then any code for RULE_REPLAY */
 };

@@ -44,7 +44,7 @@ def test_use_is_found_on_its_line(memtick, programs, name):
         assert reported(memtick.json("check", program, name)["errors"], SOURCE.name) == marked(*CASES[name])
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if marked(*CASES[name])])
+@pytest.mark.parametrize("name", [name for name in CASES if "/* origin" in CASES[name][0]])
 def test_origin_and_variable(memtick, programs, name):
     text, first_line = CASES[name]
     mark = re.search(r"/\* origin (?:(\S+) )?\*/", text)

@@ -90,6 +90,12 @@ CASE(variable_length_array) { /* origin */
     BRANCH_ON(bytes[19]); /* uninitialised-branch */
 }
 
+CASE(below_an_array) {
+    volatile char *bytes = through(alloca(one));
+    fill_stack();
+    BRANCH_ON(bytes[-100 * one]); /* uninitialised-branch */
+}
+
 CASE(from_alloca) { /* origin */
     fill_stack();
     int *number = through(alloca(sizeof(int) * one));

@@ -33,6 +33,12 @@ static bool is_stepwise(const struct generator *generator) {
     return generator->mode & (MODE_STEPWISE | MODE_ANONYMOUS);
 }
 
+/* Then a pointer that leads below the stack pointer finds only what earlier calls left there. */
+static bool has_dead_red_zone(const struct generator *generator) {
+    return follows_definedness(generator) && generator->frame.spares_red_zone &&
+           !generator->frame.may_use_red_zone;
+}
+
 static bool is_plain_term(unsigned term) {
     return term < GENERAL_REGISTERS || term == REGISTER_ZERO;
 }
@@ -276,7 +282,7 @@ static void load_address(struct generator *generator, struct sum sum, int32_t mo
         emit_lea(&generator->code, 8, R11, at(R11, more));
 }
 
-/* r11 holds an address + STACK_RED_ZONE, and is left with that + `more`. */
+/* r11 holds an address + the part of the red zone that is in use, and is left with that + `more`. */
 static void compare_with_stack_pointer(struct generator *generator, int32_t more) {
     struct buffer *code = &generator->code;
     emit(code, WIDE | SUBTRACT_FROM_REGISTER, R11, in_register(RSP));
@@ -322,17 +328,20 @@ static void check_inline(struct checks *checks, const struct operation *step, st
     bool by_base = !is_segment(segment) && sum.b == REGISTER_ZERO && sum.a < GENERAL_REGISTERS &&
                    sum.constant > -NEAR && sum.constant < NEAR;
     bool is_ready = by_base && generator->state.r11_borrowed && generator->shadowed == only(sum.a);
-    bool may_be_dead = generator->frame.is_ordinary && !is_segment(segment) && !is_in_frame(generator, sum) &&
-                       !is_global(sum);
+    bool may_leave_frame =
+        !is_in_frame(generator, sum) || (sum.b != REGISTER_ZERO && has_dead_red_zone(generator));
+    bool may_be_dead =
+        generator->frame.is_ordinary && !is_segment(segment) && !is_global(sum) && may_leave_frame;
+    int32_t red_zone = has_dead_red_zone(generator) ? 0 : STACK_RED_ZONE;
     int32_t to_shadow = SHADOW_SKEW - (by_base ? (int32_t)sum.constant : 0);
     if (!is_ready)
-        load_address(generator, sum, may_be_dead ? STACK_RED_ZONE : to_shadow);
+        load_address(generator, sum, may_be_dead ? red_zone : to_shadow);
     generator->shadowed = by_base ? only(sum.a) : 0;
     begin_check(checks);
     if (is_segment(segment))
         add_segment_base(&generator->code, segment);
     if (!is_ready && may_be_dead)
-        compare_with_stack_pointer(generator, to_shadow - STACK_RED_ZONE);
+        compare_with_stack_pointer(generator, to_shadow - red_zone);
     if (!is_ready)
         PUT(&generator->code, 0x49, 0x0f, 0xba, 0xfb, SHADOW_BIT); /* btc r11, SHADOW_BIT */
     compare_shadow(checks, step, at(R11, by_base ? (int32_t)sum.constant : 0));

@@ -27,7 +27,9 @@ static void emit_site(struct generator *generator, const struct shadow_detour *d
                                (int32_t)(instruction->pc - generator->origin),
                                (uint8_t)instruction->step_count,
                                is_client_request(generator, instruction),
-                               generator->frame.is_ordinary};
+                               generator->frame.is_ordinary,
+                               (detour->stepwise & STEPWISE_SPARES_RED_ZONE) &&
+                                   (detour->stepwise & STEPWISE_RED_ZONE_IS_UNUSED)};
     if (generator->mode & MODE_DEFINEDNESS)
         site.rule = derive_rule(generator->graph, instruction, &replay);
     put_bytes(code, &site, sizeof site);

@@ -138,6 +138,10 @@ static void check_plain(struct thread *thread, const struct shadow_site *site, s
         address += term(thread, first->sum.b, 0) / 8 % size;
         size = 1;
     }
+    uint64_t depth = thread->registers[STACK_POINTER] - address;
+    bool is_own_slot = step->sum.a == STACK_POINTER && step->sum.b == REGISTER_ZERO;
+    if (site->has_dead_red_zone && depth - 1 < STACK_RED_ZONE && !is_own_slot)
+        undefine_bytes(address, lesser(depth, size), (struct origin){0});
     if (site->checks_depth || allowed_bytes(address, size) < size)
         access->is_invalid = !check_access(thread, step->flags, address, size);
 }
