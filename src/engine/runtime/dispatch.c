@@ -114,6 +114,7 @@ static const void *enter(struct thread *thread, bool runs_hooks, const struct un
         set_table(thread);
         set_cursor(thread);
         uint64_t stack_pointer = thread->registers[STACK_POINTER];
+        thread->stack_floor = stack_pointer + NEGATED_WIDEST_STACK_REACH;
         thread->stack_shadow = (uint64_t)shadow_of(stack_pointer) - stack_pointer;
         const void *code = begin_running(thread, found);
         if (code)

@@ -103,7 +103,7 @@ struct thread {
     uint32_t signal_pending;
     uint32_t in_use;
     void (*shadow)(void);
-    uint64_t thread_pointer, negated_stack_reach, undefined, stack_shadow;
+    uint64_t thread_pointer, negated_stack_reach, stack_floor, undefined, stack_shadow;
 
     struct thread *next;
     struct task_group *group;

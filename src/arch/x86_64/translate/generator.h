@@ -60,9 +60,13 @@ struct shadow_detour {
     uint32_t resume;       /* the instruction's own code, if the runtime is called; else 0 */
     uint8_t stepwise;      /* enum stepwise_flag */
     bool has_saved_flags;
-    /* Of a store, which only has to make its bytes defined and go back. The size is 0 for other checks. */
-    struct location stored;
-    uint32_t stored_size, back;
+    /* The last two try more inline, and go back if that succeeds. */
+    enum { SHADOW_FAILURE, SHADOW_FIRST_STORE, SHADOW_NEAR_STACK } kind;
+    uint32_t back;
+    struct location stored; /* SHADOW_FIRST_STORE: the shadow, of `size` bytes */
+    uint32_t size;
+    int32_t
+        excess; /* SHADOW_NEAR_STACK: of r11, over the address plus the part of the red zone that is in use */
 };
 
 struct frame_facts {
@@ -97,8 +101,9 @@ struct generator {
     /* The block being emitted. */
     const struct block *block;
     struct block_state state;
-    register_set shadowed; /* the register, if any, whose shadow address a borrowed r11 holds */
-    uint64_t defined;      /* the undefined_bit of each register that is known to be defined */
+    register_set shadowed;    /* the register, if any, whose shadow address a borrowed r11 holds */
+    register_set above_stack; /* bases that have been compared with the stack pointer */
+    uint64_t defined;         /* the undefined_bit of each register that is known to be defined */
     const struct node
         *stack_checked_until; /* loads from the frame have been checked ahead, before this one */
 };

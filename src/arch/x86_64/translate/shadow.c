@@ -282,13 +282,16 @@ static void load_address(struct generator *generator, struct sum sum, int32_t mo
         emit_lea(&generator->code, 8, R11, at(R11, more));
 }
 
-/* r11 holds an address + the part of the red zone that is in use, and is left with that + `more`. */
-static void compare_with_stack_pointer(struct generator *generator, int32_t more) {
-    struct buffer *code = &generator->code;
-    emit(code, WIDE | SUBTRACT_FROM_REGISTER, R11, in_register(RSP));
-    emit(code, WIDE | COMPARE, R11, in_context(CONTEXT_NEGATED_STACK_REACH));
+/* r11 holds the address + `more`. */
+static void compare_with_stack(struct checks *checks, int32_t more) {
+    struct generator *generator = checks->generator;
+    add_detour(checks);
+    emit(&generator->code, WIDE | COMPARE, R11, in_context(CONTEXT_STACK_FLOOR));
     fail_if(generator, IF_NOT_BELOW);
-    emit_lea(code, 8, R11, (struct location){.base = RSP, .index = R11, .displacement = more});
+    struct shadow_detour *detour = add_detour(checks);
+    detour->kind = SHADOW_NEAR_STACK;
+    detour->excess = more - (has_dead_red_zone(generator) ? 0 : STACK_RED_ZONE);
+    detour->back = generator->code.size;
 }
 
 static void add_segment_base(struct buffer *code, unsigned segment) {
@@ -317,7 +320,8 @@ static void compare_shadow(struct checks *checks, const struct operation *step, 
         return;
     struct shadow_detour *detour = add_detour(checks);
     detour->stored = shadow;
-    detour->stored_size = step->size;
+    detour->kind = SHADOW_FIRST_STORE;
+    detour->size = step->size;
     detour->back = generator->code.size;
 }
 
@@ -332,16 +336,16 @@ static void check_inline(struct checks *checks, const struct operation *step, st
         !is_in_frame(generator, sum) || (sum.b != REGISTER_ZERO && has_dead_red_zone(generator));
     bool may_be_dead =
         generator->frame.is_ordinary && !is_segment(segment) && !is_global(sum) && may_leave_frame;
-    int32_t red_zone = has_dead_red_zone(generator) ? 0 : STACK_RED_ZONE;
     int32_t to_shadow = SHADOW_SKEW - (by_base ? (int32_t)sum.constant : 0);
     if (!is_ready)
-        load_address(generator, sum, may_be_dead ? red_zone : to_shadow);
+        load_address(generator, sum, to_shadow);
     generator->shadowed = by_base ? only(sum.a) : 0;
     begin_check(checks);
     if (is_segment(segment))
         add_segment_base(&generator->code, segment);
-    if (!is_ready && may_be_dead)
-        compare_with_stack_pointer(generator, to_shadow - red_zone);
+    if (may_be_dead && !is_ready && !(generator->above_stack & generator->shadowed))
+        compare_with_stack(checks, to_shadow);
+    generator->above_stack |= generator->shadowed;
     if (!is_ready)
         PUT(&generator->code, 0x49, 0x0f, 0xba, 0xfb, SHADOW_BIT); /* btc r11, SHADOW_BIT */
     compare_shadow(checks, step, at(R11, by_base ? (int32_t)sum.constant : 0));
@@ -429,6 +433,8 @@ static void go_on_after_runtime(struct generator *generator, size_t first_detour
 void check_shadow(struct generator *generator, const struct node *node) {
     const struct instruction *instruction = &node->instruction;
     struct checks checks = {generator, node};
+    if (!generator->state.completed || is_stepwise(generator))
+        generator->above_stack = 0;
     if (follows_definedness(generator)) {
         mark_red_zone(generator, instruction);
         checks.untested = registers_to_test(generator, node);
@@ -451,4 +457,5 @@ void check_shadow(struct generator *generator, const struct node *node) {
         go_on_after_runtime(generator, first_detour);
     prepare_new_frame(generator, node);
     generator->shadowed &= ~instruction->written;
+    generator->above_stack &= instruction->written & only(RSP) ? 0 : ~instruction->written;
 }

@@ -82,16 +82,32 @@ static void emit_failure(struct generator *generator, const struct shadow_detour
         emit_leaving(generator, detour, ways->to_stepwise);
 }
 
+static void branch_back_if(struct buffer *code, unsigned condition, uint32_t target) {
+    if (code->size + 2 - target <= -INT8_MIN)
+        land_short(code, emit_short(code, SHORT_IF | condition), target);
+    else
+        set_target(code, emit_jump_if(code, condition), target);
+}
+
+/* Most such addresses are in a frame that is live. Returns where this starts. */
+static uint32_t emit_depth_check(struct buffer *code, const struct shadow_detour *detour, uint32_t failure) {
+    uint32_t start = code->size;
+    emit_add(code, in_register(R11), -detour->excess);
+    emit(code, WIDE | SUBTRACT_FROM_REGISTER, R11, in_register(RSP));
+    emit(code, WIDE | COMPARE, R11, in_context(CONTEXT_NEGATED_STACK_REACH));
+    branch_back_if(code, IF_NOT_BELOW, failure);
+    emit_lea(code, 8, R11, indexed(RSP, R11, 0, detour->excess));
+    set_target(code, emit_jump(code), detour->back);
+    return start;
+}
+
 /* A store to undefined memory is common, and needs no runtime. Returns where this starts. */
 static uint32_t emit_first_store(struct buffer *code, const struct shadow_detour *detour, uint32_t failure) {
-    uint32_t start = code->size, size = detour->stored_size;
+    uint32_t start = code->size, size = detour->size;
     for (unsigned done = 0, part = part_size(size, 4); done < size; done += part) {
         emit_test(code, part, part_at(detour->stored, done, part, size),
                   (uint32_t)EVERY_BYTE * SHADOW_FORBIDDEN);
-        if (code->size + 2 - failure <= -INT8_MIN)
-            land_short(code, emit_short(code, SHORT_IF | IF_NOT_EQUAL), failure);
-        else
-            set_target(code, emit_jump_if(code, IF_NOT_EQUAL), failure);
+        branch_back_if(code, IF_NOT_EQUAL, failure);
     }
     emit_defining(code, detour->stored, size);
     set_target(code, emit_jump(code), detour->back);
@@ -109,8 +125,9 @@ void emit_shadow_detours(struct generator *generator) {
         if (!last || last->node != detour->node || last->resume != detour->resume)
             emit_failure(generator, last = detour, &ways, failures);
         uint32_t target = failures[detour->has_saved_flags];
-        if (detour->stored_size)
-            target = emit_first_store(&generator->code, detour, target);
+        if (detour->kind != SHADOW_FAILURE)
+            target = (detour->kind == SHADOW_FIRST_STORE ? emit_first_store : emit_depth_check)(
+                &generator->code, detour, target);
         while (branch < detour->branches_end)
             set_target(&generator->code, generator->shadow_branches[branch++], target);
     }
