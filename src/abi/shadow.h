@@ -40,9 +40,6 @@ enum stepwise_flag {
     STEPWISE_RED_ZONE_IS_UNUSED = 8,
 };
 
-/* A GATE_STEPWISE's index has those flags, above the pc's distance from the unit's first entry. */
-enum { STEPWISE_FLAGS_SHIFT = 20, STEPWISE_DISTANCE_BIAS = 1 << 19 };
-
 /* It lies in the unit's code, which jumps through CONTEXT_SHADOW_ROUTINE with its address in the cursor's
  * register. In its steps, REGISTER_BIAS stands for its pc. */
 struct shadow_site {

@@ -46,7 +46,6 @@ enum gate_reason {
     GATE_ANNOTATION,     /* a marker of memtick/annotate.h was passed */
     GATE_SEQUENCE,       /* a restartable sequence may start here */
     GATE_STALE,          /* MODE_CHECKED: the source has changed */
-    GATE_STEPWISE,       /* MODE_SHADOW: a check has failed; abi/shadow.h gives the index */
 };
 
 /* Between two polls, translated code moves the cursor by less than this. */

@@ -84,7 +84,7 @@ void withdraw_anonymous(uint64_t start, uint64_t end);
 extern uint64_t cache_epoch;
 
 /* tables.c */
-enum table_kind { TABLE_QUIET, TABLE_LOGGING, TABLE_WATCH, TABLE_KINDS };
+enum table_kind { TABLE_QUIET, TABLE_LOGGING, TABLE_STEPWISE, TABLE_WATCH, TABLE_KINDS };
 enum { TABLE_SLOTS = 1 << 16 };
 extern uint64_t *tables[TABLE_KINDS];
 uint64_t *make_table(enum table_kind kind); /* takes the lock itself */

@@ -43,6 +43,8 @@ static void set_cursor(struct thread *thread) {
 }
 
 static void set_table(struct thread *thread) {
+    if (!thread->stepwise_table && (process.session->modes[OUTSIDE_WINDOWS] & MODE_SHADOW))
+        thread->stepwise_table = table_for(TABLE_STEPWISE);
     if (!process.missing_table && (!thread->logging || process.session->chooses_modules))
         process.missing_table = table_for(TABLE_WATCH);
     thread->table = thread->real_table = table_for(thread->logging ? TABLE_LOGGING : TABLE_QUIET);
@@ -123,11 +125,7 @@ static const void *enter(struct thread *thread, bool runs_hooks, const struct un
 }
 
 /* The thread is in the middle of a block, so signals and the like wait for its next poll. */
-static const void *enter_stepwise(struct thread *thread, const struct unit_header *unit, uint32_t index) {
-    const struct unit_entry *first = unit_part(unit, unit->entries);
-    thread->pc =
-        pc_of(unit, first->pc + (int32_t)(index % (1 << STEPWISE_FLAGS_SHIFT)) - STEPWISE_DISTANCE_BIAS);
-    thread->stepwise = (uint8_t)(index >> STEPWISE_FLAGS_SHIFT);
+static const void *enter_stepwise(struct thread *thread) {
     const struct found_entry *found = find_entry(thread);
     const void *code = found ? begin_running(thread, found) : NULL;
     thread->stepwise = 0;
@@ -140,7 +138,7 @@ const void *dispatch(struct thread *thread) {
 
 const void *on_miss(struct thread *thread) {
     leave_translated_code(thread);
-    return dispatch(thread);
+    return thread->stepwise ? enter_stepwise(thread) : dispatch(thread);
 }
 
 static void act(struct thread *thread, unsigned reason) {
@@ -177,8 +175,6 @@ static void act(struct thread *thread, unsigned reason) {
 const void *on_gate(struct thread *thread, const struct unit_header *unit) {
     unsigned reason = (uint32_t)thread->gate_reason >> GATE_REASON_SHIFT;
     uint32_t index = thread->gate_reason & ((1U << GATE_REASON_SHIFT) - 1);
-    if (reason == GATE_STEPWISE)
-        return enter_stepwise(thread, unit, index);
     const struct unit_entry *entries = unit_part(unit, unit->entries);
     const int32_t *targets = unit_part(unit, unit->targets);
     bool is_in_block = reason == GATE_POLL_AT_BLOCK || reason == GATE_STALE;

@@ -82,7 +82,10 @@ static void refuse(struct thread *thread, enum translate_reply reply) {
 
 /* False if the translation has been withdrawn meanwhile. */
 static bool publish(const struct found_entry *found) {
-    uint64_t *slot = table_slot(found->logging ? TABLE_LOGGING : TABLE_QUIET, found->pc);
+    uint64_t *slot = table_slot(found->is_stepwise ? TABLE_STEPWISE
+                                : found->logging   ? TABLE_LOGGING
+                                                   : TABLE_QUIET,
+                                found->pc);
     uint64_t verify = code_of(found->entry, found->entry->verify);
     if (__atomic_load_n(slot, __ATOMIC_RELAXED) != verify)
         __atomic_store_n(slot, verify, __ATOMIC_SEQ_CST);
@@ -111,8 +114,10 @@ const struct found_entry *find_entry(struct thread *thread) {
             return NULL;
         }
     }
-    /* Hooked functions and restartable sequences must always come by the runtime. */
-    return found->hook_count || found->in_sequence || found->is_stepwise || publish(found) ? found : NULL;
+    /* Hooked functions and restartable sequences must always come by the runtime. So must anonymous code that
+     * stands in for a stepwise unit, as it would not clear `stepwise`. */
+    bool stands_in = found->is_stepwise && !(unit_of_entry(found->entry)->mode & MODE_STEPWISE);
+    return found->hook_count || found->in_sequence || stands_in || publish(found) ? found : NULL;
 }
 
 void link_unit(const struct unit_header *unit, uint32_t target, const struct found_entry *found) {

@@ -85,7 +85,7 @@ struct parentage {
 };
 
 struct thread {
-    /* As far as `stack_shadow`, native/context.h gives the offsets of these. */
+    /* As far as `stepwise`, native/context.h gives the offsets of these. */
     uint64_t limit, negated_limit, table, parked_cursor, spills[2], spill_scratch;
     uint64_t instructions, second_base, gate_reason;
     void (*gate)(void), (*miss)(void);
@@ -103,7 +103,8 @@ struct thread {
     uint32_t signal_pending;
     uint32_t in_use;
     void (*shadow)(void);
-    uint64_t thread_pointer, negated_stack_reach, stack_floor, undefined, stack_shadow;
+    uint64_t thread_pointer, negated_stack_reach, stack_floor, undefined, stack_shadow, stepwise_table;
+    uint8_t stepwise;
 
     struct thread *next;
     struct task_group *group;
@@ -117,7 +118,6 @@ struct thread {
     uint64_t clone_flags, clone_mask; /* of the clone that starts it */
     uint64_t first_stack_pointer;
     bool spares_red_zone; /* that of the unit that it has left, if known */
-    uint8_t stepwise;     /* enum stepwise_flag, while it looks for such a unit */
     struct log log;
     bool logging; /* it is inside a window */
     bool in_chosen_function;

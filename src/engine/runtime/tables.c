@@ -33,7 +33,7 @@ void withdraw_entries(struct range source, struct range translations) {
     __atomic_fetch_add(&process.generation, 1, __ATOMIC_SEQ_CST);
     uint64_t count = lesser(source.end - source.start, TABLE_SLOTS),
              size = translations.end - translations.start;
-    for (unsigned kind = TABLE_QUIET; kind <= TABLE_LOGGING; kind++) {
+    for (unsigned kind = TABLE_QUIET; kind <= TABLE_STEPWISE; kind++) {
         for (uint64_t i = 0; tables[kind] && i < count; i++) {
             uint64_t *slot = &tables[kind][(source.start + i) % TABLE_SLOTS];
             if (__atomic_load_n(slot, __ATOMIC_RELAXED) - translations.start < size)

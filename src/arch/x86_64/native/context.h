@@ -25,9 +25,11 @@
 #define CONTEXT_FS_BASE 344
 /* MODE_SHADOW: how far below the red zone accesses are doubted. */
 #define CONTEXT_NEGATED_STACK_REACH 352
-#define CONTEXT_STACK_FLOOR 360  /* no address below this is on the stack */
-#define CONTEXT_UNDEFINED 368    /* MODE_DEFINEDNESS: see undefined_bit() */
-#define CONTEXT_STACK_SHADOW 376 /* likewise: the distance from the stack to its shadow */
+#define CONTEXT_STACK_FLOOR 360    /* no address below this is on the stack */
+#define CONTEXT_UNDEFINED 368      /* MODE_DEFINEDNESS: see undefined_bit() */
+#define CONTEXT_STACK_SHADOW 376   /* likewise: the distance from the stack to its shadow */
+#define CONTEXT_STEPWISE_TABLE 384 /* MODE_SHADOW: like CONTEXT_TABLE, for stepwise units */
+#define CONTEXT_STEPWISE 392       /* enum stepwise_flag, on the way to one; else 0 */
 
 /* From the cursor. So near it, these stores mostly share a cache line with the log's, which halves their
  * cost. */

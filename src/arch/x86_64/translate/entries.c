@@ -72,6 +72,8 @@ void emit_entry(struct generator *generator, const struct block *block) {
         emit_entry_check(generator, block);
     land_short(code, placed->verified_jump, code->size);
     emit_load(code, 8, RAX, at(CURSOR, EDGE_RAX));
+    if (generator->mode & MODE_STEPWISE)
+        emit_store_constant(code, 1, in_context(CONTEXT_STEPWISE), 0);
     entry_of(generator, block)->direct = code->size;
     if (!keeps_cursor_still(generator->mode))
         emit_entry_poll(generator, block);

@@ -14,9 +14,8 @@ static void spill_rcx(struct generator *generator) {
     emit_store(&generator->code, 8, at(CURSOR, EDGE_RCX), RCX);
 }
 
-/* Leaves the table's slot for the target in rax as [rcx * 8], and complements rax. */
-static struct location emit_lookup(struct buffer *code) {
-    emit_load(code, 8, RCX, in_context(CONTEXT_TABLE));
+struct location emit_lookup(struct buffer *code, int32_t table) {
+    emit_load(code, 8, RCX, in_context(table));
     emit_load(code, 2, RCX, in_register(RAX));
     PUT(code, 0x48, 0xf7, 0xd0); /* not rax */
     return indexed(NO_REGISTER, RCX, 3, 0);
@@ -31,7 +30,7 @@ static void emit_link(struct generator *generator, uint64_t pc) {
     } else {
         emit_store(code, 8, at(CURSOR, EDGE_RAX), RAX);
         emit_source_address(generator, RAX, pc);
-        emit_jump_through(code, emit_lookup(code));
+        emit_jump_through(code, emit_lookup(code, CONTEXT_TABLE));
     }
 }
 
@@ -199,7 +198,7 @@ static void emit_call(struct generator *generator, const struct node *node, stru
     else if (instruction->branch == BRANCH_CALL)
         emit_link(generator, instruction->target);
     else
-        emit_jump_through(code, emit_lookup(code));
+        emit_jump_through(code, emit_lookup(code, CONTEXT_TABLE));
 }
 
 static void emit_indirect(struct generator *generator, const struct node *node, struct unit_site site) {
@@ -209,7 +208,7 @@ static void emit_indirect(struct generator *generator, const struct node *node, 
     log_after(generator, node);
     commit_exit(generator, (struct values){0});
     spill_rcx(generator);
-    struct location slot = emit_lookup(code);
+    struct location slot = emit_lookup(code, CONTEXT_TABLE);
     if (instruction->branch == BRANCH_INDIRECT_JUMP) {
         emit_jump_through(code, slot);
         return;

@@ -195,6 +195,8 @@ bool emit_block_end(struct generator *generator, const struct node *last,
                     const struct edge *edge); /* true: falls on */
 void emit_edge_detour(struct generator *generator, const struct detour *detour, bool falls_on);
 bool ends_block_itself(const struct instruction *instruction);
+/* Gives the slot for the target in rax, in the table at that offset in the context, and complements rax. */
+struct location emit_lookup(struct buffer *code, int32_t table);
 
 /* entries.c: ways into a block */
 struct values entry_values(const struct generator *generator, const struct block *block);

@@ -6,7 +6,7 @@
 
 /* Where the unit's shared code lies, once it is out; else 0. */
 struct ways_out {
-    uint32_t to_runtime, to_stepwise;
+    uint32_t to_runtime, to_stepwise[2 * STEPWISE_RED_ZONE_IS_UNUSED]; /* by enum stepwise_flag */
 };
 
 void emit_defining(struct buffer *code, struct location shadow, unsigned size) {
@@ -43,43 +43,35 @@ static void emit_site(struct generator *generator, const struct shadow_detour *d
     free(replay.bytes);
 }
 
-static void emit_leaving(struct generator *generator, const struct shadow_detour *detour,
-                         uint32_t to_stepwise) {
-    uint64_t distance =
-        detour->node->instruction.pc - generator->origin - (uint64_t)(int64_t)generator->entries->pc;
-    emit_constant(&generator->code, R11,
-                  GATE_STEPWISE << GATE_REASON_SHIFT | (uint32_t)detour->stepwise << STEPWISE_FLAGS_SHIFT |
-                      (uint32_t)(distance + STEPWISE_DISTANCE_BIAS));
-    set_target(&generator->code, emit_jump(&generator->code), to_stepwise);
-}
-
-static void emit_way_out(struct generator *generator, bool calls_runtime, struct ways_out *ways) {
-    struct buffer *code = &generator->code;
-    if (calls_runtime && !ways->to_runtime) {
+/* The second takes the pc in r11, and looks it up as an indirect branch would. */
+static void emit_way_out(struct buffer *code, const struct shadow_detour *detour, struct ways_out *ways) {
+    if (detour->resume && !ways->to_runtime) {
         ways->to_runtime = code->size;
         emit_jump_through(code, in_context(CONTEXT_SHADOW_ROUTINE));
-    } else if (!calls_runtime && !ways->to_stepwise) {
-        ways->to_stepwise = code->size;
+    } else if (!detour->resume && !ways->to_stepwise[detour->stepwise]) {
+        ways->to_stepwise[detour->stepwise] = code->size;
+        emit_store_constant(code, 1, in_context(CONTEXT_STEPWISE), detour->stepwise);
         emit_store(code, 8, in_context(CONTEXT_SPILL_SCRATCH), R11);
         emit_load(code, 8, CURSOR, in_context(CONTEXT_PARKED_CURSOR));
         emit_store(code, 8, at(CURSOR, EDGE_RCX), RCX);
-        emit_load(code, 8, RCX, in_context(CONTEXT_SPILL_SCRATCH));
-        set_target(code, emit_jump(code), generator->gate);
+        emit_store(code, 8, at(CURSOR, EDGE_RAX), RAX);
+        emit_load(code, 8, RAX, in_context(CONTEXT_SPILL_SCRATCH));
+        emit_jump_through(code, emit_lookup(code, CONTEXT_STEPWISE_TABLE));
     }
 }
 
 /* Gives where to go without saved flags, and with them. */
 static void emit_failure(struct generator *generator, const struct shadow_detour *detour,
                          struct ways_out *ways, uint32_t targets[2]) {
-    emit_way_out(generator, detour->resume, ways);
+    emit_way_out(&generator->code, detour, ways);
     targets[true] = generator->code.size;
     if (detour->node->live_flags)
         restore_flags(&generator->code);
     targets[false] = generator->code.size;
     if (detour->resume)
-        emit_site(generator, detour, ways->to_runtime);
-    else
-        emit_leaving(generator, detour, ways->to_stepwise);
+        return emit_site(generator, detour, ways->to_runtime);
+    emit_source_address(generator, R11, detour->node->instruction.pc);
+    set_target(&generator->code, emit_jump(&generator->code), ways->to_stepwise[detour->stepwise]);
 }
 
 static void branch_back_if(struct buffer *code, unsigned condition, uint32_t target) {

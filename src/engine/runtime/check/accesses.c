@@ -142,7 +142,8 @@ static void check_plain(struct thread *thread, const struct shadow_site *site, s
     bool is_own_slot = step->sum.a == STACK_POINTER && step->sum.b == REGISTER_ZERO;
     if (site->has_dead_red_zone && depth - 1 < STACK_RED_ZONE && !is_own_slot)
         undefine_bytes(address, lesser(depth, size), (struct origin){0});
-    if (site->checks_depth || allowed_bytes(address, size) < size)
+    bool may_be_dead = site->checks_depth && depth - STACK_RED_ZONE - 1 < -thread->negated_stack_reach;
+    if (may_be_dead || (shadowed_size(address, size) == size && shadow_allowed(address, size) < size))
         access->is_invalid = !check_access(thread, step->flags, address, size);
 }
 
@@ -181,7 +182,8 @@ const void *on_shadow_site(struct thread *thread, const struct shadow_site *site
     struct site_accesses accesses;
     thread->pc = pc_of(unit, site->pc);
     thread->spares_red_zone = unit->spares_red_zone;
-    check_address_registers(thread, &site->rule);
+    if (thread->undefined & site->rule.address_registers)
+        check_address_registers(thread, &site->rule);
     check_steps(thread, site, &accesses);
     if (site->is_request)
         serve_request(thread);

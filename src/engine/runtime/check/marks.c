@@ -9,11 +9,9 @@ static bool is_given_back(uint64_t address) {
     return address < SHADOW_END && checker.given_back[address / TEBIBYTE];
 }
 
-uint64_t shadowed_size(uint64_t address, uint64_t size) {
+uint64_t shadowed_size_elsewhere(uint64_t address, uint64_t size) {
     uint64_t end = address < RESERVATION_START ? RESERVATION_START
-                   : is_heap_address(address)  ? SHADOW_START - PAGE
                    : is_given_back(address)    ? (address | (TEBIBYTE - 1)) - SHADOW_SKEW
-                   : address >= SHADOW_END     ? USER_SPACE_END
                                                : 0;
     return address < end ? lesser(size, end - address) : 0;
 }

@@ -30,25 +30,27 @@ struct piece {
     unsigned lane, earlier;
 };
 
-static bool next_piece(const struct site_access *access, struct piece *piece) {
+static bool next_element(const struct site_access *access, struct piece *piece) {
     const struct operation *step = access->step;
     const struct vector_access *vector = &step->vector;
-    unsigned lanes = !step ? 0 : step->code == OP_VECTOR ? vector->elements : 1;
-    while (piece->lane < lanes && step->code == OP_VECTOR &&
-           !is_active(vector, access->mask, step->size, piece->lane))
+    while (piece->lane < vector->elements && !is_active(vector, access->mask, step->size, piece->lane))
         piece->lane++;
-    if (piece->lane == lanes)
+    if (piece->lane == vector->elements)
         return false;
-    uint64_t offset = step->code == OP_VECTOR
-                          ? element_offset(vector, access->indices, step->size, piece->lane, piece->earlier)
-                          : 0;
+    uint64_t offset = element_offset(vector, access->indices, step->size, piece->lane, piece->earlier++);
     piece->address = access->address + offset;
-    piece->offset =
-        step->code == OP_VECTOR && index_size(vector) ? piece->lane * step->size : (unsigned)offset;
-    piece->size = (unsigned)lesser(step->size, WIDEST_OPERAND - piece->offset);
+    piece->offset = index_size(vector) ? piece->lane * step->size : (unsigned)offset;
+    piece->size = step->size;
     piece->lane++;
-    piece->earlier++;
     return true;
+}
+
+static inline bool next_piece(const struct site_access *access, struct piece *piece) {
+    if (!access->step || access->step->code == OP_VECTOR)
+        return access->step && next_element(access, piece);
+    piece->address = access->address;
+    piece->size = (unsigned)lesser(access->step->size, WIDEST_OPERAND);
+    return !piece->lane++;
 }
 
 static void broadcast(struct rule_operand operand, union bits *bits) {
@@ -139,7 +141,8 @@ unsigned flags_of_result(uint64_t value, uint64_t undefined, unsigned size) {
 
 void set_flags(const struct propagation *step, unsigned undefined, unsigned defined) {
     unsigned written = step->rule->flags_written;
-    if (!written)
+    if (!written || !(undefined || step->has_undefined_input ||
+                      (step->thread->undefined & undefined_bit(REGISTER_FLAGS))))
         return;
     union bits flags;
     unsigned unspecified = step->rule->flags_unspecified;
@@ -288,14 +291,17 @@ void propagate(struct thread *thread, const struct shadow_site *site, const stru
     }
     if (rule->kind == RULE_SAVE_STATE || rule->kind == RULE_RESTORE_STATE)
         return apply_state_rule(&step);
-    if ((step.has_undefined_condition = is_condition_undefined(thread, rule->flags_read)))
+    if ((step.has_undefined_condition = rule->flags_read && is_condition_undefined(thread, rule->flags_read)))
         note_undefined(&step, register_origin(thread, REGISTER_FLAGS));
-    clear_bits(step.inputs);
+    if (!rule->input_count)
+        clear_bits(step.inputs);
     for (unsigned i = 0; i < (rule->kind == RULE_STRING ? 2U : rule->input_count); i++)
         load_input(&step, rule->inputs[i], &step.inputs[i]);
-    check_indices(&step, accesses->reads);
-    check_indices(&step, &accesses->write);
-    if (rule->kind == RULE_STRING)
+    if (rule->mask.size)
+        check_indices(&step, accesses->reads->step ? accesses->reads : &accesses->write);
+    if (rule->kind == RULE_MOVE && !rule->mask.size) /* by far the commonest */
+        set_output(&step, 0, step.inputs);
+    else if (rule->kind == RULE_STRING)
         apply_string_rule(&step);
     else if (rule->kind == RULE_BRANCH || rule->kind == RULE_JUMP)
         check_transfer(&step);

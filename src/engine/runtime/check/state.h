@@ -66,15 +66,23 @@ static inline uint64_t replacement_address(int32_t distance) {
 enum check_routine replacement_at(uint64_t pc);
 
 /* marks.c: any range will do */
-uint64_t shadowed_size(uint64_t address, uint64_t size); /* up to where the memory that has a shadow ends */
-void reset_shadow(uint64_t address, uint64_t size);      /* as for new pages */
-uint64_t allowed_bytes(uint64_t address, uint64_t size); /* before the first forbidden one */
-void mark_range(uint64_t address, uint64_t size, bool is_allowed);                /* with the lock */
+uint64_t shadowed_size_elsewhere(uint64_t address, uint64_t size);
+void reset_shadow(uint64_t address, uint64_t size);                /* as for new pages */
+uint64_t allowed_bytes(uint64_t address, uint64_t size);           /* before the first forbidden one */
+void mark_range(uint64_t address, uint64_t size, bool is_allowed); /* with the lock */
 void note_program_mapping(uint64_t start, uint64_t size, enum mapping_kind kind); /* likewise; 0 for none */
 void use_small_shadow_pages(uint64_t start, uint64_t size); /* for a stack, of which little is used */
 bool is_checkers_own(uint64_t start, uint64_t size);
 bool make_way(uint64_t start, uint64_t size);      /* for a fixed mapping; with the lock */
 struct range stack_around(uint64_t stack_pointer); /* with the lock; empty on a coroutine's */
+
+/* Cuts the range off where the memory that has a shadow ends. */
+static inline uint64_t shadowed_size(uint64_t address, uint64_t size) {
+    uint64_t end = address >= SHADOW_END      ? USER_SPACE_END
+                   : is_heap_address(address) ? SHADOW_START - PAGE
+                                              : 0;
+    return !end ? shadowed_size_elsewhere(address, size) : address < end ? lesser(size, end - address) : 0;
+}
 
 /* errors.c. The thread's registers are those at its pc. */
 uint32_t current_stack(struct thread *thread, enum check_routine routine, uint64_t tag);

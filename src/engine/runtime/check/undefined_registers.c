@@ -48,14 +48,20 @@ bool load_register(struct thread *thread, struct rule_operand operand, union bit
 static bool store_vector(struct thread *thread, struct rule_operand operand, const union bits *bits) {
     union bits *vector = &shadows_of(thread)->vectors[operand.reg - FIRST_VECTOR_REGISTER];
     bool keeps_rest = (thread->undefined & undefined_bit(operand.reg)) && !(operand.flags & CLEARS_REST);
-    uint64_t any[2] = {0};
-    for (unsigned i = 0; i < COUNT_OF(vector->words); i++) {
-        uint64_t written = 8 * i < operand.size ? low_bytes(operand.size - 8 * i) : 0;
-        vector->words[i] = (bits->words[i] & written) | (keeps_rest ? vector->words[i] & ~written : 0);
-        any[i >= LOWER_WORDS] |= vector->words[i];
-    }
-    thread->undefined |= any[true] ? undefined_bit(REGISTER_UPPER_PARTS) : 0;
-    return any[false] | any[true];
+    uint64_t lower = 0, upper = 0;
+    unsigned whole = operand.size / 8, i = 0;
+    for (; i < whole; i++)
+        ((volatile uint64_t *)vector->words)[i] = bits->words[i];
+    for (; !keeps_rest && i < COUNT_OF(vector->words); i++)
+        ((volatile uint64_t *)vector->words)[i] = 0;
+    if (operand.size % 8)
+        vector->words[whole] ^= (vector->words[whole] ^ bits->words[whole]) & low_bytes(operand.size % 8);
+    for (i = 0; i < LOWER_WORDS; i++)
+        lower |= vector->words[i];
+    for (; i < COUNT_OF(vector->words); i++)
+        upper |= vector->words[i];
+    thread->undefined |= upper ? undefined_bit(REGISTER_UPPER_PARTS) : 0;
+    return lower | upper;
 }
 
 /* The floating-point registers share one undefined_bit. */
