@@ -1,5 +1,6 @@
 """Uses of uninitialised values."""
 
+import os
 import re
 import shutil
 import xml.etree.ElementTree as xml
@@ -107,7 +108,7 @@ class TestBesideMemcheck:
 @pytest.mark.skipif(not {"avx2", "bmi2", "adx", "fma", "aes"} <= CPU_FLAGS, reason="needs AVX2 and its kin")
 @pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.unsanitized)])
 def test_every_bit_that_can_differ_is_marked(memtick, build, seed):
-    Path("code.s").write_text(undefined_code.generate(seed, {"avx512bw", "avx512vl", "avx512dq"} <= CPU_FLAGS))
+    Path("code.s").write_text(undefined_code.generate(seed, has_masks="WITH_AVX512" in os.environ))
     result = memtick("check", "-q", build("check/fillings.c", "code.s"))
     *faults, summary = result.stdout.splitlines()
     needless, marked_bits = map(int, re.findall(r"\d+", summary))

@@ -105,7 +105,8 @@ vpmaskmovd vmaskmovpd: ry,ry,my
 vzeroupper vzeroall:
 """
 AVX_512 = """
-vpaddb vpandd vpminuw vpshufb vpermd vpermt2d vpblendmb vpackuswb vaddps vfmadd231pd: ry{k},ry,ey | rx{z},rx,ex
+vpaddb vpandd vpminuw vpshufb vpermt2d vpblendmb vpackuswb vaddps vfmadd231pd: ry{k},ry,ey | rx{z},rx,ex
+vpermd: ry{k},ry,ey
 vpternlogd valignd: ry{k},ry,ey,i | ry,ry,ry,i
 vmovdqu8 vmovdqu32 vpexpandd: ry{k},ey | ry{z},ey
 vpcompressd: ry{k},ry

@@ -1,8 +1,7 @@
 /* What the translator makes of AVX-512 instructions, which can be checked on a CPU that cannot run them. */
 #include "unit.h"
 
-#include "arch/x86_64/assembler.h"
-#include "engine/translate/backend.h"
+#include "arch/x86_64/translate/generator.h"
 
 #include <Zydis/Zydis.h>
 #include <stb_ds.h>
@@ -127,6 +126,42 @@ static void masks_and_indices_are_logged_whole(void **state) {
     }
 }
 
+static struct shadow_rule rule_of(const uint8_t *bytes, const uint8_t *wanted_replay) {
+    struct graph graph = {0};
+    struct instruction instruction;
+    struct buffer replay = {0};
+    decode_with_accesses(bytes, INSTRUCTION_LENGTH_LIMIT, 0x1000, &instruction, &graph.steps);
+    struct shadow_rule rule = derive_rule(&graph, &instruction, &replay);
+    assert_int_equal(replay.size != 0, wanted_replay != NULL);
+    if (wanted_replay)
+        assert_memory_equal(replay.bytes, wanted_replay, replay.size);
+    arrfree(graph.steps);
+    free(replay.bytes);
+    return rule;
+}
+
+static void a_mask_merges_undefined_elements(void **state) {
+    struct shadow_rule rule = rule_of(ASSEMBLED("vpaddw %%zmm17, %%zmm3, %%zmm20" K1), NULL);
+    assert_true(rule.kind == RULE_LANEWISE && rule.may_keep && rule.count == 32 && rule.input_count == 2);
+    assert_int_equal(rule.mask.reg, FIRST_MASK_REGISTER + 1);
+    assert_int_equal(rule.inputs[1].reg, FIRST_VECTOR_REGISTER + 17);
+    assert_false(rule_of(ASSEMBLED("vpaddw %%zmm17, %%zmm3, %%zmm20" K1 "%{z%}"), NULL).may_keep);
+    assert_int_equal(rule_of(ASSEMBLED("vfmadd231pd %%zmm1, %%zmm2, %%zmm3" K1), NULL).input_count, 3);
+}
+
+static void masks_have_the_width_that_the_mnemonic_gives(void **state) {
+    assert_int_equal(rule_of(ASSEMBLED("kortestw %%k1, %%k2"), NULL).inputs->size, 2);
+    assert_int_equal(rule_of(ASSEMBLED("kmovb %%k1, %%eax"), NULL).inputs->size, 1);
+    assert_int_equal(rule_of(ASSEMBLED("vpcmpeqb %%ymm1, %%ymm2, %%k3"), NULL).count, 32);
+}
+
+static void shuffles_are_replayed_on_fixed_registers(void **state) {
+    struct shadow_rule rule = rule_of(ASSEMBLED("vpermt2d 128(%%rsi), %%zmm20, %%zmm9%{%%k5%}"),
+                                      ASSEMBLED("vpermt2d (%%rdi), %%zmm2, %%zmm1" K1 "; ret"));
+    assert_int_equal(rule.inputs[1].flags & CONTROLS_LANES, CONTROLS_LANES);
+    rule_of(ASSEMBLED("vpbroadcastb %%esi, %%zmm16"), ASSEMBLED("vpbroadcastb %%edx, %%zmm1; ret"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unmasked_operands_are_one_access),
@@ -136,6 +171,9 @@ int main(void) {
         cmocka_unit_test(broadcasts_and_packed_moves),
         cmocka_unit_test(gathers_and_scatters),
         cmocka_unit_test(masks_and_indices_are_logged_whole),
+        cmocka_unit_test(a_mask_merges_undefined_elements),
+        cmocka_unit_test(masks_have_the_width_that_the_mnemonic_gives),
+        cmocka_unit_test(shuffles_are_replayed_on_fixed_registers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

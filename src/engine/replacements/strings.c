@@ -67,7 +67,7 @@ INLINE char *copy(char *to, const char *from, size_t width) {
 
 INLINE char *copy_padded(char *to, const char *from, size_t limit, size_t width) {
     size_t length = length_of(from, limit, width), touched = (length + (length < limit)) * width;
-    check_overlap(to, touched, from, touched, limit);
+    check_overlap(to, limit * width, from, touched, limit);
     move_bytes(to, from, length * width);
     fill_bytes(to + length * width, 0, (limit - length) * width);
     return to + length * width;

@@ -19,6 +19,7 @@ enum {
     BASE_POINTER = RBX,    /* the one other register that a frame which makes calls may count from */
     CURSOR_REGISTER = R11, /* translated code keeps the log's cursor there, and the program's value aside */
     RESULT_REGISTER = RAX,
+    SYSCALL_NUMBER_REGISTER = RAX,
     REQUEST_REGISTER = RAX, /* points to a client request of valgrind.h */
     REPLY_REGISTER = RDX,   /* holds the reply to give if nothing serves it */
 };

@@ -36,7 +36,7 @@ static bool is_stepwise(const struct generator *generator) {
 /* Then a pointer that leads below the stack pointer finds only what earlier calls left there. */
 static bool has_dead_red_zone(const struct generator *generator) {
     return follows_definedness(generator) && generator->frame.spares_red_zone &&
-           !generator->frame.may_use_red_zone;
+           generator->frame.makes_calls && !generator->frame.may_use_red_zone;
 }
 
 static bool is_plain_term(unsigned term) {
@@ -143,11 +143,12 @@ void restore_flags(struct buffer *code) {
 static struct shadow_detour *add_detour(const struct checks *checks) {
     struct generator *generator = checks->generator;
     const struct frame_facts *frame = &generator->frame;
-    struct shadow_detour detour = {checks->node, (uint32_t)arrlenu(generator->shadow_branches),
-                                   .stepwise = STEPWISE | (frame->is_ordinary ? STEPWISE_IS_ORDINARY : 0) |
-                                               (frame->spares_red_zone ? STEPWISE_SPARES_RED_ZONE : 0) |
-                                               (frame->may_use_red_zone ? 0 : STEPWISE_RED_ZONE_IS_UNUSED),
-                                   .has_saved_flags = checks->has_saved_flags};
+    struct shadow_detour detour = {
+        checks->node, (uint32_t)arrlenu(generator->shadow_branches),
+        .stepwise = STEPWISE | (frame->is_ordinary ? STEPWISE_IS_ORDINARY : 0) |
+                    (frame->spares_red_zone && frame->makes_calls ? STEPWISE_SPARES_RED_ZONE : 0) |
+                    (frame->may_use_red_zone ? 0 : STEPWISE_RED_ZONE_IS_UNUSED),
+        .has_saved_flags = checks->has_saved_flags};
     arrput(generator->shadow_detours, detour);
     return &arrlast(generator->shadow_detours);
 }

@@ -216,26 +216,31 @@ static bool is_followed(const struct deriving *deriving, const ZydisDecodedOpera
     return reg != REGISTER_OTHER && reg != REGISTER_FLAGS;
 }
 
-/* The last letter of a mnemonic for packed integers says more than the decoder does. Else 0. */
-static unsigned element_by_name(const struct deriving *deriving) {
+/* The size that a mnemonic's last letter stands for, if it starts with that one; else 0. */
+static unsigned size_by_name(const struct deriving *deriving, char first) {
     static const char letters[] = "bwdq";
     const char *name = ZydisMnemonicGetString(deriving->decoded.zydis.mnemonic);
     name += *name == 'v';
-    const char *last = name + strlen(name) - 1, *letter = strchr(letters, *last);
-    bool has_one_size = deriving->rule.kind == RULE_LANEWISE
-                            ? !starts_with(name, "pmov")
-                            : deriving->refinement.form == LAST_CONTROLS_LANES;
-    return *name == 'p' && letter && strcmp(name, "permilpd") != 0 && has_one_size ? 1U << (letter - letters)
-                                                                                   : 0;
+    const char *letter = strchr(letters, name[strlen(name) - 1]);
+    bool misleads = starts_with(name, "pmov") || strcmp(name, "permilpd") == 0;
+    return *name == first && letter && !misleads ? 1U << (letter - letters) : 0;
+}
+
+/* For masks and for packed integers, the name says more than the decoder does. */
+static struct rule_operand measure(const struct deriving *deriving, const ZydisDecodedOperand *from) {
+    bool has_one_size =
+        deriving->rule.kind == RULE_LANEWISE || deriving->refinement.form == LAST_CONTROLS_LANES;
+    unsigned of_masks = deriving->rule.kind == RULE_REPLAY ? 0 : size_by_name(deriving, 'k');
+    unsigned size = (unsigned)lesser(from->size / 8U ?: 1, of_masks ?: WIDEST_OPERAND);
+    unsigned element = deriving->refinement.element ?: (has_one_size ? size_by_name(deriving, 'p') : 0) ?: from->element_size / 8U ?: size;
+    return (struct rule_operand){OPERAND_CONSTANT, .size = (uint8_t)size,
+                                 .element = (uint8_t)lesser(element, size)};
 }
 
 static struct rule_operand convert(const struct deriving *deriving, const ZydisDecodedOperand *from) {
     const ZydisDecodedInstruction *zydis = &deriving->decoded.zydis;
     const struct operation *step = deriving->vector_step;
-    unsigned size = (unsigned)lesser(from->size / 8U, WIDEST_OPERAND);
-    unsigned element = deriving->refinement.element ?: element_by_name(deriving) ?: from->element_size / 8U ?: size;
-    struct rule_operand operand = {OPERAND_CONSTANT, .size = (uint8_t)size,
-                                   .element = (uint8_t)lesser(element, size)};
+    struct rule_operand operand = measure(deriving, from);
     if (from->type == ZYDIS_OPERAND_TYPE_MEMORY) {
         operand.kind = OPERAND_MEMORY;
         operand.size =
@@ -247,7 +252,7 @@ static struct rule_operand convert(const struct deriving *deriving, const ZydisD
         operand.reg = ir_register(reg);
         operand.offset = reg >= ZYDIS_REGISTER_AH && reg <= ZYDIS_REGISTER_BH;
         bool clears =
-            is_general(operand.reg) ? size >= 4 : zydis->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY;
+            is_general(operand.reg) ? from->size >= 32 : zydis->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY;
         operand.element = is_general(operand.reg) ? operand.size : operand.element;
         operand.flags = clears ? CLEARS_REST : 0;
         if (ZydisRegisterGetClass(reg) == ZYDIS_REGCLASS_X87)

@@ -59,6 +59,7 @@ struct frame_facts survey_frame(const struct graph *graph) {
     if (inherited) {
         facts.is_ordinary = inherited & STEPWISE_IS_ORDINARY;
         facts.spares_red_zone = inherited & STEPWISE_SPARES_RED_ZONE;
+        facts.makes_calls |= facts.spares_red_zone;
         facts.may_use_red_zone = !(inherited & STEPWISE_RED_ZONE_IS_UNUSED);
     }
     return facts;

@@ -234,6 +234,8 @@ static enum hook_verdict enter(struct thread *thread, struct hook_call *call) {
         check_defined(thread, signature, signature.block);
         check_defined(thread, signature, signature.size);
         check_defined(thread, signature, signature.count);
+        check_defined(thread, signature, signature.known_size);
+        check_defined(thread, signature, signature.alignment == PAGE_ALIGNED ? 0 : signature.alignment);
     }
     if (signature.action != ACTION_BY_ARGUMENTS)
         return answer(thread, signature, address);

@@ -112,10 +112,12 @@ static const struct {
     CALL(prctl, "option"),
     CALL(pread64, "fd buf count offset"),
     CALL(preadv, "fd vector count offset"),
+    CALL(preadv2, "fd vector count offset_low offset_high flags"),
     CALL(prlimit64, "pid resource new_rlim old_rlim"),
     CALL(pselect6, "n readfds writefds exceptfds timeout"),
     CALL(pwrite64, "fd buf count offset"),
     CALL(pwritev, "fd vector count offset"),
+    CALL(pwritev2, "fd vector count offset_low offset_high flags"),
     CALL(read, "fd buf count"),
     CALL(readlink, "path buf bufsiz"),
     CALL(readlinkat, "dfd path buf bufsiz"),
@@ -193,7 +195,21 @@ static void check_argument(struct thread *thread, unsigned index, const char *ca
                                                 .origin = register_origin(thread, registers[index])});
 }
 
+/* The argument after those in the table, if the others say that the kernel will look at it; else NULL. */
+static const char *optional_argument(const struct syscall *call) {
+    int command = (int)call->arguments[1];
+    if (call->number == SYS_open || call->number == SYS_openat)
+        return call->arguments[call->number == SYS_open ? 1 : 2] & O_CREAT ? "mode" : NULL;
+    bool takes_number = command == F_DUPFD || command == F_DUPFD_CLOEXEC || command == F_SETFD ||
+                        command == F_SETFL || command == F_SETOWN || command == F_SETPIPE_SZ ||
+                        command == F_ADD_SEALS;
+    return call->number == SYS_fcntl && takes_number ? "arg" : NULL;
+}
+
 void check_arguments(struct thread *thread, const struct syscall *call) {
+    if ((uint32_t)register_bits(thread, SYSCALL_NUMBER_REGISTER))
+        report_mistake(thread, (struct mistake){CHECK_UNDEFINED_ARGUMENT, .text = "(syscallno)",
+                                                .origin = register_origin(thread, SYSCALL_NUMBER_REGISTER)});
     for (size_t i = 0; (thread->undefined & low_bytes(REGISTERS / 8)) && i < COUNT_OF(calls); i++) {
         if (calls[i].number != call->number)
             continue;
@@ -201,9 +217,8 @@ void check_arguments(struct thread *thread, const struct syscall *call) {
         unsigned index = 0;
         for (append_word((char[sizeof calls->names]){0}, &names); *names; index++)
             check_argument(thread, index, calls[i].names, &names);
-        if ((call->number == SYS_open || call->number == SYS_openat) &&
-            (call->arguments[index - 1] & O_CREAT))
-            check_argument(thread, index, calls[i].names, &(const char *){"mode"});
+        if ((names = optional_argument(call)))
+            check_argument(thread, index, calls[i].names, &names);
     }
     define_registers(thread, SYSCALL_OUTPUTS);
     if (ring_count)

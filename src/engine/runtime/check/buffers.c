@@ -62,10 +62,10 @@ static bool check_bytes(const struct parameter *parameter, const char *part, uin
                        : size && is_below_stack(parameter->thread, address)
                            ? 0
                            : allowed_bytes(address, mapped_bytes(address, size));
+    if (address && !parameter->is_written)
+        check_defined(parameter, part, address, allowed);
     if (allowed < size)
         report(parameter, CHECK_SYSCALL, part, address + allowed, size);
-    else if (address && !parameter->is_written)
-        check_defined(parameter, part, address, size);
     return allowed == size;
 }
 
