@@ -28,7 +28,8 @@ DIFFERENT = {
 def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("undefined")
     built = [compile_program(SOURCE, folder / level, *FLAGS, f"-{level}") for level in ("O0", "O2")]
-    run("clang", "-O1", "-gdwarf-4", "-D_GNU_SOURCE", "-Dnoipa=noinline", *FLAGS, SOURCE, "-o", folder / "clang")
+    clang = ["clang", "-O1", "-gdwarf-4", "-D_GNU_SOURCE", "-Dnoipa=noinline"]
+    run(*clang, *FLAGS, SOURCE, "-o", folder / "clang")
     return built + [folder / "clang"]
 
 
@@ -58,7 +59,8 @@ def test_origin_and_variable(memtick, programs, name):
 
 @pytest.mark.parametrize("build_number", [1, 2])
 def test_variable_is_named_in_optimised_code(memtick, programs, build_number):
-    (error,) = memtick.json("check", "--track-origins=yes", programs[build_number], "member_of_a_local")["errors"]
+    program = programs[build_number]
+    (error,) = memtick.json("check", "--track-origins=yes", program, "member_of_a_local")["errors"]
     assert (error["origin"]["kind"], error["origin"]["variable"]) == ("stack", "records[1].value")
 
 
@@ -80,7 +82,8 @@ def test_they_can_be_turned_off(memtick, programs):
 
 
 def checked_places(checker, program, name, **options):
-    run(*checker, "--xml=yes", "--xml-file=report.xml", "--child-silent-after-fork=yes", program, name, **options)
+    flags = ["--xml=yes", "--xml-file=report.xml", "--child-silent-after-fork=yes"]
+    run(*checker, *flags, program, name, **options)
     return {
         (error.findtext("kind"), error.find("stack").find(f"frame[file='{SOURCE.name}']").findtext("line"))
         for error in xml.parse("report.xml").iterfind("error")
@@ -102,7 +105,8 @@ class TestBesideMemcheck:
             text = run(*writer, "--gen-suppressions=all", programs[0], name, env=memtick.environment()).stderr
             Path("accepted").write_text("".join(re.findall(r"^\{\n.*?^\}\n", text, re.S | re.M)))
             flags = ["--error-exitcode=9", "--suppressions=accepted"]
-            assert "(suppressed: 1 from 1)" in run(*reader, *flags, programs[0], name, env=memtick.environment()).stderr
+            result = run(*reader, *flags, programs[0], name, env=memtick.environment())
+            assert "(suppressed: 1 from 1)" in result.stderr
 
 
 @pytest.mark.skipif(not {"avx2", "bmi2", "adx", "fma", "aes"} <= CPU_FLAGS, reason="needs AVX2 and its kin")
@@ -127,7 +131,8 @@ def test_a_dead_pointer_in_a_reused_block_hides_no_leak(memtick, build_text):
             *holder = malloc(77);
             (void)VALGRIND_MAKE_MEM_UNDEFINED(holder, 8);
         }""")
-    assert [(error["kind"], error["bytes"]) for error in memtick.json("check", program)["errors"]] == [("leak", 77)]
+    errors = memtick.json("check", program)["errors"]
+    assert [(error["kind"], error["bytes"]) for error in errors] == [("leak", 77)]
 
 
 def test_a_huge_block_costs_only_what_is_used(memtick, build_text):
@@ -154,7 +159,7 @@ def test_printf_request(memtick, build_text):
             VALGRIND_PRINTF(" goes on\\nand \\033ends\\n");
             VALGRIND_PRINTF_BACKTRACE("%d here\\n", count);
         }""", "-O0")
-    lines = [re.sub(r"^\*\*\d+\*\* ", "* ", line) for line in memtick("check", "-q", program).stderr.splitlines()]
+    lines = re.sub(r"\*\*\d+\*\* ", "* ", memtick("check", "-q", program).stderr).splitlines()
     assert lines[0] == "* -3    ab|7   |0000beef z% goes on"
     assert lines[1].startswith("* and ") and "\033" not in lines[1]
     assert lines[2] == "* 25 here" and "main" in lines[4]

@@ -40,7 +40,8 @@ PROGRAM = """
 
 def gdb(*arguments, commands):
     flags = [word for command in commands for word in ("-ex", command)]
-    return run("gdb", "-q", "-nx", "-batch", "-iex", "set debuginfod enabled off", *arguments, *flags, status=None)
+    quiet = ["-q", "-nx", "-batch", "-iex", "set debuginfod enabled off"]
+    return run("gdb", *quiet, *arguments, *flags, status=None)
 
 
 def stopped_at_error(memtick, program, number, ending="none"):
@@ -54,7 +55,7 @@ def stopped_at_error(memtick, program, number, ending="none"):
 
 def test_gdb_attaches_at_each_error(memtick, build_text):
     process, attach = stopped_at_error(memtick, build_text(PROGRAM, "-O0"), 1)
-    commands = ["bt", "p doubled", "thread apply all bt", "set var job->size = 5", "continue", "frame", "continue"]
+    commands = ["bt", "p doubled", "thread apply all bt", "set var job->size = 5", "c", "frame", "c"]
     shown = gdb(commands=[attach, *commands]).stdout
     assert re.search(r"#0 .*work \(job=0x\w+, ending=0x\w+ \"none\"\).*\n#1 .* main ", shown)
     assert "$1 = 42" in shown and "sleep_for_ever" in shown and "spin_for_ever" in shown
@@ -83,7 +84,8 @@ def test_a_process_that_waits_for_gdb_can_be_ended(memtick, build_text):
 
 
 @pytest.mark.skipif(
-    Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core" or not resource.getrlimit(resource.RLIMIT_CORE)[1],
+    Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core"
+    or not resource.getrlimit(resource.RLIMIT_CORE)[1],
     reason="core files go elsewhere",
 )
 @pytest.mark.parametrize("command", ["record", "check"])

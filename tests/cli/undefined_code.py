@@ -44,11 +44,14 @@ movbe: rs,ms | ms,rs
 adcx adox: rq,eq
 crc32: rd,ed
 """
-LANES = """pand pandn por pxor andps orpd xorps andnpd paddb paddw paddd paddq psubb psubw psubd psubq paddsb paddusw
-psubusb psubsw pmullw pmulld pmulhw pmulhuw pmulhrsw pmuludq pmuldq pmaddwd pmaddubsw psadbw pavgb pavgw pminub pminuw
-pminud pminsb pminsd pmaxub pmaxsw pmaxud pcmpeqb pcmpeqw pcmpeqd pcmpeqq pcmpgtb pcmpgtw pcmpgtd pcmpgtq psignb psignd
-packsswb packuswb packssdw packusdw phaddw phaddd phsubsw haddps hsubpd punpcklbw punpckhwd punpckldq punpckhqdq
-unpcklps unpckhpd pshufb addps subpd mulps divpd minps maxpd addsubps cmpltps cmpeqpd""".replace("\n", " ")
+LANES = """
+pand pandn por pxor andps orpd xorps andnpd paddb paddw paddd paddq psubb psubw psubd psubq paddsb paddusw
+psubusb psubsw pmullw pmulld pmulhw pmulhuw pmulhrsw pmuludq pmuldq pmaddwd pmaddubsw psadbw pavgb pavgw
+pminub pminuw pminud pminsb pminsd pmaxub pmaxsw pmaxud pcmpeqb pcmpeqw pcmpeqd pcmpeqq pcmpgtb pcmpgtw
+pcmpgtd pcmpgtq psignb psignd packsswb packuswb packssdw packusdw phaddw phaddd phsubsw haddps hsubpd
+punpcklbw punpckhwd punpckldq punpckhqdq unpcklps unpckhpd pshufb addps subpd mulps divpd minps maxpd
+addsubps cmpltps cmpeqpd
+""".replace("\n", " ")
 UNARY = "pabsb pabsw pabsd sqrtps sqrtpd rcpps cvtdq2ps cvttps2dq movshdup movsldup ptest"
 WIDENING = "pmovzxbw pmovsxbw pmovzxwd pmovsxdq cvtps2pd cvtdq2pd"
 
@@ -155,7 +158,7 @@ def operand(chance, kind, size):
 
 def instruction(chance, name, form):
     size = chance.choice("qqddw")
-    text = re.sub(r"\b([rme])([sqdwbhxyk])\b", lambda m: operand(chance, m[1], size if m[2] == "s" else m[2]), form)
+    text = re.sub(r"\b([rme])([sqdwbhxyk])\b", lambda m: operand(chance, m[1], m[2].replace("s", size)), form)
     text = re.sub(r"\bi\b", lambda _: str(chance.randrange(128)), text)
     text = re.sub(r"\bc\b", lambda _: str(chance.randrange(8) * chance.choice([1, 1, 2])), text)
     if re.search(r"\b[acd]h\b", text):

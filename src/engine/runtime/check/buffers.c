@@ -3,8 +3,8 @@
 #include "engine/runtime/check/state.h"
 #include "engine/runtime/guarded.h"
 
+#include <linux/un.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 enum { MOST_VECTORS = 1024, LONGEST_TEXT = 128 << 10 }; /* the kernel's limits */
 

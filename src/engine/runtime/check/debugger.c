@@ -5,9 +5,9 @@
 #include "engine/runtime/processor.h"
 
 #include <fcntl.h>
+#include <linux/un.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 enum { HIGH_DESCRIPTOR = 1000 }; /* so that the program's own get the numbers that they would have had */
 
@@ -118,7 +118,8 @@ static bool receive_request(void) {
         if (request->size < PACKET_LIMIT)
             request->text[request->size++] = byte;
     request->text[request->size] = '\0';
-    return receive_byte(&byte) && receive_byte(&byte) && send_bytes("+", 1);
+    char checksum[2];
+    return receive_byte(&checksum[0]) && receive_byte(&checksum[1]) && send_bytes("+", 1);
 }
 
 /* ---- Stopping ---- */

@@ -51,10 +51,10 @@ static void convert(struct conversion conversion, uint64_t value, char field[LON
 }
 
 static char *append_field(char *end, struct conversion conversion, const char *field) {
-    size_t padding = conversion.width - lesser(strlen(field), conversion.width);
-    memset(end, conversion.is_left ? ' ' : conversion.padding, strlen(field) + padding);
-    memcpy(end + (conversion.is_left ? 0 : padding), field, strlen(field));
-    return end + strlen(field) + padding;
+    size_t length = strlen(field), padding = conversion.width - lesser(length, conversion.width);
+    memset(end, conversion.is_left ? ' ' : conversion.padding, length + padding);
+    memcpy(end + (conversion.is_left ? 0 : padding), field, length);
+    return end + length + padding;
 }
 
 uint64_t print_for_program(struct thread *thread, uint64_t format, uint64_t list, bool with_stack) {

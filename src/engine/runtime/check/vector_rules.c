@@ -173,10 +173,10 @@ static void apply_pairwise(const struct propagation *step, union bits *result) {
 static bool is_text_undefined(const struct propagation *step, unsigned input) {
     unsigned size = step->rule->detail, count = step->rule->inputs->size / size;
     bool has_lengths = step->rule->input_count > 2;
-    int32_t length = has_lengths ? (int32_t)integer_value(step, input + 2) : INT32_MAX;
+    int64_t length = has_lengths ? (int32_t)integer_value(step, input + 2) : INT32_MAX;
     union bits value;
     input_value(step, input, &value);
-    for (unsigned i = 0; i < lesser(count, length < 0 ? -(uint32_t)length : (uint32_t)length); i++)
+    for (unsigned i = 0; i < lesser(count, (uint64_t)(length < 0 ? -length : length)); i++)
         if (element_of(&step->inputs[input], i, size) || (!has_lengths && !element_of(&value, i, size)))
             return element_of(&step->inputs[input], i, size);
     return has_lengths && *step->inputs[input + 2].words;
