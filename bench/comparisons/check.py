@@ -5,12 +5,17 @@ from collections.abc import Iterator
 from measure import MEMCHECK, Bench, Row, check
 from workloads import long_runs, short_runs
 
-MODES = {"memtick x": [], "origins x": ["--track-origins=yes"], "addresses x": ["--undef-value-errors=no"]}
+MODES: dict[str, list[str]] = {
+    "memtick x": [],
+    "origins x": ["--track-origins=yes"],
+    "addresses x": ["--undef-value-errors=no"],
+}
 
 
 def compare(bench: Bench) -> Iterator[Row]:
     short = {f"{name} (short)": program for name, program in bench.chosen(short_runs())}
     for name, program in [*bench.chosen(long_runs()), *short.items()]:
-        native, *seconds = bench.side_by_side(program, *(check(program, *flags) for flags in MODES.values()))
+        commands = [check(program, *flags) for flags in MODES.values()]
+        native, *seconds = bench.side_by_side(program, *commands)
         ours = {title: each / native for title, each in zip(MODES, seconds)}
         yield name, {"native s": native} | ours | bench.peer("Memcheck x", MEMCHECK + program, native)

@@ -53,7 +53,8 @@ static void convert(struct conversion conversion, uint64_t value, char field[LON
 static char *append_field(char *end, struct conversion conversion, const char *field) {
     size_t length = strlen(field), padding = conversion.width - lesser(length, conversion.width);
     memset(end, conversion.is_left ? ' ' : conversion.padding, length + padding);
-    memcpy(end + (conversion.is_left ? 0 : padding), field, length);
+    for (size_t i = 0; i < length; i++)
+        end[i + (conversion.is_left ? 0 : padding)] = field[i];
     return end + length + padding;
 }
 
