@@ -84,6 +84,7 @@ struct source_frame *binary_frames(struct binary *binary, struct texts *texts, u
 void binary_index(struct binary *binary, uint64_t address);          /* does the slow part of that */
 Dwarf_Die *binary_function(struct binary *binary, uint64_t address); /* not one that is inlined; or NULL */
 uint64_t binary_function_start(struct binary *binary, uint64_t address); /* or the address itself */
+uint32_t binary_first_line(struct binary *binary, uint64_t address);     /* or 0; after the one above */
 void die_spans_sort(struct die_span *spans);
 struct die_span *die_spans_find(struct die_span *spans, uint64_t address);
 const char *source_path(struct texts *texts, Dwarf_Die *unit, const char *file);

@@ -172,6 +172,25 @@ uint64_t binary_function_start(struct binary *binary, uint64_t address) {
     return symbol ? symbol->start : address;
 }
 
+/* Optimised code may have several rows for one address, of which the others are its first statements'. */
+uint32_t binary_first_line(struct binary *binary, uint64_t address) {
+    struct die_span *unit = unit_at(binary, address);
+    Dwarf_Lines *rows;
+    size_t count;
+    if (!unit || dwarf_getsrclines(&unit->die, &rows, &count) != 0)
+        return 0;
+    for (size_t i = 0; i < count; i++) {
+        Dwarf_Line *row = dwarf_onesrcline(rows, i);
+        Dwarf_Addr start;
+        bool ends;
+        int line;
+        if (!dwarf_lineaddr(row, &start) && start == address && !dwarf_lineendsequence(row, &ends) && !ends &&
+            !dwarf_lineno(row, &line))
+            return (uint32_t)line;
+    }
+    return 0;
+}
+
 static void read_dwarf(struct binary *binary, struct texts *texts, uint64_t address,
                        struct source_frame **frames) {
     struct die_span *unit = unit_at(binary, address);

@@ -152,12 +152,15 @@ const char **names_aliases(struct names *names, code_handle code) {
     return entry->binary ? binary_aliases(entry->binary, entry->address) : NULL;
 }
 
-uint64_t names_offset_in_function(struct names *names, code_handle code) {
+uint64_t names_offset_in_function(struct names *names, code_handle code, uint32_t *opening_line) {
     const struct code *entry = &names->codes[code];
     names_describe_code(names, code);
-    return entry->binary && !entry->binary->problem
-               ? entry->address - binary_function_start(entry->binary, entry->address)
-               : 0;
+    *opening_line = 0;
+    if (!entry->binary || entry->binary->problem)
+        return 0;
+    uint64_t start = binary_function_start(entry->binary, entry->address);
+    *opening_line = binary_first_line(entry->binary, start);
+    return entry->address - start;
 }
 
 char *names_describe_local(struct names *names, code_handle code, struct local_bytes bytes) {

@@ -60,7 +60,8 @@ const char *names_function(struct names *names, code_handle code);
 /* Every name that the symbol table has for that function. The caller frees the stb_ds array. */
 const char **names_aliases(struct names *names, code_handle code);
 
-uint64_t names_offset_in_function(struct names *names, code_handle code); /* 0 if that is not known */
+/* How far that code is into its function, and the line that opens the function. Each is 0 if not known. */
+uint64_t names_offset_in_function(struct names *names, code_handle code, uint32_t *opening_line);
 
 /* By the variables in scope there: "options.retries". NULL if none fits; else the caller frees it. */
 char *names_describe_local(struct names *names, code_handle code, struct local_bytes bytes);

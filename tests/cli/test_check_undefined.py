@@ -64,6 +64,12 @@ def test_variable_is_named_in_optimised_code(memtick, programs, build_number):
     assert (error["origin"]["kind"], error["origin"]["variable"]) == ("stack", "records[1].value")
 
 
+def test_origin_is_where_an_optimised_function_opens(memtick, programs):
+    text, first_line = CASES["local_of_a_leaf"]
+    (error,) = memtick.json("check", "--track-origins=yes", programs[1], "local_of_a_leaf")["errors"]
+    assert error["origin"]["stack"][0]["line"] == first_line + text.count("\n", 0, text.index("/* origin"))
+
+
 def test_text_follows_memcheck(memtick, programs):
     plain = memtick("check", programs[0], "member_of_a_block").stderr
     assert "== Conditional jump or move depends on uninitialised value(s)\n" in plain

@@ -200,10 +200,13 @@ static code_handle code_in_stack(struct code_map *map, uint32_t space, const str
 struct frame *code_map_function(struct code_map *map, uint32_t space, const struct check_stack *stack) {
     struct check_stack start = *stack;
     code_handle code = code_in_stack(map, space, stack, 0);
-    start.pcs[0] -= code ? names_offset_in_function(map->names, code) : 0;
+    uint32_t line = 0;
+    start.pcs[0] -= code ? names_offset_in_function(map->names, code, &line) : 0;
     struct frame *frames = code_map_stack(map, space, &start);
     if (arrlenu(frames) > 1)
         arrdeln(frames, 0, arrlenu(frames) - 1);
+    if (frames && line)
+        frames->line = line;
     return frames;
 }
 

@@ -141,10 +141,13 @@ uint64_t outermost_stack_pointer(struct thread *thread) {
     return outermost;
 }
 
-bool find_frame(struct thread *thread, uint64_t address, struct found_frame *place) {
+bool find_frame(struct thread *thread, const struct thread *owner, uint64_t address,
+                struct found_frame *place) {
     struct walk walk;
-    uint64_t lowest = thread->registers[STACK_POINTER] - STACK_RED_ZONE;
-    bool has_frame = address >= lowest && begin_walk(thread, thread->pc, true, &walk);
+    const uint64_t *registers = owner->registers;
+    uint64_t lowest = registers[STACK_POINTER] - STACK_RED_ZONE;
+    bool has_frame = address >= lowest && begin_walk(thread, owner->pc, true, &walk);
+    walk.sp = registers[STACK_POINTER], walk.fp = registers[FRAME_POINTER], walk.bp = registers[BASE_POINTER];
     for (unsigned depth = 0; has_frame && depth < CALL_STACK_LIMIT; depth++, lowest = walk.sp) {
         struct frame_rule rule = rule_for(&thread->rules, walk.key);
         *place = (struct found_frame){pc_within(walk.key, rule), walk.sp, walk.fp};

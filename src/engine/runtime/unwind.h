@@ -40,5 +40,6 @@ struct found_frame {
     uint64_t pc, sp, fp, cfa;
 };
 
-/* The frame of the thread's that holds the address. */
-bool find_frame(struct thread *thread, uint64_t address, struct found_frame *place);
+/* The frame that holds the address. `owner` is the calling thread, or one that is waiting in the runtime. */
+bool find_frame(struct thread *thread, const struct thread *owner, uint64_t address,
+                struct found_frame *place);

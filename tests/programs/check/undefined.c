@@ -224,6 +224,19 @@ CASE(in_another_thread) {
     free(number);
 }
 
+static void *use_once_the_owner_waits(void *number) {
+    usleep(300000);
+    BRANCH_ON(*(int *)number); /* uninitialised-branch */
+    return NULL;
+}
+
+CASE(on_the_stack_of_another_thread) { /* origin number */
+    pthread_t thread;
+    int number;
+    pthread_create(&thread, NULL, use_once_the_owner_waits, &number);
+    pthread_join(thread, NULL);
+}
+
 CASE(through_generated_code) {
     static const char adds_one[] = "\x53\x48\x8b\x1f\x48\x8d\x43\x01\x5b\xc3";
     void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -111,7 +111,7 @@ void report_mistake(struct thread *thread, struct mistake mistake) {
     if (!block && is_below_stack(thread, mistake.address))
         message->below_stack = thread->registers[STACK_POINTER] - mistake.address;
     message->is_on_stack = !block && is_undefined_use(mistake.kind) &&
-                           find_frame(thread, mistake.address, &(struct found_frame){0});
+                           find_frame(thread, thread, mistake.address, &(struct found_frame){0});
     stack_export(context, &message->stack);
     describe_block(message, block);
     export_origin(mistake.origin, &message->origin);

@@ -38,8 +38,12 @@ struct origin fresh_origin(struct thread *thread, uint64_t address, unsigned siz
     struct found_frame frame;
     const struct block *block = heap_block_at(address);
     if ((!block || block == heap_block_at(thread->registers[STACK_POINTER])) &&
-        find_frame(thread, address, &frame))
+        find_frame(thread, thread, address, &frame))
         return frame_origin(&frame, address, size);
+    for (const struct thread *other = process.threads; !block && other; other = other->next)
+        if (other != thread && is_sibling(other) && !is_moving(other) &&
+            find_frame(thread, other, address, &frame))
+            return frame_origin(&frame, address, size);
     if (!block)
         return make_origin((uint64_t[RECORD_WORDS]){ORIGIN_STACK}, 0, 0);
     return make_origin((uint64_t[RECORD_WORDS]){ORIGIN_HEAP, block->allocated, block->size},

@@ -86,7 +86,7 @@ bool is_sibling(const struct thread *other) {
     return __atomic_load_n(&other->in_use, __ATOMIC_ACQUIRE) && other->pid == checker.pid;
 }
 
-static bool is_moving(const struct thread *other) {
+bool is_moving(const struct thread *other) {
     const struct check_thread *state = __atomic_load_n(&other->check, __ATOMIC_ACQUIRE);
     return is_sibling(other) && !(state && __atomic_load_n(&state->is_still, __ATOMIC_SEQ_CST));
 }

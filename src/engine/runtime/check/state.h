@@ -131,6 +131,7 @@ void serve_request(struct thread *thread);
 /* search.c */
 void lock_checker(struct thread *thread);      /* lets a search go on meanwhile */
 bool is_sibling(const struct thread *other);   /* a live thread of this process */
+bool is_moving(const struct thread *other);    /* such a one that is not waiting */
 void stop_others(const struct thread *thread); /* with the lock; until `check_wants_pause` is cleared */
 void search_for_leaks(struct thread *thread, uint8_t listed, enum search_purpose purpose);
 
