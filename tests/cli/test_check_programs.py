@@ -13,7 +13,7 @@ pytestmark = pytest.mark.unsanitized
 
 # These fault or leak on purpose, or out of laziness.
 ERRORS = {
-    "invalid-read": "backtrace_in_handler bad_pointers blocked_faults fault_registers red_zone",
+    "invalid-read": "backtrace_in_handler bad_pointers blocked_faults fault_registers",
     "invalid-write": "bad_pointers fatal_signals fault_registers renewed_pages",
     "invalid-jump": "bad_targets renewed_pages",
     "leak": """same/exec_errors same/process_view same/self_exe same/signal_storm
