@@ -31,6 +31,7 @@ static bool map_afresh(uint64_t start) {
 static int start_heap(void **state) {
     settings = (struct check_settings){1 << 20, 16, 16, .allocation_fill = -1, .free_fill = -1};
     cache = (struct heap_cache){0};
+    prepare_fresh_pattern();
     heap_start(TEST_RESERVATION, &settings);
     return !map_afresh(TEST_RESERVATION) || !map_afresh(page_down((uint64_t)shadow_of(TEST_RESERVATION)));
 }
